@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ortlite/tensor.h"
+
+namespace ortlite {
+
+enum class ValueKind : uint8_t { kNone, kTensor, kSequence };
+
+// What flows through a graph: a tensor, a sequence of tensors, or an optional that holds nothing.
+// An optional that holds something is that thing.
+class Value {
+ public:
+  Value() = default;
+  // NOLINTNEXTLINE(google-explicit-constructor): a tensor is a value.
+  Value(Tensor tensor) : kind_(ValueKind::kTensor), dtype_(tensor.dtype()), tensor_(std::move(tensor)) {}
+  // Throws unless every element has type `dtype`.
+  Value(DType dtype, std::vector<Tensor> sequence);
+
+  ValueKind kind() const { return kind_; }
+  DType dtype() const { return dtype_; }
+
+  // Each throws if the value is of another kind.
+  const Tensor& tensor() const;
+  const std::vector<Tensor>& sequence() const;
+
+ private:
+  ValueKind kind_ = ValueKind::kNone;
+  DType dtype_ = DType::kUndefined;
+  Tensor tensor_;
+  std::vector<Tensor> sequence_;
+};
+
+struct Dimension {
+  std::optional<int64_t> size;  // Absent where any size is allowed.
+  std::string name;             // "batch"; may be empty.
+};
+
+// An input or output as the model declares it.
+struct ValueInfo {
+  std::string name;
+  ValueKind kind = ValueKind::kTensor;
+  bool optional = false;                        // It may be a Value of kind kNone.
+  bool has_default = false;                     // An input that need not be fed.
+  DType dtype = DType::kUndefined;              // Undefined where the model does not say.
+  std::optional<std::vector<Dimension>> shape;  // Absent where even the rank is open.
+};
+
+}  // namespace ortlite

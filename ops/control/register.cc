@@ -1,0 +1,7 @@
+#include "ops/registry.h"
+
+namespace ortlite {
+
+void RegisterControlOps(Registry& /*registry*/) {}
+
+}  // namespace ortlite

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "core/op.h"
+
+namespace ortlite {
+
+// numpy's matmul of operands that have two axes or more. The MatMul and Gemm operators expand to it.
+class MatMulOp final : public TensorOp {
+ public:
+  std::vector<TensorType> Infer(const Inputs& inputs) const override;
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
+};
+
+}  // namespace ortlite

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/op.h"
+#include "ops/nn/window.h"
+
+namespace ortlite {
+
+enum class Pooling : uint8_t { kMax, kAverage, kLp };
+
+// A maximum is NaN if its window holds one. Infer gives MaxPool's indices as a second output only if the node names it.
+class PoolOp final : public TensorOp {
+ public:
+  PoolOp(NodeDef& node, Pooling pooling);
+
+  Pooling pooling() const { return pooling_; }
+
+  // Whether an average divides by the taps in [-pad_begin, input + pad_end) rather than by those in the input.
+  bool counts_padding() const { return counts_padding_; }
+
+  Window Geometry(const Inputs& inputs) const;
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override;
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
+
+ private:
+  Pooling pooling_;
+  WindowAttributes window_;
+  bool ceil_mode_;
+  bool counts_padding_;
+  bool wants_indices_;
+  bool column_major_indices_;
+  int64_t power_;
+};
+
+}  // namespace ortlite

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/op.h"
+
+namespace ortlite {
+
+// Resizing is separable: along one axis, each output is a weighted sum of `taps` inputs.
+struct ResizeAxis {
+  int64_t taps = 1;              // With one tap, every weight is 1.
+  std::vector<int64_t> sources;  // [output][tap], all inside the input.
+  std::vector<double> weights;   // [output][tap]. A tap of weight 0 is skipped, lest an infinity become NaN.
+  std::vector<int64_t> outside;  // The outputs that hold the extrapolation value instead.
+};
+
+// The base of Resize and Upsample, whose data is input 0.
+class ResamplingOp : public TensorOp {
+ public:
+  // One for each axis of the data. An axis that stays as it is has one tap.
+  virtual std::vector<ResizeAxis> Axes(const Inputs& inputs) const = 0;
+};
+
+}  // namespace ortlite

@@ -1,0 +1,7 @@
+#include "ops/registry.h"
+
+namespace ortlite {
+
+void RegisterQuantizationOps(Registry& /*registry*/) {}
+
+}  // namespace ortlite

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/node_def.h"
+#include "core/op.h"
+
+namespace ortlite {
+
+// An input without elements adds nothing, and the sizes of its other axes need not match.
+class ConcatOp final : public TensorOp {
+ public:
+  explicit ConcatOp(NodeDef& node);
+
+  int Axis(int rank) const { return NormalizeAxis(axis_, rank); }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override;
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
+
+ private:
+  int64_t axis_;
+};
+
+}  // namespace ortlite

@@ -1,0 +1,7 @@
+#include "ops/registry.h"
+
+namespace ortlite {
+
+void RegisterTensorOps(Registry& /*registry*/) {}
+
+}  // namespace ortlite
