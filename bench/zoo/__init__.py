@@ -1,0 +1,1 @@
+"""Real exporter graphs with seeded weights."""

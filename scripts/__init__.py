@@ -1,0 +1,1 @@
+"""Project checks and generators."""

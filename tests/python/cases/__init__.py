@@ -1,0 +1,1 @@
+"""Small models with their right answers, as folders for `tests.python.check`."""

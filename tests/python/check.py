@@ -1,0 +1,111 @@
+"""Run case folders through the command line: `python -m tests.python.check ORTLITE FOLDER... [-- RUN_FLAGS]`.
+
+A case holds model.onnx, INPUT.npy and expected/OUTPUT.npy; a FOLDER is one case or holds many. Integers must be
+exact. A float may differ by a few units in its last place, plus a share of the expected output's standard deviation:
+the case's file `tolerance`, else 1e-3; 3e-2 under `--precision tf32` or `fp16`.
+A case with a file `refused` must exit 1 or 2 with that word in its message.
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+DEFAULT_TOLERANCE = 1e-3
+TIMEOUT_SECONDS = 600
+
+
+def mismatch(got: Array, want: Array, tolerance: float) -> str | None:
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return f"got {got.dtype}{list(got.shape)}, expected {want.dtype}{list(want.shape)}"
+    if want.dtype.kind == "f":
+        finite = want[np.isfinite(want)].astype(np.float64)
+        spread = tolerance * finite.std() if finite.size else 0
+        relative = {2: 2e-3, 4: 1e-5, 8: 1e-13}[want.itemsize]
+        close = np.isclose(got, want, relative, spread, equal_nan=True)
+    else:
+        close = got == want
+    if np.all(close):
+        return None
+    at = tuple(int(n) for n in np.argwhere(~close)[0])
+    return f"{want.size - np.sum(close)} of {want.size} differ; at {at} got {got[at]}, expected {want[at]}"
+
+
+def wrong_output(case: Path, out: Path, flags: Sequence[str]) -> str | None:
+    tolerance = float((case / "tolerance").read_text()) if (case / "tolerance").exists() else DEFAULT_TOLERANCE
+    if {"tf32", "fp16"} & set(flags):
+        tolerance = 3e-2
+    expected = sorted((case / "expected").glob("*.npy"))
+    for want in expected:
+        try:
+            problem = mismatch(np.load(out / want.name), np.load(want), tolerance)
+        except (OSError, ValueError, EOFError) as error:
+            problem = f"unreadable: {error}"
+        if problem:
+            return f"{want.stem}: {problem}"
+    return None if expected else "the case expects nothing"
+
+
+def model_arguments(case: Path) -> list[str]:
+    """The model and its inputs, as `ortlite run` and `ortlite bench` take them."""
+    inputs = [word for file in sorted(case.glob("*.npy")) for word in ("--input", f"{file.stem}={file}")]
+    return [str(case / "model.onnx"), *inputs]
+
+
+def fault(ortlite: str, case: Path, flags: Sequence[str]) -> str | None:
+    """What is wrong with the command's answer to one case, if anything."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [ortlite, "run", *model_arguments(case), "--output-dir", out, *flags]
+        try:
+            run = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            return f"no result in {TIMEOUT_SECONDS} s"
+        outcome = f"exit {run.returncode}: {run.stderr.strip()[:300]}"
+        if "Sanitizer" in run.stderr or "runtime error:" in run.stderr:
+            return outcome
+        if (case / "refused").exists():
+            word = (case / "refused").read_text()
+            message = run.stderr.replace(str(case), "").replace(case.name, "")
+            named = run.returncode in (1, 2) and word.lower() in message.lower()
+            return None if named else f"expected a refusal that names '{word}'; {outcome}"
+        return outcome if run.returncode else wrong_output(case, Path(out), flags)
+
+
+def find_cases(folder: Path) -> list[Path]:
+    return [model.parent for model in sorted(folder.rglob("model.onnx"))]
+
+
+def summarize(total: int, failed: int) -> int:
+    """Prints the last line of a check, and returns its exit status."""
+    print(f"{total - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+def main() -> int:
+    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    if split < 3:
+        sys.exit(__doc__)
+    ortlite, *folders = sys.argv[1:split]
+    cases = []
+    for folder in folders:
+        found = find_cases(Path(folder))
+        if not found:
+            sys.exit(f"no case in {folder}")
+        cases += found
+    failed = 0
+    for case in cases:
+        if problem := fault(ortlite, case, sys.argv[split + 1 :]):
+            failed += 1
+            print(f"{case.name}: {problem}")
+    return summarize(len(cases), failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
