@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "core/function_ref.h"
+
+namespace ortlite {
+
+// Forms of constants that took work to make: packed, widened, reordered or uploaded. Shared by all plans of a model,
+// and safe between threads. An entry lasts as long as its constant does.
+class WeightCache {
+ public:
+  // What `make` gave, or now gives, for the constant at `data` that `owner` keeps alive. `format` must tell apart
+  // everything else that the result depends on.
+  std::shared_ptr<void> Get(const std::shared_ptr<void>& owner, const void* data, std::string format,
+                            FunctionRef<std::shared_ptr<void>()> make);
+
+ private:
+  struct Entry {
+    std::weak_ptr<void> source;
+    std::shared_ptr<void> made;
+  };
+
+  std::mutex mutex_;
+  std::map<std::pair<const void*, std::string>, Entry> entries_;
+  size_t next_sweep_ = 64;
+};
+
+}  // namespace ortlite

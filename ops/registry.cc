@@ -1,0 +1,106 @@
+#include "ops/registry.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ortlite {
+
+void RegisterContribOps(Registry& registry);
+void RegisterControlOps(Registry& registry);
+void RegisterMathOps(Registry& registry);
+void RegisterNnOps(Registry& registry);
+void RegisterQuantizationOps(Registry& registry);
+void RegisterRecurrentOps(Registry& registry);
+void RegisterTensorOps(Registry& registry);
+
+namespace {
+
+auto FirstNotBefore(const std::vector<OpSchema>& schemas, std::string_view domain, std::string_view name) {
+  return std::partition_point(schemas.begin(), schemas.end(), [&](const OpSchema& schema) {
+    return std::pair(schema.domain, schema.name) < std::pair(domain, name);
+  });
+}
+
+void CheckCount(std::string_view what, int count, Arity arity) {
+  if (count < arity.min) Invalid("it has {} {}, but needs at least {}", count, what, arity.min);
+  if (count > arity.max) Invalid("it has {} {}, but takes at most {}", count, what, arity.max);
+}
+
+std::vector<bool> Presence(const std::vector<ValueId>& values) {
+  std::vector<bool> present;
+  present.reserve(values.size());
+  for (const ValueId value : values) present.push_back(value != kNoValue);
+  return present;
+}
+
+void DropAbsentTail(std::vector<ValueId>& values, int least) {
+  while (std::ssize(values) > least && values.back() == kNoValue) values.pop_back();
+}
+
+}  // namespace
+
+Registry& Registry::Global() {
+  static Registry global = [] {
+    Registry registry;
+    RegisterContribOps(registry);
+    RegisterControlOps(registry);
+    RegisterMathOps(registry);
+    RegisterNnOps(registry);
+    RegisterQuantizationOps(registry);
+    RegisterRecurrentOps(registry);
+    RegisterTensorOps(registry);
+    return registry;
+  }();
+  return global;
+}
+
+void Registry::Add(const OpSchema& schema) {
+  if (Find(schema.domain, schema.name) != nullptr) Invalid("the operator {} is registered twice", Quoted(schema.name));
+  schemas_.insert(FirstNotBefore(schemas_, schema.domain, schema.name), schema);
+}
+
+const OpSchema* Registry::Find(std::string_view domain, std::string_view name) const {
+  const auto found = FirstNotBefore(schemas_, domain, name);
+  return found != schemas_.end() && found->domain == domain && found->name == name ? &*found : nullptr;
+}
+
+Node MakeNode(Graph& graph, std::string name, NodeDef definition, std::vector<ValueId> inputs,
+              std::vector<ValueId> outputs) {
+  Node node;
+  node.name = std::move(name);
+  node.op_type = definition.op_type;
+  try {
+    const OpSchema* schema = Registry::Global().Find(definition.domain, definition.op_type);
+    if (schema == nullptr) Unsupported("the operator is unknown");
+    // Where the count is open, as for Split and Loop, an unnamed one still takes its place.
+    if (schema->inputs.max != kVariadic) DropAbsentTail(inputs, schema->inputs.min);
+    if (schema->outputs.max != kVariadic) DropAbsentTail(outputs, std::max(schema->outputs.min, 1));
+    CheckCount("inputs", static_cast<int>(inputs.size()), schema->inputs);
+    CheckCount("outputs", static_cast<int>(outputs.size()), schema->outputs);
+    definition.inputs_present = Presence(inputs);
+    definition.outputs_present = Presence(outputs);
+    node.op = schema->parse(definition);
+    node.first_input_types = schema->types;
+    node.max_inputs = schema->inputs.max == kVariadic ? 0 : schema->inputs.max;
+    for (auto& [index, constant] : definition.supplied_inputs) {
+      if (index >= std::ssize(inputs)) inputs.resize(index + 1, kNoValue);
+      inputs[index] = graph.AddValue("", std::move(constant));
+    }
+    // Loop and Scan count inputs that may be absent among their least number.
+    const bool has_subgraph = std::any_of(definition.attributes.begin(), definition.attributes.end(),
+                                          [](const Attribute& given) { return given.kind == Attribute::Kind::kGraph; });
+    for (int index = 0; index < schema->inputs.min && !has_subgraph; ++index) {
+      if (inputs[index] == kNoValue) Invalid("input {} is required, but its name is empty", index);
+    }
+  } catch (const Error& error) {
+    RethrowIn(node, error);
+  }
+  for (ValueId& output : outputs) {
+    if (output == kNoValue) output = graph.AddValue("");
+  }
+  node.inputs = std::move(inputs);
+  node.outputs = std::move(outputs);
+  return node;
+}
+
+}  // namespace ortlite
