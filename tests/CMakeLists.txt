@@ -6,3 +6,15 @@ target_link_libraries(ortlite_tests PRIVATE ortlite ortlite_settings GTest::gtes
 # Tests spend their time in the library, and compile several times faster this way.
 target_compile_options(ortlite_tests PRIVATE -O0)
 add_test(NAME unit COMMAND ortlite_tests --gtest_brief=1)
+
+# One test for each Python module, so that ctest can run them side by side.
+find_program(ORTLITE_PYTHON NAMES python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED
+             DOC "A Python that has requirements/test.txt")
+file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+foreach(file ${python_tests})
+  get_filename_component(module ${file} NAME_WE)
+  string(REGEX REPLACE "^test_" "" name ${module})
+  add_test(NAME ${name} COMMAND ${ORTLITE_PYTHON} -m unittest tests.python.${module}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT ORTLITE=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite)
+endforeach()

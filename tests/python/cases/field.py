@@ -179,14 +179,15 @@ def conv(case: Cases) -> None:
 def conv_transpose(case: Cases) -> None:
     """1, 2, 3 against the kernel 1, 10, 100 at stride 2 is `full` before any cropping."""
     full, taps = floats([1, 10, 102, 20, 203, 30, 300, 0], 1, 1, 8), floats([1, 10, 100], 1, 1, 3)
-    for name, attributes, kept in [
+    crops: list[tuple[str, dict[str, object], slice]] = [
         ("same_upper", {"auto_pad": "SAME_UPPER"}, slice(0, 6)),
         ("same_with_output_padding", {"auto_pad": "SAME_UPPER", "output_padding": [1]}, slice(1, 7)),
         ("output_shape_crops", {"output_shape": [6]}, slice(1, 7)),
         ("output_shape_grows", {"output_shape": [8]}, slice(0, 8)),
         ("output_shape_with_batch_and_channel", {"output_shape": [1, 1, 7]}, slice(0, 7)),
         ("output_padding_holds_values", {"pads": [1, 1], "output_padding": [1]}, slice(1, 7)),
-    ]:
+    ]
+    for name, attributes, kept in crops:
         case(
             f"deconv_{name}",
             17,

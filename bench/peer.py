@@ -1,0 +1,76 @@
+"""Time another runtime on a case folder, and print JSON as `ortlite bench --json` does."""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from tests.python.check import Array
+
+Run = Callable[[], object]
+
+MINIMUM_RUNS = 2
+ONEDNN_ISAS = {"avx512": "AVX512_CORE", "avx2": "AVX2", "baseline": "SSE41"}
+
+
+def load_onnxruntime(model: Path, inputs: dict[str, Array], threads: int) -> tuple[Run, str]:
+    import onnxruntime
+
+    from tests.python import oracle
+
+    session = oracle.session(model, optimize=True, threads=threads)
+    return lambda: session.run(None, inputs), onnxruntime.__version__
+
+
+def load_openvino(model: Path, inputs: dict[str, Array], threads: int) -> tuple[Run, str]:
+    # Without this module, OpenVINO does not report its use over the network.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(value.shape) for name, value in inputs.items()})
+    # Left alone, it takes bfloat16 on some processors.
+    options = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(network, "CPU", options).create_infer_request()
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True), openvino.__version__.split("-")[0]
+
+
+PEERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}
+
+
+def milliseconds(run: Run) -> float:
+    start = time.perf_counter()
+    run()
+    return 1000 * (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("case", type=Path)
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--isa", help="limits OpenVINO; onnxruntime has no such switch")
+    arguments = parser.parse_args()
+    if arguments.isa in ONEDNN_ISAS:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[arguments.isa]
+    inputs = {file.stem: np.load(file) for file in arguments.case.glob("*.npy")}
+    run, version = PEERS[arguments.peer](arguments.case / "model.onnx", inputs, arguments.threads)
+    first = milliseconds(run)
+    times: list[float] = []
+    deadline = time.perf_counter() + arguments.seconds
+    while len(times) < MINIMUM_RUNS or time.perf_counter() < deadline:
+        times.append(milliseconds(run))
+    result = {"version": version, "first_run_ms": first, "median_ms": statistics.median(times), "runs": len(times)}
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""The rules of the layer check."""
+
+import unittest
+
+from scripts.check_layers import violation
+
+
+class LayersTest(unittest.TestCase):
+    def test_allows(self) -> None:
+        for source, header in [
+            ("include/ortlite/model.h", "vector"),
+            ("include/ortlite/model.h", "ortlite/value.h"),
+            ("core/error.h", "fmt/core.h"),
+            ("ops/nn/conv.cc", "ops/tensor/pad.h"),
+            ("backends/cpu/conv.cc", "backends/cpu/gemm.h"),
+            ("backends/cpu/conv.cc", "backends/reference/backend.h"),
+            ("tests/ops/pad_test.cc", "runtime/onnx/importer.h"),
+        ]:
+            self.assertIsNone(violation(source, header), (source, header))
+
+    def test_refuses(self) -> None:
+        for source, header in [
+            ("include/ortlite/model.h", "fmt/core.h"),
+            ("include/ortlite/model.h", "core/graph.h"),
+            ("core/graph.cc", "ops/registry.h"),
+            ("core/graph.cc", "../ops/registry.h"),
+            ("backends/cuda/conv.cu", "backends/cpu/gemm.h"),
+            ("backends/reference/backend.cc", "backends/cpu/gemm.h"),
+            ("runtime/model.cc", "tools/npy.h"),
+            ("examples/upscale.cc", "core/shape.h"),
+        ]:
+            self.assertIsNotNone(violation(source, header), (source, header))
