@@ -12,6 +12,7 @@ namespace ortlite {
 class ConcatOp final : public TensorOp {
  public:
   explicit ConcatOp(NodeDef& node);
+  explicit ConcatOp(int64_t axis) : axis_(axis) {}
 
   int Axis(int rank) const { return NormalizeAxis(axis_, rank); }
 

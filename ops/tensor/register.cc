@@ -2,6 +2,24 @@
 
 namespace ortlite {
 
-void RegisterTensorOps(Registry& /*registry*/) {}
+void RegisterCast(Registry& registry);
+void RegisterConcat(Registry& registry);
+void RegisterConstant(Registry& registry);
+void RegisterGather(Registry& registry);
+void RegisterPad(Registry& registry);
+void RegisterReshape(Registry& registry);
+void RegisterSlice(Registry& registry);
+void RegisterTranspose(Registry& registry);
+
+void RegisterTensorOps(Registry& registry) {
+  RegisterCast(registry);
+  RegisterConcat(registry);
+  RegisterConstant(registry);
+  RegisterGather(registry);
+  RegisterPad(registry);
+  RegisterReshape(registry);
+  RegisterSlice(registry);
+  RegisterTranspose(registry);
+}
 
 }  // namespace ortlite

@@ -30,4 +30,10 @@ class SliceOp final : public ViewOp {
   std::string_view Caveat(const Inputs& inputs) const override;
 };
 
+// Throws unless `sizes` cut an axis of `size` into parts.
+void CheckSplit(const std::vector<int64_t>& sizes, int64_t size);
+
+// `parts` sizes of `chunk`, or of whatever is left of `size`.
+std::vector<int64_t> ChunkSizes(int64_t size, int64_t chunk, int64_t parts);
+
 }  // namespace ortlite

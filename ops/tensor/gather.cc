@@ -1,0 +1,80 @@
+// Gather, GatherElements and GatherND.
+#include "core/convert.h"
+#include "ops/registry.h"
+#include "ops/tensor/indexing.h"
+
+namespace ortlite {
+namespace {
+
+class GatherOp final : public TensorOp {
+ public:
+  explicit GatherOp(NodeDef& node) : axis_(node.GetInt("axis", 0)) {}
+
+  // The data is often a large table, of which few rows are read.
+  bool AllowsWidening() const override { return false; }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Shape& indices = inputs.Typed(1, "indices", kIndexTypes).shape();
+    Shape shape = inputs[0].shape();
+    const int axis = NormalizeAxis(axis_, inputs[0].rank());
+    shape.insert(shape.erase(shape.begin() + axis), indices.begin(), indices.end());
+    return {{inputs[0].dtype(), shape}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const Tensor& data = inputs[0];
+    const int axis = NormalizeAxis(axis_, data.rank());
+    std::vector<int64_t> indices = Widen<int64_t>(inputs[1]);
+    for (int64_t& index : indices) index = CheckedIndex(index, data.shape()[axis], axis);
+    TakeSlices(data, axis, std::move(indices), outputs[0]);
+  }
+
+ private:
+  int64_t axis_;
+};
+
+class GatherElementsOp final : public TensorOp {
+ public:
+  explicit GatherElementsOp(NodeDef& node) : axis_(node.GetInt("axis", 0)) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Tensor& indices = inputs.Typed(1, "indices", kIndexTypes);
+    CheckElementIndices(inputs[0], indices, NormalizeAxis(axis_, inputs[0].rank()));
+    return {{inputs[0].dtype(), indices.shape()}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const Tensor& data = inputs[0];
+    GatherBlocks(data, 0, ElementOffsets(data, inputs[1], NormalizeAxis(axis_, data.rank())), 1, outputs[0], 0);
+  }
+
+ private:
+  int64_t axis_;
+};
+
+class GatherNdOp final : public TensorOp {
+ public:
+  explicit GatherNdOp(NodeDef& node) : batch_axes_(node.GetInt("batch_dims", 0)) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    return {{inputs[0].dtype(), SlicesShape(inputs[0], inputs.Typed(1, "indices", kIndexTypes), batch_axes_)}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const std::vector<int64_t> offsets = SliceOffsets(inputs[0], inputs[1], static_cast<int>(batch_axes_));
+    GatherBlocks(inputs[0], 0, offsets, outputs[0].size() / std::ssize(offsets), outputs[0], 0);
+  }
+
+ private:
+  int64_t batch_axes_;
+};
+
+}  // namespace
+
+void RegisterGather(Registry& registry) {
+  registry.Add({"Gather", 1, {2, 2}, {}, kAllTypes, Parse<GatherOp>});
+  registry.Add({"GatherElements", 11, {2, 2}, {}, kAllTypes, Parse<GatherElementsOp>});
+  registry.Add({"GatherND", 11, {2, 2}, {}, kAllTypes, Parse<GatherNdOp>});
+}
+
+}  // namespace ortlite
