@@ -2,6 +2,14 @@
 
 namespace ortlite {
 
-void RegisterControlOps(Registry& /*registry*/) {}
+void RegisterFlow(Registry& registry);
+void RegisterScan(Registry& registry);
+void RegisterSequence(Registry& registry);
+
+void RegisterControlOps(Registry& registry) {
+  RegisterFlow(registry);
+  RegisterScan(registry);
+  RegisterSequence(registry);
+}
 
 }  // namespace ortlite

@@ -7,7 +7,10 @@ void RegisterConcat(Registry& registry);
 void RegisterConstant(Registry& registry);
 void RegisterGather(Registry& registry);
 void RegisterPad(Registry& registry);
+void RegisterPositional(Registry& registry);
 void RegisterReshape(Registry& registry);
+void RegisterScatter(Registry& registry);
+void RegisterSelect(Registry& registry);
 void RegisterSlice(Registry& registry);
 void RegisterTranspose(Registry& registry);
 
@@ -17,7 +20,10 @@ void RegisterTensorOps(Registry& registry) {
   RegisterConstant(registry);
   RegisterGather(registry);
   RegisterPad(registry);
+  RegisterPositional(registry);
   RegisterReshape(registry);
+  RegisterScatter(registry);
+  RegisterSelect(registry);
   RegisterSlice(registry);
   RegisterTranspose(registry);
 }

@@ -1,0 +1,72 @@
+#include "ops/control/pieces.h"
+
+#include <utility>
+
+#include "core/elements.h"
+#include "ops/tensor/concat.h"
+
+namespace ortlite {
+
+Tensor CopyRange(const Tensor& tensor, int axis, int64_t first, int64_t count) {
+  Shape shape = tensor.shape();
+  shape[axis] = count;
+  Tensor range = UninitializedTensor(tensor.dtype(), shape);
+  if (range.size() == 0) return range;
+  const Strides strides = DenseStrides(tensor.shape());
+  CopyStrided(shape, tensor, {first * strides[axis], strides}, range, {0, DenseStrides(shape)});
+  return range;
+}
+
+Tensor CopySlice(const Tensor& tensor, int axis, int64_t index) {
+  Shape shape = tensor.shape();
+  shape.erase(shape.begin() + axis);
+  return CopyRange(tensor, axis, index, 1).Reshaped(std::move(shape));
+}
+
+Tensor Concatenate(const std::vector<Tensor>& pieces, int64_t axis, OpContext& context) {
+  std::vector<const Tensor*> pointers;
+  pointers.reserve(pieces.size());
+  for (const Tensor& piece : pieces) pointers.push_back(&piece);
+  const Inputs inputs(std::move(pointers));
+  const ConcatOp concat(axis);
+  const TensorType type = concat.Infer(inputs)[0];
+  Tensor whole = UninitializedTensor(type.dtype, type.shape);
+  if (whole.size() > 0) concat.Compute(inputs, {&whole, 1}, context);
+  return whole;
+}
+
+Tensor Stack(std::vector<Tensor> pieces, int64_t axis, OpContext& context) {
+  const TensorType type = TypeOf(pieces[0]);
+  Shape shape = type.shape;
+  shape.insert(shape.begin() + NormalizeAxis(axis, pieces[0].rank() + 1), 1);
+  for (Tensor& piece : pieces) {
+    if (TypeOf(piece) != type) Invalid("cannot stack {} and {}", ToString(type), ToString(TypeOf(piece)));
+    piece = piece.Reshaped(shape);
+  }
+  return Concatenate(pieces, axis, context);
+}
+
+Tensor StackIterations(std::vector<Tensor> pieces, int64_t axis, const ValueInfo& declared, OpContext& context) {
+  if (!pieces.empty()) return Stack(std::move(pieces), axis, context);
+  if (declared.dtype == DType::kUndefined) {
+    Unsupported("the body never ran, and does not declare the type of its output {}", Quoted(declared.name));
+  }
+  if (!declared.shape) return {declared.dtype, {0}};
+  Shape shape;
+  for (const Dimension& dimension : *declared.shape) shape.push_back(dimension.size.value_or(0));
+  shape.insert(shape.begin() + NormalizeAxis(axis, static_cast<int>(shape.size()) + 1), 0);
+  return {declared.dtype, shape};
+}
+
+int64_t IntegerIn(const Value& value, std::string_view what) { return Inputs({&value.tensor()}).Int(0, what); }
+
+SubgraphInfo CheckedGraph(const NodeDef& node, std::string_view name, int inputs, int outputs) {
+  const SubgraphInfo& graph = node.GetGraph(name);
+  if (std::ssize(graph.inputs) != inputs || std::ssize(graph.outputs) != outputs) {
+    Invalid("{} must have {} inputs and {} outputs, but has {} and {}", name, inputs, outputs, graph.inputs.size(),
+            graph.outputs.size());
+  }
+  return graph;
+}
+
+}  // namespace ortlite

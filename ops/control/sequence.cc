@@ -1,0 +1,150 @@
+// The operators on sequences and optionals. A sequence shares the elements of its tensors.
+#include <algorithm>
+#include <utility>
+
+#include "ops/control/pieces.h"
+#include "ops/registry.h"
+#include "ops/tensor/slice.h"
+
+namespace ortlite {
+namespace {
+
+using Values = std::vector<Value>;
+
+// An operator without attributes that has one output.
+template <Value (*kFunction)(const Values&)>
+class PlainOp final : public DynamicOp {
+ public:
+  Values Evaluate(const Values& inputs, DynamicContext& /*context*/) const override { return {kFunction(inputs)}; }
+};
+
+bool Present(const Values& inputs, size_t index) {
+  return index < inputs.size() && inputs[index].kind() != ValueKind::kNone;
+}
+
+// Input `index` as a position up to `last` in the sequence that is input 0. It defaults to `last`.
+int64_t Position(const Values& inputs, size_t index, int64_t last) {
+  const int64_t length = std::ssize(inputs[0].sequence());
+  const int64_t given = Present(inputs, index) ? IntegerIn(inputs[index], "the position") : last;
+  if (given < -length || given > last) Invalid("position {} is outside a sequence of {} tensors", given, length);
+  return given < 0 ? given + length : given;
+}
+
+Value SequenceConstruct(const Values& inputs) {
+  std::vector<Tensor> sequence;
+  for (const Value& input : inputs) sequence.push_back(input.tensor());
+  return {inputs[0].dtype(), std::move(sequence)};
+}
+
+Value SequenceLength(const Values& inputs) { return Tensor::From<int64_t>({}, {std::ssize(inputs[0].sequence())}); }
+
+Value SequenceAt(const Values& inputs) {
+  const std::vector<Tensor>& sequence = inputs[0].sequence();
+  return sequence[Position(inputs, 1, std::ssize(sequence) - 1)];
+}
+
+Value SequenceErase(const Values& inputs) {
+  std::vector<Tensor> sequence = inputs[0].sequence();
+  sequence.erase(sequence.begin() + Position(inputs, 1, std::ssize(sequence) - 1));
+  return {inputs[0].dtype(), std::move(sequence)};
+}
+
+// An empty sequence takes any type: exporters leave the dtype of SequenceEmpty at its default.
+Value SequenceInsert(const Values& inputs) {
+  std::vector<Tensor> sequence = inputs[0].sequence();
+  const DType dtype = sequence.empty() ? inputs[1].dtype() : inputs[0].dtype();
+  sequence.insert(sequence.begin() + Position(inputs, 2, std::ssize(sequence)), inputs[1].tensor());
+  return {dtype, std::move(sequence)};
+}
+
+Value Optional(const Values& inputs) { return Present(inputs, 0) ? inputs[0] : Value(); }
+
+Value OptionalHasElement(const Values& inputs) { return Tensor::From<bool>({}, {Present(inputs, 0)}); }
+
+Value OptionalGetElement(const Values& inputs) {
+  if (!Present(inputs, 0)) Invalid("the optional is empty");
+  return inputs[0];
+}
+
+class SequenceEmptyOp final : public DynamicOp {
+ public:
+  explicit SequenceEmptyOp(NodeDef& node) : dtype_(node.GetDType("dtype", DType::kFloat32)) {}
+
+  Values Evaluate(const Values& /*inputs*/, DynamicContext& /*context*/) const override { return {Value(dtype_, {})}; }
+
+ private:
+  DType dtype_;
+};
+
+class SplitToSequenceOp final : public DynamicOp {
+ public:
+  explicit SplitToSequenceOp(NodeDef& node)
+      : axis_(node.GetInt("axis", 0)), keeps_axis_(node.GetBool("keepdims", true)) {}
+
+  Values Evaluate(const Values& values, DynamicContext& /*context*/) const override {
+    const Inputs inputs = TensorInputs(values);
+    const Tensor& input = inputs[0];
+    const int axis = NormalizeAxis(axis_, input.rank());
+    const bool drops_axis = !keeps_axis_ && !inputs.has(1);
+    std::vector<Tensor> sequence;
+    int64_t first = 0;
+    for (const int64_t count : Sizes(inputs, input.shape()[axis])) {
+      sequence.push_back(drops_axis ? CopySlice(input, axis, first) : CopyRange(input, axis, first, count));
+      first += count;
+    }
+    return {Value(input.dtype(), std::move(sequence))};
+  }
+
+ private:
+  static Ints Sizes(const Inputs& inputs, int64_t size) {
+    if (inputs.has(1) && inputs[1].rank() > 0) {
+      Ints sizes = inputs.Ints(1, "split");
+      CheckSplit(sizes, size);
+      return sizes;
+    }
+    const int64_t chunk = inputs.has(1) ? inputs.Int(1, "split") : 1;
+    if (chunk < 1) Invalid("split must be positive, but is {}", chunk);
+    // Only an empty tensor can name more parts than memory holds.
+    constexpr int64_t kMostEmptyParts = 1 << 20;
+    const int64_t parts = CeilDiv(size, chunk);
+    if (parts > std::max(inputs[0].size(), kMostEmptyParts)) Unsupported("a sequence of {} empty tensors", parts);
+    return ChunkSizes(size, chunk, parts);
+  }
+
+  int64_t axis_;
+  bool keeps_axis_;
+};
+
+class ConcatFromSequenceOp final : public DynamicOp {
+ public:
+  explicit ConcatFromSequenceOp(NodeDef& node)
+      : axis_(node.GetInt("axis")), new_axis_(node.GetBool("new_axis", false)) {}
+
+  Values Evaluate(const Values& inputs, DynamicContext& context) const override {
+    const std::vector<Tensor>& sequence = inputs[0].sequence();
+    if (sequence.empty()) Invalid("the sequence is empty, so the result has no shape");
+    return {new_axis_ ? Stack(sequence, axis_, context) : Concatenate(sequence, axis_, context)};
+  }
+
+ private:
+  int64_t axis_;
+  bool new_axis_;
+};
+
+}  // namespace
+
+void RegisterSequence(Registry& registry) {
+  registry.Add({"SequenceEmpty", 11, {0, 0}, {}, kAllTypes, Parse<SequenceEmptyOp>});
+  registry.Add({"SequenceConstruct", 11, {1, kVariadic}, {}, kAllTypes, Parse<PlainOp<SequenceConstruct>>});
+  registry.Add({"SequenceLength", 11, {}, {}, kAllTypes, Parse<PlainOp<SequenceLength>>});
+  registry.Add({"SequenceAt", 11, {2, 2}, {}, kAllTypes, Parse<PlainOp<SequenceAt>>});
+  registry.Add({"SequenceErase", 11, {1, 2}, {}, kAllTypes, Parse<PlainOp<SequenceErase>>});
+  registry.Add({"SequenceInsert", 11, {2, 3}, {}, kAllTypes, Parse<PlainOp<SequenceInsert>>});
+  registry.Add({"SplitToSequence", 11, {1, 2}, {}, kAllTypes, Parse<SplitToSequenceOp>});
+  registry.Add({"ConcatFromSequence", 11, {}, {}, kAllTypes, Parse<ConcatFromSequenceOp>});
+  registry.Add({"Optional", 15, {0, 1}, {}, kAllTypes, Parse<PlainOp<Optional>>});
+  registry.Add({"OptionalHasElement", 15, {0, 1}, {}, kAllTypes, Parse<PlainOp<OptionalHasElement>>});
+  registry.Add({"OptionalGetElement", 15, {}, {}, kAllTypes, Parse<PlainOp<OptionalGetElement>>});
+}
+
+}  // namespace ortlite

@@ -1,0 +1,196 @@
+// Scatter, ScatterElements, ScatterND and TensorScatter.
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <type_traits>
+
+#include "core/convert.h"
+#include "core/elements.h"
+#include "ops/registry.h"
+#include "ops/tensor/indexing.h"
+
+namespace ortlite {
+namespace {
+
+enum class Reduction : uint8_t { kNone, kAdd, kMul, kMax, kMin };
+
+template <typename Wide>
+Wide Combine(Reduction reduction, Wide a, Wide b) {
+  if constexpr (std::is_same_v<Wide, std::complex<double>>) {
+    return reduction == Reduction::kAdd ? a + b : a * b;
+  } else {
+    if (reduction == Reduction::kAdd) return a + b;
+    if (reduction == Reduction::kMul) return a * b;
+    if constexpr (std::is_floating_point_v<Wide>) {
+      if (std::isnan(b)) return b;
+    }
+    return reduction == Reduction::kMax ? std::max(a, b) : std::min(a, b);
+  }
+}
+
+// Where the updates go: one block of consecutive elements to each offset.
+struct Targets {
+  std::vector<int64_t> offsets;
+  int64_t block = 1;
+};
+
+template <typename Wide>
+void ReduceInto(Reduction reduction, const Targets& targets, const Wide* update, Wide* values) {
+  for (const int64_t offset : targets.offsets) {
+    for (int64_t at = offset; at < offset + targets.block; ++at) values[at] = Combine(reduction, values[at], *update++);
+  }
+}
+
+// An Element is one Wide, or two if it is complex.
+template <typename Wide, typename Element = Wide>
+void Reduce(Reduction reduction, const Targets& targets, const Tensor& data, const Tensor& updates, Tensor& output) {
+  std::vector<Wide> values = Widen<Wide>(RealParts(data));
+  const std::vector<Wide> changes = Widen<Wide>(RealParts(updates));
+  ReduceInto(reduction, targets, reinterpret_cast<const Element*>(changes.data()),
+             reinterpret_cast<Element*>(values.data()));
+  Tensor parts = RealParts(output);
+  Narrow(values, parts);
+}
+
+// Inputs: data, indices, updates. Updates apply in row-major order, so without a reduction the last one wins.
+class ScatteringOp : public TensorOp {
+ public:
+  explicit ScatteringOp(NodeDef& node)
+      : reduction_(node.GetChoice("reduction", {"none", "add", "mul", "max", "min"}, Reduction::kNone)) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const final {
+    const Tensor& data = inputs[0];
+    const Shape wanted = UpdatesShape(data, inputs.Typed(1, "indices", kIndexTypes));
+    if (const Tensor& updates = inputs.Typed(2, "updates", {data.dtype()}); updates.shape() != wanted) {
+      Invalid("updates must have shape {}, but have {}", ToString(wanted), ToString(updates.shape()));
+    }
+    const bool orders = reduction_ == Reduction::kMax || reduction_ == Reduction::kMin;
+    if ((reduction_ != Reduction::kNone && data.dtype() == DType::kString) ||
+        (orders && kComplexTypes.Has(data.dtype()))) {
+      Invalid("this reduction is not defined for {}", Name(data.dtype()));
+    }
+    return {TypeOf(data)};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const final {
+    const Tensor& data = inputs[0];
+    const Tensor& updates = inputs[2];
+    Tensor& output = outputs[0];
+    const Targets targets = Locate(data, inputs[1]);
+    if (reduction_ == Reduction::kNone) {
+      CopyElements(data, 0, output, 0, data.size());
+      for (int64_t index = 0; index < std::ssize(targets.offsets); ++index) {
+        CopyElements(updates, index * targets.block, output, targets.offsets[index], targets.block);
+      }
+    } else if (kComplexTypes.Has(data.dtype())) {
+      Reduce<double, std::complex<double>>(reduction_, targets, data, updates, output);
+    } else if ((kFloatTypes | kBoolType).Has(data.dtype())) {
+      Reduce<double>(reduction_, targets, data, updates, output);
+    } else if (kUnsignedTypes.Has(data.dtype()) || reduction_ == Reduction::kAdd || reduction_ == Reduction::kMul) {
+      Reduce<uint64_t>(reduction_, targets, data, updates, output);  // Overflow wraps.
+    } else {
+      Reduce<int64_t>(reduction_, targets, data, updates, output);
+    }
+  }
+
+ private:
+  virtual Shape UpdatesShape(const Tensor& data, const Tensor& indices) const = 0;
+  virtual Targets Locate(const Tensor& data, const Tensor& indices) const = 0;
+
+  Reduction reduction_;
+};
+
+class ScatterElementsOp final : public ScatteringOp {
+ public:
+  explicit ScatterElementsOp(NodeDef& node) : ScatteringOp(node), axis_(node.GetInt("axis", 0)) {}
+
+ private:
+  Shape UpdatesShape(const Tensor& data, const Tensor& indices) const override {
+    CheckElementIndices(data, indices, NormalizeAxis(axis_, data.rank()));
+    return indices.shape();
+  }
+
+  Targets Locate(const Tensor& data, const Tensor& indices) const override {
+    return {ElementOffsets(data, indices, NormalizeAxis(axis_, data.rank()))};
+  }
+
+  int64_t axis_;
+};
+
+class ScatterNdOp final : public ScatteringOp {
+ public:
+  explicit ScatterNdOp(NodeDef& node) : ScatteringOp(node) {}
+
+ private:
+  Shape UpdatesShape(const Tensor& data, const Tensor& indices) const override { return SlicesShape(data, indices, 0); }
+
+  Targets Locate(const Tensor& data, const Tensor& indices) const override {
+    const int coordinates = static_cast<int>(indices.shape().back());
+    return {SliceOffsets(data, indices, 0), ElementCount(data.shape(), coordinates, data.rank())};
+  }
+};
+
+// Inputs: the cache, the update, and optionally where to write it for each sample of the batch.
+class TensorScatterOp final : public TensorOp {
+ public:
+  explicit TensorScatterOp(NodeDef& node)
+      : axis_(node.GetInt("axis", -2)), mode_(node.GetChoice("mode", {"linear", "circular"}, Mode::kLinear)) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Tensor& cache = inputs[0];
+    const int axis = NormalizeAxis(axis_, cache.rank());
+    if (axis == 0) Invalid("axis {} is the batch axis of the cache {}", axis_, ToString(cache.shape()));
+    inputs.RequireSameType(0, 2);
+    Shape grown = inputs.Ranked(1, "the update", cache.rank()).shape();
+    grown[axis] = std::max(grown[axis], cache.shape()[axis]);
+    if (grown != cache.shape()) {
+      Invalid("the update {} may differ from the cache {} only by being shorter on axis {}",
+              ToString(inputs[1].shape()), ToString(cache.shape()), axis);
+    }
+    if (inputs.has(2) && inputs.Typed(2, "write_indices", kIndexTypes).shape() != Shape{cache.shape()[0]}) {
+      Invalid("write_indices must have shape [{}], but have {}", cache.shape()[0], ToString(inputs[2].shape()));
+    }
+    return {TypeOf(cache)};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const Tensor& cache = inputs[0];
+    const Tensor& update = inputs[1];
+    const int axis = NormalizeAxis(axis_, cache.rank());
+    const auto [outer, capacity, inner] = AroundAxis(cache.shape(), axis);
+    const int64_t length = update.shape()[axis];
+    const Ints starts = inputs.has(2) ? Widen<int64_t>(inputs[2]) : Ints(cache.shape()[0]);
+    const int64_t rows_per_sample = outer / cache.shape()[0];
+    CopyElements(cache, 0, outputs[0], 0, cache.size());
+    if (length == 0) return;
+    for (int64_t row = 0; row < outer; ++row) {
+      int64_t start = starts[row / rows_per_sample];
+      if (mode_ == Mode::kCircular) {
+        start = FloorMod(start, capacity);
+      } else if (start < 0 || start > capacity - length) {
+        Invalid("{} entries at write index {} do not fit into a cache of {}", length, start, capacity);
+      }
+      const int64_t head = std::min(length, capacity - start);  // The rest wraps around.
+      CopyElements(update, row * length * inner, outputs[0], (row * capacity + start) * inner, head * inner);
+      CopyElements(update, (row * length + head) * inner, outputs[0], row * capacity * inner, (length - head) * inner);
+    }
+  }
+
+ private:
+  enum class Mode : uint8_t { kLinear, kCircular };
+
+  int64_t axis_;
+  Mode mode_;
+};
+
+}  // namespace
+
+void RegisterScatter(Registry& registry) {
+  constexpr TypeSet kTypes = kNumericTypes | kBoolType | kStringType | kComplexTypes;
+  registry.Add({"Scatter", 9, {3, 3}, {}, kTypes, Parse<ScatterElementsOp>});
+  registry.Add({"ScatterElements", 11, {3, 3}, {}, kTypes, Parse<ScatterElementsOp>});
+  registry.Add({"ScatterND", 11, {3, 3}, {}, kTypes, Parse<ScatterNdOp>});
+  registry.Add({"TensorScatter", 24, {2, 3}, {}, kAllTypes, Parse<TensorScatterOp>});
+}
+
+}  // namespace ortlite
