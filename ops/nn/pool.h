@@ -10,7 +10,8 @@ namespace ortlite {
 
 enum class Pooling : uint8_t { kMax, kAverage, kLp };
 
-// A maximum is NaN if its window holds one. Infer gives MaxPool's indices as a second output only if the node names it.
+// A maximum is NaN if its window holds one, and the lowest finite value if the window is all padding.
+// Infer gives MaxPool's indices as a second output only if the node names it.
 class PoolOp final : public TensorOp {
  public:
   PoolOp(NodeDef& node, Pooling pooling);
@@ -32,7 +33,7 @@ class PoolOp final : public TensorOp {
   bool counts_padding_;
   bool wants_indices_;
   bool column_major_indices_;
-  int64_t power_;
+  double power_;
 };
 
 }  // namespace ortlite

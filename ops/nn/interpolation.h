@@ -1,0 +1,36 @@
+// What Resize, GridSample, RoiAlign and DeformConv share.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "core/dtype.h"
+#include "ortlite/tensor.h"
+
+namespace ortlite {
+
+enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
+
+inline double LinearWeight(double distance) { return std::fmax(0, 1 - std::abs(distance)); }
+
+// Keys' cubic convolution kernel. Factored, it is exactly 0 at the distances 1 and 2.
+inline double CubicWeight(double distance, double a) {
+  const double x = std::abs(distance);
+  if (x < 1) return (x - 1) * (((a + 2) * x - 1) * x - 1);
+  return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
+}
+
+// How many real numbers make up an element.
+inline int64_t PartCount(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }
+
+// The same memory as real numbers: a complex tensor gains a last axis of 2. It is borrowed from `tensor`.
+Tensor RealParts(const Tensor& tensor);
+
+// Writes interpolated parts. Integers and bools round to nearest even and saturate.
+void NarrowRounded(std::vector<double> parts, Tensor& tensor);
+
+// Bilinear interpolation in an image that is surrounded by zeros.
+double SampleBilinear(const double* image, int64_t height, int64_t width, double y, double x);
+
+}  // namespace ortlite
