@@ -111,7 +111,7 @@ class SequenceMapOp final : public DynamicOp {
 
 void RegisterFlow(Registry& registry) {
   registry.Add({"If", 1, {}, {1, kVariadic}, kBoolType, Parse<IfOp>});
-  registry.Add({"Loop", 1, {0, kVariadic}, {1, kVariadic}, kIndexTypes, Parse<LoopOp>});
+  registry.Add({"Loop", 1, {2, kVariadic}, {1, kVariadic}, kIndexTypes, Parse<LoopOp>});
   registry.Add({"SequenceMap", 17, {1, kVariadic}, {1, kVariadic}, kAllTypes, Parse<SequenceMapOp>});
 }
 

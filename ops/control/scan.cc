@@ -159,9 +159,8 @@ class ScanOp final : public DynamicOp {
 
 }  // namespace
 
-// No input is required, as version 8 may leave out its first.
 void RegisterScan(Registry& registry) {
-  registry.Add({"Scan", 8, {0, kVariadic}, {1, kVariadic}, kAllTypes, Parse<ScanOp>});
+  registry.Add({"Scan", 8, {1, kVariadic}, {1, kVariadic}, kAllTypes, Parse<ScanOp>});
 }
 
 }  // namespace ortlite
