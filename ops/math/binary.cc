@@ -1,6 +1,8 @@
 // Element-wise operators of two or more inputs.
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <memory>
 #include <string>
 #include <utility>
@@ -217,11 +219,12 @@ OpPointer ParsePRelu(NodeDef& node) {
 // Combines any number of inputs two at a time, as a balanced tree so that rounding errors of a sum stay small.
 class VariadicOp final : public CompositeOp {
  public:
-  VariadicOp(std::string_view op_type, int count, bool mean) : op_type_(op_type), count_(count), mean_(mean) {}
+  VariadicOp(std::string_view op_type, bool mean) : op_type_(op_type), mean_(mean) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    const Wire total = Combine(builder, std::span(inputs).first(count_));
-    return {mean_ && count_ > 1 ? builder.Add("Div", {total, builder.Scalar(total.dtype(), count_)}) : total};
+    const Wire total = Combine(builder, inputs);
+    const auto count = static_cast<double>(inputs.size());
+    return {mean_ && count > 1 ? builder.Add("Div", {total, builder.Scalar(total.dtype(), count)}) : total};
   }
 
  private:
@@ -232,17 +235,15 @@ class VariadicOp final : public CompositeOp {
   }
 
   std::string_view op_type_;
-  int count_;
   bool mean_;
 };
 
 OpPointer MakeVariadic(const NodeDef& node, std::string_view op_type, bool mean = false) {
-  int count = node.input_count();
-  while (!node.HasInput(count - 1)) --count;
+  const int count = node.input_count();
   for (int input = 0; input < count; ++input) {
     if (!node.HasInput(input)) Invalid("input {} of {} is absent", input, count);
   }
-  return std::make_shared<VariadicOp>(op_type, count, mean);
+  return std::make_shared<VariadicOp>(op_type, mean);
 }
 
 bool HasTwoInputs(const NodeDef& node) { return node.input_count() == 2 && node.HasInput(1); }

@@ -1,0 +1,35 @@
+#include <Eigen/LU>
+
+#include "core/convert.h"
+#include "ops/registry.h"
+
+namespace ortlite {
+namespace {
+
+class DeterminantOp final : public TensorOp {
+ public:
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Shape& shape = inputs[0].shape();
+    if (shape.size() < 2 || shape.back() != shape.end()[-2]) {
+      Invalid("the input must hold square matrices, but has shape {}", ToString(shape));
+    }
+    return {{inputs[0].dtype(), Shape(shape.begin(), shape.end() - 2)}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const int64_t order = inputs[0].shape().back();
+    Eigen::MatrixXd transposed(order, order);
+    std::vector<double> determinants(outputs[0].size(), 1);
+    for (int64_t matrix = 0; order > 0 && matrix < outputs[0].size(); ++matrix) {
+      Widen(inputs[0], matrix * transposed.size(), std::span<double>(transposed.data(), transposed.size()));
+      determinants[matrix] = transposed.determinant();
+    }
+    Narrow(determinants, outputs[0]);
+  }
+};
+
+}  // namespace
+
+void RegisterDeterminant(Registry& registry) { registry.Add({"Det", 11, {}, {}, kFloatTypes, Parse<DeterminantOp>}); }
+
+}  // namespace ortlite

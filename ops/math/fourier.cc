@@ -1,0 +1,222 @@
+// DFT and STFT. A last axis of size 1 holds real numbers, and one of size 2 complex ones.
+#include <algorithm>
+#include <bit>
+#include <complex>
+#include <numbers>
+#include <unsupported/Eigen/FFT>
+
+#include "core/convert.h"
+#include "ops/registry.h"
+
+namespace ortlite {
+namespace {
+
+using Complex = std::complex<double>;
+
+// Eigen counts in int, and the chirp transform needs up to four times the length.
+constexpr int64_t kLongestTransform = int64_t{1} << 28;
+
+// The forward transform of one length. Eigen's time grows with the length's prime factors, so where one is large the
+// transform becomes a convolution with a chirp (Bluestein's algorithm), whose length is a power of two.
+class Transform {
+ public:
+  explicit Transform(int64_t length) : length_(length), spectrum_(length) {
+    int64_t rough_part = length;
+    for (int64_t factor = 2; factor < 32; ++factor) {
+      while (rough_part % factor == 0) rough_part /= factor;
+    }
+    if (rough_part == 1) return;
+    const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+    padded_.resize(padded);
+    for (int64_t n = 0; n < length; ++n) {
+      const double half_turns = static_cast<double>(n * n % (2 * length)) / static_cast<double>(length);
+      chirp_.push_back(std::polar(1.0, -std::numbers::pi * half_turns));
+      padded_[n] = padded_[(padded - n) % padded] = std::conj(chirp_[n]);
+    }
+    fft_.fwd(filter_, padded_);
+  }
+
+  void Apply(std::vector<Complex>& signal) {
+    if (length_ == 1) return;
+    if (chirp_.empty()) {
+      fft_.fwd(spectrum_, signal);
+      signal.swap(spectrum_);
+      return;
+    }
+    std::fill(padded_.begin(), padded_.end(), 0);
+    for (int64_t n = 0; n < length_; ++n) padded_[n] = signal[n] * chirp_[n];
+    fft_.fwd(spectrum_, padded_);
+    for (size_t k = 0; k < spectrum_.size(); ++k) spectrum_[k] *= filter_[k];
+    fft_.inv(padded_, spectrum_);
+    for (int64_t k = 0; k < length_; ++k) signal[k] = padded_[k] * chirp_[k];
+  }
+
+ private:
+  int64_t length_;
+  Eigen::FFT<double> fft_;
+  std::vector<Complex> spectrum_;
+  std::vector<Complex> chirp_;
+  std::vector<Complex> filter_;
+  std::vector<Complex> padded_;
+};
+
+void CheckLength(int64_t length) {
+  if (length < 1) Invalid("the length of the transform must be positive, but is {}", length);
+  if (length > kLongestTransform)
+    Unsupported("a transform of length {} is beyond the limit of {}", length, kLongestTransform);
+}
+
+// The numbers of a signal, whose last axis has size `parts`.
+class Samples {
+ public:
+  Samples(const Tensor& signal, int64_t parts) : values_(Widen<double>(signal)), complex_(parts == 2) {}
+
+  Complex operator[](int64_t i) const { return complex_ ? Complex(values_[2 * i], values_[2 * i + 1]) : values_[i]; }
+
+ private:
+  std::vector<double> values_;
+  bool complex_;
+};
+
+// Inputs: the signal, the optional length, the optional axis.
+class DftOp final : public TensorOp {
+ public:
+  explicit DftOp(NodeDef& node)
+      : inverse_(node.GetBool("inverse", false)),
+        one_sided_(node.GetBool("onesided", false)),
+        default_axis_(node.GetInt("axis", node.opset < 20 ? 1 : -2)) {}
+
+  bool ReadsValue(int input) const override { return input > 0; }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    Shape shape = inputs[0].shape();
+    if (shape.size() < 2 || (shape.back() != 1 && shape.back() != 2)) {
+      Invalid("the signal needs two axes or more, the last of size 1 or 2, but has shape {}", ToString(shape));
+    }
+    if (one_sided_ && shape.back() != (inverse_ ? 2 : 1)) {
+      Invalid("this one-sided transform takes {} input, not shape {}", inverse_ ? "complex" : "real", ToString(shape));
+    }
+    const int64_t length = Length(inputs);
+    CheckLength(length);
+    shape[Axis(inputs)] = one_sided_ && !inverse_ ? length / 2 + 1 : length;
+    shape.back() = one_sided_ && inverse_ ? 1 : 2;
+    return {{inputs[0].dtype(), shape}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const Shape& shape = inputs[0].shape();
+    const int axis = Axis(inputs);
+    const int64_t length = Length(inputs);
+    const int64_t inner = ElementCount(shape, axis + 1, inputs[0].rank() - 1);
+    const int64_t lines = ElementCount(shape, 0, axis) * inner;
+    const bool mirrored = one_sided_ && inverse_;
+    const int64_t read = std::min(shape[axis], mirrored ? length / 2 + 1 : length);
+    const int64_t written = outputs[0].shape()[axis];
+    const int64_t parts = outputs[0].shape().back();
+
+    const Samples samples(inputs[0], shape.back());
+    Transform transform(length);
+    std::vector<Complex> signal(length);
+    std::vector<double> results(outputs[0].size());
+    for (int64_t line = 0; line < lines; ++line) {
+      const int64_t outer = line / inner;
+      const int64_t column = line % inner;
+      std::fill(signal.begin(), signal.end(), 0);
+      for (int64_t n = 0; n < read; ++n) {
+        const Complex sample = samples[(outer * shape[axis] + n) * inner + column];
+        if (mirrored && n > 0) signal[length - n] = sample;
+        // The inverse is the conjugate of the forward transform of the conjugate.
+        signal[n] = inverse_ ? std::conj(sample) : sample;
+      }
+      transform.Apply(signal);
+      for (int64_t k = 0; k < written; ++k) {
+        const Complex result = inverse_ ? std::conj(signal[k]) / static_cast<double>(length) : signal[k];
+        const int64_t position = ((outer * written + k) * inner + column) * parts;
+        results[position] = result.real();
+        if (parts == 2) results[position + 1] = result.imag();
+      }
+    }
+    Narrow(results, outputs[0]);
+  }
+
+ private:
+  int Axis(const Inputs& inputs) const {
+    const int rank = inputs[0].rank();
+    const int axis = NormalizeAxis(inputs.has(2) ? inputs.Int(2, "the axis") : default_axis_, rank);
+    if (axis == rank - 1) Invalid("axis {} holds the real and imaginary parts, and cannot be transformed", axis);
+    return axis;
+  }
+
+  int64_t Length(const Inputs& inputs) const {
+    if (inputs.has(1)) return inputs.Int(1, "dft_length");
+    const int64_t size = inputs[0].shape()[Axis(inputs)];
+    return one_sided_ && inverse_ ? CheckedMultiply(2, size - 1) : size;
+  }
+
+  bool inverse_;
+  bool one_sided_;
+  int64_t default_axis_;
+};
+
+// Inputs: the signal [batch, samples, 1 or 2], the step, the optional window, the optional length of a frame.
+// PyTorch leaves out the last axis of a real signal.
+class StftOp final : public TensorOp {
+ public:
+  explicit StftOp(NodeDef& node) : one_sided_(node.GetBool("onesided", true)) {}
+
+  bool ReadsValue(int input) const override { return input == 1 || input == 3; }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Tensor& signal = inputs[0];
+    const Shape& shape = signal.shape();
+    if (signal.rank() != 2 && (signal.rank() != 3 || (shape[2] != 1 && shape[2] != 2))) {
+      Invalid("the signal must have shape [batch,samples,1 or 2], but has {}", ToString(shape));
+    }
+    if (one_sided_ && Parts(signal) == 2) Invalid("onesided=1 takes a real signal, not shape {}", ToString(shape));
+    const int64_t step = inputs.Int(1, "frame_step");
+    if (step < 1) Invalid("frame_step must be positive, but is {}", step);
+    const int64_t length = FrameLength(inputs);
+    CheckLength(length);
+    if (length > shape[1]) Invalid("a frame of {} is longer than the signal's {} samples", length, shape[1]);
+    if (inputs.has(2) && inputs.Typed(2, "the window", {signal.dtype()}).shape() != Shape{length}) {
+      Invalid("a window of shape {} does not fit frames of {}", ToString(inputs[2].shape()), length);
+    }
+    return {{signal.dtype(), {shape[0], (shape[1] - length) / step + 1, one_sided_ ? length / 2 + 1 : length, 2}}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const int64_t step = inputs.Int(1, "frame_step");
+    const int64_t length = FrameLength(inputs);
+    const Shape& shape = outputs[0].shape();
+    const Samples samples(inputs[0], Parts(inputs[0]));
+    const std::vector<double> window = inputs.has(2) ? Widen<double>(inputs[2]) : std::vector<double>(length, 1);
+    Transform transform(length);
+    std::vector<Complex> signal(length);
+    for (int64_t frame = 0; frame < shape[0] * shape[1]; ++frame) {
+      const int64_t first = frame / shape[1] * inputs[0].shape()[1] + frame % shape[1] * step;
+      for (int64_t n = 0; n < length; ++n) signal[n] = samples[first + n] * window[n];
+      transform.Apply(signal);
+      const std::span<const double> bins(reinterpret_cast<const double*>(signal.data()), 2 * shape[2]);
+      Narrow(bins, outputs[0], frame * std::ssize(bins));
+    }
+  }
+
+ private:
+  static int64_t Parts(const Tensor& signal) { return signal.rank() == 2 ? 1 : signal.shape()[2]; }
+
+  static int64_t FrameLength(const Inputs& inputs) {
+    if (inputs.has(3)) return inputs.Int(3, "frame_length");
+    return inputs.has(2) ? inputs[2].size() : inputs[0].shape()[1];
+  }
+
+  bool one_sided_;
+};
+
+}  // namespace
+
+void RegisterFourier(Registry& registry) {
+  registry.Add({"DFT", 17, {1, 3}, {}, kFloatTypes, Parse<DftOp>});
+  registry.Add({"STFT", 17, {2, 4}, {}, kFloatTypes, Parse<StftOp>});
+}
+
+}  // namespace ortlite

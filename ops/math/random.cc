@@ -1,0 +1,223 @@
+// The random operators. A node with a seed gives the same numbers in every run; others draw on the session's stream.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <memory>
+#include <numbers>
+#include <optional>
+#include <utility>
+
+#include "core/builder.h"
+#include "ops/math/runs.h"
+#include "ops/registry.h"
+#include "ops/tensor/constant.h"
+
+namespace ortlite {
+namespace {
+
+// SplitMix64. The standard library's distributions differ from one implementation to the next.
+class Generator {
+ public:
+  explicit Generator(uint64_t seed) : state_(Mix(seed)) {}
+
+  // A multiple of 2^-bits in [0, 1).
+  double Uniform(int bits = 53) {
+    state_ += 0x9e3779b97f4a7c15;
+    return static_cast<double>(Mix(state_) >> (64 - bits) << (53 - bits)) * 0x1p-53;
+  }
+
+  // By the Box-Muller transform.
+  double Normal() {
+    const double radius = std::sqrt(-2 * std::log(1 - Uniform()));
+    return radius * std::cos(2 * std::numbers::pi * Uniform());
+  }
+
+ private:
+  static uint64_t Mix(uint64_t bits) {
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31);
+  }
+
+  uint64_t state_;
+};
+
+class RandomOp : public TensorOp {
+ public:
+  // Without a `dtype` attribute or a fallback, the result has the input's type.
+  RandomOp(const NodeDef& node, TypeSet types, DType fallback = DType::kUndefined)
+      : types_(types), dtype_(node.Has("dtype") ? node.GetDType("dtype") : fallback) {
+    if (!node.Has("seed")) return;
+    seed_ = node.op_type == "Dropout" ? node.GetInt("seed") : std::bit_cast<int32_t>(node.GetFloat("seed"));
+  }
+
+  bool Foldable() const final { return false; }
+  bool AllowsWidening() const final { return false; }
+
+ protected:
+  Generator Start(OpContext& context) const { return Generator(seed_ ? *seed_ : context.NextSeed()); }
+
+  DType OutputType(const Inputs& inputs) const {
+    const DType dtype = dtype_ == DType::kUndefined ? inputs[0].dtype() : dtype_;
+    if (!types_.Has(dtype)) Invalid("the result would be {}, not one of {}", Name(dtype), ToString(types_));
+    return dtype;
+  }
+
+ private:
+  TypeSet types_;
+  DType dtype_;
+  std::optional<uint64_t> seed_;
+};
+
+// RandomNormal and RandomUniform, and their twins that take the shape from an input.
+class NoiseOp final : public RandomOp {
+ public:
+  explicit NoiseOp(NodeDef& node)
+      : RandomOp(node, kFloatTypes, node.HasInput(0) ? DType::kUndefined : DType::kFloat32),
+        normal_(node.op_type.starts_with("RandomNormal")),
+        offset_(node.GetFloat(normal_ ? "mean" : "low", 0)),
+        scale_(normal_ ? node.GetFloat("scale", 1) : node.GetFloat("high", 1) - offset_),
+        shape_(node.GetInts("shape")) {
+    if (!node.HasInput(0) && !node.Has("shape")) Invalid("the attribute \"shape\" is missing");
+    ElementCount(shape_);
+  }
+
+  bool IgnoresElements(int /*input*/) const override { return true; }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    return {{OutputType(inputs), inputs.has(0) ? inputs[0].shape() : shape_}};
+  }
+
+  void Compute(const Inputs& /*inputs*/, Outputs outputs, OpContext& context) const override {
+    Generator generator = Start(context);
+    const int bits = SignificantBits(outputs[0].dtype());
+    RunBuffer<double> buffer;
+    ForEachRun(outputs[0].shape(), {}, [&](const Run& run) {
+      const std::span<double> values = buffer.Take(run);
+      for (double& value : values) value = offset_ + scale_ * (normal_ ? generator.Normal() : generator.Uniform(bits));
+      Narrow<double>(values, outputs[0], run.first);
+    });
+  }
+
+ private:
+  // With more bits than these, a number below 1 could round to 1.
+  static int SignificantBits(DType dtype) {
+    if (kHalfTypes.Has(dtype)) return dtype == DType::kFloat16 ? 11 : 8;
+    return dtype == DType::kFloat32 ? 24 : 53;
+  }
+
+  bool normal_;
+  double offset_;
+  double scale_;
+  Shape shape_;
+};
+
+class BernoulliOp final : public RandomOp {
+ public:
+  explicit BernoulliOp(NodeDef& node) : RandomOp(node, kNumericTypes | kBoolType) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    return {{OutputType(inputs), inputs[0].shape()}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
+    Generator generator = Start(context);
+    RunBuffer<double> buffer;
+    ForEachRun(outputs[0].shape(), {}, [&](const Run& run) {
+      const std::span<double> values = buffer.Load(inputs[0], run);
+      for (double& value : values) value = generator.Uniform() < value ? 1 : 0;
+      Narrow<double>(values, outputs[0], run.first);
+    });
+  }
+};
+
+// Draws classes from rows of unnormalized log-probabilities.
+class MultinomialOp final : public RandomOp {
+ public:
+  explicit MultinomialOp(NodeDef& node)
+      : RandomOp(node, kIndexTypes, DType::kInt32), samples_(node.GetInt("sample_size", 1)) {
+    if (samples_ < 0) Invalid("sample_size is negative: {}", samples_);
+  }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Shape& shape = inputs.Ranked(0, "the input", 2).shape();
+    if (shape[1] == 0) Invalid("an input of shape {} has no class to draw", ToString(shape));
+    return {{OutputType(inputs), {shape[0], samples_}}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
+    Generator generator = Start(context);
+    std::vector<double> bounds(inputs[0].shape()[1]);
+    std::vector<int64_t> classes(samples_);
+    for (int64_t row = 0; row < inputs[0].shape()[0]; ++row) {
+      Widen<double>(inputs[0], row * std::ssize(bounds), bounds);
+      const double largest = *std::max_element(bounds.begin(), bounds.end());
+      double total = 0;
+      for (double& bound : bounds) bound = total += std::exp(bound - largest);
+      if (std::isnan(total)) Invalid("row {} is no distribution: it holds NaN or infinity, or only -infinity", row);
+      for (int64_t& drawn : classes) {
+        drawn = std::upper_bound(bounds.begin(), bounds.end() - 1, generator.Uniform() * total) - bounds.begin();
+      }
+      Narrow<int64_t>(classes, outputs[0], row * samples_);
+    }
+  }
+
+ private:
+  int64_t samples_;
+};
+
+// Inputs: data, the optional ratio, the optional training mode. Outputs: data, the mask of what is kept.
+class DropoutOp final : public CompositeOp {
+ public:
+  explicit DropoutOp(NodeDef& node)
+      : bool_mask_(node.opset >= 10),
+        trains_(node.opset < 7 && !node.GetBool("is_test", false)),
+        ratio_(node.GetFloat("ratio", 0.5F)),
+        noise_(std::make_shared<NoiseOp>(node)) {}
+
+  bool MayTrain(const NodeDef& node) const { return trains_ || node.HasInput(2); }
+
+  bool ReadsValue(int input) const override { return input > 0; }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    const Wire& x = inputs[0];
+    const DType mask_type = bool_mask_ ? DType::kBool : x.dtype();
+    if (!(tensors.has(2) ? tensors.Int(2, "training_mode") != 0 : trains_)) {
+      return {x, builder.Add("Expand", {builder.Scalar(mask_type, 1), builder.IntList(x.shape())})};
+    }
+    const double ratio = tensors.has(1) ? tensors.Real(1, "the ratio") : ratio_;
+    if (!(ratio >= 0 && ratio < 1)) Invalid("the ratio must be in [0, 1), but is {}", ratio);
+    const DType dtype = x.dtype() == DType::kFloat64 ? x.dtype() : DType::kFloat32;
+    const Wire wide = builder.Cast(x, dtype);
+    const Wire kept = builder.Add("GreaterOrEqual", {builder.AddOp(noise_, {wide})[0], builder.Scalar(dtype, ratio)});
+    const Wire factors = builder.Add("Where", {kept, builder.Scalar(dtype, 1 / (1 - ratio)), builder.Scalar(dtype, 0)});
+    return {builder.Cast(builder.Add("Mul", {wide, factors}), x.dtype()), builder.Cast(kept, mask_type)};
+  }
+
+ private:
+  bool bool_mask_;
+  bool trains_;
+  double ratio_;
+  OpPointer noise_;
+};
+
+OpPointer ParseDropout(NodeDef& node) {
+  auto dropout = std::make_shared<DropoutOp>(node);
+  if (dropout->MayTrain(node) || node.output_count() > 1) return dropout;
+  return Parse<IdentityOp>(node);
+}
+
+}  // namespace
+
+void RegisterRandom(Registry& registry) {
+  registry.Add({"RandomNormal", 1, {0, 0}, {}, kAllTypes, Parse<NoiseOp>});
+  registry.Add({"RandomUniform", 1, {0, 0}, {}, kAllTypes, Parse<NoiseOp>});
+  registry.Add({"RandomNormalLike", 1, {}, {}, kAllTypes, Parse<NoiseOp>});
+  registry.Add({"RandomUniformLike", 1, {}, {}, kAllTypes, Parse<NoiseOp>});
+  registry.Add({"Bernoulli", 15, {}, {}, kFloatTypes, Parse<BernoulliOp>});
+  registry.Add({"Multinomial", 7, {}, {}, kFloatTypes, Parse<MultinomialOp>});
+  registry.Add({"Dropout", 1, {1, 3}, {1, 2}, kFloatTypes | kTinyFloatTypes, ParseDropout});
+}
+
+}  // namespace ortlite

@@ -1,0 +1,272 @@
+// Matrix products and convolutions of 8-bit operands. Sums of integers are exact, and wrap at 32 bits.
+#include <algorithm>
+#include <memory>
+
+#include "ops/nn/conv.h"
+#include "ops/quantization/parts.h"
+#include "ops/registry.h"
+
+namespace ortlite {
+namespace {
+
+constexpr TypeSet kOperandTypes =
+    kByteTypes | TypeSet{DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2, DType::kFloat8E5M2FNUZ};
+
+// x - zero, computed in `dtype`.
+Wire Centred(Builder& builder, const Wire& x, const Wire& zero, DType dtype) {
+  if (!zero) return builder.Cast(x, dtype);
+  if (zero.dtype() != x.dtype()) Invalid("a zero point is {}, but its data is {}", Name(zero.dtype()), Name(x.dtype()));
+  return builder.Add("Sub", {builder.Cast(x, dtype), builder.Cast(zero, dtype)});
+}
+
+Wire AsScale(Builder& builder, const Wire& scale) {
+  if (!scale) Invalid("a scale is absent");
+  if (!kFloatTypes.Has(scale.dtype())) Invalid("a scale must be a float, but is {}", Name(scale.dtype()));
+  return builder.Cast(scale, DType::kFloat32);
+}
+
+Wire Scaled(Builder& builder, const Wire& sums, const Wire& scale) {
+  return builder.Add("Mul", {builder.Cast(sums, DType::kFloat32), scale});
+}
+
+// Takes `sums` from their own `scale` to the result's.
+Wire Requantize(Builder& builder, const Wire& sums, const Wire& scale, const Wire& result_scale,
+                const Wire& result_zero) {
+  const Wire factor =
+      builder.Add("Div", {scale, AsScale(builder, PerTensor(builder, result_scale, "the result's scale"))});
+  return builder.Add("QuantizeLinear", {Scaled(builder, sums, factor), builder.Scalar(DType::kFloat32, 1),
+                                        PerTensor(builder, result_zero, "the result's zero point")});
+}
+
+// A * B, where the scale and zero point may vary with the rows of A and with the columns of B.
+class Product {
+ public:
+  Product(Builder& builder, const Wire& a, const Wire& b)
+      : builder_(builder),
+        a_is_vector_(a.rank() == 1),
+        b_is_vector_(b.rank() == 1),
+        a_(a_is_vector_ ? builder.Reshape(a, {1, a.shape()[0]}) : a),
+        b_(b_is_vector_ ? builder.Reshape(b, {b.shape()[0], 1}) : b) {
+    if (a_.rank() < 2 || b_.rank() < 2 || a_.shape().back() != b_.shape().end()[-2]) {
+      Invalid("matrices of shapes {} and {} cannot be multiplied", ToString(a.shape()), ToString(b.shape()));
+    }
+  }
+
+  // int32, or float32 if an operand holds floats.
+  Wire Sums(const Wire& a_zero, const Wire& b_zero) const {
+    const int64_t depth = a_.shape().back();
+    const bool integers = kByteTypes.Has(a_.dtype()) && kByteTypes.Has(b_.dtype());
+    const bool sliced = integers && depth > 0 && depth <= kExactDepth * kMostSlices;
+    const DType dtype = integers && !sliced ? DType::kInt32 : DType::kFloat32;
+    const Wire a = Centred(builder_, a_, PerRow(a_zero), dtype);
+    const Wire b = Centred(builder_, b_, PerColumn(b_zero), dtype);
+    if (!sliced) return builder_.Add("MatMul", {a, b});
+    Wire total;
+    for (int64_t begin = 0; begin < depth; begin += kExactDepth) {
+      const int64_t end = std::min(depth, begin + kExactDepth);
+      const Wire part = builder_.Cast(builder_.Add("MatMul", {builder_.Slice(a, a.rank() - 1, begin, end),
+                                                              builder_.Slice(b, b.rank() - 2, begin, end)}),
+                                      DType::kInt32);
+      total = total ? builder_.Add("Add", {total, part}) : part;
+    }
+    return total;
+  }
+
+  // The scale of the sums.
+  Wire Scale(const Wire& a_scale, const Wire& b_scale) const {
+    return builder_.Add("Mul", {AsScale(builder_, PerRow(a_scale)), AsScale(builder_, PerColumn(b_scale))});
+  }
+
+  // Drops the axes that vectors were given.
+  Wire Finish(const Wire& result) const {
+    Shape shape = result.shape();
+    if (a_is_vector_) shape.erase(shape.end() - 2);
+    if (b_is_vector_) shape.pop_back();
+    return builder_.Reshape(result, shape);
+  }
+
+ private:
+  // 256 * 255 * 255 < 2^24, so the fast float32 kernels sum that many products exactly.
+  static constexpr int64_t kExactDepth = 256;
+  static constexpr int64_t kMostSlices = 128;
+
+  Wire PerRow(const Wire& parameter) const {
+    const bool list = parameter && parameter.rank() == 1;
+    return Checked(list ? builder_.Reshape(parameter, {parameter.shape()[0], 1}) : parameter, a_.shape(),
+                   a_.rank() - 1);
+  }
+
+  Wire PerColumn(const Wire& parameter) const { return Checked(parameter, b_.shape(), b_.rank() - 2); }
+
+  Wire Checked(const Wire& parameter, Shape shape, int summed_axis) const {
+    if (!parameter) return parameter;
+    if (parameter.tensor().size() == 1) return builder_.Reshape(parameter, {});
+    shape[summed_axis] = 1;
+    if (!BroadcastsTo(parameter.shape(), shape)) {
+      Invalid("a scale or zero point of shape {} does not broadcast to {}", ToString(parameter.shape()),
+              ToString(shape));
+    }
+    return parameter;
+  }
+
+  Builder& builder_;
+  bool a_is_vector_;
+  bool b_is_vector_;
+  Wire a_;
+  Wire b_;
+};
+
+Wire AddBias(Builder& builder, const Wire& x, const Wire& bias) {
+  if (!bias) return x;
+  if (!BroadcastsTo(bias.shape(), x.shape())) {
+    Invalid("a bias of shape {} does not broadcast to the product's {}", ToString(bias.shape()), ToString(x.shape()));
+  }
+  return builder.Add("Add", {x, bias});
+}
+
+// Inputs: A, B, and their optional zero points.
+class MatMulIntegerOp final : public CompositeOp {
+ public:
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    TensorInputs(inputs).Typed(1, "B", kByteTypes);
+    const Product product(builder, inputs[0], inputs[1]);
+    return {product.Finish(product.Sums(inputs[2], inputs[3]))};
+  }
+};
+
+// Inputs: A and B, each followed by its scale and zero point, then those of the result.
+class QLinearMatMulOp final : public CompositeOp {
+ public:
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    TensorInputs(inputs).Typed(3, "B", kOperandTypes);
+    const Product product(builder, inputs[0], inputs[3]);
+    const Wire sums = product.Sums(inputs[2], inputs[5]);
+    return {product.Finish(Requantize(builder, sums, product.Scale(inputs[1], inputs[4]), inputs[6], inputs[7]))};
+  }
+};
+
+// Inputs: A, B, their scales, their optional zero points, the optional bias.
+class MatMulIntegerToFloatOp final : public CompositeOp {
+ public:
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    TensorInputs(inputs).Typed(1, "B", kByteTypes);
+    const Product product(builder, inputs[0], inputs[1]);
+    const Wire result = Scaled(builder, product.Sums(inputs[4], inputs[5]), product.Scale(inputs[2], inputs[3]));
+    const Wire bias = inputs[6] ? builder.Cast(inputs[6], DType::kFloat32) : Wire();
+    return {product.Finish(builder.Cast(AddBias(builder, result, bias), inputs[2].dtype()))};
+  }
+};
+
+// Inputs: A as floats, B, its scale, its optional zero point, the optional bias.
+class DynamicQuantizeMatMulOp final : public CompositeOp {
+ public:
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const std::vector<Wire> a = builder.AddMany("DynamicQuantizeLinear", 3, {inputs[0]}, {});
+    return MatMulIntegerToFloatOp().Expand(builder, {a[0], inputs[1], a[1], inputs[2], a[2], inputs[3], inputs[4]});
+  }
+};
+
+// Inputs: A and B, each followed by its scale and zero point, the optional int32 C, and the result's scale and zero
+// point, without which it is float32.
+class QGemmOp final : public CompositeOp {
+ public:
+  explicit QGemmOp(NodeDef& node)
+      : alpha_(node.GetFloat("alpha", 1)),
+        transpose_a_(node.GetBool("transA", false)),
+        transpose_b_(node.GetBool("transB", false)) {}
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    tensors.Ranked(0, "A", 2);
+    tensors.Ranked(3, "B", 2);
+    tensors.Typed(3, "B", kByteTypes);
+    const Product product(builder, transpose_a_ ? builder.Transpose(inputs[0], {1, 0}) : inputs[0],
+                          transpose_b_ ? builder.Transpose(inputs[3], {1, 0}) : inputs[3]);
+    const Wire sums = AddBias(builder, product.Sums(inputs[2], inputs[5]), inputs[6]);
+    const Wire scale =
+        builder.Add("Mul", {product.Scale(inputs[1], inputs[4]), builder.Scalar(DType::kFloat32, alpha_)});
+    return {inputs[7] ? Requantize(builder, sums, scale, inputs[7], inputs[8]) : Scaled(builder, sums, scale)};
+  }
+
+ private:
+  double alpha_;
+  bool transpose_a_;
+  bool transpose_b_;
+};
+
+// One number, or one for each filter, in a shape of `rank` axes that broadcasts along the others.
+Wire PerFilter(Builder& builder, const Wire& parameter, const Wire& weights, int rank) {
+  if (!parameter) return parameter;
+  if (parameter.tensor().size() == 1) return builder.Reshape(parameter, {});
+  if (parameter.shape() != Shape{weights.shape()[0]}) {
+    Invalid("a scale, zero point or bias of shape {} does not fit weights {}", ToString(parameter.shape()),
+            ToString(weights.shape()));
+  }
+  Shape shape(rank, 1);
+  shape[0] = weights.shape()[0];
+  return builder.Reshape(parameter, shape);
+}
+
+// Computed in float64: the fast float32 algorithms are not exact even on small integers.
+Wire Convolve(Builder& builder, const OpPointer& conv, const Wire& x, const Wire& x_zero, const Wire& weights,
+              const Wire& weights_zero) {
+  if (!kByteTypes.Has(weights.dtype()) || weights.rank() < 3) {
+    Invalid("the weights must be 8-bit integers with three axes or more, but are {}",
+            ToString(TypeOf(weights.tensor())));
+  }
+  const Wire data = Centred(builder, x, PerTensor(builder, x_zero, "the input's zero point"), DType::kFloat64);
+  const Wire filters =
+      Centred(builder, weights, PerFilter(builder, weights_zero, weights, weights.rank()), DType::kFloat64);
+  return builder.Cast(builder.Cast(builder.AddOp(conv, {data, filters})[0], DType::kInt64), DType::kInt32);
+}
+
+// Inputs: data, weights, and their optional zero points.
+class ConvIntegerOp final : public CompositeOp {
+ public:
+  explicit ConvIntegerOp(NodeDef& node) : conv_(std::make_shared<ConvOp>(node)) {}
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    return {Convolve(builder, conv_, inputs[0], inputs[2], inputs[1], inputs[3])};
+  }
+
+ private:
+  OpPointer conv_;
+};
+
+// Inputs: data and weights, each followed by its scale and zero point, those of the result, the optional int32 bias.
+class QLinearConvOp final : public CompositeOp {
+ public:
+  explicit QLinearConvOp(NodeDef& node)
+      : conv_(std::make_shared<ConvOp>(node)), channels_last_(node.GetBool("channels_last", false)) {}
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Wire x = channels_last_ ? ToChannelsFirst(builder, inputs[0]) : inputs[0];
+    const Wire& weights = inputs[3];
+    const Wire products = Convolve(builder, conv_, x, inputs[2], weights, inputs[5]);
+    const Wire sums = AddBias(builder, products, PerFilter(builder, inputs[8], weights, x.rank() - 1));
+    const Wire scale = builder.Add("Mul", {AsScale(builder, PerTensor(builder, inputs[1], "the input's scale")),
+                                           AsScale(builder, PerFilter(builder, inputs[4], weights, x.rank() - 1))});
+    const Wire result = Requantize(builder, sums, scale, inputs[6], inputs[7]);
+    return {channels_last_ ? ToChannelsLast(builder, result) : result};
+  }
+
+ private:
+  OpPointer conv_;
+  bool channels_last_;
+};
+
+}  // namespace
+
+void RegisterIntegerProducts(Registry& registry) {
+  registry.Add({"MatMulInteger", 10, {2, 4}, {}, kByteTypes, Parse<MatMulIntegerOp>});
+  registry.Add({"QLinearMatMul", 10, {8, 8}, {}, kOperandTypes, Parse<QLinearMatMulOp>});
+  registry.Add({"ConvInteger", 10, {2, 4}, {}, kByteTypes, Parse<ConvIntegerOp>});
+  registry.Add({"QLinearConv", 10, {8, 9}, {}, kByteTypes, Parse<QLinearConvOp>});
+  registry.Add({"QLinearConv", 1, {8, 9}, {}, kByteTypes, Parse<QLinearConvOp>, kMicrosoftDomain});
+  registry.Add({"QGemm", 1, {5, 9}, {}, kByteTypes, Parse<QGemmOp>, kMicrosoftDomain});
+  registry.Add({"MatMulIntegerToFloat", 1, {4, 7}, {}, kByteTypes, Parse<MatMulIntegerToFloatOp>, kMicrosoftDomain});
+  registry.Add(
+      {"DynamicQuantizeMatMul", 1, {3, 5}, {}, {DType::kFloat32}, Parse<DynamicQuantizeMatMulOp>, kMicrosoftDomain});
+}
+
+}  // namespace ortlite
