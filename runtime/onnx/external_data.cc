@@ -1,0 +1,63 @@
+#include "runtime/onnx/external_data.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
+#include "core/error.h"
+
+namespace ortlite {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path RealPath(const fs::path& path) {
+  std::error_code error;
+  fs::path real = fs::canonical(path, error);
+  if (error) {
+    Fail(ErrorKind::kIo, "cannot open the external data file {}: {}. It belongs beside the model file",
+         Quoted(path.string()), error.message());
+  }
+  return real;
+}
+
+bool IsUnder(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
+}
+
+std::string Resolve(const fs::path& model, const std::string& location) {
+  if (location.empty() || location.find('\0') != std::string::npos) {
+    Invalid("the external data location {} is not a file name", Quoted(location));
+  }
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.has_root_path() || *relative.begin() == "..") {
+    Invalid("the external data location {} is absolute or leads outside the model's folder", Quoted(location));
+  }
+  const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+  const fs::path real_model_folder = RealPath(model).parent_path();
+
+  // A link to a model may stand alone, with the data beside its target.
+  std::error_code ignored;
+  const bool beside_target =
+      !fs::exists(folder / relative, ignored) && fs::exists(real_model_folder / relative, ignored);
+  const fs::path real = RealPath((beside_target ? real_model_folder : folder) / relative);
+
+  // A model hub's cache links both the model and its data into one folder of blobs.
+  if (!IsUnder(real, RealPath(folder)) && !IsUnder(real, real_model_folder)) {
+    Invalid("the external data location {} is a link to {}, outside the model's folder. Copy the file there",
+            Quoted(location), Quoted(real.string()));
+  }
+  return real.string();
+}
+
+}  // namespace
+
+const InputFile& ExternalFiles::Open(const std::string& location) {
+  if (open_file_ == nullptr || location != open_location_) {
+    open_file_ = std::make_unique<InputFile>(Resolve(model_path_, location));
+    open_location_ = location;
+  }
+  return *open_file_;
+}
+
+}  // namespace ortlite

@@ -1,0 +1,28 @@
+// From a TensorProto in any of its encodings to a Tensor.
+#pragma once
+
+#include "core/shape.h"
+#include "ortlite/tensor.h"
+#include "runtime/onnx/external_data.h"
+#include "runtime/onnx/message_file.h"
+
+namespace ortlite {
+
+class TensorReader {
+ public:
+  // Reads the tensors that were parsed from `source`.
+  explicit TensorReader(const MessageFile& source) : source_(source), external_(source.file().path()) {}
+
+  // Errors name the tensor.
+  Tensor Read(const proto::TensorProto& message);
+  Tensor ReadAsDense(const proto::SparseTensorProto& message);
+
+ private:
+  Tensor Decode(const proto::TensorProto& message);
+  Tensor ReadExternal(const proto::TensorProto& message, const TensorType& type);
+
+  const MessageFile& source_;
+  ExternalFiles external_;
+};
+
+}  // namespace ortlite
