@@ -1,0 +1,195 @@
+// GridSample and AffineGrid. A grid's last axis lists coordinates in [-1, 1], innermost spatial axis first.
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "core/convert.h"
+#include "core/elements.h"
+#include "core/threads.h"
+#include "ops/nn/interpolation.h"
+#include "ops/nn/window.h"
+#include "ops/registry.h"
+
+namespace ortlite {
+namespace {
+
+enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
+
+Interpolation ParseGridMode(const NodeDef& node) {
+  const std::string mode = node.GetString("mode", "");  // Version 16 has the names for two axes.
+  if (mode == "bilinear") return Interpolation::kLinear;
+  if (mode == "bicubic") return Interpolation::kCubic;
+  return node.GetChoice("mode", {"nearest", "linear", "cubic"}, Interpolation::kLinear);
+}
+
+// Inputs: data [N, C, ...], grid [N, ..., spatial rank].
+class GridSampleOp final : public TensorOp {
+ public:
+  explicit GridSampleOp(NodeDef& node)
+      : mode_(ParseGridMode(node)),
+        padding_(node.GetChoice("padding_mode", {"zeros", "border", "reflection"}, GridPadding::kZeros)),
+        align_corners_(node.GetBool("align_corners", false)) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    const Tensor& data = inputs[0];
+    const std::span<const int64_t> sizes = SpatialSizes(data);
+    const Shape& grid = inputs.Typed(1, "the grid", kFloatTypes).shape();
+    if (std::ssize(grid) != data.rank() || grid[0] != data.shape()[0] || grid.back() != std::ssize(sizes)) {
+      Invalid("the grid {} does not fit the input {}", ToString(grid), ToString(data.shape()));
+    }
+    if (mode_ != Interpolation::kNearest && data.dtype() == DType::kString) {
+      Invalid("strings cannot be interpolated; only the mode \"nearest\" takes them");
+    }
+    Shape shape = {grid[0], data.shape()[1]};
+    shape.insert(shape.end(), grid.begin() + 1, grid.end() - 1);
+    if (data.size() == 0 && ElementCount(shape) > 0) Invalid("the input {} is empty", ToString(data.shape()));
+    return {{data.dtype(), shape}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
+    const Tensor& data = inputs[0];
+    const std::span<const int64_t> sizes = SpatialSizes(data);
+    const std::vector<double> grid = Widen<double>(inputs[1]);
+    const bool single = inputs[1].dtype() != DType::kFloat64;
+    const int64_t channels = data.shape()[1];
+    const int64_t plane = ElementCount(sizes);
+    const int64_t positions = ElementCount(SpatialSizes(outputs[0]));
+    const int64_t parts = PartCount(data.dtype());
+
+    // The nearest element is copied, which is exact for every type.
+    const bool copies = mode_ == Interpolation::kNearest;
+    if (copies) FillZero(outputs[0]);
+    const std::vector<double> values = copies ? std::vector<double>() : Widen<double>(RealParts(data));
+    std::vector<double> results(copies ? 0 : outputs[0].size() * parts);
+
+    const auto sample = [&](int64_t begin, int64_t end, int /*worker*/) {
+      std::vector<Tap> taps;
+      for (int64_t point = begin; point < end; ++point) {
+        ListTaps(sizes, &grid[point * sizes.size()], single, taps);
+        const int64_t first_plane = point / positions * channels;
+        const int64_t position = point % positions;
+        for (int64_t i = first_plane; i < first_plane + channels; ++i) {
+          const int64_t to = i * positions + position;
+          for (const Tap& tap : taps) {
+            const int64_t from = i * plane + tap.cell;
+            if (copies) {
+              CopyElements(data, from, outputs[0], to);
+              continue;
+            }
+            for (int64_t part = 0; part < parts; ++part)
+              results[to * parts + part] += tap.weight * values[from * parts + part];
+          }
+        }
+      }
+    };
+    context.threads().ParallelFor(data.shape()[0] * positions, 200 + channels * 16, sample);
+    if (!copies) NarrowRounded(std::move(results), outputs[0]);
+  }
+
+ private:
+  // In the grid's own precision, since that decides the ties of the mode "nearest".
+  template <typename Real>
+  Real ToPixels(Real coordinate, int64_t size) const {
+    const auto length = static_cast<Real>(size);
+    return align_corners_ ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+  }
+
+  // The element that the whole number `at` shows, or -1 for a zero.
+  int64_t Source(double at, int64_t size) const {
+    const auto last = static_cast<double>(size - 1);
+    if (padding_ == GridPadding::kBorder) at = std::clamp(at, 0.0, last);
+    if (padding_ == GridPadding::kReflection) {
+      if (size == 1) return 0;
+      // The mirrors stand on the outer elements, or else half an element beyond them.
+      const double margin = align_corners_ ? 0 : 0.5;
+      at = std::abs(std::remainder(at + margin, 2 * (last + 2 * margin))) - margin;
+    }
+    return at >= 0 && at <= last ? static_cast<int64_t>(at) : -1;
+  }
+
+  void ListTaps(std::span<const int64_t> sizes, const double* point, bool single, std::vector<Tap>& taps) const {
+    taps.assign(1, Tap());
+    int reach = 0;  // The taps on either side.
+    if (mode_ != Interpolation::kNearest) reach = mode_ == Interpolation::kCubic ? 2 : 1;
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      const int64_t size = sizes[axis];
+      const double coordinate = point[sizes.size() - 1 - axis];
+      const double pixels = single ? ToPixels(static_cast<float>(coordinate), size) : ToPixels(coordinate, size);
+      if (std::isnan(pixels)) return taps.clear();
+      const double x = std::clamp(pixels, -0x1p50, 0x1p50);
+      const double first = reach == 0 ? std::nearbyint(x) : std::floor(x) - reach + 1;
+      const int64_t before = std::ssize(taps);
+      for (int i = 0; i < std::max(1, 2 * reach); ++i) {
+        const double at = first + i;
+        double weight = 1;
+        if (reach > 0) weight = mode_ == Interpolation::kCubic ? CubicWeight(at - x, -0.75) : LinearWeight(at - x);
+        const int64_t source = Source(at, size);
+        if (source >= 0) AppendTaps(before, size, source, weight, taps);
+      }
+      taps.erase(taps.begin(), taps.begin() + before);
+    }
+  }
+
+  Interpolation mode_;
+  GridPadding padding_;
+  bool align_corners_;
+};
+
+// Inputs: matrices [N, rank, rank + 1], the size [N, C, ...] of the image to be made.
+class AffineGridOp final : public TensorOp {
+ public:
+  explicit AffineGridOp(NodeDef& node) : align_corners_(node.GetBool("align_corners", false)) {}
+
+  bool ReadsValue(int input) const override { return input == 1; }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    Shape shape = inputs.Ints(1, "size");
+    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
+      Invalid("size {} holds a negative value", ToString(shape));
+    const int64_t rank = std::ssize(shape) - 2;
+    if (rank != 2 && rank != 3) Invalid("size is {}, but must have 4 or 5 values", ToString(shape));
+    if (inputs[0].shape() != Shape{shape[0], rank, rank + 1}) {
+      Invalid("theta {} does not fit the size {}", ToString(inputs[0].shape()), ToString(shape));
+    }
+    shape.erase(shape.begin() + 1);
+    shape.push_back(rank);
+    return {{inputs[0].dtype(), shape}};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const std::vector<double> theta = Widen<double>(inputs[0]);
+    const Shape points(outputs[0].shape().begin(), outputs[0].shape().end() - 1);
+    const int64_t rank = outputs[0].shape().back();
+    std::vector<double> results;
+    results.reserve(outputs[0].size());
+    std::vector<int64_t> index(points.size());
+    do {
+      for (int64_t row = 0; row < rank; ++row) {
+        const double* factors = &theta[(index[0] * rank + row) * (rank + 1)];
+        double sum = factors[rank];
+        for (int64_t i = 0; i < rank; ++i) sum += factors[i] * Normalized(index[rank - i], points[rank - i]);
+        results.push_back(sum);
+      }
+    } while (NextIndex(index, points));
+    Narrow(results, outputs[0]);
+  }
+
+ private:
+  double Normalized(int64_t at, int64_t size) const {
+    if (size == 1) return 0;
+    return static_cast<double>(2 * at + 1 - size) / static_cast<double>(align_corners_ ? size - 1 : size);
+  }
+
+  bool align_corners_;
+};
+
+}  // namespace
+
+void RegisterGrids(Registry& registry) {
+  constexpr TypeSet kSampledTypes = kNumericTypes | kBoolType | kStringType | kComplexTypes;
+  registry.Add({"GridSample", 16, {2, 2}, {1, 1}, kSampledTypes, Parse<GridSampleOp>});
+  registry.Add({"AffineGrid", 20, {2, 2}, {1, 1}, kFloatTypes, Parse<AffineGridOp>});
+}
+
+}  // namespace ortlite
