@@ -1,0 +1,252 @@
+// Attention, MultiHeadAttention and RotaryEmbedding of com.microsoft.
+#include <array>
+
+#include "ops/contrib/refuse.h"
+#include "ops/registry.h"
+#include "ops/require_shape.h"
+#include "ops/transformer/heads.h"
+
+namespace ortlite {
+namespace {
+
+// Which keys a padding mask keeps, in a shape that broadcasts to the `scores`.
+Wire KeptKeys(Builder& builder, const Wire& mask, const Shape& scores) {
+  const int64_t batch = scores[0];
+  const Shape& shape = mask.shape();
+  if (!kIndexTypes.Has(mask.dtype())) Invalid("the mask must hold integers, not {}", Name(mask.dtype()));
+  if (mask.rank() == 2 || mask.rank() == 3) {
+    const Wire flags = builder.Reshape(mask, {shape[0], 1, mask.rank() == 3 ? shape[1] : 1, shape.back()});
+    return builder.Add("Greater", {flags, builder.Scalar(mask.dtype(), 0)});
+  }
+  if (mask.rank() != 1 || (shape[0] != batch && shape[0] != 2 * batch)) {
+    Unsupported("a mask of the shape {} is not supported for a batch of {}", ToString(shape), batch);
+  }
+  // Where each sequence ends and then, perhaps, where each starts.
+  const Wire bounds = builder.Reshape(builder.Cast(mask, DType::kInt64), {shape[0], 1, 1, 1});
+  const Wire keys = Positions(builder, {scores[3]});
+  Wire before_end = builder.Add("Less", {keys, builder.Slice(bounds, 0, 0, batch)});
+  if (shape[0] == batch) return before_end;
+  return builder.Add("And",
+                     {before_end, builder.Add("GreaterOrEqual", {keys, builder.Slice(bounds, 0, batch, 2 * batch)})});
+}
+
+struct Operands {
+  Wire query;
+  Wire key;
+  Wire value;
+};
+
+// What Attention and MultiHeadAttention share.
+class PaddedAttentionOp : public CompositeOp {
+ protected:
+  explicit PaddedAttentionOp(const NodeDef& node)
+      : heads_(node.GetInt("num_heads")),
+        scale_(node.GetFloat("scale", 0)),
+        padding_bias_(node.GetFloat("mask_filter_value", -10000)),
+        causal_(node.GetBool("unidirectional", false)) {
+    if (heads_ <= 0) Invalid("num_heads must be positive, not {}", heads_);
+  }
+
+  int64_t heads() const { return heads_; }
+
+  // The first `past` of the keys precede the first query.
+  AttentionStages AttendMasked(Builder& builder, const Operands& operands, int64_t past, const Wire& padding,
+                               const Wire& bias) const {
+    const DType dtype = operands.query.dtype();
+    AttentionMask mask(builder, operands.query, operands.key);
+    if (padding) {
+      const Wire kept = KeptKeys(builder, padding, mask.scores_shape());
+      mask.AddBias(builder.Add("Where", {kept, builder.Scalar(dtype, 0), builder.Scalar(dtype, padding_bias_)}),
+                   "the mask");
+    }
+    if (bias) mask.AddBias(bias, "attention_bias");
+    // A lone query is the newest token, however the keys arrived.
+    if (causal_ && operands.query.shape()[2] > 1) mask.AllowCausal(past);
+    AttentionOptions options;
+    if (scale_ != 0) options.scale = scale_;
+    options.mask = mask.Additive();
+    return Attend(builder, operands.query, operands.key, operands.value, options);
+  }
+
+ private:
+  int64_t heads_;
+  float scale_;
+  float padding_bias_;
+  bool causal_;
+};
+
+// Self-attention with its input projection. The past and the present stack the keys on the values.
+class ProjectedAttentionOp final : public PaddedAttentionOp {
+ public:
+  explicit ProjectedAttentionOp(NodeDef& node)
+      : PaddedAttentionOp(node), widths_(node.GetInts("qkv_hidden_sizes")), wants_present_(node.HasOutput(1)) {
+    RefuseFlag(node, "do_rotary");
+    RefuseFlag(node, "past_present_share_buffer");
+    if (!widths_.empty() && (widths_.size() != 3 || ElementCount(widths_) == 0)) {
+      Invalid("qkv_hidden_sizes must be three positive sizes, not {}", ToString(widths_));
+    }
+  }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    const int64_t features = tensors.Ranked(kData, "input", 3).shape()[2];
+    const int64_t columns = tensors.Ranked(kWeights, "weights", 2).shape()[1];
+    const Ints widths = widths_.empty() ? Ints(3, columns / 3) : widths_;
+    const int64_t values_start = CheckedAdd(widths[0], widths[1]);
+    RequireShape(tensors, kWeights, "weights", {features, CheckedAdd(values_start, widths[2])});
+    RequireShape(tensors, kBias, "bias", {columns});
+
+    Wire projected = builder.Add("MatMul", {inputs[kData], inputs[kWeights]});
+    if (inputs[kBias]) projected = builder.Add("Add", {projected, inputs[kBias]});
+    const auto part = [&](int64_t begin, int64_t end, std::string_view what) {
+      return SplitHeads(builder, builder.Slice(projected, 2, begin, end), heads(), what);
+    };
+    Operands operands = {part(0, widths[0], "the query"), part(widths[0], values_start, "the key"),
+                         part(values_start, columns, "the value")};
+    int64_t past_length = 0;
+    if (const Wire& past = inputs[kPast]) {
+      const Shape half(tensors.Ranked(kPast, "past", 5).shape().begin() + 1, tensors[kPast].shape().end());
+      RequireShape(tensors, kPast, "past", {2, half[0], half[1], half[2], half[3]});
+      const auto append = [&](int index, const Wire& fresh) {
+        return AppendToPast(builder, builder.Reshape(builder.Slice(past, 0, index, index + 1), half), fresh,
+                            "each half of past");
+      };
+      operands.key = append(0, operands.key);
+      operands.value = append(1, operands.value);
+      past_length = half[2];
+    }
+    const Wire output =
+        MergeHeads(builder, AttendMasked(builder, operands, past_length, inputs[kMask], inputs[kScoreBias]).output);
+    // Keys and values of different sizes cannot be stacked.
+    if (!wants_present_) return {output, output};
+    const auto lift = [&](const Wire& wire) { return builder.Add("Unsqueeze", {wire, builder.IntList({0})}); };
+    return {output, builder.Add("Concat", {lift(operands.key), lift(operands.value)}, {{"axis", 0}})};
+  }
+
+ private:
+  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias };
+
+  Ints widths_;
+  bool wants_present_;
+};
+
+class MultiHeadAttentionOp final : public PaddedAttentionOp {
+ public:
+  explicit MultiHeadAttentionOp(NodeDef& node) : PaddedAttentionOp(node) {
+    RefuseInput(node, kPastLength, "past_sequence_length");
+    RefuseInput(node, kCacheIndirection, "cache_indirection");
+    if (node.HasInput(kPastKey) != node.HasInput(kPastValue)) Invalid("past_key and past_value must come together");
+  }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    TensorInputs(inputs).RequireSameType(kQuery, kMask);
+    Operands operands = ToHeads(builder, Unpack(builder, inputs), inputs);
+    operands.key = AppendToPast(builder, inputs[kPastKey], operands.key, "past_key");
+    operands.value = AppendToPast(builder, inputs[kPastValue], operands.value, "past_value");
+    const int64_t past = inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0;
+    const AttentionStages stages = AttendMasked(builder, operands, past, inputs[kMask], inputs[kScoreBias]);
+    return {MergeHeads(builder, stages.output), operands.key, operands.value, stages.masked};
+  }
+
+ private:
+  enum Input : uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kBias,
+    kMask,
+    kScoreBias,
+    kPastKey,
+    kPastValue,
+    kPastLength,
+    kCacheIndirection
+  };
+
+  // The last operand that is present also holds the absent ones, as [batch, length, heads, operands, head size].
+  std::array<Wire, 3> Unpack(Builder& builder, const std::vector<Wire>& inputs) const {
+    std::array<Wire, 3> operands = {inputs[kQuery], inputs[kKey], inputs[kValue]};
+    if (operands[kValue]) {
+      if (!operands[kKey]) Invalid("value is given without key");
+      return operands;
+    }
+    const int first = inputs[kKey] ? kKey : kQuery;
+    const Wire& packed = inputs[first];
+    const Shape& shape = packed.shape();
+    if (packed.rank() != 5 || shape[2] != heads() || shape[3] != 3 - first) {
+      Invalid("without value, {} must have the shape [batch,length,{},{},size], not {}",
+              first == kKey ? "key" : "query", heads(), 3 - first, ToString(shape));
+    }
+    for (int i = first; i < 3; ++i) {
+      operands[i] = builder.Reshape(builder.Slice(packed, 3, i - first, i - first + 1),
+                                    {shape[0], shape[1], CheckedMultiply(shape[2], shape[4])});
+    }
+    return operands;
+  }
+
+  // Keys and values that come as heads are an earlier call's present, and so hold their bias already.
+  Operands ToHeads(Builder& builder, std::array<Wire, 3> operands, const std::vector<Wire>& inputs) const {
+    constexpr std::array<std::string_view, 3> kNames = {"query", "key", "value"};
+    std::array<bool, 3> cached = {};
+    std::array<int64_t, 4> starts = {};
+    for (int i = 0; i < 3; ++i) {
+      cached[i] = i != kQuery && operands[i].rank() == 4 && operands[i].shape()[1] == heads();
+      if (!cached[i] && operands[i].rank() != 3) {
+        Invalid("{} cannot have the shape {} with {} heads", kNames[i], ToString(operands[i].shape()), heads());
+      }
+      starts[i + 1] = CheckedAdd(starts[i], CheckedMultiply(operands[i].shape().back(), cached[i] ? heads() : 1));
+    }
+    RequireShape(TensorInputs(inputs), kBias, "bias", {starts[3]});
+    for (int i = 0; i < 3; ++i) {
+      if (cached[i]) continue;
+      if (inputs[kBias])
+        operands[i] = builder.Add("Add", {operands[i], builder.Slice(inputs[kBias], 0, starts[i], starts[i + 1])});
+      operands[i] = SplitHeads(builder, operands[i], heads(), kNames[i]);
+    }
+    return {operands[kQuery], operands[kKey], operands[kValue]};
+  }
+};
+
+// Unlike ONNX's operator, it takes the positions second, and a single one stands for the first of a run.
+class MicrosoftRotaryEmbeddingOp final : public CompositeOp {
+ public:
+  explicit MicrosoftRotaryEmbeddingOp(NodeDef& node)
+      : heads_(node.GetInt("num_heads", 0)),
+        rotated_size_(node.GetInt("rotary_embedding_dim", 0)),
+        interleaved_(node.GetBool("interleaved", false)) {
+    if (const float scale = node.GetFloat("scale", 1); scale != 1) Unsupported("scale={} is not supported", scale);
+  }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    const Wire& data = inputs[0];
+    if (data.rank() != 4) tensors.Ranked(0, "input", 3);
+    const int64_t pairs = tensors.Ranked(2, "cos_cache", 2).shape()[1];
+    int64_t heads = heads_;
+    if (rotated_size_ == 0 && heads == 0 && pairs > 0) heads = data.shape().back() / 2 / pairs;
+
+    tensors.Typed(1, "position_ids", {DType::kInt64});
+    Wire positions = inputs[1];
+    if (positions.rank() < 2 && positions.tensor().size() == 1) {
+      positions = builder.Add("Add", {Positions(builder, {1, data.shape()[data.rank() - 2]}), positions});
+    }
+    return {builder.Add(
+        "RotaryEmbedding", {data, inputs[2], inputs[3], positions},
+        {{"num_heads", heads}, {"rotary_embedding_dim", rotated_size_}, {"interleaved", interleaved_ ? 1 : 0}})};
+  }
+
+ private:
+  int64_t heads_;
+  int64_t rotated_size_;
+  bool interleaved_;
+};
+
+}  // namespace
+
+void RegisterFusedAttention(Registry& registry) {
+  registry.Add({"Attention", 1, {2, 7}, {1, 2}, kFloatTypes, Parse<ProjectedAttentionOp>, kMicrosoftDomain});
+  registry.Add({"MultiHeadAttention", 1, {1, 10}, {1, 4}, kFloatTypes, Parse<MultiHeadAttentionOp>, kMicrosoftDomain});
+  registry.Add(
+      {"RotaryEmbedding", 1, {4, 4}, {1, 1}, kFloatTypes, Parse<MicrosoftRotaryEmbeddingOp>, kMicrosoftDomain});
+}
+
+}  // namespace ortlite
