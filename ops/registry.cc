@@ -12,6 +12,8 @@ void RegisterNnOps(Registry& registry);
 void RegisterQuantizationOps(Registry& registry);
 void RegisterRecurrentOps(Registry& registry);
 void RegisterTensorOps(Registry& registry);
+void RegisterTextOps(Registry& registry);
+void RegisterTransformerOps(Registry& registry);
 
 namespace {
 
@@ -49,6 +51,8 @@ Registry& Registry::Global() {
     RegisterQuantizationOps(registry);
     RegisterRecurrentOps(registry);
     RegisterTensorOps(registry);
+    RegisterTextOps(registry);
+    RegisterTransformerOps(registry);
     return registry;
   }();
   return global;

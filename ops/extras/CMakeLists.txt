@@ -1,0 +1,21 @@
+# ImageDecoder and RegexFullMatch. Loading their libraries would add over a millisecond to the start of every process,
+# so only the module ortlite_codecs links them, and it is loaded when a model first names one of the two operators.
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(ORTLITE_CODECS QUIET IMPORTED_TARGET libjpeg libopenjp2 libpng libtiff-4 libwebp re2)
+endif()
+if(NOT ORTLITE_CODECS_FOUND)
+  message(STATUS "Building without ImageDecoder and RegexFullMatch: they need pkg-config, libjpeg-turbo, OpenJPEG, "
+                 "libpng, libtiff, libwebp and RE2")
+  return()
+endif()
+
+file(GLOB codec_sources CONFIGURE_DEPENDS codecs/*.cc)
+add_library(ortlite_codecs MODULE ${codec_sources})
+target_link_libraries(ortlite_codecs PRIVATE ortlite_settings PkgConfig::ORTLITE_CODECS)
+set_target_properties(ortlite_codecs PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
+add_library(ortlite_extras STATIC extras.cc)
+add_dependencies(ortlite_extras ortlite_codecs)
+target_link_libraries(ortlite_extras PUBLIC ortlite PRIVATE ortlite_settings ${CMAKE_DL_LIBS})
+target_compile_definitions(ortlite_extras PUBLIC ORTLITE_HAS_EXTRAS)
