@@ -55,7 +55,7 @@ class TfIdfVectorizerOp final : public TensorOp {
     FillZero(outputs[0]);
     for (int64_t row = 0; row * length < std::ssize(tokens); ++row) {
       float* result = &outputs[0].values<float>()[row * width_];
-      for (const auto [gram, count] : CountGrams(std::span(tokens).subspan(row * length, length))) {
+      for (const auto& [gram, count] : CountGrams(std::span(tokens).subspan(row * length, length))) {
         result[columns_[gram]] += weights_[gram] * static_cast<float>(mode_ == Mode::kIdf ? 1 : count);
       }
     }
