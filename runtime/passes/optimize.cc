@@ -1,0 +1,7 @@
+#include "runtime/passes/optimize.h"
+
+namespace ortlite {
+
+void Optimize(Graph& graph, PlanningContext& /*context*/) { RemoveDeadNodes(graph); }
+
+}  // namespace ortlite

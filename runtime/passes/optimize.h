@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/graph.h"
+#include "runtime/passes/planning_context.h"
+
+namespace ortlite {
+
+// Rewrites and fuses a graph whose shapes are all known.
+void Optimize(Graph& graph, PlanningContext& context);
+
+}  // namespace ortlite

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/backend.h"
+#include "core/weight_cache.h"
+
+namespace ortlite {
+
+// What all plans of one model share.
+class PlanningContext {
+ public:
+  bool optimize = true;
+  std::vector<std::shared_ptr<const Backend>> backends;  // In order of preference; the last is the reference.
+  int64_t guard_bytes = 0;  // For tests: the width of a checked gap on both sides of every buffer that a step writes.
+  std::function<void(std::string_view)> on_warning;
+  WeightCache weights;
+
+  // Reports each text once.
+  void Warn(std::string_view message) {
+    const std::lock_guard lock(mutex_);
+    if (warned_.emplace(message).second && on_warning) on_warning(message);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string, std::less<>> warned_;
+};
+
+}  // namespace ortlite

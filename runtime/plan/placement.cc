@@ -1,0 +1,270 @@
+#include "runtime/plan/placement.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "core/allocator.h"
+#include "core/elements.h"
+#include "ops/tensor/concat.h"
+#include "runtime/plan/slots.h"
+#include "runtime/plan/steps.h"
+
+namespace ortlite {
+namespace {
+
+class Placer {
+ public:
+  Placer(Segment segment, PlanningContext& context)
+      : segment_(std::move(segment)), context_(context), slot_of_(segment_.graph.values.size(), -1) {
+    const auto& backends = context.backends;
+    for (const auto& backend : backends) {
+      const auto first = std::find_if(backends.begin(), backends.end(),
+                                      [&](const auto& other) { return other->device() == backend->device(); });
+      homes_.push_back(static_cast<int>(first - backends.begin()));
+    }
+    host_ = homes_.back();
+  }
+
+  Plan Run() {
+    const Graph& graph = segment_.graph;
+    for (size_t index = 0; index < graph.inputs.size(); ++index) {
+      const Tensor& tensor = graph.values[graph.inputs[index]].tensor;
+      if (HasElements(tensor)) continue;
+      const Buffer buffer{.kind = Buffer::Kind::kInput, .home = host_, .input = segment_.guards[index].value};
+      slot_of_[graph.inputs[index]] = slots_.AddBuffer(buffer, tensor, RowMajorOrder(tensor.rank()));
+    }
+    for (const Node& node : graph.nodes) Lower(node);
+    node_ = nullptr;
+
+    Plan plan;
+    for (size_t index = 0; index < graph.outputs.size(); ++index) {
+      const int slot = Export(SlotOf(graph.outputs[index]));
+      plan.results.push_back({segment_.results[index], slots_[slot].buffer, TypeOf(slots_[slot].tensor)});
+    }
+    plan.end = segment_.end;
+    plan.guards = std::move(segment_.guards);
+    PrepareSteps(pending_, slots_, context_.weights, plan);
+    return plan;
+  }
+
+ private:
+  const Tensor& TensorOf(ValueId value) const { return segment_.graph.values[value].tensor; }
+
+  int SlotOf(ValueId value) {
+    if (value == kNoValue) return -1;
+    if (slot_of_[value] < 0) {
+      const Tensor& constant = TensorOf(value);
+      const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = constant.data(), .owner = constant.owner()};
+      slot_of_[value] = slots_.AddBuffer(buffer, constant, RowMajorOrder(constant.rank()));
+    }
+    return slot_of_[value];
+  }
+
+  int NewSlot(const Tensor& like, const AxisOrder& order, int home) {
+    const Buffer buffer{.kind = IsPlain(like.dtype()) ? Buffer::Kind::kArena : Buffer::Kind::kFresh, .home = home};
+    return slots_.AddBuffer(buffer, Placeholder(like.dtype(), like.shape()), order);
+  }
+
+  void Lower(const Node& node) {
+    // A part of a fused node may also have stayed in the graph for another user.
+    if (slot_of_[node.outputs[0]] >= 0) return;
+    node_ = &node;
+    if (context_.optimize && (LowerView(node) || LowerConcat(node))) return;
+    if (LowerOnBackend(node)) return;
+    if (node.parts.empty()) Unsupported("{}: no backend can run it", Describe(node));
+    for (const Node& part : node.parts) Lower(part);
+  }
+
+  bool LowerView(const Node& node) {
+    const auto* view = dynamic_cast<const ViewOp*>(node.op.get());
+    if (view == nullptr || !IsPlain(TensorOf(node.inputs[0]).dtype())) return false;
+    const Inputs inputs = segment_.graph.InputsOf(node);
+    for (int index = 0; index < std::ssize(node.outputs); ++index) {
+      const Tensor& output = TensorOf(node.outputs[index]);
+      if (output.size() == 0) continue;
+      int source = SlotOf(node.inputs[0]);
+      std::optional<Layout> layout = view->View(inputs, slots_[source].layout.strides, index, output.shape());
+      if (!layout) {
+        source = Provide(source, LayoutNeed::Dense(RowMajorOrder(inputs[0].rank())), slots_.BufferOf(source).home);
+        layout = view->View(inputs, slots_[source].layout.strides, index, output.shape());
+      }
+      if (!layout) return false;
+      layout->offset += slots_[source].layout.offset;
+      slot_of_[node.outputs[index]] = slots_.AddView(slots_[source].buffer, *layout, TypeOf(output));
+    }
+    return true;
+  }
+
+  // The result follows the order and device of the largest part. Producers write into it where they can.
+  bool LowerConcat(const Node& node) {
+    const auto* concat = dynamic_cast<const ConcatOp*>(node.op.get());
+    const Tensor& output = TensorOf(node.outputs[0]);
+    if (concat == nullptr || !IsPlain(output.dtype())) return false;
+    std::vector<int> parts;
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue && TensorOf(input).size() > 0) parts.push_back(SlotOf(input));
+    }
+    const auto weight = [&](int slot) {
+      return std::pair(slots_.BufferOf(slot).kind == Buffer::Kind::kArena, slots_[slot].tensor.size());
+    };
+    const int lead = *std::max_element(parts.begin(), parts.end(), [&](int a, int b) { return weight(a) < weight(b); });
+    const AxisOrder order = OrderOf(slots_[lead].tensor.shape(), slots_[lead].layout.strides);
+    const int home = slots_.BufferOf(lead).home;
+    const int whole = slot_of_[node.outputs[0]] = NewSlot(output, order, home);
+    const int axis = concat->Axis(output.rank());
+    Layout layout = slots_[whole].layout;
+    for (const int part : parts) {
+      const int target = slots_.AddView(slots_[whole].buffer, layout, TypeOf(slots_[part].tensor));
+      if (transferred_.contains(slots_[part].buffer) || !slots_.Relocate(part, target, order)) {
+        AddCopy(Transfer(part, home), target);
+      }
+      layout.offset += slots_[part].tensor.shape()[axis] * layout.strides[axis];
+    }
+    return true;
+  }
+
+  bool LowerOnBackend(const Node& node) {
+    PendingStep step{.node = &node};
+    Operands operands;
+    for (const ValueId input : node.inputs) {
+      step.inputs.push_back(SlotOf(input));
+      operands.inputs.push_back(slots_.OperandOf(step.inputs.back()));
+    }
+    for (const ValueId output : node.outputs) operands.outputs.push_back({TensorOf(output)});
+    for (size_t backend = 0; backend < context_.backends.size(); ++backend) {
+      std::optional<Offer> offer = context_.backends[backend]->Consider(node.op, operands);
+      if (!offer) continue;
+      step.offer = std::move(*offer);
+      step.offer.inputs.resize(node.inputs.size());
+      step.home = homes_[backend];
+      for (size_t index = 0; index < node.inputs.size(); ++index) {
+        const LayoutNeed& need = step.offer.inputs[index];
+        if (step.inputs[index] < 0 || need.kind == LayoutNeed::Kind::kNotRead) continue;
+        step.inputs[index] = Provide(step.inputs[index], need, step.home);
+        slots_[step.inputs[index]].needs.push_back(need);
+      }
+      for (size_t index = 0; index < node.outputs.size(); ++index) {
+        const LayoutNeed& need = step.offer.outputs[index];
+        step.outputs.push_back(slot_of_[node.outputs[index]] = NewSlot(TensorOf(node.outputs[index]), need.order, step.home));
+        slots_[step.outputs.back()].needs.push_back(need);
+      }
+      pending_.push_back(std::move(step));
+      return true;
+    }
+    return false;
+  }
+
+  // The same value on the device of `home`, in a layout that meets `need`.
+  int Provide(int slot, const LayoutNeed& need, int home) {
+    const Tensor tensor = slots_[slot].tensor;
+    if (tensor.size() == 0 || need.MetBy(tensor.shape(), slots_[slot].layout.strides)) return Transfer(slot, home);
+    const std::tuple key(slot, home, need.order);
+    const auto found = reordered_.find(key);
+    // A copy may since have moved into a Concat.
+    if (found != reordered_.end() && need.MetBy(tensor.shape(), slots_[found->second].layout.strides)) {
+      return found->second;
+    }
+    if (slots_.BufferOf(slot).kind == Buffer::Kind::kConstant && tensor.byte_size() <= slots_.BufferOf(slot).bytes) {
+      return reordered_[key] = Transfer(ReorderConstant(slot, need.order), home);
+    }
+    const int source = Transfer(slot, home);
+    const int copy = NewSlot(tensor, need.order, home);
+    AddCopy(source, copy);
+    return reordered_[key] = copy;
+  }
+
+  int ReorderConstant(int slot, const AxisOrder& order) {
+    const Operand from = slots_.OperandOf(slot);
+    const Strides strides = DenseStrides(from.shape(), order);
+    const std::string format = ToString(TypeOf(from.tensor)) + ToString(from.strides) + ToString(strides);
+    const std::shared_ptr<void> memory = context_.weights.Get(from.constant_owner, from.constant, format, [&] {
+      Tensor copy = UninitializedTensor(from.dtype(), from.shape());
+      CopyStrided(from.shape(), Tensor::Borrow(from.dtype(), from.shape(), from.constant), {0, from.strides}, copy,
+                  {0, strides});
+      return copy.owner();
+    });
+    const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = memory.get(), .owner = memory};
+    return slots_.AddBuffer(buffer, Placeholder(from.dtype(), from.shape()), order);
+  }
+
+  // The same view of a copy of the whole buffer, on the device of `home`.
+  int Transfer(int slot, int home) {
+    const int from_home = slots_.BufferOf(slot).home;
+    if (from_home == home) return slot;
+    if (from_home != host_ && home != host_) return Transfer(Transfer(slot, host_), home);
+    const int source = slots_[slot].buffer;
+    if (!transferred_[source].contains(home)) transferred_[source][home] = TransferBuffer(source, home);
+    return slots_.AddView(transferred_[source][home], slots_[slot].layout, TypeOf(slots_[slot].tensor));
+  }
+
+  int TransferBuffer(int source, int home) {
+    const Buffer from = slots_.buffers[source];
+    const Tensor whole = Placeholder(from.type.dtype, from.type.shape);
+    const AxisOrder order = RowMajorOrder(whole.rank());
+    const bool upload = from.home == host_;
+    const Backend& device = *context_.backends[upload ? home : from.home];
+    if (from.kind == Buffer::Kind::kConstant) {
+      const std::string format = fmt::format("{} bytes on backend {}", from.bytes, home);
+      const std::shared_ptr<void> memory = context_.weights.Get(from.owner, from.data, format, [&] {
+        std::shared_ptr<void> copy = upload ? device.Allocate(from.bytes) : AllocateHost(from.bytes);
+        upload ? device.Upload(from.data, from.bytes, copy.get()) : device.Download(from.data, from.bytes, copy.get());
+        return copy;
+      });
+      const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = home, .data = memory.get(), .owner = memory};
+      return slots_[slots_.AddBuffer(buffer, whole, order)].buffer;
+    }
+    const int input = slots_.AddView(source, {0, DenseStrides(whole.shape())}, from.type);
+    const int output = NewSlot(whole, order, home);
+    slots_[output].needs.push_back(LayoutNeed::Dense(order));
+    pending_.push_back({node_, TransferOffer(device, upload, whole.rank()), home, {input}, {output}});
+    return slots_[output].buffer;
+  }
+
+  void AddCopy(int from, int to) {
+    static const OpPointer copy = std::make_shared<CopyOp>();
+    const int home = slots_.BufferOf(to).home;
+    const Operands operands{{slots_.OperandOf(from)}, {slots_.OperandOf(to)}};
+    for (size_t backend = 0; backend < context_.backends.size(); ++backend) {
+      if (homes_[backend] != home) continue;
+      if (std::optional<Offer> offer = context_.backends[backend]->Consider(copy, operands)) {
+        pending_.push_back({node_, std::move(*offer), home, {from}, {to}, true});
+        return;
+      }
+    }
+    Unsupported("a backend cannot copy {}", ToString(TypeOf(slots_[from].tensor)));
+  }
+
+  // A slot with the same value that can leave the segment as a Tensor.
+  int Export(int slot) {
+    slot = Transfer(slot, host_);
+    const AxisOrder order = RowMajorOrder(slots_[slot].tensor.rank());
+    const bool guarded = context_.guard_bytes > 0 && slots_.BufferOf(slot).kind == Buffer::Kind::kArena;
+    if (guarded || !slots_.Fills(slot, order)) {
+      const int copy = NewSlot(slots_[slot].tensor, order, host_);
+      AddCopy(slot, copy);
+      slot = copy;
+    }
+    Buffer& buffer = slots_.BufferOf(slot);
+    if (buffer.kind == Buffer::Kind::kArena) buffer.kind = Buffer::Kind::kFresh;
+    return slot;
+  }
+
+  Segment segment_;
+  PlanningContext& context_;
+  std::vector<int> homes_;  // By backend.
+  int host_ = 0;
+  Slots slots_;
+  std::vector<int> slot_of_;  // By value.
+  std::vector<PendingStep> pending_;
+  std::map<std::tuple<int, int, AxisOrder>, int> reordered_;  // By slot, home and order.
+  std::map<int, std::map<int, int>> transferred_;             // Buffers, by source buffer and home.
+  const Node* node_ = nullptr;                                // The one that copies are being added for.
+};
+
+}  // namespace
+
+Plan PlaceSegment(Segment segment, PlanningContext& context) { return Placer(std::move(segment), context).Run(); }
+
+}  // namespace ortlite

@@ -1,0 +1,68 @@
+// A segment made ready to run: a flat list of kernels, and the place of every operand.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/backend.h"
+#include "runtime/plan/specialize.h"
+
+namespace ortlite {
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    kArena,
+    kConstant,
+    kInput,  // The elements of a value that was computed before the segment.
+    kFresh,  // Allocated on the host by each run, because it outlives the segment or holds strings.
+  };
+
+  Kind kind = Kind::kArena;
+  int home = 0;  // The first of the backends that are on its device.
+  TensorType type;
+  int64_t bytes = 0;
+  int64_t offset = -1;           // kArena; negative if no step uses it.
+  const void* data = nullptr;    // kConstant
+  std::shared_ptr<void> owner;   // kConstant
+  ValueId input = kNoValue;      // kInput
+};
+
+struct Place {
+  int buffer = -1;  // None, for an operand that is absent or not read.
+  int64_t byte_offset = 0;
+};
+
+struct Step {
+  std::unique_ptr<Kernel> kernel;
+  std::vector<Place> inputs;
+  std::vector<Place> outputs;
+  int scratch = -1;               // A buffer.
+  std::vector<int> overwritable;  // Buffers that output 0 may replace, if this is their last use.
+
+  std::vector<std::string> nodes;  // The model's nodes that it computes.
+  std::vector<std::string> op_types;
+  Shape output_shape;
+  int64_t bytes = 0;
+};
+
+// A value that is needed after the segment: row-major, on the host, and all of its buffer.
+struct Result {
+  ValueId value = kNoValue;
+  int buffer = -1;
+  TensorType type;
+};
+
+struct Plan {
+  int end = 0;
+  std::vector<Guard> guards;
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::vector<Result> results;
+  std::vector<ValueId> released;     // Values that nothing reads after the segment.
+  std::vector<int64_t> arena_bytes;  // By backend.
+  int64_t worker_scratch_bytes = 0;
+};
+
+}  // namespace ortlite

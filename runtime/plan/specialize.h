@@ -1,0 +1,39 @@
+// Cuts the next segment out of a simplified graph: as many nodes as have shapes that follow from the values at hand.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/graph.h"
+#include "runtime/passes/planning_context.h"
+
+namespace ortlite {
+
+// A simplified graph, with what holds for every specialization of it.
+struct AnalyzedGraph {
+  explicit AnalyzedGraph(Graph simplified);
+
+  Graph graph;
+  std::vector<int> last_use;        // By value: the last node that reads it; past all nodes for an output; else -1.
+  std::vector<bool> shape_derived;  // By value: whether it depends on nothing but shapes and constants.
+};
+
+// What a segment assumes about a value that it reads: the type and shape, and the elements if `expected` has any.
+struct Guard {
+  ValueId value = kNoValue;
+  Tensor expected;
+
+  bool HoldsFor(const Value& actual) const;
+};
+
+struct Segment {
+  int end = 0;  // The first node after it.
+  std::vector<Guard> guards;
+  Graph graph;                   // Its inputs are parallel to `guards`, and its outputs to `results`.
+  std::vector<ValueId> results;  // The values of the source graph that are still needed afterwards.
+};
+
+// `values` holds, by id, what has been computed before node `begin`, which is not a DynamicOp.
+Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value> values, PlanningContext& context);
+
+}  // namespace ortlite

@@ -1,0 +1,61 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/passes/optimize.h"
+#include "runtime/passes/simplify.h"
+#include "runtime/plan/memory.h"
+#include "runtime/plan/placement.h"
+
+namespace ortlite {
+namespace {
+
+constexpr size_t kPlansPerSegment = 16;
+
+}  // namespace
+
+Program::Program(Graph graph, PlanningContext& context)
+    : context_(context), source_(Simplify(std::move(graph), context)) {
+  for (int index = 0; index < std::ssize(source_.graph.nodes); ++index) {
+    for (const auto& subgraph : source_.graph.nodes[index].subgraphs) {
+      Graph body = *subgraph;
+      for (const ValueId input : body.inputs) body.values[input].tensor = {};
+      subprograms_[index].push_back(std::make_unique<Program>(std::move(body), context));
+    }
+  }
+}
+
+std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value> values) const {
+  const auto fits = [&](const std::shared_ptr<const Plan>& plan) {
+    return std::all_of(plan->guards.begin(), plan->guards.end(),
+                       [&](const Guard& guard) { return guard.HoldsFor(values[guard.value]); });
+  };
+  {
+    const std::lock_guard lock(mutex_);
+    auto& plans = plans_[begin];
+    if (const auto found = std::find_if(plans.begin(), plans.end(), fits); found != plans.end()) {
+      std::rotate(plans.begin(), found, found + 1);
+      return plans.front();
+    }
+  }
+  std::shared_ptr<const Plan> plan = MakePlan(begin, values);
+  const std::lock_guard lock(mutex_);
+  auto& plans = plans_[begin];
+  if (plans.size() == kPlansPerSegment) plans.pop_back();
+  plans.insert(plans.begin(), plan);
+  return plan;
+}
+
+std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value> values) const {
+  Segment segment = Specialize(source_, begin, values, context_);
+  if (context_.optimize) Optimize(segment.graph, context_);
+  auto plan = std::make_shared<Plan>(PlaceSegment(std::move(segment), context_));
+  PlanMemory(*plan, static_cast<int>(context_.backends.size()), context_.guard_bytes);
+  for (const Guard& guard : plan->guards) {
+    if (source_.last_use[guard.value] < plan->end) plan->released.push_back(guard.value);
+  }
+  return plan;
+}
+
+}  // namespace ortlite

@@ -1,0 +1,37 @@
+// A graph that can be run: simplified once, and planned segment by segment as runs reach them.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/plan/plan.h"
+
+namespace ortlite {
+
+// Safe between threads.
+class Program {
+ public:
+  // The inputs of `graph` have no defaults. `context` must outlive the program.
+  Program(Graph graph, PlanningContext& context);
+
+  const AnalyzedGraph& source() const { return source_; }
+  PlanningContext& context() const { return context_; }
+  const Program& Subprogram(int node, int subgraph) const { return *subprograms_.at(node).at(subgraph); }
+
+  // The plan of the segment that starts at node `begin`, given the values computed before it.
+  std::shared_ptr<const Plan> PlanAt(int begin, std::span<const Value> values) const;
+
+ private:
+  std::shared_ptr<const Plan> MakePlan(int begin, std::span<const Value> values) const;
+
+  PlanningContext& context_;
+  AnalyzedGraph source_;
+  std::unordered_map<int, std::vector<std::unique_ptr<Program>>> subprograms_;
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<int, std::vector<std::shared_ptr<const Plan>>> plans_;  // Most recently used first.
+};
+
+}  // namespace ortlite
