@@ -50,19 +50,32 @@ bool VisitStorage(DType dtype, const Visit& visit) {
     return true;
   };
   switch (dtype) {
-    case DType::kFloat32: return as(float{});
-    case DType::kFloat64: return as(double{});
-    case DType::kFloat16: return as(Eigen::half{});
-    case DType::kBfloat16: return as(Eigen::bfloat16{});
-    case DType::kInt8: return as(int8_t{});
-    case DType::kInt16: return as(int16_t{});
-    case DType::kInt32: return as(int32_t{});
-    case DType::kInt64: return as(int64_t{});
-    case DType::kUint8: return as(uint8_t{});
-    case DType::kUint16: return as(uint16_t{});
-    case DType::kUint32: return as(uint32_t{});
-    case DType::kUint64: return as(uint64_t{});
-    default: return false;
+    case DType::kFloat32:
+      return as(float{});
+    case DType::kFloat64:
+      return as(double{});
+    case DType::kFloat16:
+      return as(Eigen::half{});
+    case DType::kBfloat16:
+      return as(Eigen::bfloat16{});
+    case DType::kInt8:
+      return as(int8_t{});
+    case DType::kInt16:
+      return as(int16_t{});
+    case DType::kInt32:
+      return as(int32_t{});
+    case DType::kInt64:
+      return as(int64_t{});
+    case DType::kUint8:
+      return as(uint8_t{});
+    case DType::kUint16:
+      return as(uint16_t{});
+    case DType::kUint32:
+      return as(uint32_t{});
+    case DType::kUint64:
+      return as(uint64_t{});
+    default:
+      return false;
   }
 }
 
@@ -130,7 +143,7 @@ void Narrow(std::span<const Wide> values, Tensor& tensor, int64_t first) {
   }
 }
 
-#define ORTLITE_INSTANTIATE(Wide)                                    \
+#define ORTLITE_INSTANTIATE(Wide)                                     \
   template void Widen<Wide>(const Tensor&, int64_t, std::span<Wide>); \
   template std::vector<Wide> Widen<Wide>(const Tensor&);              \
   template void Narrow<Wide>(std::span<const Wide>, Tensor&, int64_t);

@@ -16,7 +16,9 @@ Inputs Graph::InputsOf(const Node& node) const {
   return Inputs(std::move(tensors));
 }
 
-std::string Describe(const Node& node) { return fmt::format("node {} ({})", Quoted(node.name), Printable(node.op_type)); }
+std::string Describe(const Node& node) {
+  return fmt::format("node {} ({})", Quoted(node.name), Printable(node.op_type));
+}
 
 void RethrowIn(const Node& node, const Error& error) { Fail(error.kind(), "{}: {}", Describe(node), error.what()); }
 
@@ -26,7 +28,8 @@ void RemoveDeadNodes(Graph& graph) {
   std::vector<Node> kept;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     Node& node = graph.nodes[index];
-    if (std::none_of(node.outputs.begin(), node.outputs.end(), [&](ValueId output) { return needed[output]; })) continue;
+    if (std::none_of(node.outputs.begin(), node.outputs.end(), [&](ValueId output) { return needed[output]; }))
+      continue;
     for (const ValueId input : node.inputs) {
       if (input != kNoValue) needed[input] = true;
     }

@@ -11,8 +11,10 @@ namespace {
 using Kind = Attribute::Kind;
 
 std::string_view KindName(Kind kind) {
-  constexpr std::array<std::string_view, 9> kNames = {"an integer", "a list of integers", "a float", "a list of floats",
-                                                      "a string",   "a list of strings",  "a tensor", "a graph", "a type"};
+  constexpr std::array<std::string_view, 9> kNames = {
+      "an integer", "a list of integers", "a float",  "a list of floats",
+      "a string",   "a list of strings",  "a tensor", "a graph",
+      "a type"};
   return kNames[static_cast<size_t>(kind)];
 }
 

@@ -27,7 +27,8 @@ const Tensor& Inputs::Typed(int index, std::string_view what, TypeSet types) con
 
 const Tensor& Inputs::Ranked(int index, std::string_view what, int rank) const {
   const Tensor& tensor = Typed(index, what, kAllTypes);
-  if (tensor.rank() != rank) Invalid("{} must have rank {}, but has the shape {}", what, rank, ToString(tensor.shape()));
+  if (tensor.rank() != rank)
+    Invalid("{} must have rank {}, but has the shape {}", what, rank, ToString(tensor.shape()));
   return tensor;
 }
 

@@ -37,7 +37,8 @@ class Executor::NodeContext final : public DynamicContext {
   std::vector<Value> captures_;
 };
 
-Executor::Executor(int threads, std::optional<uint64_t> seed) : threads_(Threads::Create(threads)), random_state_(seed) {}
+Executor::Executor(int threads, std::optional<uint64_t> seed)
+    : threads_(Threads::Create(threads)), random_state_(seed) {}
 
 uint64_t Executor::NextSeed() {
   if (!random_state_) random_state_ = std::random_device()();

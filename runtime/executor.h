@@ -19,7 +19,8 @@ class Executor final : public OpContext {
   Executor(int threads, std::optional<uint64_t> seed);
 
   // Results may share elements with the inputs and with constants. Each step is timed into `profile`, if given.
-  std::vector<Value> Run(const Program& program, std::vector<Value> inputs, std::vector<StepProfile>* profile = nullptr);
+  std::vector<Value> Run(const Program& program, std::vector<Value> inputs,
+                         std::vector<StepProfile>* profile = nullptr);
 
   int64_t arena_bytes() const;
 

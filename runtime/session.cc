@@ -17,7 +17,8 @@ std::string ToString(const std::vector<Dimension>& dimensions) {
   std::string text;
   for (const Dimension& dimension : dimensions) {
     if (!text.empty()) text += ',';
-    text += dimension.size ? std::to_string(*dimension.size) : (dimension.name.empty() ? "?" : Printable(dimension.name));
+    text +=
+        dimension.size ? std::to_string(*dimension.size) : (dimension.name.empty() ? "?" : Printable(dimension.name));
   }
   return '[' + text + ']';
 }
@@ -37,7 +38,8 @@ void CheckTensor(const ValueInfo& declared, const Tensor& tensor) {
 void CheckInput(const ValueInfo& declared, const Value& value) {
   if (value.kind() == ValueKind::kNone && declared.optional) return;
   if (value.kind() != declared.kind) {
-    Invalid("the input {} must be a {}", Quoted(declared.name), declared.kind == ValueKind::kSequence ? "sequence" : "tensor");
+    Invalid("the input {} must be a {}", Quoted(declared.name),
+            declared.kind == ValueKind::kSequence ? "sequence" : "tensor");
   }
   if (declared.dtype != DType::kUndefined && value.dtype() != declared.dtype) {
     Invalid("the input {} is {}, but the model expects {}", Quoted(declared.name), Name(value.dtype()),

@@ -68,10 +68,10 @@ class ReferenceBackend final : public Backend {
     }
     auto tensor_op = std::dynamic_pointer_cast<const TensorOp>(op);
     if (tensor_op == nullptr) return std::nullopt;
-    return Offer{RowMajor(operands.inputs), RowMajor(operands.outputs), {},
-                 [tensor_op](const Operands& placed, WeightCache&) {
-                   return std::make_unique<ReferenceKernel>(tensor_op, placed);
-                 }};
+    return Offer{
+        RowMajor(operands.inputs), RowMajor(operands.outputs), {}, [tensor_op](const Operands& placed, WeightCache&) {
+          return std::make_unique<ReferenceKernel>(tensor_op, placed);
+        }};
   }
 };
 

@@ -56,7 +56,8 @@ class Placer {
     if (value == kNoValue) return -1;
     if (slot_of_[value] < 0) {
       const Tensor& constant = TensorOf(value);
-      const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = constant.data(), .owner = constant.owner()};
+      const Buffer buffer{
+          .kind = Buffer::Kind::kConstant, .home = host_, .data = constant.data(), .owner = constant.owner()};
       slot_of_[value] = slots_.AddBuffer(buffer, constant, RowMajorOrder(constant.rank()));
     }
     return slot_of_[value];
@@ -147,7 +148,8 @@ class Placer {
       }
       for (size_t index = 0; index < node.outputs.size(); ++index) {
         const LayoutNeed& need = step.offer.outputs[index];
-        step.outputs.push_back(slot_of_[node.outputs[index]] = NewSlot(TensorOf(node.outputs[index]), need.order, step.home));
+        step.outputs.push_back(slot_of_[node.outputs[index]] =
+                                   NewSlot(TensorOf(node.outputs[index]), need.order, step.home));
         slots_[step.outputs.back()].needs.push_back(need);
       }
       pending_.push_back(std::move(step));

@@ -37,7 +37,8 @@ int Slots::AddBuffer(Buffer buffer, const Tensor& tensor, const AxisOrder& order
   buffer.bytes = tensor.byte_size();
   buffers.push_back(std::move(buffer));
   views_.resize(buffers.size());
-  const int slot = AddView(static_cast<int>(buffers.size()) - 1, {0, DenseStrides(tensor.shape(), order)}, TypeOf(tensor));
+  const int slot =
+      AddView(static_cast<int>(buffers.size()) - 1, {0, DenseStrides(tensor.shape(), order)}, TypeOf(tensor));
   slots_[slot].tensor = tensor;
   return slot;
 }

@@ -29,7 +29,8 @@ std::string FloatMismatch(const Tensor& got, const Tensor& want, double toleranc
 }
 
 std::string TensorMismatch(const Tensor& got, const Tensor& want, double tolerance, double scale) {
-  if (TypeOf(got) != TypeOf(want)) return fmt::format("got {}, expected {}", ToString(TypeOf(got)), ToString(TypeOf(want)));
+  if (TypeOf(got) != TypeOf(want))
+    return fmt::format("got {}, expected {}", ToString(TypeOf(got)), ToString(TypeOf(want)));
   if (kFloatTypes.Has(want.dtype())) return FloatMismatch(got, want, tolerance, scale);
   if (kTinyFloatTypes.Has(want.dtype())) return FloatMismatch(got, want, 0, 0);
   if (Identical(got, want)) return "";
@@ -122,7 +123,8 @@ std::vector<ValueId> GraphCase::AddMany(std::string_view op_type, int outputs, s
   }
   std::vector<ValueId> results(outputs);
   for (ValueId& result : results) result = graph_.AddValue("");
-  Node node = MakeNode(graph_, fmt::format("node{}", graph_.nodes.size()), std::move(definition), std::move(inputs), results);
+  Node node =
+      MakeNode(graph_, fmt::format("node{}", graph_.nodes.size()), std::move(definition), std::move(inputs), results);
   graph_.nodes.push_back(std::move(node));
   return results;
 }
@@ -135,7 +137,8 @@ std::vector<ValueId> GraphCase::AddWithSubgraphs(std::string_view op_type, int o
     Graph body = subgraph.graph_;
     for (const Feed& feed : subgraph.feeds_) body.inputs.push_back(feed.id);
     const std::vector<ValueInfo> declared_inputs(body.inputs.size() - captures.size());
-    attributes.emplace_back(name, SubgraphInfo{static_cast<int>(bodies.size()), declared_inputs, subgraph.declared_outputs_});
+    attributes.emplace_back(name,
+                            SubgraphInfo{static_cast<int>(bodies.size()), declared_inputs, subgraph.declared_outputs_});
     bodies.push_back(std::make_shared<Graph>(std::move(body)));
   }
   std::vector<ValueId> results = AddMany(op_type, outputs, std::move(inputs), std::move(attributes));

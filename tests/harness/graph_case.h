@@ -36,7 +36,7 @@ class GraphCase {
  public:
   explicit GraphCase(int opset = 0);  // By default the newest.
 
-  ValueId Input(Value value = {});  // In a subgraph the value does not matter.
+  ValueId Input(Value value = {});   // In a subgraph the value does not matter.
   ValueId Parameter(Tensor tensor);  // Constant in some ways and fed in others.
   ValueId Constant(Tensor tensor);
   ValueId Scalar(float value);
@@ -44,7 +44,8 @@ class GraphCase {
 
   // An operator's type may be "domain:Name". kNoValue is an absent input.
   ValueId Add(std::string_view op_type, std::vector<ValueId> inputs, Attributes attributes = {});
-  std::vector<ValueId> AddMany(std::string_view op_type, int outputs, std::vector<ValueId> inputs, Attributes attributes = {});
+  std::vector<ValueId> AddMany(std::string_view op_type, int outputs, std::vector<ValueId> inputs,
+                               Attributes attributes = {});
 
   // A node with subgraphs, by attribute name. The last inputs of each subgraph are `captures`.
   std::vector<ValueId> AddWithSubgraphs(std::string_view op_type, int outputs, std::vector<ValueId> inputs,
