@@ -1,0 +1,15 @@
+find_package(CLI11 2 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS *.cc)
+add_executable(ortlite_cli ${cli_sources})
+set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
+target_link_libraries(ortlite_cli PRIVATE ortlite ortlite_settings CLI11::CLI11 nlohmann_json::nlohmann_json)
+# These hold the two header-only libraries, which are slow to optimize and gain nothing from it.
+set_source_files_properties(arguments.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(arguments.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
+
+if(TARGET ortlite_extras)
+  target_link_libraries(ortlite_cli PRIVATE ortlite_extras)
+  set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_HAS_EXTRAS)
+endif()

@@ -1,0 +1,24 @@
+// NumPy's .npy files, versions 1 to 3.
+#pragma once
+
+#include <string_view>
+
+#include "core/platform.h"
+#include "ortlite/tensor.h"
+#include "tools/staged_file.h"
+
+namespace ortlite::cli {
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+// Takes either byte order and either axis order. NumPy saves the bfloat16 and float8 arrays of ml_dtypes as untyped
+// bytes; those are read as `expected` if it has their width.
+Tensor ReadNpy(const InputFile& file, DType expected);
+
+// `dtype` itself if the format has it, else the plainest type that holds all of its values.
+DType NpyStorageType(DType dtype);
+
+// Stores the tensor as its NpyStorageType. Strings are stored as text, or as bytes if one of them is not UTF-8.
+void WriteNpy(const Tensor& tensor, StagedFile& file);
+
+}  // namespace ortlite::cli
