@@ -11,5 +11,4 @@ set_source_files_properties(arguments.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_
 
 if(TARGET ortlite_extras)
   target_link_libraries(ortlite_cli PRIVATE ortlite_extras)
-  set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_HAS_EXTRAS)
 endif()
