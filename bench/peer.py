@@ -20,12 +20,10 @@ ONEDNN_ISAS = {"avx512": "AVX512_CORE", "avx2": "AVX2", "baseline": "SSE41"}
 
 
 def load_onnxruntime(model: Path, inputs: dict[str, Array], threads: int) -> tuple[Run, str]:
-    import onnxruntime
-
     from tests.python import oracle
 
     session = oracle.session(model, optimize=True, threads=threads)
-    return lambda: session.run(None, inputs), onnxruntime.__version__
+    return lambda: session.run(None, inputs), oracle.VERSION
 
 
 def load_openvino(model: Path, inputs: dict[str, Array], threads: int) -> tuple[Run, str]:

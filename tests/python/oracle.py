@@ -7,6 +7,8 @@ import onnxruntime
 
 from tests.python.check import Array
 
+VERSION: str = onnxruntime.__version__
+
 # Its warnings about the models, and errors that it also raises, would bury ours.
 onnxruntime.set_default_logger_severity(4)
 

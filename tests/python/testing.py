@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import tempfile
 import unittest
 from collections.abc import Callable
 from pathlib import Path
@@ -23,11 +22,6 @@ def query(*arguments: str | Path) -> Any:
     if run.returncode not in (0, 1) or not run.stdout:
         raise RuntimeError(f"ortlite {arguments[0]}: exit {run.returncode}: {run.stderr.strip()[-500:]}")
     return json.loads(run.stdout)
-
-
-def module_folder() -> Path:
-    """A temporary folder that lasts until the current test module is done."""
-    return Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
 
 
 def add_test(suite: type[unittest.TestCase], name: str, fault: Callable[..., str | None], *arguments: Any) -> None:

@@ -1,0 +1,1 @@
+"""Published models from Hugging Face, compared with onnxruntime: `./dev models`."""

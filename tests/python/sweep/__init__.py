@@ -1,0 +1,1 @@
+"""Runnable cases for every operator at every version and element type."""
