@@ -8,6 +8,7 @@
 #include "ops/nn/interpolation.h"
 #include "ops/nn/patches.h"
 #include "ops/registry.h"
+#include "ops/tensor/indexing.h"
 
 namespace ortlite {
 namespace {

@@ -10,6 +10,7 @@
 #include "ops/nn/interpolation.h"
 #include "ops/nn/window.h"
 #include "ops/registry.h"
+#include "ops/tensor/indexing.h"
 
 namespace ortlite {
 namespace {

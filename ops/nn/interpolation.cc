@@ -1,19 +1,11 @@
 #include "ops/nn/interpolation.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "core/convert.h"
+#include "ops/tensor/indexing.h"
 
 namespace ortlite {
-
-Tensor RealParts(const Tensor& tensor) {
-  if (PartCount(tensor.dtype()) == 1) return tensor;
-  Shape shape = tensor.shape();
-  shape.push_back(2);
-  const DType part = tensor.dtype() == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
-  return Tensor::Borrow(part, std::move(shape), tensor.data());
-}
 
 void NarrowRounded(std::vector<double> parts, Tensor& tensor) {
   const DType dtype = tensor.dtype();

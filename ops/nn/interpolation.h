@@ -24,9 +24,6 @@ inline double CubicWeight(double distance, double a) {
 // How many real numbers make up an element.
 inline int64_t PartCount(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }
 
-// The same memory as real numbers: a complex tensor gains a last axis of 2. It is borrowed from `tensor`.
-Tensor RealParts(const Tensor& tensor);
-
 // Writes interpolated parts. Integers and bools round to nearest even and saturate.
 void NarrowRounded(std::vector<double> parts, Tensor& tensor);
 

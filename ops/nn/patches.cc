@@ -13,6 +13,7 @@ PatchRow WeightedSum(std::span<const PatchRow> rows, const double* weights, int6
   int64_t at = 0;
   for (const PatchRow& row : rows) {
     const double weight = weights[at];
+#pragma GCC unroll 16  // Keeps the sums in registers.
     for (int64_t i = 0; i < kPatchWidth; ++i) sums[i] += weight * row[i];
     at += weight_stride;
   }

@@ -10,6 +10,7 @@
 #include "core/elements.h"
 #include "ops/nn/interpolation.h"
 #include "ops/registry.h"
+#include "ops/tensor/indexing.h"
 
 namespace ortlite {
 namespace {
