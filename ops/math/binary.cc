@@ -222,9 +222,14 @@ class VariadicOp final : public CompositeOp {
   VariadicOp(std::string_view op_type, bool mean) : op_type_(op_type), mean_(mean) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    const Wire total = Combine(builder, inputs);
-    const auto count = static_cast<double>(inputs.size());
-    return {mean_ && count > 1 ? builder.Add("Div", {total, builder.Scalar(total.dtype(), count)}) : total};
+    if (!mean_ || inputs.size() == 1) return {Combine(builder, inputs)};
+    // The sum may overflow 16 bits although the mean does not.
+    TensorInputs(inputs).RequireSameType(0, static_cast<int>(inputs.size()));
+    const DType dtype = kHalfTypes.Has(inputs[0].dtype()) ? DType::kFloat32 : inputs[0].dtype();
+    std::vector<Wire> terms = inputs;
+    for (Wire& term : terms) term = builder.Cast(term, dtype);
+    const Wire count = builder.Scalar(dtype, static_cast<double>(terms.size()));
+    return {builder.Cast(builder.Add("Div", {Combine(builder, terms), count}), inputs[0].dtype())};
   }
 
  private:
