@@ -9,6 +9,9 @@
 namespace ortlite {
 namespace {
 
+// Unscaled scores overflow float16, and bfloat16 is too coarse for the scale.
+DType ScoreType(const Wire& query) { return kHalfTypes.Has(query.dtype()) ? DType::kFloat32 : query.dtype(); }
+
 void ValidateHeads(const Wire& query, const Wire& key, const Wire& value) {
   const Shape& q = query.shape();
   const Shape& k = key.shape();
@@ -76,7 +79,7 @@ Wire Positions(Builder& builder, const Shape& shape, int64_t first) {
 }
 
 AttentionMask::AttentionMask(Builder& builder, const Wire& query, const Wire& key)
-    : builder_(builder), dtype_(query.dtype()), scores_shape_(query.shape()) {
+    : builder_(builder), dtype_(ScoreType(query)), scores_shape_(query.shape()) {
   scores_shape_[3] = key.shape()[2];
 }
 
@@ -112,13 +115,16 @@ Wire AttentionMask::Additive() const {
 AttentionStages Attend(Builder& builder, const Wire& query, const Wire& key, const Wire& value,
                        const AttentionOptions& options) {
   ValidateHeads(query, key, value);
-  const DType dtype = query.dtype();
+  const DType dtype = ScoreType(query);
   const Shape& shape = query.shape();
   const int64_t groups = key.shape()[1];
   const bool grouped = groups != shape[1] && groups != 1;
-  const auto group = [&](const Wire& wire) { return grouped ? InGroups(builder, wire, groups) : wire; };
+  const auto group = [&](const Wire& wire) {
+    const Wire cast = builder.Cast(wire, dtype);
+    return grouped ? InGroups(builder, cast, groups) : cast;
+  };
   const auto ungroup = [&](const Wire& wire) {
-    return builder.Reshape(wire, {shape[0], shape[1], shape[2], wire.shape().back()});
+    return builder.Cast(builder.Reshape(wire, {shape[0], shape[1], shape[2], wire.shape().back()}), query.dtype());
   };
 
   const double scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<int64_t>(shape[3], 1));
@@ -140,7 +146,7 @@ AttentionStages Attend(Builder& builder, const Wire& query, const Wire& key, con
     probabilities =
         builder.Add("Where", {builder.Add("IsNaN", {probabilities}), builder.Scalar(dtype, 0), probabilities});
   }
-  const Wire output = builder.Add("MatMul", {probabilities, group(builder.Cast(value, dtype))});
+  const Wire output = builder.Add("MatMul", {probabilities, group(value)});
   return {ungroup(scaled), ungroup(capped), ungroup(masked), ungroup(probabilities), ungroup(output)};
 }
 
