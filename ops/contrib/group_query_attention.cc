@@ -109,8 +109,9 @@ class GroupQueryAttentionOp final : public CompositeOp {
     const Wire starts = fresh == total ? builder.Constant(Tensor(DType::kInt64, {batch, 1}))
                                        : builder.Add("Sub", {last, builder.IntList({fresh - 1})});
     const Wire positions = builder.Add("Add", {starts, Positions(builder, {fresh})});
-    query = Encode(builder, query, inputs[kQueryNorm], query_epsilon_, positions, inputs);
-    key = Encode(builder, key, inputs[kKeyNorm], key_epsilon_, positions, inputs);
+    const Wire turns = inputs[kPositionIds] ? GivenPositions(builder, inputs, positions, fresh == total) : positions;
+    query = Encode(builder, query, inputs[kQueryNorm], query_epsilon_, turns, inputs);
+    key = Encode(builder, key, inputs[kKeyNorm], key_epsilon_, turns, inputs);
 
     const auto update = std::make_shared<UpdateCacheOp>(total);
     const Wire present_key = builder.AddOp(update, {key, starts, inputs[kPastKey]})[0];
@@ -169,13 +170,20 @@ class GroupQueryAttentionOp final : public CompositeOp {
             SplitHeads(builder, inputs[kValue], key_heads_, "value")};
   }
 
+  // A first prompt heeds only the first of position_ids, and counts on from there.
+  static Wire GivenPositions(Builder& builder, const std::vector<Wire>& inputs, const Wire& counted,
+                             bool first_prompt) {
+    const Wire& given = inputs[kPositionIds];
+    if (!first_prompt) return given;
+    return builder.Add("Add", {counted, builder.Slice(builder.Reshape(given, {-1}), 0, 0, 1)});
+  }
+
   // The optional norm of each head, then the optional rotation.
   Wire Encode(Builder& builder, Wire heads, const Wire& norm_weights, float epsilon, const Wire& positions,
               const std::vector<Wire>& inputs) const {
     if (norm_weights) heads = builder.Add("RMSNormalization", {heads, norm_weights}, {{"epsilon", epsilon}});
     if (!rotary_) return heads;
-    return RotateAt(builder, heads, inputs[kCosines], inputs[kSines],
-                    inputs[kPositionIds] ? inputs[kPositionIds] : positions, interleaved_);
+    return RotateAt(builder, heads, inputs[kCosines], inputs[kSines], positions, interleaved_);
   }
 
   void AllowKeys(Builder& builder, AttentionMask& mask, const Wire& queries, const Wire& last) const {

@@ -195,7 +195,7 @@ def add_group_query_cases() -> None:
     case("group_not_causal", node(3, 4, [7], causal=0))
     positions = np.array([[9, 2, 5]], np.int64)
     case("group_positions", node(3, 4, [7], *tables, positions, floats(1, HEADS, 3, 7), do_rotary=1))
-    case("group_prompt_positions", node(3, 0, [3], *tables, positions, do_rotary=1))
+    case("group_prompt_positions", node(3, 0, [3, 3], *tables, np.vstack([positions, positions - 2]), do_rotary=1))
     case("group_smooth", node(3, 4, [7], smooth_softmax=1))
     case("group_sinks", node(3, 4, [7], None, None, None, None, floats(HEADS)))
     case("group_probabilities", node(3, 4, [7], qk_output=2, outputs=4))
