@@ -63,12 +63,17 @@ class AttentionOp final : public CompositeOp {
         mask.AddBias(PadColumns(builder, bias, keys, -std::numeric_limits<double>::infinity()), "attn_mask");
       }
     }
-    if (causal_) mask.AllowCausal(inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0);
     if (inputs[kLengths]) {
       tensors.Typed(kLengths, "nonpad_kv_seqlen", {DType::kInt64});
       RequireShape(tensors, kLengths, "nonpad_kv_seqlen", {query.shape()[0]});
       const Wire lengths = builder.Reshape(inputs[kLengths], {query.shape()[0], 1, 1, 1});
-      mask.Allow(builder.Add("Less", {Positions(builder, {keys}), lengths}), "nonpad_kv_seqlen");
+      // Causal queries are the last of the valid tokens, as an erratum to version 24 rules.
+      const int64_t queries = query.shape()[2];
+      const Wire ends =
+          causal_ ? builder.Add("Add", {lengths, Positions(builder, {queries, 1}, 1 - queries)}) : lengths;
+      mask.Allow(builder.Add("Less", {Positions(builder, {keys}), ends}), "nonpad_kv_seqlen");
+    } else if (causal_) {
+      mask.AllowCausal(inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0);
     }
 
     AttentionOptions options = options_;

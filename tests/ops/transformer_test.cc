@@ -23,6 +23,23 @@ TEST(Attention, CombinesMasks) {
   MeanOfVisible().NoInput().NoInput().NoInput().Input<int64_t>({2}).Expect<float>({1, 1, 2, 1}, {1.5F, 1.5F});
 }
 
+TEST(Attention, PutsCausalQueriesAtTheEndOfAnOuterCache) {
+  MeanOfVisible()
+      .Attr("is_causal", 1)
+      .NoInput()
+      .NoInput()
+      .NoInput()
+      .Input<int64_t>({3})
+      .Expect<float>({1, 1, 2, 1}, {1.5F, 2});
+  MeanOfVisible()
+      .Attr("is_causal", 1)
+      .NoInput()
+      .NoInput()
+      .NoInput()
+      .Input<int64_t>({1})
+      .Expect<float>({1, 1, 2, 1}, {0, 1});
+}
+
 TEST(Attention, HidesKeysBeyondAShortMask) {
   MeanOfVisible().Input<int32_t>({0, 0}).Expect<float>({1, 1, 2, 1}, {1.5F, 1.5F});
   MeanOfVisible().Opsets({23}).Input<bool>({true}).Expect<float>({1, 1, 2, 1}, {2, 2});
