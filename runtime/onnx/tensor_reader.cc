@@ -138,9 +138,11 @@ Tensor Densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
 }  // namespace
 
 Tensor TensorReader::Read(const proto::TensorProto& message) {
+  if (const auto found = read_.find(&message); found != read_.end()) return found->second;
   try {
     Tensor tensor = Decode(message);
     Normalize(tensor);
+    read_.emplace(&message, tensor);
     return tensor;
   } catch (const Error& error) {
     RethrowInTensor(message.name(), error);

@@ -1,6 +1,8 @@
 // From a TensorProto in any of its encodings to a Tensor.
 #pragma once
 
+#include <unordered_map>
+
 #include "core/shape.h"
 #include "ortlite/tensor.h"
 #include "runtime/onnx/external_data.h"
@@ -23,6 +25,8 @@ class TensorReader {
 
   const MessageFile& source_;
   ExternalFiles external_;
+  // Every call of a function shares its constants.
+  std::unordered_map<const proto::TensorProto*, Tensor> read_;
 };
 
 }  // namespace ortlite

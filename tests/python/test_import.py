@@ -162,6 +162,21 @@ class GraphTest(CommandTest):
         for length in range(len(whole)):
             self.assertRegex(self.refusal(whole[:length]), "empty|truncated|imports no opset")
 
+    def test_a_damaged_byte_never_crashes(self) -> None:
+        model = calling(
+            [call("F", "x", "t"), op("Add", "t,w")], function("F", "a", "b", op("Elu", "a", "b", alpha=2.0))
+        )
+        model.graph.initializer.append(numpy_helper.from_array(X, "w"))
+        whole = model.SerializeToString()
+        self.write("damaged/input_0.pb", numpy_helper.from_array(X))
+        self.write("damaged/output_0.pb", numpy_helper.from_array(X))
+        for at, byte in enumerate(whole):
+            for flip in 0x01, 0x08, 0x80:
+                self.write(f"{at}_{flip}/model.onnx", whole[:at] + bytes([byte ^ flip]) + whole[at + 1 :])
+                (self.folder / f"{at}_{flip}/test_data_set_0").symlink_to("../damaged")
+        # No variant computes the identity, so each must end as a reported failure.
+        self.assertIn(f"\n0 passed, {3 * len(whole)} failed", self.ortlite("test", ".", status=1).stdout)
+
     def test_other_formats(self) -> None:
         for content, message in [
             (b"\x1f\x8b\x08\x00", "gzip"),
