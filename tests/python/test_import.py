@@ -169,12 +169,12 @@ class GraphTest(CommandTest):
         model.graph.initializer.append(numpy_helper.from_array(X, "w"))
         whole = model.SerializeToString()
         self.write("damaged/input_0.pb", numpy_helper.from_array(X))
-        self.write("damaged/output_0.pb", numpy_helper.from_array(X))
+        self.write("damaged/output_0.pb", numpy_helper.from_array(count(7)))
         for at, byte in enumerate(whole):
             for flip in 0x01, 0x08, 0x80:
                 self.write(f"{at}_{flip}/model.onnx", whole[:at] + bytes([byte ^ flip]) + whole[at + 1 :])
                 (self.folder / f"{at}_{flip}/test_data_set_0").symlink_to("../damaged")
-        # No variant computes the identity, so each must end as a reported failure.
+        # No variant gives that result, so each must end as a reported failure.
         self.assertIn(f"\n0 passed, {3 * len(whole)} failed", self.ortlite("test", ".", status=1).stdout)
 
     def test_other_formats(self) -> None:
