@@ -40,7 +40,8 @@ class CosineWindowOp final : public TensorOp {
     std::vector<double> window(outputs[0].size(), 1);  // A symmetric window of one element is its own peak.
     for (int64_t n = 0; period > 0 && n < outputs[0].size(); ++n) {
       const double angle = 2 * std::numbers::pi * static_cast<double>(n) / static_cast<double>(period);
-      window[n] = coefficients_[0] + coefficients_[1] * std::cos(angle) + coefficients_[2] * std::cos(2 * angle);
+      // In this order the peak rounds to exactly 1.
+      window[n] = coefficients_[0] + coefficients_[2] * std::cos(2 * angle) + coefficients_[1] * std::cos(angle);
     }
     Narrow(window, outputs[0]);
   }

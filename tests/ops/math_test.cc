@@ -213,6 +213,7 @@ TEST(Stft, SlidesAWindow) {
 TEST(SignalWeights, HaveTheirShapes) {
   OpCase("HannWindow").Input<int64_t>({4}).Expect<float>({0, 0.5, 1, 0.5});
   OpCase("BlackmanWindow").Attr("periodic", 0).Input<int64_t>({3}).Expect<float>({0, 1, 0});
+  OpCase("BlackmanWindow").Attr("output_datatype", DType::kInt32).Input<int64_t>({2}).Expect<int32_t>({0, 1});
   OpCase("HammingWindow").Attr("periodic", 0).Input<int64_t>({1}).Expect<float>({1});
   OpCase("HannWindow").Input<int64_t>({-1}).ExpectError("-1");
   OpCase("MelWeightMatrix")
