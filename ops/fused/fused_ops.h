@@ -1,0 +1,83 @@
+// The float32 operators that fusion makes. They have no reference kernels: their nodes keep the parts that they
+// replaced, which run instead if no backend takes the whole.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ops/fused/element_program.h"
+#include "ops/nn/conv.h"
+
+namespace ortlite {
+
+// y = activation(x * scale + bias + residual). Each list is empty, or has one number for each channel.
+struct Epilogue {
+  std::vector<float> scale;
+  std::vector<float> bias;
+  bool residual = false;
+  std::vector<float> slopes;  // The activation is either a PRelu...
+  ElementProgram activation;  // ...or a program of one input, or neither.
+
+  bool HasActivation() const { return !slopes.empty() || !activation.instructions.empty(); }
+};
+
+// Its inputs are the data, the weights or none, a bias or none, and the residual or none.
+class EpilogueOp : public Op {
+ public:
+  static constexpr int kData = 0;
+  static constexpr int kWeights = 1;
+  static constexpr int kBias = 2;
+  static constexpr int kResidual = 3;
+
+  virtual std::shared_ptr<EpilogueOp> Clone() const = 0;
+
+  // The axes of the output that count the channels, row-major. Empty while a norm has not settled on any.
+  std::vector<int> channel_axes;
+  Epilogue epilogue;
+};
+
+// A StandardizeOp with an epilogue. With several groups, the one channel axis is cut into that many runs, and each
+// run has its own statistics.
+class FusedNormOp final : public EpilogueOp {
+ public:
+  std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedNormOp>(*this); }
+
+  std::vector<int> axes;
+  float epsilon = 0;
+  bool centred = true;
+  int64_t groups = 1;
+};
+
+// Conv or ConvTranspose. It has a bias input only if that is not constant.
+class FusedConvOp final : public EpilogueOp {
+ public:
+  std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedConvOp>(*this); }
+
+  ConvGeometry geometry;
+  bool transposed = false;
+
+  // For each spatial axis and each position of the input that `geometry` describes: the index in the actual data, or
+  // kFillIndex. This is all that remains of a Pad.
+  std::vector<std::vector<int64_t>> sources;
+  float fill = 0;  // If it is not 0, the geometry has no padding of its own.
+
+  // Applied to the data as it is loaded; not to the fill value. A norm brings its own activation.
+  ElementProgram prologue;
+  std::shared_ptr<const FusedNormOp> prologue_norm;
+};
+
+class FusedMatMulOp final : public EpilogueOp {
+ public:
+  std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedMatMulOp>(*this); }
+};
+
+// softmax(queries x keys * scale + mask) x values. Inputs: queries [..., S, D], keys [..., D, T], values [..., T, E],
+// and an optional mask that broadcasts to [..., S, T].
+class AttentionOp final : public Op {
+ public:
+  float scale = 1;
+  bool zeroes_nan = false;  // Whether weights that are NaN, as those of a fully masked row, count as 0.
+};
+
+}  // namespace ortlite
