@@ -211,9 +211,8 @@ class ChannelPReluOp final : public CompositeOp {
 
 OpPointer ParsePRelu(NodeDef& node) {
   if (node.opset < 7) return Parse<ChannelPReluOp>(node);
-  return MakeFormulaOp(Function::kPRelu, OrderedFormula([](auto x, auto slope) {
-                         return x > 0 || x == 0 ? x : WrappingMultiply(x, slope);
-                       }));
+  return MakeFormulaOp(Function::kPRelu,
+                       OrderedFormula([](auto x, auto slope) { return x < 0 ? WrappingMultiply(x, slope) : x; }));
 }
 
 // Combines any number of inputs two at a time, as a balanced tree so that rounding errors of a sum stay small.

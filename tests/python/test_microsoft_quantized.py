@@ -147,7 +147,7 @@ class MicrosoftQuantizedTest(unittest.TestCase):
 
     def test_softmax(self) -> None:
         for dtype, opset in product(BYTE_TYPES, [11, 13]):
-            result = [np.asarray(1 / 256, np.float32), np.asarray(np.iinfo(dtype).min, dtype)]
+            result: list[Array] = [np.asarray(1 / 256, np.float32), np.asarray(np.iinfo(dtype).min, dtype)]
             self.compare("QLinearSoftmax", [*self.quantized(dtype, 2, 3, 4), *result], axis=1, opset=opset)
 
     def test_reduce_mean(self) -> None:
