@@ -29,7 +29,7 @@ target_compile_options(ortlite_settings INTERFACE -Wall -Wextra -Wno-missing-fie
 target_link_libraries(ortlite_settings INTERFACE fmt::fmt)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
-list(FILTER library_sources EXCLUDE REGEX "/ops/extras/")
+list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
 add_library(ortlite STATIC ${library_sources})
 add_library(ortlite::ortlite ALIAS ortlite)
 target_include_directories(ortlite PUBLIC include)

@@ -1,0 +1,144 @@
+// All that the CUDA backend asks of a GPU. With ORTLITE_CUDA_EMULATION the build force-includes an emulator's
+// definitions of the same names, and compiles the .cu files as C++.
+//
+// Runtime calls, always on the current device:
+//   cudaDriverGetVersion, cudaRuntimeGetVersion, cudaGetDeviceCount, cudaGetDevice, cudaGetLastError,
+//   cudaGetErrorString, cudaDeviceGetAttribute (ComputeCapabilityMajor, ComputeCapabilityMinor, MultiProcessorCount),
+//   cudaMalloc, cudaFree, cudaMallocHost, cudaFreeHost, cudaMemcpyAsync (HostToDevice, DeviceToHost), cudaMemsetAsync,
+//   cudaStreamCreateWithFlags (NonBlocking), cudaStreamDestroy, cudaStreamSynchronize,
+//   cudaStreamBeginCapture (ThreadLocal), cudaStreamEndCapture, cudaGraphInstantiateWithFlags, cudaGraphLaunch,
+//   cudaGraphDestroy, cudaGraphExecDestroy, and Launch and AllowSharedBytes below.
+// In kernels:
+//   __global__, __device__, __host__, __forceinline__, __noinline__, __launch_bounds__, __restrict__, #pragma unroll,
+//   threadIdx, blockIdx, blockDim, gridDim, dim3, float2, float4, uint2, uint4, __syncthreads, __threadfence,
+//   atomicAdd and atomicCAS on int, __umulhi, __float_as_uint, __uint_as_float, the C library's math functions, and the
+//   functions below. There are no __shared__ variables. Threads may return early only if no barrier or shuffle follows.
+#pragma once
+
+#include <cstdint>
+
+#ifndef ORTLITE_CUDA_EMULATION
+#include <cuda_runtime.h>
+#endif
+
+#if defined(__CUDACC__) && !defined(ORTLITE_CUDA_EMULATION)
+
+namespace ortlite::cuda {
+
+// Every kernel takes one structure by value.
+template <typename Arguments>
+cudaError_t Launch(void (*kernel)(Arguments), dim3 grid, dim3 block, int shared_bytes, cudaStream_t stream,
+                   const Arguments& arguments) {
+  void* pointers[] = {const_cast<Arguments*>(&arguments)};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, pointers, shared_bytes, stream);
+}
+
+// Needed before a launch with more than 48 KiB.
+template <typename Arguments>
+cudaError_t AllowSharedBytes(void (*kernel)(Arguments), int bytes) {
+  return cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              bytes);
+}
+
+// The block's `shared_bytes`, aligned to 16.
+__device__ __forceinline__ char* SharedMemory() {
+  extern __shared__ uint4 shared_memory[];
+  return reinterpret_cast<char*>(shared_memory);
+}
+
+// The value of lane `lane ^ mask`. All 32 lanes must call it.
+__device__ __forceinline__ float ShuffleXor(float value, int mask) { return __shfl_xor_sync(~0U, value, mask); }
+
+// IEEE half precision, rounded to nearest even. `low` goes to the lower 16 bits.
+__device__ __forceinline__ uint32_t PackHalves(float low, float high) {
+  uint32_t packed;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
+#else
+  asm("{ .reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b}; }"
+      : "=r"(packed)
+      : "f"(low), "f"(high));
+#endif
+  return packed;
+}
+
+__device__ __forceinline__ float HalfToFloat(uint16_t bits) {
+  float value;
+  asm("{ .reg .f16 a; mov.b16 a, %1; cvt.f32.f16 %0, a; }" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+// Starts to copy kBytes (4 or 16, and so aligned) from global to shared memory, or to write zeros if `read` is false;
+// `global` is then not touched. The bytes are this thread's to see after WaitForCopies, and the block's after a barrier
+// that follows it. Before sm_80 the copy happens at once.
+template <int kBytes>
+__device__ __forceinline__ void CopyAsync(void* shared, const void* global, bool read) {
+#if __CUDA_ARCH__ >= 800
+  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global), "r"(read ? 16 : 0)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(global), "r"(read ? 4 : 0)
+                 : "memory");
+  }
+#else
+  if constexpr (kBytes == 16) {
+    *static_cast<uint4*>(shared) = read ? *static_cast<const uint4*>(global) : uint4{};
+  } else {
+    *static_cast<uint32_t*>(shared) = read ? *static_cast<const uint32_t*>(global) : 0;
+  }
+#endif
+}
+
+// Closes a group of this thread's copies, which may be empty.
+__device__ __forceinline__ void CommitCopies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for all of this thread's groups but the newest kPending.
+template <int kPending>
+__device__ __forceinline__ void WaitForCopies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+// The rest needs sm_80, and is never reached on anything older. All 32 lanes must call each together.
+
+// ldmatrix.x4: lane 8i + r names row r (16 aligned bytes of shared memory) of matrix i. Each lane gets in `words[i]`
+// the word `lane % 4` of that matrix's row `lane / 4`.
+__device__ __forceinline__ void LoadMatrices([[maybe_unused]] uint32_t (&words)[4], [[maybe_unused]] const void* row) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row)))
+               : "memory");
+#endif
+}
+
+// sums += a x b by mma.m16n8k8, which ignores the lowest 13 bits of each operand.
+__device__ __forceinline__ void MmaTf32([[maybe_unused]] float (&sums)[4], [[maybe_unused]] const uint32_t (&a)[4],
+                                        [[maybe_unused]] uint32_t b0, [[maybe_unused]] uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
+}
+
+// sums += a x b by mma.m16n8k16, on pairs of halves.
+__device__ __forceinline__ void MmaHalf([[maybe_unused]] float (&sums)[4], [[maybe_unused]] const uint32_t (&a)[4],
+                                        [[maybe_unused]] uint32_t b0, [[maybe_unused]] uint32_t b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
+}
+
+}  // namespace ortlite::cuda
+
+#endif
