@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 
 from tests.python import schemas, suite
 from tests.python.sweep.samples import Sample, samples
-from tests.python.sweep.variants import HALF_TYPES, UnfitError, Variant, make_variant
+from tests.python.sweep.variants import UnfitError, Variant, make_variant
 from tests.python.testing import MODES
 
 
@@ -21,6 +21,13 @@ def first_fit(candidates: list[Sample], schema: OpSchema, parameter: str, dtype:
         except UnfitError:
             continue
     return None
+
+
+def tolerance(operator: str, dtype: str) -> dict[str, float]:
+    """The answers come from float32, so a 16-bit float may be off by a unit in the last place of itself or of 1."""
+    if epsilon := {"float16": 2**-10, "bfloat16": 2**-7}.get(dtype):
+        return {"rtol": epsilon, "atol": epsilon}
+    return {"rtol": 1e-3, "atol": suite.FOURIER_ATOL if operator in suite.FOURIER_OPERATORS else 1e-7}
 
 
 def write_cases(root: Path) -> tuple[list[Path], list[str]]:
@@ -37,10 +44,7 @@ def write_cases(root: Path) -> tuple[list[Path], list[str]]:
                         unreached.append(label)
                         continue
                     folder = suite.write_case(root / label, variant.model, variant.inputs.values(), variant.outputs)
-                    # One unit in the last place of a bfloat16 is up to 0.8%.
-                    atol = suite.FOURIER_ATOL if name in suite.FOURIER_OPERATORS else 1e-5
-                    tolerance = {"rtol": 1e-2 if dtype in HALF_TYPES else 1e-3, "atol": atol}
-                    (folder / "data.json").write_text(json.dumps(tolerance))
+                    (folder / "data.json").write_text(json.dumps(tolerance(name, dtype)))
                     folders.append(folder)
     return folders, unreached
 

@@ -1,5 +1,6 @@
 """One-node graphs with inputs and a way to their right answer: the backend suite's, and ours where it has none."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +101,10 @@ def images() -> Iterator[Sample]:
     # The one sample falls midway between the four pixels.
     box: dict[str, Any] = {"r": floats([[0, 0, 1, 1]]), "n": ints([0])}
     yield ours(op("RoiAlign", "x,r,n"), lambda x, r, n: x.mean(keepdims=True), last=10, x=x, **box)
+    # Integers, bools and strings have one clear answer only where no pixels are mixed.
+    corners = floats([[[[0.9, 0.9], [-0.9, -0.9]]]])
+    nearest = op("GridSample", "x,grid", mode="nearest")
+    yield ours(nearest, lambda x, grid: x[..., [[1, 0]], [[1, 0]]], x=x, grid=corners)
     yield Sample(op("DepthToSpace", "x", blocksize=2), NEWEST, {"x": count(1, 8, 1, 2)})
 
 
@@ -123,13 +128,16 @@ def norms() -> Iterator[Sample]:
 
 def conversions() -> Iterator[Sample]:
     # Every type holds a 1.
-    yield Sample(op("Cast", "x", to=onnx.TensorProto.FLOAT), NEWEST, {"x": ones(3)})
-    yield Sample(op("CastLike", "x,like"), NEWEST, {"x": ones(3), "like": ones(1)})
+    yield ours(op("Cast", "x", to=onnx.TensorProto.FLOAT), lambda x: ones(3), x=ones(3))
+    yield ours(op("CastLike", "x,like"), lambda x, like: like.repeat(3), x=ones(3), like=ones(1))
     yield Sample(op("Constant", "", value=numpy_helper.from_array(count(2, 3))), NEWEST, {})
-    yield Sample(op("BitCast", "x", to=onnx.TensorProto.COMPLEX128), NEWEST, {"x": np.array([1 + 2j])})
+    for code in (onnx.TensorProto.COMPLEX128, onnx.TensorProto.UINT4, onnx.TensorProto.UINT2):
+        yield Sample(op("BitCast", "x", to=code), NEWEST, {"x": ints([1, 0, 1], helper.tensor_dtype_to_np_dtype(code))})
     one, zero = floats(1), ints(0, np.uint8)
     q = ints([[1, 2], [0, 1]], np.uint8)
-    yield ours(op("DequantizeLinear", "q,s"), lambda q, s: q.astype(np.float32) * s, first=23, q=q, s=floats(0.5))
+    dequantize = op("DequantizeLinear", "q,s", output_dtype=onnx.TensorProto.FLOAT)
+    yield ours(dequantize, lambda q, s: q.astype(np.float32) * s.astype(np.float32), first=23, q=q, s=floats(0.5))
+    yield Sample(op("QuantizeLinear", "x,s,z"), NEWEST, {"x": floats([0, 2, 5, 1000]), "s": floats(2), "z": zero})
     product = op("QLinearMatMul", "a,s,az,b,s,bz,s,yz")
     unit: dict[str, Any] = {"s": one, "az": zero, "bz": zero, "yz": zero}
     yield ours(product, lambda a, b, *_: a.astype(np.float32) @ b.astype(np.float32), first=21, a=q, b=q, **unit)
@@ -145,6 +153,15 @@ def others() -> Iterator[Sample]:
     one_hot: dict[str, Any] = {"at": ints([1, 0]), "depth": ints(2), "values": floats([0, 5])}
     yield ours(op("OneHot", "at,depth,values"), lambda at, depth, values: values[[[0, 1], [1, 0]]], **one_hot)
     yield ours(op("Dropout", "x", "y,mask"), lambda x: (x, np.ones((2, 2), bool)), first=10, last=10, x=x)
+    # Far from where an integer result would depend on the working precision.
+    yield ours(op("Erf", "x"), np.vectorize(math.erf), x=floats([0, 1, 2, 10]))
+    yield ours(op("ReduceLogSum", "x"), lambda x: np.log(x.sum(keepdims=True)), x=x)
+    yield ours(op("ReduceLogSumExp", "x"), lambda x: np.log(np.exp(x).sum(keepdims=True)), x=x)
+    yield ours(op("Trilu", "x"), lambda x: np.where(np.tri(2).T, x, "" if x.dtype == object else x.dtype.type(0)), x=x)
+    pool: dict[str, Any] = {"ngram_counts": [0], "ngram_indexes": [0, 1], "mode": "TF", "max_skip_count": 0}
+    pool |= {"min_gram_length": 1, "max_gram_length": 1}
+    words = op("TfIdfVectorizer", "x", pool_strings=["a", "b"], **pool)
+    yield ours(words, lambda x: floats([1, 2]), x=np.array(["b", "a", "c", "b"], object))
     yield Sample(op("DFT", "x,length", axis=1), 19, {"x": count(1, 4, 1), "length": ints(4)}, versions=range(20))
     yield Sample(op("DFT", "x,length,axis"), NEWEST, {"x": count(1, 4, 1), "length": ints(4), "axis": ints(1)})
     for name, gates in (("RNN", 1), ("GRU", 3)):

@@ -16,6 +16,7 @@ from tests.python.check import Array
 from tests.python.sweep.samples import Sample
 
 HALF_TYPES = ("float16", "bfloat16")
+PACKED_BITS = {"float4e2m1": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type")
 # Inputs that older versions hold as attributes of another name.
 OLD_NAMES = {"constant_value": "value", "K": "k"}
@@ -46,9 +47,13 @@ def type_name(value: Any) -> str:
 
 
 def convert(array: Array, name: str) -> Array:
+    if type_name(array) == name:
+        return array
+    if type_name(array) == "string":
+        array = array.astype(np.float64)
     if name == "string":
-        return np.array(np.vectorize(lambda x: x if isinstance(x, str) else f"{x:g}", [object])(array), object)
-    if "int" in name and type_name(array) != name:
+        return np.array([f"{x:g}" for x in array.ravel()], object).reshape(array.shape)
+    if "int" in name:
         array = array.astype(np.int64)
     return array.astype(helper.tensor_dtype_to_np_dtype(type_code(name)))
 
@@ -133,9 +138,13 @@ def make_variant(sample: Sample, schema: OpSchema, parameter: str, dtype: str) -
     linked = {"S", "T", "V", "O"} if any(word in schema.name for word in ("Sequence", "Optional")) else set()
     changed = linked if parameter in linked else {parameter}
 
+    def widened(name: str) -> str:
+        """The evaluator rounds at every step, so it gets 16-bit floats as float32."""
+        return "float" if name in HALF_TYPES and schema.name != "BitCast" else name
+
     bound = {}
     if not changed & set(roles.values()) and ask_for_output_type(node, schema, dtype):
-        ask_for_output_type(original, onnx.defs.get_schema(node.op_type, sample.opset), dtype)
+        ask_for_output_type(original, onnx.defs.get_schema(node.op_type, sample.opset), widened(dtype))
         bound[parameter] = dtype
     for name, role in roles.items():
         if role in changed:
@@ -145,7 +154,7 @@ def make_variant(sample: Sample, schema: OpSchema, parameter: str, dtype: str) -
         raise UnfitError
 
     def widen(array: Array) -> Array:
-        return array.astype(np.float32) if type_name(array) in HALF_TYPES and schema.name != "BitCast" else array
+        return convert(array, widened(type_name(array)))
 
     try:
         results = sample.evaluate(original, {name: each(value, widen) for name, value in inputs.items()})
@@ -158,6 +167,9 @@ def make_variant(sample: Sample, schema: OpSchema, parameter: str, dtype: str) -
         outputs.append(each(result, partial(convert, name=bound[role])))
         declared.append(declare(name, result, bound[role]))
     if bound.get(parameter) != dtype or len(outputs) != len(output_roles):
+        raise UnfitError
+    # numpy gives each element of a packed type a whole byte, and so would let it pass for another width.
+    if schema.name == "BitCast" and len({PACKED_BITS.get(name) for name in bound.values()}) > 1:
         raise UnfitError
 
     fed = {name: inputs[name] for name in roles}
@@ -173,7 +185,8 @@ def implied_type(schema: OpSchema, role: str, result: Any, node: onnx.NodeProto,
     if len(allowed) == 1:
         return allowed[0]
     found = type_name(each(result, np.asarray))
-    is_chosen = any(attribute.name in (*TYPE_ATTRIBUTES, "value") for attribute in node.attribute)
+    defaults = [attribute.default_value for attribute in schema.attributes.values()]
+    is_chosen = any(attribute.name in TYPE_ATTRIBUTES and attribute.i for attribute in (*node.attribute, *defaults))
     # The evaluator saw 16-bit floats as float32.
     halves = [name for name in bound.values() if name in HALF_TYPES]
     return halves[0] if found == "float" and halves and not is_chosen else found
