@@ -46,7 +46,11 @@ def piper() -> Sample:
 
 
 def kokoro() -> Sample:
-    """A seeded style vector stands for a voice."""
+    """A seeded style vector stands for a voice.
+
+    The model takes the phase of an STFT's first and last bins, whose imaginary parts are 0. The sign of a runtime's
+    rounding noise there chooses between pi and -pi, so no two runtimes give the same samples.
+    """
     repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
     codes = json.loads(fetch(repository, "tokenizer.json").read_text())["model"]["vocab"]
     inputs: dict[str, Array] = {
