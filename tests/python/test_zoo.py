@@ -1,4 +1,4 @@
-"""The zoo models that take a moment: the small ones as they are, the others on a small input."""
+"""Every zoo model: the small ones as they are, the others on a small input."""
 
 import unittest
 
@@ -11,9 +11,12 @@ SMALL_INPUTS = {
     "animegan": (1, 36, 44, 3),
     "cyclegan": (1, 3, 36, 44),
     "cyclegan_dynamo": (1, 3, 36, 44),
+    "detr": (1, 3, 70, 100),
     "melgan": (1, 80, 11),
     "melgan_dynamo": (1, 80, 11),
     "mobilenet_v2": (1, 3, 65, 97),
+    "reconresnet3d": (1, 1, 12, 12, 16),
+    "resnet50": (1, 3, 65, 65),
     "text_encoder": (2, 13),
     "text_encoder_dynamo": (2, 13),
     "unet": (1, 3, 32, 48),
