@@ -1,12 +1,15 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS harness/*.cc *_test.cc)
+list(FILTER test_sources EXCLUDE REGEX "/tests/(cuda|emulator)/")
 add_executable(ortlite_tests ${test_sources})
 target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortlite_extras> ortlite_settings
                                             ortlite_onnx_schema GTest::gtest_main)
 # Tests spend their time in the library, and compile several times faster this way.
 target_compile_options(ortlite_tests PRIVATE -O0)
 add_test(NAME unit COMMAND ortlite_tests --gtest_brief=1)
+
+add_subdirectory(emulator)
 
 # One test for each Python module, so that ctest can run them side by side.
 find_program(ORTLITE_PYTHON NAMES python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED

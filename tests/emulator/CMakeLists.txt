@@ -1,0 +1,32 @@
+# Runs the CUDA backend on the host. Nothing here is installed, or needs a CUDA toolkit.
+find_package(Boost 1.71 CONFIG QUIET COMPONENTS context)
+if(NOT Boost_FOUND)
+  message(WARNING "The CUDA backend will not be tested: its emulator needs Boost.Context")
+  return()
+endif()
+# The sanitizers would have to be told of every switch of stack, and want the signals that the emulator handles.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  return()
+endif()
+
+add_library(ortlite_emulator STATIC grid.cc machine.cc memory.cc runtime_api.cc warp.cc)
+target_link_libraries(ortlite_emulator PUBLIC ortlite_settings PRIVATE Boost::context)
+target_compile_options(ortlite_emulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas)
+
+# A GPU fuses multiplications with additions, and whole networks run several times faster this way.
+include(CheckCXXSourceRuns)
+check_cxx_source_runs([[int main() { return !(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")); }]]
+                      ORTLITE_HOST_HAS_FMA)
+target_compile_options(ortlite_emulator PUBLIC "$<$<BOOL:${ORTLITE_HOST_HAS_FMA}>:-mavx2;-mfma>")
+
+# Link this to compile CUDA sources as C++. A misaligned access traps, as it does on a GPU.
+add_library(ortlite_emulation INTERFACE)
+target_link_libraries(ortlite_emulation INTERFACE ortlite_emulator)
+target_compile_definitions(ortlite_emulation INTERFACE ORTLITE_CUDA_EMULATION)
+target_compile_options(ortlite_emulation INTERFACE "SHELL:-include tests/emulator/cuda_emulation.h"
+                                                   -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+
+add_executable(ortlite_emulator_tests emulator_test.cc)
+target_link_libraries(ortlite_emulator_tests PRIVATE ortlite_emulation GTest::gtest_main)
+target_compile_options(ortlite_emulator_tests PRIVATE -O0)
+add_test(NAME emulator COMMAND ortlite_emulator_tests --gtest_brief=1)

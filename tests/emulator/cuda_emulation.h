@@ -1,0 +1,116 @@
+// Stands in for CUDA and for the device half of backends/cuda/device.h, which describes each function, so that kernels
+// compile as plain C++. The build includes it before every source that has ORTLITE_CUDA_EMULATION.
+#pragma once
+
+#include <math.h>  // NOLINT(modernize-deprecated-headers): as in CUDA, the float overloads are global.
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>  // Before the macros, since it spells an attribute __noinline__.
+#include <type_traits>
+
+#include "tests/emulator/runtime_api.h"
+
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __noinline__
+#define __launch_bounds__(...)
+
+struct dim3 {
+  // NOLINTNEXTLINE(google-explicit-constructor): CUDA's converts.
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+  unsigned x, y, z;
+};
+struct alignas(8) float2 {
+  float x, y;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+// One thread runs at a time, so these are plain variables, and plain arithmetic is atomic.
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+void __syncthreads(int line = __builtin_LINE());
+inline void __threadfence() {}
+
+inline int atomicAdd(int* address, int value) {
+  const int old = *address;
+  *address = static_cast<int>(static_cast<unsigned>(old) + static_cast<unsigned>(value));
+  return old;
+}
+inline int atomicCAS(int* address, int expected, int value) {
+  const int old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(uint64_t{a} * b >> 32); }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
+
+namespace ortlite::emulator {
+
+struct Grid {
+  std::function<void()> thread;
+  const char* name;
+  dim3 blocks, threads;
+  int shared_bytes;
+};
+
+inline char* shared_memory = nullptr;
+
+cudaError_t Launch(const void* kernel, Grid grid, cudaStream_t stream);
+cudaError_t AllowSharedBytes(const void* kernel, int bytes);
+void CopyAsync(void* shared, const void* global, int bytes, bool read);
+void WaitForCopies(int pending);
+
+}  // namespace ortlite::emulator
+
+namespace ortlite::cuda {
+
+template <typename Arguments>
+cudaError_t Launch(void (*kernel)(Arguments), dim3 grid, dim3 block, int shared_bytes, cudaStream_t stream,
+                   const Arguments& arguments) {
+  static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(Arguments) <= 4096);
+  return emulator::Launch(reinterpret_cast<const void*>(kernel),
+                          {[=] { kernel(arguments); }, __PRETTY_FUNCTION__, grid, block, shared_bytes}, stream);
+}
+
+template <typename Arguments>
+cudaError_t AllowSharedBytes(void (*kernel)(Arguments), int bytes) {
+  return emulator::AllowSharedBytes(reinterpret_cast<const void*>(kernel), bytes);
+}
+
+inline char* SharedMemory() { return emulator::shared_memory; }
+
+float ShuffleXor(float value, int mask);
+uint32_t PackHalves(float low, float high);
+float HalfToFloat(uint16_t bits);
+
+template <int kBytes>
+void CopyAsync(void* shared, const void* global, bool read) {
+  static_assert(kBytes == 4 || kBytes == 16);
+  emulator::CopyAsync(shared, global, kBytes, read);
+}
+void CommitCopies();
+template <int kPending>
+void WaitForCopies() {
+  emulator::WaitForCopies(kPending);
+}
+
+void LoadMatrices(uint32_t (&words)[4], const void* row);
+void MmaTf32(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+void MmaHalf(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+
+}  // namespace ortlite::cuda

@@ -1,0 +1,37 @@
+// The emulated machine: what a test may choose about it, and what it counts.
+#pragma once
+
+#include <cstdint>
+
+namespace ortlite::emulator {
+
+// Of the blocks of a grid, the warps of a block and the lanes of a warp. Each runs until it has to wait.
+enum class Order : uint8_t { kForward, kReversed, kShuffled, kMixed /* The other three in turn. */ };
+
+// Each starts from the environment variable ORTLITE_EMULATED_<NAME>, if that is set.
+struct Settings {
+  Order order = Order::kMixed;  // ORDER: forward, reversed, shuffled or mixed.
+  int driver = 13000;           // DRIVER: 1000 * major + 10 * minor of the CUDA that it supports, or 0 for none.
+  int devices = 1;              // DEVICES
+  int capability = 86;          // CAPABILITY: 10 * major + minor.
+  int multiprocessors = 28;     // MULTIPROCESSORS
+  int64_t memory = 12LL << 30;  // MEMORY, in bytes.
+};
+
+struct Counters {
+  int64_t kernels = 0;  // That have run, replayed ones included.
+  int64_t graph_launches = 0;
+  int64_t synchronizations = 0;
+  int64_t uploaded_bytes = 0;
+  int64_t downloaded_bytes = 0;
+  int64_t allocated_bytes = 0;  // On the device, now.
+};
+
+// Neither is guarded against threads that are using the device.
+Settings& settings();
+Counters& counters();
+
+// Ends the process over what would be undefined on a GPU.
+[[noreturn]] [[gnu::format(printf, 1, 2)]] void Fault(const char* format, ...);
+
+}  // namespace ortlite::emulator

@@ -1,0 +1,113 @@
+#include "tests/emulator/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "tests/emulator/grid.h"
+#include "tests/emulator/machine.h"
+
+namespace ortlite::emulator {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+
+DeviceMemory* device_memory = nullptr;
+
+void Protect(char* pages, int64_t bytes, bool open) {
+  if (mprotect(pages, bytes, open ? PROT_READ | PROT_WRITE : PROT_NONE) != 0) Fault("the host is out of memory");
+}
+
+// If this returns, the instruction fails again and the signal has its default effect.
+void ExplainSignal(int signal, siginfo_t* details, void*) {
+  if (RunningKernel() != nullptr) {
+    // Kernels are compiled to trap on a misaligned access.
+    if (signal != SIGSEGV) Fault("a kernel made a misaligned access");
+    Fault("a kernel touched %p, outside its memory", details->si_addr);
+  }
+  if (signal == SIGSEGV && device_memory->Holds(details->si_addr, 1)) {
+    Fault("the host touched device memory at %p", details->si_addr);
+  }
+}
+
+}  // namespace
+
+int64_t PageBytes() { return sysconf(_SC_PAGESIZE); }
+
+char* MapGuarded(int64_t bytes) {
+  void* mapping = mmap(nullptr, bytes + 2 * PageBytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) Fault("the host is out of memory");
+  char* pages = static_cast<char*>(mapping) + PageBytes();
+  Protect(pages, bytes, true);
+  return pages;
+}
+
+DeviceMemory::DeviceMemory() {
+  device_memory = this;
+  struct sigaction action = {};
+  action.sa_sigaction = ExplainSignal;
+  action.sa_flags = static_cast<int>(SA_SIGINFO | SA_RESETHAND);
+  for (const int signal : {SIGSEGV, SIGILL, SIGTRAP}) sigaction(signal, &action, nullptr);
+}
+
+void* DeviceMemory::Allocate(size_t bytes) {
+  const int64_t left = settings().memory - counters().allocated_bytes;
+  if (left < 0 || bytes > static_cast<size_t>(left)) return nullptr;
+  const auto size = static_cast<int64_t>(bytes);
+  const int64_t page_bytes = RoundUp(size, PageBytes());
+  char* pages = MapGuarded(page_bytes);
+  std::memset(pages, kPoison, page_bytes);
+  Protect(pages, page_bytes, false);
+  char* begin = pages + page_bytes - RoundUp(size, kAlignment);
+  allocations_[begin] = {pages, page_bytes, begin, size, false};
+  counters().allocated_bytes += size;
+  return begin;
+}
+
+bool DeviceMemory::Free(void* pointer) {
+  const auto found = allocations_.find(static_cast<char*>(pointer));
+  if (found == allocations_.end()) return false;
+  munmap(found->second.pages - PageBytes(), found->second.page_bytes + 2 * PageBytes());
+  counters().allocated_bytes -= found->second.bytes;
+  allocations_.erase(found);
+  return true;
+}
+
+DeviceMemory::Allocation* DeviceMemory::Find(const void* pointer, size_t bytes) {
+  auto found = allocations_.upper_bound(static_cast<const char*>(pointer));
+  if (found == allocations_.begin()) return nullptr;
+  Allocation& allocation = (--found)->second;
+  const int64_t left = allocation.bytes - (static_cast<const char*>(pointer) - allocation.begin);
+  return left > 0 && bytes <= static_cast<size_t>(left) ? &allocation : nullptr;
+}
+
+void DeviceMemory::Open(const void* pointer, size_t bytes) {
+  Allocation* allocation = Find(pointer, bytes);
+  if (allocation == nullptr) Fault("a graph copies device memory that has been freed");
+  allocation->SetOpen(true);
+}
+
+void DeviceMemory::OpenAll() {
+  for (auto& [begin, allocation] : allocations_) allocation.SetOpen(true);
+}
+
+void DeviceMemory::Close() {
+  for (auto& [begin, allocation] : allocations_) allocation.SetOpen(false);
+}
+
+void DeviceMemory::Allocation::SetOpen(bool value) {
+  if (open == value) return;
+  if (open) {
+    const auto intact = [](char byte) { return byte == static_cast<char>(kPoison); };
+    if (!std::all_of(std::max(pages, begin - kAlignment), begin, intact) ||
+        !std::all_of(begin + bytes, pages + page_bytes, intact)) {
+      Fault("a kernel wrote just outside an allocation of %jd bytes", intmax_t{bytes});
+    }
+  }
+  open = value;
+  Protect(pages, page_bytes, open);
+}
+
+}  // namespace ortlite::emulator

@@ -1,0 +1,125 @@
+// Instructions that a warp executes together, with the lane layouts of the PTX manual ("Matrix fragments for
+// mma.m16n8k8", "... mma.m16n8k16 with floating point type", "ldmatrix"). There, group = lane / 4 and member = lane
+// % 4.
+#include "tests/emulator/grid.h"
+#include "tests/emulator/machine.h"
+
+namespace ortlite::cuda {
+namespace {
+
+using emulator::kWarpSize;
+
+void RequireAmpere(const char* instruction) {
+  const int capability = emulator::settings().capability;
+  if (capability < 80) emulator::Fault("%s is not built for sm_%d", instruction, capability);
+}
+
+uint32_t FloatToHalf(float value) {
+  const uint32_t sign = __float_as_uint(value) >> 16 & 0x8000;
+  const uint32_t magnitude = __float_as_uint(value) & 0x7FFFFFFF;
+  if (magnitude > 0x7F800000) return 0x7FFF;
+  if (magnitude >= __float_as_uint(65520.0F)) return sign | 0x7C00;
+  // The last place of a subnormal half is that of 0.5 as a float, so the addition rounds to it.
+  if (magnitude < __float_as_uint(0x1p-14F)) return sign | (__float_as_uint(fabsf(value) + 0.5F) & 0x7FF);
+  return sign | (magnitude - ((127 - 15) << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+}
+
+struct Shuffle {
+  float value;
+  int mask;
+  float result;
+
+  static void Execute(void* const* lanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      Shuffle& own = *static_cast<Shuffle*>(lanes[lane]);
+      own.result = static_cast<Shuffle*>(lanes[(lane ^ own.mask) & (kWarpSize - 1)])->value;
+    }
+  }
+};
+
+struct MatrixLoad {
+  uint32_t* words;
+  const void* row;
+
+  static void Execute(void* const* lanes) {
+    RequireAmpere("ldmatrix");
+    uint32_t matrices[4][8][4];
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      std::memcpy(matrices[lane / 8][lane % 8], static_cast<MatrixLoad*>(lanes[lane])->row, 16);
+    }
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      for (int i = 0; i < 4; ++i) static_cast<MatrixLoad*>(lanes[lane])->words[i] = matrices[i][lane / 4][lane % 4];
+    }
+  }
+};
+
+// A register holds kPacked elements that are neighbours along k: one tf32, or two halves.
+template <int kPacked>
+struct Mma {
+  static constexpr int kDepth = 8 * kPacked;
+
+  float* sums;
+  const uint32_t* a;
+  uint32_t b[2];
+
+  static float Element(uint32_t word, int part) {
+    return kPacked == 1 ? __uint_as_float(word & ~0x1FFFU) : HalfToFloat(static_cast<uint16_t>(word >> 16 * part));
+  }
+
+  static void Execute(void* const* lanes) {
+    RequireAmpere("mma");
+    float left[16][kDepth], right[kDepth][8], product[16][8] = {};
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const Mma& own = *static_cast<Mma*>(lanes[lane]);
+      const int group = lane / 4, member = lane % 4;
+      for (int half = 0; half < 2; ++half) {
+        for (int part = 0; part < kPacked; ++part) {
+          const int k = (member + 4 * half) * kPacked + part;
+          left[group][k] = Element(own.a[2 * half], part);
+          left[group + 8][k] = Element(own.a[2 * half + 1], part);
+          right[k][group] = Element(own.b[half], part);
+        }
+      }
+    }
+    for (int k = 0; k < kDepth; ++k) {
+      for (int row = 0; row < 16; ++row) {
+        for (int column = 0; column < 8; ++column) product[row][column] += left[row][k] * right[k][column];
+      }
+    }
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      float* own = static_cast<Mma*>(lanes[lane])->sums;
+      for (int i = 0; i < 4; ++i) own[i] += product[lane / 4 + 8 * (i / 2)][2 * (lane % 4) + i % 2];
+    }
+  }
+};
+
+template <typename Instruction>
+Instruction Issue(Instruction operands) {
+  emulator::MeetWarp(Instruction::Execute, &operands);
+  return operands;
+}
+
+}  // namespace
+
+uint32_t PackHalves(float low, float high) { return FloatToHalf(low) | FloatToHalf(high) << 16; }
+
+float HalfToFloat(uint16_t bits) {
+  const uint32_t exponent = bits >> 10 & 0x1F, fraction = bits & 0x3FF;
+  const float magnitude = exponent == 0
+                              ? static_cast<float>(fraction) * 0x1p-24F
+                              : __uint_as_float((exponent == 31 ? 255 : exponent + 127 - 15) << 23 | fraction << 13);
+  return __uint_as_float(__float_as_uint(magnitude) | (bits & 0x8000U) << 16);
+}
+
+float ShuffleXor(float value, int mask) { return Issue(Shuffle{value, mask, 0}).result; }
+
+void LoadMatrices(uint32_t (&words)[4], const void* row) {
+  emulator::CheckShared(row, 16, "ldmatrix");
+  Issue(MatrixLoad{words, row});
+}
+
+void MmaTf32(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) { Issue(Mma<1>{sums, a, {b0, b1}}); }
+
+void MmaHalf(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) { Issue(Mma<2>{sums, a, {b0, b1}}); }
+
+}  // namespace ortlite::cuda
