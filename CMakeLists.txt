@@ -34,9 +34,10 @@ add_library(ortlite STATIC ${library_sources})
 add_library(ortlite::ortlite ALIAS ortlite)
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)
-target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy TBB::tbb Eigen3::Eigen)
+target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy TBB::tbb Eigen3::Eigen
+                                      ${CMAKE_DL_LIBS})
 
-foreach(folder ops/extras tools)
+foreach(folder ops/extras backends/cuda tools)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

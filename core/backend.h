@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "core/op.h"
 
 namespace ortlite {
@@ -23,6 +24,9 @@ struct Operand {
   // The first element of a constant or of a view of one, in host memory, and what keeps it alive.
   const void* constant = nullptr;
   std::shared_ptr<void> constant_owner;
+
+  // Of the first element from the start of its buffer, which in an arena is aligned to kAlignment.
+  int64_t offset = 0;
 
   bool present() const { return tensor.dtype() != DType::kUndefined; }
   DType dtype() const { return tensor.dtype(); }
@@ -58,6 +62,22 @@ struct LayoutNeed {
   bool MetBy(const Shape& shape, const Strides& strides) const;
 };
 
+// The work that one session sends to a device, which does it in order and in its own time.
+class DeviceQueue {
+ public:
+  virtual ~DeviceQueue() = default;
+
+  // When these return, they are done with the host's memory.
+  virtual void Upload(const void* host, int64_t bytes, void* device) = 0;
+  virtual void Download(const void* device, int64_t bytes, void* host) = 0;
+
+  // Waits for all work. This and Download throw the errors that kernels have met.
+  virtual void Finish() = 0;
+
+  // Takes down the kernels that `run_kernels` sends, in place of running them. Each call of the result sends them.
+  virtual std::function<void()> Record(FunctionRef<void()> run_kernels) = 0;
+};
+
 struct KernelContext {
   const void* const* inputs;  // Each points at the element whose indices are all zero.
   void* const* outputs;
@@ -65,6 +85,7 @@ struct KernelContext {
   std::byte* worker_scratch;
   int64_t worker_scratch_pitch;
   OpContext& run;
+  DeviceQueue* queue = nullptr;
 
   template <typename T>
   const T* input(int index) const {
@@ -122,6 +143,9 @@ class Backend {
   virtual std::shared_ptr<void> Allocate(int64_t bytes) const;
   virtual void Upload(const void* host, int64_t bytes, void* device) const;
   virtual void Download(const void* device, int64_t bytes, void* host) const;
+
+  // Null if a kernel is done when its Run returns.
+  virtual std::unique_ptr<DeviceQueue> OpenQueue() const { return nullptr; }
 };
 
 }  // namespace ortlite

@@ -1,6 +1,8 @@
 #include "core/platform.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -10,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <system_error>
 
@@ -37,6 +40,21 @@ std::array<int64_t, 2> ReadNumbers(const char* path) {
   char* rest = nullptr;
   const int64_t first = std::strtoll(text.data(), &rest, 10);
   return {first, std::strtoll(rest, nullptr, 10)};
+}
+
+// With its last slash, or empty if unknown.
+std::string FolderOfThisCode() {
+  Dl_info info{};
+  link_map* map = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(&FolderOfThisCode), &info, reinterpret_cast<void**>(&map), RTLD_DL_LINKMAP) ==
+      0) {
+    return "";
+  }
+  std::array<char, PATH_MAX> real{};
+  // The main program has no name in the map.
+  if (realpath(map->l_name[0] != '\0' ? map->l_name : "/proc/self/exe", real.data()) == nullptr) return "";
+  const std::string path = real.data();
+  return path.substr(0, path.rfind('/') + 1);
 }
 
 }  // namespace
@@ -109,6 +127,19 @@ int64_t PeakResidentBytes() {
 bool IsForkedChild() {
   static const pid_t first = getpid();
   return getpid() != first;
+}
+
+void* LoadFunction(const std::string& file, const char* symbol) {
+  std::string path = file;
+  if (const std::string folder = FolderOfThisCode(); !folder.empty()) {
+    for (const std::string& place : {folder + "../lib/" + file, folder + file}) {
+      if (access(place.c_str(), F_OK) == 0) path = place;
+    }
+  }
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* function = library != nullptr ? dlsym(library, symbol) : nullptr;
+  if (function == nullptr) Unsupported("{}", Printable(dlerror()));
+  return function;
 }
 
 CacheSizes ProcessorCaches() {

@@ -39,6 +39,10 @@ int64_t PeakResidentBytes();
 // Whether this process is a fork of the one that first asked.
 bool IsForkedChild();
 
+// The function `symbol` of the shared library `file`, which stays loaded. It is sought beside the program or library
+// that holds this code, in ../lib from there, and then wherever the system looks. Throws if there is none.
+void* LoadFunction(const std::string& file, const char* symbol);
+
 struct CacheSizes {
   int64_t level1 = 0;  // Data cache of one core, in bytes.
   int64_t level2 = 0;

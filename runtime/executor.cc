@@ -80,7 +80,7 @@ std::vector<Value> Executor::RunGraph(const Program& program, std::vector<Value>
       RunDynamicNode(program, next++, values);
     } else {
       const std::shared_ptr<const Plan> plan = program.PlanAt(next, values);
-      RunSegment(*plan, program.context(), values);
+      RunSegment(plan, program.context(), values);
       next = plan->end;
     }
   }
@@ -123,9 +123,14 @@ void Executor::RunDynamicNode(const Program& program, int index, std::vector<Val
   }
 }
 
-void Executor::RunSegment(const Plan& plan, const PlanningContext& context, std::vector<Value>& values) {
+void Executor::RunSegment(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context,
+                          std::vector<Value>& values) {
+  const Plan& plan = *shared_plan;
   BindBuffers(plan, context, values);
-  if (context.guard_bytes > 0 || PoisonedRegion::Enabled()) {
+  if (queue_ == nullptr) queue_ = context.backends.front()->OpenQueue();
+  if (queue_ != nullptr) {
+    RunStepsQueued(shared_plan, context);
+  } else if (context.guard_bytes > 0 || PoisonedRegion::Enabled()) {
     RunStepsChecked(plan, context);
   } else {
     for (const Step& step : plan.steps) RunStep(step, 0);
@@ -141,6 +146,7 @@ void Executor::RunSegment(const Plan& plan, const PlanningContext& context, std:
 void Executor::BindBuffers(const Plan& plan, const PlanningContext& context, const std::vector<Value>& values) {
   arenas_.resize(context.backends.size());
   for (size_t home = 0; home < arenas_.size(); ++home) {
+    if (plan.arena_bytes[home] > arenas_[home].bytes) recordings_.clear();
     arenas_[home].Reserve(plan.arena_bytes[home], *context.backends[home]);
   }
   worker_scratch_pitch_ = plan.worker_scratch_bytes + 2 * context.guard_bytes;
@@ -183,10 +189,12 @@ void Executor::RunStep(const Step& step, int64_t guard_bytes) {
                               step.scratch < 0 ? nullptr : addresses_[step.scratch],
                               worker_scratch_.data() + guard_bytes,
                               worker_scratch_pitch_,
-                              *this};
+                              *this,
+                              queue_.get()};
   const Clock::time_point start = profile_ != nullptr ? Clock::now() : Clock::time_point();
   try {
     step.kernel->Run(context);
+    if (waits_for_steps_) queue_->Finish();
   } catch (const Error& error) {
     if (step.nodes.empty()) throw;
     RethrowIn({step.nodes.back(), step.op_types.back()}, error);
@@ -220,6 +228,45 @@ void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context)
     }
     RunStep(step, context.guard_bytes);
     if (!memory.Close()) Invalid("the kernel {} wrote outside its buffers", Quoted(step.kernel->info().name));
+  }
+}
+
+void Executor::RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context) {
+  const auto run_one_by_one = [&] {
+    waits_for_steps_ = true;
+    RunStepsChecked(*plan, context);
+  };
+  if (profile_ != nullptr || context.guard_bytes > 0) return run_one_by_one();
+  try {
+    waits_for_steps_ = false;
+    RunStepsReplayed(plan);
+    queue_->Finish();
+  } catch (const Error& error) {
+    // A device reports bad data late. The segment's inputs are intact, so running it again finds the node.
+    if (error.kind() == ErrorKind::kInvalid) run_one_by_one();
+    throw;
+  }
+}
+
+void Executor::RunStepsReplayed(const std::shared_ptr<const Plan>& plan) {
+  // A recording pays only for a shape that comes again.
+  const bool repeated = recordings_.contains(plan);
+  if (!repeated) std::erase_if(recordings_, [](const auto& entry) { return entry.first.expired(); });
+  auto& recordings = recordings_[plan];
+  const std::vector<Step>& steps = plan->steps;
+  for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
+    ++end;
+    while (end < steps.size() && steps[begin].on_device && steps[end].on_device) ++end;
+    const auto run = [&] {
+      for (size_t index = begin; index < end; ++index) RunStep(steps[index], 0);
+    };
+    if (repeated && steps[begin].on_device) {
+      std::function<void()>& recording = recordings[begin];
+      if (!recording) recording = queue_->Record(run);
+      recording();
+    } else {
+      run();
+    }
   }
 }
 

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -41,10 +43,13 @@ class Executor final : public OpContext {
 
   std::vector<Value> RunGraph(const Program& program, std::vector<Value> inputs);
   void RunDynamicNode(const Program& program, int index, std::vector<Value>& values);
-  void RunSegment(const Plan& plan, const PlanningContext& context, std::vector<Value>& values);
+  void RunSegment(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context,
+                  std::vector<Value>& values);
   void BindBuffers(const Plan& plan, const PlanningContext& context, const std::vector<Value>& values);
   void RunStep(const Step& step, int64_t guard_bytes);
   void RunStepsChecked(const Plan& plan, const PlanningContext& context);
+  void RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context);
+  void RunStepsReplayed(const std::shared_ptr<const Plan>& plan);
   void Record(StepProfile step, Clock::time_point start);
 
   std::unique_ptr<Threads> threads_;
@@ -56,6 +61,11 @@ class Executor final : public OpContext {
   std::vector<Memory> arenas_;  // By backend.
   Memory worker_scratch_;
   int64_t worker_scratch_pitch_ = 0;
+
+  // A device's work. For each plan that has run in the present arenas, its stretches of device steps by their first.
+  std::unique_ptr<DeviceQueue> queue_;
+  std::map<std::weak_ptr<const Plan>, std::map<size_t, std::function<void()>>, std::owner_less<>> recordings_;
+  bool waits_for_steps_ = false;
 
   // Of the segment that is running.
   std::vector<std::byte*> addresses_;  // By buffer.

@@ -5,16 +5,23 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
+#include "runtime/devices.h"
 #include "runtime/model_state.h"
 
 namespace ortlite {
 
 void Configure(PlanningContext& context, const ModelOptions& options) {
-  if (options.device != Device::kCpu) Unsupported("this build of ortlite has no CUDA backend");
   context.optimize = options.optimize;
+  context.fallback = options.fallback;
   context.on_warning = options.on_warning;
   if (!context.on_warning) {
     context.on_warning = [](std::string_view text) { std::fputs(fmt::format("warning: {}\n", text).c_str(), stderr); };
+  }
+  if (options.device == Device::kCuda) {
+    if (!options.optimize) Invalid("without optimization the reference kernels run, which cannot use CUDA");
+    context.backends.push_back(MakeCudaBackend(options.precision, context));
+  } else if (options.precision != Precision::kFloat32) {
+    Invalid("a precision other than float32 needs the device CUDA");
   }
   std::shared_ptr<const Backend> cpu = MakeCpuBackend(options.isa, options.conv);
   if (options.optimize && cpu != nullptr) context.backends.push_back(std::move(cpu));

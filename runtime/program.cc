@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/devices.h"
 #include "runtime/passes/optimize.h"
 #include "runtime/passes/simplify.h"
 #include "runtime/plan/memory.h"
@@ -17,6 +18,12 @@ constexpr size_t kPlansPerSegment = 16;
 
 Program::Program(Graph graph, PlanningContext& context)
     : context_(context), source_(Simplify(std::move(graph), context)) {
+  std::vector<const Node*> on_host;
+  for (const Node& node : source_.graph.nodes) {
+    // Control flow computes nothing itself.
+    if (dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr && node.subgraphs.empty()) on_host.push_back(&node);
+  }
+  ReportFallback(on_host, context);
   for (int index = 0; index < std::ssize(source_.graph.nodes); ++index) {
     for (const auto& subgraph : source_.graph.nodes[index].subgraphs) {
       Graph body = *subgraph;

@@ -58,6 +58,11 @@ void AddRuntimeFlags(CLI::App& command, Arguments& arguments) {
   SessionOptions& session = arguments.session_options;
   AddChoice<Device>(command, "--device", model.device, {{"cpu", Device::kCpu}, {"cuda", Device::kCuda}},
                     "Where to compute (default: cpu)");
+  AddChoice<Precision>(command, "--precision", model.precision,
+                       {{"fp32", Precision::kFloat32}, {"tf32", Precision::kTf32}, {"fp16", Precision::kFloat16}},
+                       "Of the factors in convolutions and products on CUDA (default: fp32)");
+  command.add_flag_callback(
+      "--no-fallback", [&model] { model.fallback = false; }, "Refuse a node that CUDA would leave to the CPU");
   AddNumber(command, "--threads", session.threads, 0, kMaxThreads, "CPU threads (default: all that are available)");
   AddChoice<Isa>(command, "--isa", model.isa,
                  {{"avx512", Isa::kAvx512}, {"avx2", Isa::kAvx2}, {"baseline", Isa::kBaseline}, {"neon", Isa::kNeon}},

@@ -27,12 +27,17 @@ enum class ConvAlgorithm : uint8_t {
   kDirect,  // Only sums of products, for the smallest rounding error.
 };
 
+// What the factors of convolutions and matrix products are rounded to. Sums and all stored values stay float32.
+enum class Precision : uint8_t { kFloat32, kTf32, kFloat16 };
+
 struct ModelOptions {
   Device device = Device::kCpu;
   std::optional<Isa> isa;  // The best available by default.
   bool optimize = true;    // False runs the reference kernels on the graph as written.
   ConvAlgorithm conv = ConvAlgorithm::kAuto;
   std::function<void(std::string_view)> on_warning;  // Warnings go to standard error by default.
+  Precision precision = Precision::kFloat32;         // The others need Device::kCuda, and use its tensor cores.
+  bool fallback = true;  // Whether a node that the device lacks runs on the CPU, with a warning, or is an error.
 };
 
 // A loaded model with its packed weights and plans. Copies share them, and any number of threads may use one.

@@ -180,55 +180,42 @@ class ArgExtremeOp final : public TensorOp {
   bool last_;
 };
 
-// CumSum and CumProd. Inputs: data, the axis.
-class CumulativeOp final : public TensorOp {
- public:
-  explicit CumulativeOp(NodeDef& node)
-      : product_(node.op_type == "CumProd"),
-        exclusive_(node.GetBool("exclusive", false)),
-        reverse_(node.GetBool("reverse", false)) {}
-
-  bool ReadsValue(int input) const override { return input == 1; }
-
-  std::vector<TensorType> Infer(const Inputs& inputs) const override {
-    Axis(inputs);
-    return {TypeOf(inputs[0])};
-  }
-
-  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
-    if (kFloatTypes.Has(inputs[0].dtype())) return Scan<double>(inputs[0], Axis(inputs), outputs[0]);
-    Scan<uint64_t>(inputs[0], Axis(inputs), outputs[0]);
-  }
-
- private:
-  static int Axis(const Inputs& inputs) { return NormalizeAxis(inputs.Int(1, "the axis"), inputs[0].rank()); }
-
-  template <typename Wide>
-  void Scan(const Tensor& data, int axis, Tensor& output) const {
-    const int64_t length = data.shape()[axis];
-    const int64_t inner = ElementCount(data.shape(), axis + 1, data.rank());
-    std::vector<Wide> slab(length * inner);
-    for (int64_t first = 0; first < data.size(); first += length * inner) {
-      Widen<Wide>(data, first, slab);
-      for (int64_t column = 0; column < inner; ++column) {
-        Wide total = product_ ? 1 : 0;
-        for (int64_t step = 0; step < length; ++step) {
-          Wide& element = slab[(reverse_ ? length - 1 - step : step) * inner + column];
-          const Wide next = product_ ? total * element : total + element;
-          element = exclusive_ ? total : next;
-          total = next;
-        }
+template <typename Wide>
+void Scan(const CumulativeOp& op, const Tensor& data, int axis, Tensor& output) {
+  const int64_t length = data.shape()[axis];
+  const int64_t inner = ElementCount(data.shape(), axis + 1, data.rank());
+  std::vector<Wide> slab(length * inner);
+  for (int64_t first = 0; first < data.size(); first += length * inner) {
+    Widen<Wide>(data, first, slab);
+    for (int64_t column = 0; column < inner; ++column) {
+      Wide total = op.product() ? 1 : 0;
+      for (int64_t step = 0; step < length; ++step) {
+        Wide& element = slab[(op.reverse() ? length - 1 - step : step) * inner + column];
+        const Wide next = op.product() ? total * element : total + element;
+        element = op.exclusive() ? total : next;
+        total = next;
       }
-      Narrow<Wide>(slab, output, first);
     }
+    Narrow<Wide>(slab, output, first);
   }
-
-  bool product_;
-  bool exclusive_;
-  bool reverse_;
-};
+}
 
 }  // namespace
+
+CumulativeOp::CumulativeOp(NodeDef& node)
+    : product_(node.op_type == "CumProd"),
+      exclusive_(node.GetBool("exclusive", false)),
+      reverse_(node.GetBool("reverse", false)) {}
+
+std::vector<TensorType> CumulativeOp::Infer(const Inputs& inputs) const {
+  Axis(inputs);
+  return {TypeOf(inputs[0])};
+}
+
+void CumulativeOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const {
+  if (kFloatTypes.Has(inputs[0].dtype())) return Scan<double>(*this, inputs[0], Axis(inputs), outputs[0]);
+  Scan<uint64_t>(*this, inputs[0], Axis(inputs), outputs[0]);
+}
 
 ReduceOp::ReduceOp(NodeDef& node, Reduction reduction)
     : reduction_(reduction),

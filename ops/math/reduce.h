@@ -31,4 +31,24 @@ class ReduceOp final : public TensorOp {
   bool noop_with_empty_axes_;
 };
 
+// CumSum and CumProd. Inputs: data, the axis.
+class CumulativeOp final : public TensorOp {
+ public:
+  explicit CumulativeOp(NodeDef& node);
+
+  bool product() const { return product_; }
+  bool exclusive() const { return exclusive_; }
+  bool reverse() const { return reverse_; }
+  static int Axis(const Inputs& inputs) { return NormalizeAxis(inputs.Int(1, "the axis"), inputs[0].rank()); }
+
+  bool ReadsValue(int input) const override { return input == 1; }
+  std::vector<TensorType> Infer(const Inputs& inputs) const override;
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
+
+ private:
+  bool product_;
+  bool exclusive_;
+  bool reverse_;
+};
+
 }  // namespace ortlite

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/builder.h"
 #include "core/convert.h"
 #include "core/elements.h"
 #include "ops/registry.h"
@@ -32,7 +33,8 @@ Tensor ConstantValue(const NodeDef& node) {
   return values[0];
 }
 
-class ConstantOfShapeOp final : public TensorOp {
+// As a view of one element, it takes no memory on any device.
+class ConstantOfShapeOp final : public CompositeOp {
  public:
   explicit ConstantOfShapeOp(NodeDef& node)
       : value_(node.Has("value") ? node.GetTensor("value") : Tensor(DType::kFloat32, {})) {
@@ -41,14 +43,8 @@ class ConstantOfShapeOp final : public TensorOp {
 
   bool ReadsValue(int /*input*/) const override { return true; }
 
-  std::vector<TensorType> Infer(const Inputs& inputs) const override {
-    const Shape shape = inputs.Ints(0, "the shape");
-    ElementCount(shape);  // Refuses negative sizes.
-    return {{value_.dtype(), shape}};
-  }
-
-  void Compute(const Inputs& /*inputs*/, Outputs outputs, OpContext& /*context*/) const override {
-    Fill(outputs[0], value_);
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    return {builder.Add("Expand", {builder.Constant(value_.Reshaped({})), inputs[0]})};
   }
 
  private:

@@ -1,4 +1,6 @@
 // Gather, GatherElements and GatherND.
+#include "ops/tensor/gather.h"
+
 #include "core/convert.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
@@ -6,9 +8,9 @@
 namespace ortlite {
 namespace {
 
-class GatherOp final : public TensorOp {
+class GatherOp final : public GatheringOp {
  public:
-  explicit GatherOp(NodeDef& node) : axis_(node.GetInt("axis", 0)) {}
+  explicit GatherOp(NodeDef& node) : GatheringOp(node, true) {}
 
   // The data is often a large table, of which few rows are read.
   bool AllowsWidening() const override { return false; }
@@ -16,40 +18,34 @@ class GatherOp final : public TensorOp {
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const Shape& indices = inputs.Typed(1, "indices", kIndexTypes).shape();
     Shape shape = inputs[0].shape();
-    const int axis = NormalizeAxis(axis_, inputs[0].rank());
+    const int axis = Axis(inputs);
     shape.insert(shape.erase(shape.begin() + axis), indices.begin(), indices.end());
     return {{inputs[0].dtype(), shape}};
   }
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     const Tensor& data = inputs[0];
-    const int axis = NormalizeAxis(axis_, data.rank());
+    const int axis = Axis(inputs);
     std::vector<int64_t> indices = Widen<int64_t>(inputs[1]);
     for (int64_t& index : indices) index = CheckedIndex(index, data.shape()[axis], axis);
     TakeSlices(data, axis, std::move(indices), outputs[0]);
   }
-
- private:
-  int64_t axis_;
 };
 
-class GatherElementsOp final : public TensorOp {
+class GatherElementsOp final : public GatheringOp {
  public:
-  explicit GatherElementsOp(NodeDef& node) : axis_(node.GetInt("axis", 0)) {}
+  explicit GatherElementsOp(NodeDef& node) : GatheringOp(node, false) {}
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const Tensor& indices = inputs.Typed(1, "indices", kIndexTypes);
-    CheckElementIndices(inputs[0], indices, NormalizeAxis(axis_, inputs[0].rank()));
+    CheckElementIndices(inputs[0], indices, Axis(inputs));
     return {{inputs[0].dtype(), indices.shape()}};
   }
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     const Tensor& data = inputs[0];
-    GatherBlocks(data, 0, ElementOffsets(data, inputs[1], NormalizeAxis(axis_, data.rank())), 1, outputs[0], 0);
+    GatherBlocks(data, 0, ElementOffsets(data, inputs[1], Axis(inputs)), 1, outputs[0], 0);
   }
-
- private:
-  int64_t axis_;
 };
 
 class GatherNdOp final : public TensorOp {

@@ -18,6 +18,7 @@ namespace ortlite {
 class PlanningContext {
  public:
   bool optimize = true;
+  bool fallback = true;
   std::vector<std::shared_ptr<const Backend>> backends;  // In order of preference; the last is the reference.
   int64_t guard_bytes = 0;  // For tests: the width of a checked gap on both sides of every buffer that a step writes.
   std::function<void(std::string_view)> on_warning;

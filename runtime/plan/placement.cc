@@ -8,6 +8,7 @@
 #include "core/allocator.h"
 #include "core/elements.h"
 #include "ops/tensor/concat.h"
+#include "runtime/devices.h"
 #include "runtime/plan/slots.h"
 #include "runtime/plan/steps.h"
 
@@ -37,6 +38,7 @@ class Placer {
     }
     for (const Node& node : graph.nodes) Lower(node);
     node_ = nullptr;
+    ReportFallback(on_host_, context_);
 
     Plan plan;
     for (size_t index = 0; index < graph.outputs.size(); ++index) {
@@ -46,6 +48,12 @@ class Placer {
     plan.end = segment_.end;
     plan.guards = std::move(segment_.guards);
     PrepareSteps(pending_, slots_, context_.weights, plan);
+    for (Step& step : plan.steps) {
+      const auto on_host = [&](const Place& place) {
+        return place.buffer >= 0 && plan.buffers[place.buffer].home == host_;
+      };
+      step.on_device = std::ranges::none_of(step.inputs, on_host) && std::ranges::none_of(step.outputs, on_host);
+    }
     return plan;
   }
 
@@ -68,6 +76,12 @@ class Placer {
     return slots_.AddBuffer(buffer, Placeholder(like.dtype(), like.shape()), order);
   }
 
+  // Where a value is rearranged: on the preferred device if it comes from outside, else wherever it is.
+  int CopyHome(int slot) const {
+    const Buffer& buffer = slots_.BufferOf(slot);
+    return buffer.kind == Buffer::Kind::kInput && IsPlain(buffer.type.dtype) ? homes_.front() : buffer.home;
+  }
+
   void Lower(const Node& node) {
     // A part of a fused node may also have stayed in the graph for another user.
     if (slot_of_[node.outputs[0]] >= 0) return;
@@ -88,7 +102,7 @@ class Placer {
       int source = SlotOf(node.inputs[0]);
       std::optional<Layout> layout = view->View(inputs, slots_[source].layout.strides, index, output.shape());
       if (!layout) {
-        source = Provide(source, LayoutNeed::Dense(RowMajorOrder(inputs[0].rank())), slots_.BufferOf(source).home);
+        source = Provide(source, LayoutNeed::Dense(RowMajorOrder(inputs[0].rank())), CopyHome(source));
         layout = view->View(inputs, slots_[source].layout.strides, index, output.shape());
       }
       if (!layout) return false;
@@ -112,7 +126,7 @@ class Placer {
     };
     const int lead = *std::max_element(parts.begin(), parts.end(), [&](int a, int b) { return weight(a) < weight(b); });
     const AxisOrder order = OrderOf(slots_[lead].tensor.shape(), slots_[lead].layout.strides);
-    const int home = slots_.BufferOf(lead).home;
+    const int home = slots_.BufferOf(lead).kind == Buffer::Kind::kArena ? slots_.BufferOf(lead).home : homes_.front();
     const int whole = slot_of_[node.outputs[0]] = NewSlot(output, order, home);
     const int axis = concat->Axis(output.rank());
     Layout layout = slots_[whole].layout;
@@ -135,8 +149,11 @@ class Placer {
     }
     for (const ValueId output : node.outputs) operands.outputs.push_back({TensorOf(output)});
     for (size_t backend = 0; backend < context_.backends.size(); ++backend) {
+      // The preferred device may still take some of the parts.
+      if (homes_[backend] != homes_.front() && node.parts.size() > 1) return false;
       std::optional<Offer> offer = context_.backends[backend]->Consider(node.op, operands);
       if (!offer) continue;
+      if (homes_[backend] != homes_.front()) on_host_.push_back(&node);
       step.offer = std::move(*offer);
       step.offer.inputs.resize(node.inputs.size());
       step.home = homes_[backend];
@@ -240,8 +257,13 @@ class Placer {
 
   // A slot with the same value that can leave the segment as a Tensor.
   int Export(int slot) {
-    slot = Transfer(slot, host_);
     const AxisOrder order = RowMajorOrder(slots_[slot].tensor.rank());
+    if (const int home = CopyHome(slot); home != host_ && !slots_.Fills(slot, order)) {
+      const int source = Transfer(slot, home);
+      slot = NewSlot(slots_[slot].tensor, order, home);
+      AddCopy(source, slot);
+    }
+    slot = Transfer(slot, host_);
     const bool guarded = context_.guard_bytes > 0 && slots_.BufferOf(slot).kind == Buffer::Kind::kArena;
     if (guarded || !slots_.Fills(slot, order)) {
       const int copy = NewSlot(slots_[slot].tensor, order, host_);
@@ -260,6 +282,7 @@ class Placer {
   Slots slots_;
   std::vector<int> slot_of_;  // By value.
   std::vector<PendingStep> pending_;
+  std::vector<const Node*> on_host_;                          // Those that the preferred device declined.
   std::map<std::tuple<int, int, AxisOrder>, int> reordered_;  // By slot, home and order.
   std::map<int, std::map<int, int>> transferred_;             // Buffers, by source buffer and home.
   const Node* node_ = nullptr;                                // The one that copies are being added for.

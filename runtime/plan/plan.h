@@ -40,6 +40,7 @@ struct Step {
   std::vector<Place> outputs;
   int scratch = -1;               // A buffer.
   std::vector<int> overwritable;  // Buffers that output 0 may replace, if this is their last use.
+  bool on_device = false;         // Whether it touches a device's memory alone.
 
   std::vector<std::string> nodes;  // The model's nodes that it computes.
   std::vector<std::string> op_types;

@@ -84,6 +84,7 @@ bool Slots::Relocate(int slot, int target, const AxisOrder& order) {
 Operand Slots::OperandOf(int slot) const {
   if (slot < 0) return {};
   Operand operand{slots_[slot].tensor, slots_[slot].layout.strides};
+  operand.offset = slots_[slot].layout.offset;
   const Buffer& buffer = BufferOf(slot);
   if (buffer.kind == Buffer::Kind::kConstant) {
     operand.constant = static_cast<const std::byte*>(buffer.data) + PlaceOf(slot).byte_offset;

@@ -14,6 +14,10 @@ class TransferKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
+    if (DeviceQueue* queue = context.queue) {
+      return upload_ ? queue->Upload(context.inputs[0], bytes_, context.outputs[0])
+                     : queue->Download(context.inputs[0], bytes_, context.outputs[0]);
+    }
     if (upload_) return device_.Upload(context.inputs[0], bytes_, context.outputs[0]);
     device_.Download(context.inputs[0], bytes_, context.outputs[0]);
   }

@@ -1,0 +1,22 @@
+// Devices other than the host: finding their backend, and telling what they leave to the CPU.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cuda/entry.h"
+#include "core/graph.h"
+#include "runtime/passes/planning_context.h"
+
+namespace ortlite {
+
+// Loads the CUDA module. Throws if it is missing, or if no GPU can run it.
+std::shared_ptr<const Backend> MakeCudaBackend(Precision precision, PlanningContext& context);
+
+// For a program that links the backend itself. Call it before any model is loaded.
+void UseLinkedCudaBackend(CudaEntry* entry);
+
+// If the model is meant for a device: warns that these nodes run on the CPU, or throws if they may not.
+void ReportFallback(const std::vector<const Node*>& nodes, PlanningContext& context);
+
+}  // namespace ortlite
