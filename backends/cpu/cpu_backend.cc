@@ -1,12 +1,50 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include "backends/cpu/peak.h"
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/cpu.h"
 
 namespace ortlite {
+namespace {
 
-std::string_view Name(Isa /*isa*/) { return "baseline"; }
-std::vector<Isa> AvailableIsas() { return {Isa::kBaseline}; }
-MachinePeak MeasurePeak(Isa /*isa*/, int /*threads*/) { Unsupported("there are no vector kernels yet"); }
-std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> /*isa*/, ConvAlgorithm /*conv*/) { return nullptr; }
+constexpr std::array kConsiderations = {
+    cpu::ConsiderAttention, cpu::ConsiderCast, cpu::ConsiderConv,    cpu::ConsiderCopy,
+    cpu::ConsiderMatMul,    cpu::ConsiderNorm, cpu::ConsiderPad,     cpu::ConsiderPool,
+    cpu::ConsiderProgram,   cpu::ConsiderReduce, cpu::ConsiderResize, cpu::ConsiderSoftmax,
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Isa isa, ConvAlgorithm conv) : cpu_{cpu::RoutinesFor(isa), ProcessorCaches(), conv} {}
+
+  std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
+    // A plain operator's later inputs, such as Resize's, may be empty to say that they are absent.
+    const size_t required = dynamic_cast<const TensorOp*>(op.get()) != nullptr ? 1 : operands.inputs.size();
+    for (size_t index = 0; index < std::min(required, operands.inputs.size()); ++index) {
+      if (operands.inputs[index].present() && operands.inputs[index].tensor.size() == 0) return std::nullopt;
+    }
+    for (cpu::Consideration* consider : kConsiderations) {
+      if (std::optional<Offer> offer = consider(cpu_, *op, operands)) return offer;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  cpu::Cpu cpu_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> isa, ConvAlgorithm conv) {
+  const std::vector<Isa> available = AvailableIsas();
+  if (!isa && available.empty()) return nullptr;
+  if (isa && std::count(available.begin(), available.end(), *isa) == 0) {
+    std::string names;
+    for (const Isa other : available) names += (names.empty() ? "" : ", ") + std::string(Name(other));
+    Unsupported("this processor cannot run the {} kernels; it has {}", Name(*isa), names.empty() ? "no others" : names);
+  }
+  return std::make_shared<CpuBackend>(isa.value_or(available.front()), conv);
+}
 
 }  // namespace ortlite

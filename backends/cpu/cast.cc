@@ -1,0 +1,44 @@
+// Casts, in whatever axis order arrives and on all threads.
+#include "ops/tensor/cast.h"
+
+#include "backends/cpu/cpu.h"
+
+namespace ortlite::cpu {
+namespace {
+
+class CastKernel final : public Kernel {
+ public:
+  CastKernel(const Cpu& cpu, CastOp op, const Operand& input)
+      : simd_(cpu.simd), op_(std::move(op)), from_(input.dtype()), size_(input.tensor.size()) {
+    info_.name = "cast";
+  }
+
+  void Run(const KernelContext& context) const override {
+    context.threads().ParallelFor(size_, 1, [&](int64_t begin, int64_t end, int) {
+      if (from_ == DType::kFloat16 && op_.to() == DType::kFloat32) {
+        return simd_.widen_float16(context.input<uint16_t>(0) + begin, context.output<float>() + begin, end - begin);
+      }
+      Tensor output = Tensor::Borrow(op_.to(), {size_}, context.outputs[0]);
+      op_.Convert(Tensor::Borrow(from_, {size_}, context.inputs[0]), begin, end, output);
+    });
+  }
+
+ private:
+  const Routines& simd_;
+  CastOp op_;
+  DType from_;
+  int64_t size_;
+};
+
+}  // namespace
+
+std::optional<Offer> ConsiderCast(const Cpu& cpu, const Op& op, const Operands& operands) {
+  const auto* cast = dynamic_cast<const CastOp*>(&op);
+  if (cast == nullptr || !IsPlain(cast->to()) || !IsPlain(operands.inputs[0].dtype())) return std::nullopt;
+  const LayoutNeed dense = LayoutNeed::Dense(OrderOf(operands.inputs[0]));
+  return Offer{{dense}, {dense}, {}, [&cpu, cast](const Operands& placed, WeightCache&) {
+                 return std::make_unique<CastKernel>(cpu, *cast, placed.inputs[0]);
+               }};
+}
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,98 @@
+// Conv and ConvTranspose of any rank: one method for each problem, with the prologue and the epilogue that they share.
+#include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/winograd.h"
+
+namespace ortlite::cpu {
+namespace {
+
+Epilogue PrologueOf(const FusedConvOp& op) {
+  return op.prologue_norm != nullptr ? op.prologue_norm->epilogue : Epilogue{.activation = op.prologue};
+}
+
+class ConvKernel final : public Kernel {
+ public:
+  ConvKernel(const Cpu& cpu, const FusedConvOp& op, const Operands& operands, const std::vector<std::optional<Tiling>>& tilings,
+             WeightCache& cache)
+      : channels_(op.geometry.output_channels),
+        epilogue_(cpu.simd, op.epilogue, channels_),
+        prologue_(cpu.simd, PrologueOf(op), op.geometry.input_channels) {
+    ScratchLayout shared;
+    ScratchLayout worker;
+    if (operands.inputs[EpilogueOp::kBias].present()) fed_bias_ = shared.Add<float>(channels_ + kMostLanes);
+    if (op.prologue_norm != nullptr) {
+      statistics_.emplace(cpu, *op.prologue_norm, ExtentsOf(*op.prologue_norm, operands.inputs[0].shape(), 1), shared, worker);
+    }
+    for (const ConvProblem& problem : ProblemsOf(op, operands)) {
+      // The methods run one after the other, so each has the rest of the scratch to itself.
+      ScratchLayout own_shared = shared;
+      ScratchLayout own_worker = worker;
+      if (const std::optional<Tiling>& tiling = tilings[methods_.size()]) {
+        methods_.push_back(std::make_unique<WinogradConv>(cpu, problem, *tiling, cache, own_shared, own_worker));
+      } else {
+        methods_.push_back(std::make_unique<DirectConv>(cpu, problem, cache, own_shared, own_worker));
+      }
+      info_.scratch_bytes = std::max(info_.scratch_bytes, own_shared.bytes());
+      info_.worker_scratch_bytes = std::max(info_.worker_scratch_bytes, own_worker.bytes());
+      info_.flops += 2 * problem.Pixels() * ElementCount(problem.Kernel()) * problem.inputs * channels_;
+    }
+    info_.name = fmt::format("{}conv {}{}", statistics_ ? "norm + " : "", op.transposed ? "transpose " : "", methods_.back()->name());
+  }
+
+  void Run(const KernelContext& context) const override {
+    ConvRun run{context, epilogue_, epilogue_.finish(), statistics_ ? &*statistics_ : nullptr, prologue_.finish()};
+    if (const auto* bias = context.input<float>(EpilogueOp::kBias)) {
+      float* padded = fed_bias_.In(context.scratch);
+      std::fill_n(std::copy_n(bias, channels_, padded), kMostLanes, 0.0F);
+      run.finish.bias = padded;
+    }
+    if (statistics_) statistics_->Gather(run.input(), context);
+    for (const auto& method : methods_) method->Run(run);
+  }
+
+ private:
+  int64_t channels_;
+  PreparedEpilogue epilogue_;
+  PreparedEpilogue prologue_;
+  std::optional<ChannelStatistics> statistics_;
+  ScratchLayout::Part<float> fed_bias_;
+  std::vector<std::unique_ptr<ConvMethod>> methods_;
+};
+
+// A prologue is applied each time that a pixel is loaded. Where that is more than a few times, a pass of its own is
+// cheaper.
+bool PrologueIsCheap(const ConvProblem& problem, const std::optional<Tiling>& tiling) {
+  if (tiling) return tiling->Splits() == 1;
+  return ElementCount(problem.Kernel()) == 1 && problem.groups == 1;
+}
+
+}  // namespace
+
+std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& operands) {
+  const auto* conv = dynamic_cast<const FusedConvOp*>(&op);
+  if (conv == nullptr || !TablesFit(conv->geometry.window) || !FitsInRegisters(PrologueOf(*conv).activation)) return std::nullopt;
+  const Operand& output = operands.outputs[0];
+  const AxisOrder order = ChannelsLastOrder(output.rank());
+
+  // The choice of method depends on sizes alone, so any strides will do for making it.
+  Operands sized = operands;
+  sized.outputs[0].strides = DenseStrides(output.shape(), order);
+  std::vector<std::optional<Tiling>> tilings;
+  for (const ConvProblem& problem : ProblemsOf(*conv, sized)) {
+    tilings.push_back(ChooseTiling(cpu, problem));
+    if (problem.has_prologue && !PrologueIsCheap(problem, tilings.back())) return std::nullopt;
+  }
+
+  const LayoutNeed pixels = LayoutNeed::UnitStride(order);
+  Offer offer{{conv->prologue_norm != nullptr ? LayoutNeed::Dense(order) : pixels,
+               operands.inputs[EpilogueOp::kWeights].constant != nullptr ? LayoutNeed() : LayoutNeed::AnyStrides(order),
+               LayoutNeed::Dense(RowMajorOrder(1)), pixels},
+              {pixels}};
+  // Redoing a tile reads the residual a second time.
+  if (std::count(tilings.begin(), tilings.end(), std::nullopt) == std::ssize(tilings)) offer.overwritable = {EpilogueOp::kResidual};
+  offer.prepare = [&cpu, conv, tilings = std::move(tilings)](const Operands& placed, WeightCache& cache) {
+    return std::make_unique<ConvKernel>(cpu, *conv, placed, tilings, cache);
+  };
+  return offer;
+}
+
+}  // namespace ortlite::cpu

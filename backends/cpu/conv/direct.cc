@@ -1,0 +1,232 @@
+#include "backends/cpu/conv/direct.h"
+
+#include <utility>
+
+#include "backends/cpu/gemm.h"
+
+namespace ortlite::cpu {
+namespace {
+
+constexpr int64_t kMostNarrowColumns = 4;
+
+// A kernel of one tap on evenly spaced pixels is a plain matrix product.
+std::optional<LoopNest> EvenNest(const TapAxes& axes) {
+  Shape sizes;
+  std::vector<Strides> strides(3);
+  for (const TapAxis& axis : axes) {
+    const int64_t pitch = axis.outputs > 1 ? axis.offsets[axis.stride] : 0;
+    for (int64_t output = 0; output < axis.outputs; ++output) {
+      if (axis.kernel > 1 || IsFill(pitch) || axis.offsets[output * axis.stride] != output * pitch) return std::nullopt;
+    }
+    sizes.push_back(axis.outputs);
+    strides[0].push_back(pitch);
+    strides[1].push_back(axis.output_pitch);
+    strides[2].push_back(axis.residual_pitch);
+  }
+  LoopNest nest = Coalesce(sizes, RowMajorOrder(static_cast<int>(sizes.size())), strides);
+  return nest.sizes.size() == 1 ? std::optional(std::move(nest)) : std::nullopt;
+}
+
+}  // namespace
+
+DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, ScratchLayout& shared,
+                       ScratchLayout& worker, std::optional<int64_t> most_rows)
+    : cpu_(cpu),
+      problem_(std::move(problem)),
+      cache_(cache),
+      style_(ChooseStyle()),
+      merged_channels_(MergedChannels()),
+      table_(problem_.axes, most_rows.value_or(MostRows()), merged_channels_, worker),
+      depth_(problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
+      fill_(problem_.groups * depth_, problem_.fill) {
+  if (style_ == Style::kPanels) even_ = EvenNest(problem_.axes);
+  if (problem_.has_prologue) prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
+  if (problem_.weights.constant == nullptr) {
+    fed_weights_ = shared.Add<float>(GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups));
+  } else if (!most_rows) {
+    ConstantWeights();
+  }
+}
+
+DirectConv::Style DirectConv::ChooseStyle() const {
+  if (problem_.groups > 1 && problem_.inputs == 1 && problem_.outputs == 1) return Style::kDepthwise;
+  // Each dot product ends in a sum across lanes, which only a long one is worth.
+  const bool deep = problem_.inputs >= cpu_.simd.lanes && ElementCount(problem_.Kernel()) * problem_.inputs >= 8 * cpu_.simd.lanes;
+  return problem_.outputs <= kMostNarrowColumns && deep ? Style::kNarrow : Style::kPanels;
+}
+
+// With few channels, loading a tap's addresses would take as long as its products.
+int64_t DirectConv::MergedChannels() const {
+  const TapAxis& last = problem_.axes.back();
+  const bool merges = style_ == Style::kPanels && problem_.groups == 1 && problem_.inputs < 16 && last.kernel > 1 && !problem_.has_prologue;
+  return merges ? problem_.inputs : 0;
+}
+
+int64_t DirectConv::MostRows() const {
+  constexpr int64_t kMostTableEntries = 2048;
+  const int64_t unit = 4 * cpu_.simd.tile_rows;
+  const int64_t taps = ElementCount(problem_.Kernel());
+  const int64_t rows = ProductTasks::MostRows(cpu_, taps * problem_.inputs, problem_.outputs);
+  return std::min(rows, std::max(RoundUp(kMostTableEntries / taps, unit), unit));
+}
+
+std::string DirectConv::name() const {
+  if (style_ == Style::kDepthwise) return "depthwise";
+  return style_ == Style::kNarrow ? "narrow" : "direct";
+}
+
+int64_t DirectConv::GroupFloats() const {
+  if (style_ == Style::kDepthwise) return PackedFloats(cpu_.simd, table_.taps(), problem_.groups);
+  if (style_ == Style::kNarrow) return PackedFloats(cpu_.simd, table_.taps() * problem_.outputs, depth_);
+  return PackedFloats(cpu_.simd, table_.taps() * depth_, problem_.outputs);
+}
+
+const float* DirectConv::ConstantWeights() const {
+  std::call_once(packing_, [&] {
+    const int64_t floats = GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups);
+    packed_ = problem_.Packed(cache_, name(), floats, [&](const float* weights, float* packed) { Pack(weights, packed); });
+  });
+  return static_cast<const float*>(packed_.get());
+}
+
+void DirectConv::Pack(const float* weights, float* packed) const {
+  const Routines& simd = cpu_.simd;
+  const WeightLayout& layout = problem_.weight_layout;
+  const Shape kernel = problem_.Kernel();
+  const int64_t taps = ElementCount(kernel);
+  const auto scale_at = [&](int64_t channel) { return problem_.scale.empty() ? nullptr : &problem_.scale[channel]; };
+  weights += layout.start;
+  if (style_ == Style::kDepthwise) {
+    const int64_t width = RoundUp(problem_.groups, simd.lanes);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      PackRows(simd, {weights + OffsetAt(tap, kernel, layout.tap_strides), 0, layout.group_stride}, 1, problem_.groups,
+               scale_at(0), packed + tap * width, width);
+    }
+    return;
+  }
+  for (int64_t group = 0; group < problem_.groups; ++group) {
+    const float* from = weights + group * layout.group_stride;
+    float* to = packed + group * GroupFloats();
+    if (style_ == Style::kNarrow) {
+      PackNarrow(from, scale_at(group * problem_.outputs), to);
+      continue;
+    }
+    for (int64_t column = 0; column < problem_.outputs; column += simd.panel_columns) {
+      const int64_t count = std::min(simd.panel_columns, problem_.outputs - column);
+      const int64_t width = RoundUp(count, simd.lanes);
+      for (int64_t tap = 0; tap < taps; ++tap, to += problem_.inputs * width) {
+        const float* first = from + column * layout.output_stride + OffsetAt(tap, kernel, layout.tap_strides);
+        PackRows(simd, {first, layout.input_stride, layout.output_stride}, problem_.inputs, count,
+                 scale_at(group * problem_.outputs + column), to, width);
+      }
+    }
+  }
+}
+
+void DirectConv::PackNarrow(const float* weights, const float* scale, float* packed) const {
+  const WeightLayout& layout = problem_.weight_layout;
+  const Shape kernel = problem_.Kernel();
+  for (int64_t tap = 0; tap < table_.taps(); ++tap) {
+    const float* from = weights + OffsetAt(tap, kernel, layout.tap_strides);
+    for (int64_t first = 0; first < depth_; first += cpu_.simd.lanes) {
+      for (int64_t column = 0; column < problem_.outputs; ++column) {
+        const float factor = scale == nullptr ? 1 : scale[column];
+        for (int64_t input = first; input < first + cpu_.simd.lanes; ++input) {
+          *packed++ = input < depth_ ? from[column * layout.output_stride + input * layout.input_stride] * factor : 0;
+        }
+      }
+    }
+  }
+}
+
+void DirectConv::Run(const ConvRun& run) const {
+  const float* packed = nullptr;
+  if (problem_.weights.constant != nullptr) {
+    packed = ConstantWeights();
+  } else {
+    Pack(run.context.input<float>(EpilogueOp::kWeights), fed_weights_.In(run.context.scratch));
+    packed = fed_weights_.In(run.context.scratch);
+  }
+  // To the tasks, all groups are one deeper product, so only a single group's columns are ever shared out.
+  const int64_t depth = table_.taps() * depth_ * (style_ == Style::kDepthwise ? CeilDiv(problem_.groups, 4) : problem_.groups);
+  const ProductTasks tasks(cpu_, 1, table_.pixels(), depth, problem_.outputs, table_.most_rows());
+  tasks.Run(run.context.threads(), [&](const ProductTasks::Task& task, int worker) { RunBlock(run, packed, task.rows, task.columns, worker); });
+}
+
+void DirectConv::Redo(const ConvRun& run, Range pixels, int worker) const {
+  RunBlock(run, ConstantWeights(), pixels, {0, problem_.outputs}, worker);
+}
+
+// All of a block's product but its weights, for the first group.
+Product DirectConv::Address(const ConvRun& run, Range pixels, std::byte* scratch) const {
+  float* output = run.context.output<float>() + problem_.output_start;
+  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
+  if (residual != nullptr) residual += problem_.residual_start;
+  Product product{.rows = pixels.size(), .columns = problem_.outputs, .finish = run.finish};
+  if (even_) {
+    const auto pitch = [&](int array) { return even_->strides[array][0]; };
+    product.a = {.data = run.input() + pixels.begin * pitch(0), .pitch = pitch(0), .depth = depth_};
+    product.output = {output + pixels.begin * pitch(1), pitch(1)};
+    product.addend = {residual == nullptr ? nullptr : residual + pixels.begin * pitch(2), pitch(2)};
+  } else {
+    const WindowTable::Block block = table_.Build(run.input(), fill_.data(), pixels, scratch);
+    product.a = {.table = block.table, .pitch = block.pitch, .taps = table_.taps(), .depth = depth_};
+    product.output = {output, 0, block.output_offsets};
+    product.addend = {residual, 0, block.residual_offsets};
+  }
+  if (problem_.has_prologue) ApplyPrologue(run, pixels, product.a, scratch);
+  return product;
+}
+
+void DirectConv::ApplyPrologue(const ConvRun& run, Range pixels, Gathered& a, std::byte* scratch) const {
+  const int64_t channels = std::ssize(fill_);
+  const int64_t image_pixels = table_.pixels() / problem_.axes[0].outputs;
+  float* results = prologue_results_.In(scratch);
+  for (int64_t row = 0; row < pixels.size();) {
+    const int64_t image = (pixels.begin + row) / image_pixels;
+    const int64_t end = std::min(pixels.size(), (image + 1) * image_pixels - pixels.begin);
+    const Affine affine = run.PrologueOf(image);
+    if (a.table == nullptr) {
+      cpu_.simd.affine_rows({a.data + row * a.pitch, a.pitch}, {}, {results + row * channels, channels}, end - row, channels, affine);
+      row = end;
+    }
+    for (; row < end; ++row) {
+      for (int64_t tap = 0; tap < a.taps; ++tap) {
+        // The table is this worker's own.
+        const float*& entry = const_cast<const float**>(a.table)[tap * a.pitch + row];
+        if (entry == fill_.data()) continue;
+        float* result = results + (tap * pixels.size() + row) * channels;
+        cpu_.simd.affine_rows({entry}, {}, {result}, 1, channels, affine);
+        entry = result;
+      }
+    }
+  }
+  if (a.table == nullptr) a = {.data = results, .pitch = channels, .depth = depth_};
+}
+
+void DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels, Range columns, int worker) const {
+  Product product = Address(run, pixels, run.context.scratch_of(worker));
+  product.b = packed;
+  if (style_ == Style::kDepthwise) {
+    product.columns = problem_.groups;
+    cpu_.simd.multiply_depthwise(product);
+    return run.epilogue.SecondPass(product.output, product.rows, product.columns);
+  }
+  for (int64_t group = 0; group < problem_.groups; ++group) {
+    if (group > 0) {
+      product.a.offset += problem_.inputs;
+      product.b += GroupFloats();
+      product.output = product.output.From(problem_.outputs);
+      product.addend = product.addend.From(problem_.outputs);
+      product.finish = product.finish.From(problem_.outputs);
+    }
+    if (style_ == Style::kNarrow) {
+      cpu_.simd.multiply_narrow(product);
+    } else {
+      Multiply(cpu_, product, columns);
+    }
+    run.epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());
+  }
+}
+
+}  // namespace ortlite::cpu

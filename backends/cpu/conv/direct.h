@@ -1,0 +1,52 @@
+// Convolution as sums of products: the indirect GEMM, or its relatives for depthwise and for few output channels.
+#pragma once
+
+#include <mutex>
+
+#include "backends/cpu/conv/problem.h"
+
+namespace ortlite::cpu {
+
+class DirectConv final : public ConvMethod {
+ public:
+  // With `most_rows` it only stands by to redo a few pixels, and packs its weights when it first does.
+  DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, ScratchLayout& shared, ScratchLayout& worker,
+             std::optional<int64_t> most_rows = std::nullopt);
+
+  std::string name() const override;
+  void Run(const ConvRun& run) const override;
+
+  // Computes these pixels, counted row-major, on the calling thread.
+  void Redo(const ConvRun& run, Range pixels, int worker) const;
+
+ private:
+  enum class Style : uint8_t { kPanels, kNarrow, kDepthwise };
+
+  Style ChooseStyle() const;
+  int64_t MergedChannels() const;
+  int64_t MostRows() const;
+  int64_t GroupFloats() const;
+  const float* ConstantWeights() const;
+  void Pack(const float* weights, float* packed) const;
+  void PackNarrow(const float* weights, const float* scale, float* packed) const;
+
+  Product Address(const ConvRun& run, Range pixels, std::byte* scratch) const;
+  void ApplyPrologue(const ConvRun& run, Range pixels, Gathered& a, std::byte* scratch) const;
+  void RunBlock(const ConvRun& run, const float* packed, Range pixels, Range columns, int worker) const;
+
+  Cpu cpu_;
+  ConvProblem problem_;
+  WeightCache& cache_;
+  Style style_;
+  int64_t merged_channels_;
+  WindowTable table_;
+  int64_t depth_;  // Of one tap of the table.
+  std::vector<float> fill_;
+  std::optional<LoopNest> even_;  // Of the input, the output and the residual, if no table is needed.
+  ScratchLayout::Part<float> fed_weights_;
+  ScratchLayout::Part<float> prologue_results_;
+  mutable std::once_flag packing_;
+  mutable std::shared_ptr<void> packed_;
+};
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,71 @@
+// One forward convolution on channels-last data: all of a Conv, or one output phase of a ConvTranspose.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/channel_statistics.h"
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/window_table.h"
+
+namespace ortlite::cpu {
+
+// Where the weight for a group, an output channel, an input channel and a tap lies. In floats.
+struct WeightLayout {
+  int64_t start = 0;
+  int64_t group_stride = 0;
+  int64_t output_stride = 0;
+  int64_t input_stride = 0;
+  Strides tap_strides;  // Parallel to the axes.
+};
+
+struct ConvProblem {
+  int64_t groups = 1;
+  int64_t inputs = 1;  // Channels of one group.
+  int64_t outputs = 1;
+  TapAxes axes;
+  int64_t output_start = 0;
+  int64_t residual_start = 0;
+  float fill = 0;
+  bool has_prologue = false;
+
+  WeightLayout weight_layout;
+  std::vector<float> scale;  // Goes into the weights.
+  Operand weights;
+
+  Shape Kernel() const;
+  int64_t Pixels() const;
+
+  // The constant weights in the form that `pack` writes, of `floats` floats; made once for each `format`.
+  std::shared_ptr<void> Packed(WeightCache& cache, const std::string& format, int64_t floats,
+                               FunctionRef<void(const float* weights, float* packed)> pack) const;
+};
+
+// The problems whose outputs together are the operator's.
+std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& operands);
+
+// What one run of a convolution works on.
+struct ConvRun {
+  const KernelContext& context;
+  const PreparedEpilogue& epilogue;
+  Finish finish;  // The epilogue's, with a bias that is fed.
+  const ChannelStatistics* statistics = nullptr;
+  Finish prologue;
+
+  const float* input() const { return context.input<float>(EpilogueOp::kData); }
+  Affine PrologueOf(int64_t image) const {
+    return statistics == nullptr ? Affine{nullptr, nullptr, prologue} : statistics->AffineOf(image, context, prologue);
+  }
+};
+
+// One way to compute a ConvProblem.
+class ConvMethod {
+ public:
+  virtual ~ConvMethod() = default;
+
+  virtual std::string name() const = 0;
+  virtual void Run(const ConvRun& run) const = 0;
+};
+
+}  // namespace ortlite::cpu

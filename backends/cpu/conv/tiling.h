@@ -1,0 +1,49 @@
+// The cost model that decides whether a convolution runs by Winograd's method, and with which tiles.
+// It counts; nothing is timed, and the number of threads plays no part, so results are the same in every run.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/conv/problem.h"
+
+namespace ortlite::cpu {
+
+// Along one axis the kernel is cut into `splits` pieces of `taps` taps, the last filled up with zeros, and each piece
+// is computed by F(outputs, taps). An axis that is not transformed has F(1, 1), once for each tap.
+struct AxisTiling {
+  int outputs = 1;
+  int taps = 1;
+  int64_t splits = 1;
+
+  int points() const { return outputs + taps - 1; }
+  bool transformed() const { return outputs > 1; }
+
+  // With dilation, outputs that lie one dilation apart share a tile.
+  int64_t Interleave(const TapAxis& axis) const { return transformed() ? axis.dilation : 1; }
+  int64_t Tiles(const TapAxis& axis) const;
+  int64_t FirstOutput(const TapAxis& axis, int64_t tile) const {
+    return tile / Interleave(axis) * Interleave(axis) * outputs + tile % Interleave(axis);
+  }
+};
+
+// Parallel to the problem's axes. One to three of them are transformed.
+struct Tiling {
+  std::vector<AxisTiling> axes;
+
+  int64_t Points() const;
+  int64_t Splits() const;
+  int64_t Tiles(const ConvProblem& problem) const;
+
+  // How many tiles are transformed, multiplied and transformed back together.
+  int64_t BlockTiles(const Cpu& cpu, const ConvProblem& problem) const;
+
+  // "F(4x4,3x3)"
+  std::string ToString() const;
+};
+
+// Nothing if the direct method is expected to be faster.
+std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem);
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,248 @@
+#include "backends/cpu/conv/winograd.h"
+
+#include <utility>
+
+#include "backends/cpu/conv/winograd_weights.h"
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/tune.h"
+
+namespace ortlite::cpu {
+namespace {
+
+// An odd number of cache lines, so that the points of a tile do not compete for one set of the cache.
+int64_t OddLines(int64_t floats) { return RoundUp(floats, kMostLanes) | kMostLanes; }
+
+}  // namespace
+
+WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling tiling, WeightCache& cache,
+                           ScratchLayout& shared, ScratchLayout& worker)
+    : cpu_(cpu),
+      tiling_(std::move(tiling)),
+      inputs_(problem.inputs),
+      outputs_(problem.outputs),
+      output_start_(problem.output_start),
+      residual_start_(problem.residual_start),
+      has_prologue_(problem.has_prologue),
+      tiles_(tiling_.Tiles(problem)),
+      points_(tiling_.Points()),
+      splits_(tiling_.Splits()),
+      block_tiles_(std::min(tiling_.BlockTiles(cpu, problem), tiles_)),
+      chunk_(std::max<int64_t>(cpu.caches.level1 / TUNE("CH", 3) / sizeof(float) / points_ / kMostLanes, 1) * kMostLanes),
+      input_pitch_(RoundUp((splits_ - 1) * inputs_ + RoundUp(inputs_, cpu.simd.lanes), cpu.simd.lanes)),
+      input_point_pitch_(OddLines(block_tiles_ * input_pitch_)),
+      product_pitch_(RoundUp(outputs_, cpu.simd.lanes)),
+      product_point_pitch_(OddLines(block_tiles_ * product_pitch_)),
+      fill_(inputs_, problem.fill),
+      weights_(WinogradWeights(cpu, problem, tiling_, cache)),
+      shared_block_(shared.Add<float>(points_ * (input_point_pitch_ + product_point_pitch_))),
+      own_block_(worker.Add<float>(points_ * (input_point_pitch_ + product_point_pitch_))),
+      buffer_(worker.Add<float>(points_ * chunk_)),
+      direct_(cpu, problem, cache, shared, worker, kMostPoints) {
+  for (size_t index = 0; index < problem.axes.size(); ++index) {
+    const TapAxis& taps = problem.axes[index];
+    const AxisTiling& cut = tiling_.axes[index];
+    Axis axis{cut, taps.outputs, cut.Interleave(taps), taps.output_pitch, taps.residual_pitch};
+    for (int64_t tile = 0; tile < cut.Tiles(taps); ++tile) {
+      const int64_t first = cut.FirstOutput(taps, tile);
+      axis.spans.push_back({first, static_cast<int>(std::min<int64_t>(CeilDiv(taps.outputs - first, axis.interleave), cut.outputs))});
+      for (int64_t split = 0; split < cut.splits; ++split) {
+        for (int point = 0; point < cut.points(); ++point) {
+          const int64_t position = first * taps.stride + (split * cut.taps + point) * taps.dilation;
+          axis.offsets.push_back(position < taps.extent() ? taps.offsets[position] : kFillOffset);
+        }
+      }
+    }
+    if (cut.transformed()) transformed_.push_back(static_cast<int>(index));
+    axes_.push_back(std::move(axis));
+  }
+}
+
+void WinogradConv::Run(const ConvRun& run) const {
+  Threads& threads = run.context.threads();
+  const int64_t unit = cpu_.simd.tile_rows;
+  const int64_t tile_cycles = points_ * splits_ * inputs_ * product_pitch_ / cpu_.simd.lanes / 2;
+  int64_t blocks = CeilDiv(tiles_, block_tiles_);
+  const auto tiles_of = [&](int64_t index) { return PartOf(tiles_, blocks, index, unit); };
+
+  // With enough tiles each thread has blocks of its own. Otherwise all work on one, and each reads part of the weights.
+  const bool small_weights = tile_cycles * 2 * cpu_.simd.lanes * static_cast<int64_t>(sizeof(float)) < cpu_.caches.level2 * TUNE("SW", 0.5);
+  if (threads.count() == 1 || blocks >= TUNE("OWN", 1.5) * threads.count() || (small_weights && tiles_ >= unit * threads.count())) {
+    blocks = std::min(RoundUp(blocks, threads.count()), CeilDiv(tiles_, unit));
+    return threads.ParallelFor(blocks, tiles_ / blocks * tile_cycles * 2, [&](int64_t begin, int64_t end, int worker) {
+      for (int64_t index = begin; index < end; ++index) {
+        const Range tiles = tiles_of(index);
+        const Block block = BlockIn(own_block_.In(run.context.scratch_of(worker)), tiles.begin);
+        TransformInputs(run, block, tiles, worker);
+        MultiplyPoints(block, tiles.size(), {0, points_});
+        TransformOutputs(run, block, tiles, worker);
+      }
+    });
+  }
+  for (int64_t index = 0; index < blocks; ++index) {
+    const Range tiles = tiles_of(index);
+    const Block block = BlockIn(shared_block_.In(run.context.scratch), tiles.begin);
+    threads.ParallelFor(tiles.size(), points_ * input_pitch_, [&](int64_t begin, int64_t end, int worker) {
+      TransformInputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
+    });
+    threads.ParallelFor(points_, tiles.size() * tile_cycles / points_,
+                        [&](int64_t begin, int64_t end, int) { MultiplyPoints(block, tiles.size(), {begin, end}); });
+    threads.ParallelFor(tiles.size(), points_ * product_pitch_, [&](int64_t begin, int64_t end, int worker) {
+      TransformOutputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
+    });
+  }
+}
+
+WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
+  Index index{};
+  for (size_t axis = axes_.size(); axis-- > 0; tile /= std::ssize(axes_[axis].spans)) index[axis] = tile % std::ssize(axes_[axis].spans);
+  return index;
+}
+
+void WinogradConv::Advance(Index& tile) const {
+  for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == std::ssize(axes_[axis].spans);) tile[axis] = 0;
+}
+
+WinogradConv::Block WinogradConv::BlockIn(float* memory, int64_t first_tile) const {
+  return {memory, memory + points_ * input_point_pitch_, first_tile};
+}
+
+void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
+  float* buffer = buffer_.In(run.context.scratch_of(worker));
+  std::array<int64_t, size_t{kMostPoints} * kMostPoints> line_offsets;
+  Index tile = IndexOf(tiles.begin);
+  for (int64_t position = tiles.begin; position < tiles.end; ++position, Advance(tile)) {
+    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
+    float* to = block.inputs + (position - block.first_tile) * input_pitch_;
+    Index split{};
+    for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
+      // The first transformed axis gives the points, and all others the lines.
+      TileSource source{run.input(), line_offsets.data(), nullptr, fill_.data()};
+      line_offsets[0] = 0;
+      int lines = 1;
+      for (int index = static_cast<int>(axes_.size()); index-- > 0;) {
+        const Axis& axis = axes_[index];
+        const int64_t* offsets = &axis.offsets[(tile[index] * axis.splits + split[index]) * axis.points()];
+        if (index == transformed_[0]) {
+          source.point_offsets = offsets;
+          continue;
+        }
+        for (int point = axis.points(); point-- > 0;) {
+          for (int line = 0; line < lines; ++line) line_offsets[point * lines + line] = line_offsets[line] + offsets[point];
+        }
+        lines *= axis.points();
+      }
+      TransformPiece(source, prologue, to, buffer);
+      for (size_t axis = axes_.size(); axis-- > 0 && ++split[axis] == axes_[axis].splits;) split[axis] = 0;
+    }
+  }
+}
+
+void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const {
+  const auto& transforms = cpu_.simd.input_transforms;
+  const int first = axes_[transformed_.front()].points();
+  const int last = axes_[transformed_.back()].points();
+  Affine shifted = prologue;
+  if (has_prologue_) source.prologue = &shifted;
+  if (transformed_.size() == 1) return transforms[first].gather(source, {to, 0, input_point_pitch_}, 1, inputs_);
+  const int middle = transformed_.size() == 3 ? axes_[transformed_[1]].points() : 1;
+  const int64_t lines = int64_t{middle} * last;
+  for (int64_t channel = 0; channel < inputs_; channel += chunk_) {
+    const int64_t count = std::min(chunk_, inputs_ - channel);
+    const int64_t width = (count + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
+    source.data += channel > 0 ? chunk_ : 0;
+    if (has_prologue_) shifted = prologue.From(channel);
+    transforms[first].gather(source, {buffer, width, lines * width}, lines, count);
+    if (middle > 1) {
+      transforms[middle].apply({buffer, lines * width, last * width}, {buffer, lines * width, last * width}, first, last * width);
+    }
+    transforms[last].apply({buffer, last * width, width}, {to + channel, last * input_point_pitch_, input_point_pitch_},
+                           int64_t{first} * middle, width);
+  }
+}
+
+void WinogradConv::MultiplyPoints(const Block& block, int64_t tiles, Range points) const {
+  const int64_t depth = splits_ * inputs_;
+  const int64_t floats = depth * product_pitch_;
+  Product product{.rows = tiles, .columns = product_pitch_, .a = {.pitch = input_pitch_, .depth = depth}, .output = {nullptr, product_pitch_}};
+  for (int64_t point = points.begin; point < points.end; ++point) {
+    product.a.data = block.inputs + point * input_point_pitch_;
+    product.b = static_cast<const float*>(weights_.get()) + point * floats;
+    product.output.data = block.products + point * product_point_pitch_;
+    product.upcoming = point + 1 < points_ ? product.b + floats : nullptr;
+    Multiply(cpu_, product, {0, product_pitch_});
+  }
+}
+
+void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
+  Index tile = IndexOf(tiles.begin);
+  for (int64_t position = tiles.begin; position < tiles.end; ++position, Advance(tile)) {
+    const float* products = block.products + (position - block.first_tile) * product_pitch_;
+    if (!TransformBack(run, tile, products, buffer_.In(run.context.scratch_of(worker)))) {
+      ForEachOutput(tile, [&](int64_t pixel, int64_t) { direct_.Redo(run, {pixel, pixel + 1}, worker); });
+    } else if (run.epilogue.has_second_pass()) {
+      ForEachOutput(tile, [&](int64_t, int64_t offset) { run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_); });
+    }
+  }
+}
+
+// Returns whether the tile is finite.
+bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const {
+  const auto transform = [&](const Axis& axis) -> const OutputTransform& { return cpu_.simd.output_transforms[axis.points()][axis.outputs]; };
+  const auto count = [&](int axis) { return axes_[axis].spans[tile[axis]].count; };
+  float* output = run.context.output<float>() + output_start_;
+  int64_t residual_offset = residual_start_;
+  for (size_t index = 0; index < axes_.size(); ++index) {
+    const int64_t first = axes_[index].spans[tile[index]].first;
+    output += first * axes_[index].output_pitch;
+    residual_offset += first * axes_[index].residual_pitch;
+  }
+  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
+  const Axis& first = axes_[transformed_.front()];
+  const Axis& last = axes_[transformed_.back()];
+  TileTarget target{{output, 0, last.interleave * last.output_pitch},
+                    {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
+                    count(transformed_.back()),
+                    run.finish};
+  if (transformed_.size() == 1) return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
+
+  const int line_axis = transformed_[transformed_.size() - 2];
+  const Axis& middle = axes_[line_axis];
+  target.output.line_pitch = middle.interleave * middle.output_pitch;
+  target.addend.line_pitch = middle.interleave * middle.residual_pitch;
+  const bool volume = transformed_.size() == 3;
+  const int64_t planes = volume ? count(transformed_.front()) : 1;
+  const int64_t lines = int64_t{last.points()} * (volume ? middle.points() : 1);
+  bool finite = true;
+  for (int64_t channel = 0; channel < outputs_; channel += chunk_) {
+    const int64_t width = std::min(chunk_, product_pitch_ - channel);
+    const int64_t line = last.points() * width;
+    transform(first).apply({products + channel, product_point_pitch_, lines * product_point_pitch_}, {buffer, width, lines * width}, lines, width);
+    if (volume) transform(middle).apply({buffer, lines * width, line}, {buffer, lines * width, line}, planes, line);
+    target.finish = run.finish.From(channel);
+    for (int64_t plane = 0; plane < planes; ++plane) {
+      target.output.data = output + channel + plane * first.interleave * first.output_pitch;
+      if (residual != nullptr) target.addend.data = residual + residual_offset + channel + plane * first.interleave * first.residual_pitch;
+      finite &= transform(last).scatter({buffer + plane * lines * width, line, width}, target, count(line_axis), std::min(chunk_, outputs_ - channel));
+    }
+  }
+  return finite;
+}
+
+void WinogradConv::ForEachOutput(const Index& tile, FunctionRef<void(int64_t, int64_t)> visit) const {
+  Index counts;
+  Index within{};
+  for (size_t index = 0; index < axes_.size(); ++index) counts[index] = axes_[index].spans[tile[index]].count;
+  do {
+    int64_t pixel = 0;
+    int64_t offset = output_start_;
+    for (size_t index = 0; index < axes_.size(); ++index) {
+      const Axis& axis = axes_[index];
+      const int64_t output = axis.spans[tile[index]].first + within[index] * axis.interleave;
+      pixel = pixel * axis.size + output;
+      offset += output * axis.output_pitch;
+    }
+    visit(pixel, offset);
+  } while (NextIndex(std::span(within).first(axes_.size()), counts));
+}
+
+}  // namespace ortlite::cpu

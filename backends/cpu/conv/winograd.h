@@ -1,0 +1,83 @@
+// Winograd convolution in one to three dimensions. A block of tiles is transformed, multiplied point by point, and
+// transformed back while it is in the cache.
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/tiling.h"
+
+namespace ortlite::cpu {
+
+class WinogradConv final : public ConvMethod {
+ public:
+  WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling tiling, WeightCache& cache, ScratchLayout& shared,
+               ScratchLayout& worker);
+
+  std::string name() const override { return "winograd " + tiling_.ToString(); }
+  void Run(const ConvRun& run) const override;
+
+ private:
+  static constexpr int kMostAxes = 4;  // With the batch.
+  using Index = std::array<int64_t, kMostAxes>;
+
+  // Where a tile lies along one axis.
+  struct Span {
+    int64_t first = 0;  // Output.
+    int count = 0;      // Of outputs that exist.
+  };
+
+  struct Axis : AxisTiling {
+    int64_t size = 0;  // Outputs.
+    int64_t interleave = 1;
+    int64_t output_pitch = 0;
+    int64_t residual_pitch = 0;
+    std::vector<Span> spans;       // By tile.
+    std::vector<int64_t> offsets;  // [tile][split][point]
+  };
+
+  // The transformed inputs and the products of a block: each [point][tile][channel].
+  struct Block {
+    float* inputs;
+    float* products;
+    int64_t first_tile;
+  };
+
+  Index IndexOf(int64_t tile) const;
+  void Advance(Index& tile) const;
+  Block BlockIn(float* memory, int64_t first_tile) const;
+
+  void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
+  void TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const;
+  void MultiplyPoints(const Block& block, int64_t tiles, Range points) const;
+  void TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
+  bool TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const;
+  void ForEachOutput(const Index& tile, FunctionRef<void(int64_t pixel, int64_t offset)> visit) const;
+
+  Cpu cpu_;
+  Tiling tiling_;
+  std::vector<Axis> axes_;
+  std::vector<int> transformed_;  // Indices of axes.
+  int64_t inputs_;
+  int64_t outputs_;
+  int64_t output_start_;
+  int64_t residual_start_;
+  bool has_prologue_;
+  int64_t tiles_;
+  int64_t points_;
+  int64_t splits_;
+  int64_t block_tiles_;
+  int64_t chunk_;  // Channels that are transformed together, in the first-level cache.
+  int64_t input_pitch_;
+  int64_t input_point_pitch_;
+  int64_t product_pitch_;
+  int64_t product_point_pitch_;
+  std::vector<float> fill_;
+  std::shared_ptr<void> weights_;
+  ScratchLayout::Part<float> shared_block_;
+  ScratchLayout::Part<float> own_block_;
+  ScratchLayout::Part<float> buffer_;
+  DirectConv direct_;  // For tiles with a NaN or an infinity, which the transforms would spread.
+};
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,107 @@
+// What every CPU kernel is written with.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "backends/cpu/simd/routines.h"
+#include "core/allocator.h"
+#include "core/backend.h"
+#include "core/platform.h"
+#include "core/threads.h"
+
+namespace ortlite::cpu {
+
+struct Cpu {
+  const Routines& simd;
+  CacheSizes caches;
+  ConvAlgorithm conv;
+};
+
+// Hands out the aligned parts of a scratch area, while preparing.
+class ScratchLayout {
+ public:
+  template <typename T>
+  struct Part {
+    int64_t offset = 0;
+
+    T* In(std::byte* scratch) const { return reinterpret_cast<T*>(scratch + offset); }
+  };
+
+  explicit ScratchLayout(int64_t taken = 0) : bytes_(taken) {}
+
+  template <typename T>
+  Part<T> Add(int64_t count) {
+    const Part<T> part{bytes_};
+    bytes_ = CheckedAdd(bytes_, RoundUp(CheckedMultiply(count, sizeof(T)), kAlignment));
+    return part;
+  }
+
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_;
+};
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
+// The `index`th of `parts` nearly equal parts of [0, total), cut at multiples of `unit`.
+inline Range PartOf(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
+  const int64_t units = CeilDiv(total, unit);
+  return {std::min(total, units * index / parts * unit), std::min(total, units * (index + 1) / parts * unit)};
+}
+
+// The offset in one array of a nest of the `position`th element, where only its first `axes` axes count.
+inline int64_t OffsetIn(const LoopNest& nest, int array, int64_t position, size_t axes) {
+  return OffsetAt(position, std::span(nest.sizes).first(axes), nest.strides[array]);
+}
+inline int64_t OffsetIn(const LoopNest& nest, int array, int64_t position) {
+  return OffsetIn(nest, array, position, nest.sizes.size());
+}
+
+// Calls visit(position, count) for the parts of `range` that each lie within one run of the nest's innermost axis.
+template <typename Visit>
+void ForEachRun(const LoopNest& nest, Range range, const Visit& visit) {
+  while (range.size() > 0) {
+    const int64_t count = std::min(range.size(), nest.sizes.back() - range.begin % nest.sizes.back());
+    visit(range.begin, count);
+    range.begin += count;
+  }
+}
+
+// An operand's strides, or zeros if it is absent.
+inline Strides StridesOr(const Operand& operand, int rank) { return operand.present() ? operand.strides : Strides(rank, 0); }
+
+// `order` with `axis` moved to its end.
+inline AxisOrder WithInnermost(AxisOrder order, int axis) {
+  std::erase(order, axis);
+  order.push_back(axis);
+  return order;
+}
+
+inline AxisOrder OrderOf(const Operand& operand) { return ortlite::OrderOf(operand.shape(), operand.strides); }
+
+// Each of these offers the kernel of one file, or declines. No operand is empty.
+using Consideration = std::optional<Offer>(const Cpu& cpu, const Op& op, const Operands& operands);
+Consideration ConsiderAttention;
+Consideration ConsiderCast;
+Consideration ConsiderConv;
+Consideration ConsiderCopy;
+Consideration ConsiderMatMul;
+Consideration ConsiderNorm;
+Consideration ConsiderPad;
+Consideration ConsiderPool;
+Consideration ConsiderProgram;
+Consideration ConsiderReduce;
+Consideration ConsiderResize;
+Consideration ConsiderSoftmax;
+
+}  // namespace ortlite::cpu

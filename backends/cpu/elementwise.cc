@@ -1,0 +1,157 @@
+// A ProgramOp in one pass over operands of any strides.
+#include <cstring>
+
+#include "backends/cpu/compiled_program.h"
+#include "backends/cpu/cpu.h"
+
+namespace ortlite::cpu {
+namespace {
+
+constexpr int64_t kBlock = CompiledProgram::kBlock;
+
+// How a block of rows and columns lies in one operand.
+struct BlockLayout {
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  bool is_bool = false;
+};
+
+struct Block {
+  int64_t rows = 1;
+  int64_t columns = 1;
+
+  bool IsOneRunIn(const BlockLayout& layout) const {
+    return !layout.is_bool && layout.column_stride == 1 && (rows == 1 || layout.row_stride == columns);
+  }
+};
+
+Stream Gather(const void* data, int64_t offset, const BlockLayout& layout, Block block, float* buffer) {
+  const auto* floats = static_cast<const float*>(data);
+  if (block.IsOneRunIn(layout)) return {floats + offset};
+  const bool scalar = layout.column_stride == 0 && (block.rows == 1 || layout.row_stride == 0);
+  if (scalar) block = {1, kMostLanes};
+  for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride) {
+    float* to = buffer + row * block.columns;
+    if (layout.is_bool) {
+      const uint8_t* flags = static_cast<const uint8_t*>(data) + offset;
+      for (int64_t i = 0; i < block.columns; ++i) to[i] = flags[i * layout.column_stride] != 0 ? 1 : 0;
+    } else if (layout.column_stride == 1) {
+      std::memcpy(to, floats + offset, block.columns * sizeof(float));
+    } else {
+      for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + i * layout.column_stride];
+    }
+  }
+  return {buffer, scalar ? 0 : -1};
+}
+
+void Scatter(const float* buffer, Block block, const BlockLayout& layout, void* data, int64_t offset) {
+  for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride, buffer += block.columns) {
+    if (layout.is_bool) {
+      for (int64_t i = 0; i < block.columns; ++i) static_cast<bool*>(data)[offset + i * layout.column_stride] = buffer[i] != 0;
+    } else if (layout.column_stride == 1) {
+      std::memcpy(static_cast<float*>(data) + offset, buffer, block.columns * sizeof(float));
+    } else {
+      for (int64_t i = 0; i < block.columns; ++i) static_cast<float*>(data)[offset + i * layout.column_stride] = buffer[i];
+    }
+  }
+}
+
+class ProgramKernel final : public Kernel {
+ public:
+  ProgramKernel(const Cpu& cpu, const ElementProgram& program, const Operands& operands)
+      : program_(cpu.simd, program), inputs_(static_cast<int>(operands.inputs.size())) {
+    const Operand& output = operands.outputs[0];
+    std::vector<Strides> strides;
+    for (const Operand& input : operands.inputs) strides.push_back(BroadcastStrides(input.shape(), input.strides, output.shape()));
+    strides.push_back(output.strides);
+    nest_ = Coalesce(output.shape(), OrderOf(output), strides);
+    if (nest_.sizes.size() == 1) {
+      nest_.sizes.insert(nest_.sizes.begin(), 1);
+      for (Strides& array : nest_.strides) array.insert(array.begin(), 0);
+    }
+    outer_axes_ = nest_.sizes.size() - 2;
+    whole_ = {nest_.sizes[outer_axes_], nest_.sizes.back()};
+    // Short rows are taken several at a time, which is worth gathering those operands that then have gaps.
+    step_ = {whole_.columns < kBlock / 4 ? kBlock / whole_.columns : 1, kBlock};
+    for (int array = 0; array <= inputs_; ++array) {
+      const DType dtype = (array < inputs_ ? operands.inputs[array] : output).dtype();
+      layouts_.push_back({nest_.strides[array][outer_axes_], nest_.strides[array].back(), dtype == DType::kBool});
+    }
+    info_.name = "elementwise";
+    info_.worker_scratch_bytes = (inputs_ + 1) * kBlock * static_cast<int64_t>(sizeof(float));
+  }
+
+  void Run(const KernelContext& context) const override {
+    const int64_t down = CeilDiv(whole_.rows, step_.rows);
+    const int64_t across = CeilDiv(whole_.columns, step_.columns);
+    const int64_t blocks = ElementCount(nest_.sizes, 0, static_cast<int>(outer_axes_)) * down * across;
+    context.threads().ParallelFor(blocks, kBlock / 4 * (program_.length() + 1), [&](int64_t begin, int64_t end, int worker) {
+      auto* buffers = reinterpret_cast<float*>(context.scratch_of(worker));
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t band = index / across;
+        RunBlock(context, band / down, band % down * step_.rows, index % across * step_.columns, buffers);
+      }
+    });
+  }
+
+ private:
+  void RunBlock(const KernelContext& context, int64_t outer, int64_t row, int64_t column, float* buffers) const {
+    const Block block{std::min(step_.rows, whole_.rows - row), std::min(step_.columns, whole_.columns - column)};
+    const auto offset = [&](int array) {
+      return OffsetIn(nest_, array, outer, outer_axes_) + row * layouts_[array].row_stride + column * layouts_[array].column_stride;
+    };
+    std::array<Stream, ElementProgram::kMostInputs> streams;
+    for (int input = 0; input < inputs_; ++input) {
+      streams[input] = Gather(context.inputs[input], offset(input), layouts_[input], block, buffers + input * kBlock);
+    }
+    const bool direct = block.IsOneRunIn(layouts_.back());
+    float* results = direct ? context.output<float>() + offset(inputs_) : buffers + inputs_ * kBlock;
+    program_.Run(streams.data(), results, block.rows * block.columns);
+    if (!direct) Scatter(results, block, layouts_.back(), context.outputs[0], offset(inputs_));
+  }
+
+  CompiledProgram program_;
+  int inputs_;
+  LoopNest nest_;  // The inputs, then the output. It has at least two axes.
+  size_t outer_axes_ = 0;
+  Block whole_;
+  Block step_;
+  std::vector<BlockLayout> layouts_;
+};
+
+// That of the largest computed input; among equals, one that a kernel chose rather than the row-major default.
+AxisOrder OutputOrder(const Operands& operands) {
+  const Shape& shape = operands.outputs[0].shape();
+  const AxisOrder row_major = RowMajorOrder(static_cast<int>(shape.size()));
+  AxisOrder best = row_major;
+  int64_t best_size = 0;
+  for (const Operand& input : operands.inputs) {
+    const int64_t size = input.tensor.size();
+    if (input.constant != nullptr || size < best_size || (size == best_size && best != row_major)) continue;
+    best = ortlite::OrderOf(shape, BroadcastStrides(input.shape(), input.strides, shape));
+    best_size = size;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Offer> ConsiderProgram(const Cpu& cpu, const Op& op, const Operands& operands) {
+  const auto* program = dynamic_cast<const ProgramOp*>(&op);
+  if (program == nullptr) return std::nullopt;
+  const AxisOrder order = OutputOrder(operands);
+  Offer offer{{}, {LayoutNeed::AnyStrides(order)}};
+  for (const Operand& input : operands.inputs) {
+    // A large input in another order is transposed faster by a copy than element by element.
+    const bool full = input.shape() == operands.outputs[0].shape();
+    const bool transposed = full && input.tensor.size() > kBlock && OrderOf(input).back() != order.back();
+    if (full) offer.overwritable.push_back(static_cast<int>(offer.inputs.size()));
+    offer.inputs.push_back(transposed ? LayoutNeed::UnitStride(order) : LayoutNeed::AnyStrides(RowMajorOrder(input.rank())));
+  }
+  offer.prepare = [&cpu, program](const Operands& placed, WeightCache&) {
+    return std::make_unique<ProgramKernel>(cpu, program->program(), placed);
+  };
+  return offer;
+}
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,126 @@
+#include "backends/cpu/gemm.h"
+
+#include <cstring>
+
+#include "backends/cpu/tune.h"
+
+namespace ortlite::cpu {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+// How many rows of a panel stay in the first-level cache beside the rows of a that pass through it.
+int64_t ChunkDepth(const Cpu& cpu) {
+  return TUNE("KC", 1) * std::clamp<int64_t>(cpu.caches.level1 / 2 / (cpu.simd.panel_columns * kFloat), 256, 512);
+}
+
+// One pass of every panel over part of the depth, which starts at row `first` of the panels.
+void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Gathered& a, int64_t first) {
+  const Routines& simd = cpu.simd;
+  const int64_t depth = whole.a.taps * whole.a.depth;
+  const int64_t length = a.taps * a.depth;
+  const auto width_at = [&](int64_t column) { return std::min(simd.panel_columns, RoundUp(whole.columns - column, simd.lanes)); };
+  Finish finish = whole.finish;
+  if (first > 0) finish.bias = nullptr;
+  if (first + length < depth) finish.activation = Finish::Activation::kNone;
+  const ConstRows addend = first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
+  Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns};
+  for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
+    const int64_t next = column + simd.panel_columns;
+    panel.columns = std::min(next, columns.end) - column;
+    panel.b = whole.b + column * depth + first * width_at(column);
+    panel.output = whole.output.From(column);
+    panel.addend = addend.From(column);
+    panel.finish = finish.From(column);
+    if (next < columns.end) {
+      panel.upcoming = whole.b + next * depth + first * width_at(next);
+    } else if (first + length < depth) {
+      panel.upcoming = whole.b + columns.begin * depth + (first + length) * width_at(columns.begin);
+    } else {
+      panel.upcoming = whole.upcoming;
+    }
+    simd.multiply_panel(panel);
+  }
+}
+
+}  // namespace
+
+void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
+              float* to, int64_t width) {
+  if (from.column_stride == 1) {
+    const ConstRows source{from.data, from.row_stride};
+    simd.affine_rows(source, {}, {to, width}, rows, columns, {});
+  } else if (from.row_stride == 1) {
+    simd.transpose(from.data, from.column_stride, to, width, columns, rows);
+  } else {
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* source = from.data + row * from.row_stride;
+      for (int64_t column = 0; column < columns; ++column) to[row * width + column] = source[column * from.column_stride];
+    }
+  }
+  for (int64_t row = 0; row < rows && (scales != nullptr || columns < width); ++row, to += width) {
+    for (int64_t column = 0; column < columns && scales != nullptr; ++column) to[column] *= scales[column];
+    std::fill(to + columns, to + width, 0.0F);
+  }
+}
+
+void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales, float* packed) {
+  for (int64_t column = 0; column < columns; column += simd.panel_columns) {
+    const int64_t count = std::min(simd.panel_columns, columns - column);
+    PackRows(simd, {from.data + column * from.column_stride, from.row_stride, from.column_stride}, rows, count,
+             scales == nullptr ? nullptr : scales + column, packed + column * rows, RoundUp(count, simd.lanes));
+  }
+}
+
+void Multiply(const Cpu& cpu, const Product& product, Range columns) {
+  const Gathered& a = product.a;
+  const int64_t limit = ChunkDepth(cpu) * 3 / 2;
+  if (a.taps * a.depth <= limit) return MultiplyChunk(cpu, product, columns, a, 0);
+  const int64_t depth_parts = a.depth <= limit ? 1 : CeilDiv(a.depth, ChunkDepth(cpu));
+  const int64_t tap_parts = CeilDiv(a.taps, std::max<int64_t>(limit / a.depth, 1));
+  for (int64_t tap_part = 0; tap_part < tap_parts; ++tap_part) {
+    const Range taps = PartOf(a.taps, tap_parts, tap_part);
+    for (int64_t depth_part = 0; depth_part < depth_parts; ++depth_part) {
+      const Range depth = PartOf(a.depth, depth_parts, depth_part, kMostLanes);
+      const Gathered chunk{a.table == nullptr ? nullptr : a.table + taps.begin * a.pitch, a.data, a.pitch,
+                           a.offset + depth.begin, taps.size(), depth.size()};
+      MultiplyChunk(cpu, product, columns, chunk, taps.begin * a.depth + depth.begin);
+    }
+  }
+}
+
+int64_t ProductTasks::MostRows(const Cpu& cpu, int64_t depth, int64_t columns) {
+  // Weights that stay in the cache cost nothing to read again, and few rows keep the accesses to the output close.
+  if (depth * columns * kFloat <= cpu.caches.level2 / TUNE("SMALLB", 4)) return TUNE("MCS", 8) * cpu.simd.tile_rows;
+  // A chunk of these rows of a stays in the second-level cache while the panels pass.
+  const int64_t rows = cpu.caches.level2 / TUNE("MCD", 3) / (std::min(depth, ChunkDepth(cpu)) * kFloat);
+  return std::clamp<int64_t>(rows / cpu.simd.tile_rows, 8, 64) * cpu.simd.tile_rows;
+}
+
+ProductTasks::ProductTasks(const Cpu& cpu, int64_t count, int64_t rows, int64_t depth, int64_t columns, int64_t most_rows)
+    : simd_(cpu.simd), count_(count), rows_(rows), depth_(depth), columns_(columns), most_rows_(most_rows) {}
+
+void ProductTasks::Run(Threads& threads, FunctionRef<void(const Task&, int)> run) const {
+  const int64_t wanted = threads.count() == 1 ? 1 : TUNE("TPT", 4) * threads.count();
+  int64_t down = CeilDiv(rows_, most_rows_);
+  int64_t across = 1;
+  if (count_ * down < wanted) {
+    // Each thread reads all of one operand, so the larger one is shared out.
+    const int64_t row_tiles = CeilDiv(rows_, simd_.tile_rows);
+    if (rows_ > columns_) down = std::min(CeilDiv(wanted, count_), std::max(down, row_tiles / 4));
+    across = std::min(CeilDiv(wanted, count_ * down), CeilDiv(columns_, simd_.panel_columns));
+    if (count_ * down * across < threads.count()) down = std::min(CeilDiv(threads.count(), count_ * across), row_tiles);
+  } else if (count_ == 1 && down < 4 * wanted) {
+    down = std::min(RoundUp(down, threads.count()), CeilDiv(rows_, simd_.tile_rows));
+  }
+  const int64_t cycles = CeilDiv(rows_, down) * depth_ * CeilDiv(columns_, across * simd_.lanes) / 2;
+  threads.ParallelFor(count_ * across * down, cycles, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t index = begin; index < end; ++index) {
+      run({index / down / across, PartOf(rows_, down, index % down, simd_.tile_rows),
+           PartOf(columns_, across, index / down % across, simd_.panel_columns)},
+          worker);
+    }
+  });
+}
+
+}  // namespace ortlite::cpu

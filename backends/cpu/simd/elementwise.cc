@@ -1,0 +1,154 @@
+// Element-wise functions on runs of floats.
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/elementwise.cc"
+#include <hwy/foreach_target.h>  // Includes this file again for each target.
+
+#if ORTLITE_TARGET_IS_USED
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortlite::cpu::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, Splat(1.0F)); }
+
+HWY_INLINE bool AllWithin(Vector x, float low, float high) {
+  return hn::AllTrue(Floats(), hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high))));
+}
+
+// For the arguments that a vector formula does not cover.
+HWY_NOINLINE Vector EachLane(Vector x, Vector y, float (*function)(float, float)) {
+  float first[kLanes];
+  float second[kLanes];
+  Store(x, first);
+  Store(y, second);
+  for (int64_t lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
+  return Load(first);
+}
+
+// Highway reduces the argument of a sine exactly only up to a size.
+constexpr float kLargestAngle = 10000;
+
+template <Function kFunction>
+HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector beta) {
+  using enum Function;
+  const Vector one = Splat(1.0F);
+  if constexpr (kFunction == kAbs) return hn::Abs(x);
+  if constexpr (kFunction == kNeg) return hn::Neg(x);
+  if constexpr (kFunction == kReciprocal) return hn::Div(one, x);
+  if constexpr (kFunction == kSqrt) return hn::Sqrt(x);
+  if constexpr (kFunction == kExp) return Exp(x);
+  if constexpr (kFunction == kLog) {
+    if (AllWithin(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max())) return hn::Log(Floats(), x);
+    return EachLane(x, x, [](float value, float) { return std::log(value); });
+  }
+  if constexpr (kFunction == kSin) {
+    if (AllWithin(x, -kLargestAngle, kLargestAngle)) return hn::Sin(Floats(), x);
+    return EachLane(x, x, [](float value, float) { return std::sin(value); });
+  }
+  if constexpr (kFunction == kCos) {
+    if (AllWithin(x, -kLargestAngle, kLargestAngle)) return hn::Cos(Floats(), x);
+    return EachLane(x, x, [](float value, float) { return std::cos(value); });
+  }
+  if constexpr (kFunction == kErf) return Erf(x);
+  if constexpr (kFunction == kTanh) return Tanh(x);
+  if constexpr (kFunction == kSigmoid) return Sigmoid(x);
+  if constexpr (kFunction == kSoftplus) return hn::Add(AtLeast(x, Zeros()), hn::Log1p(Floats(), Exp(hn::Neg(hn::Abs(x)))));
+  if constexpr (kFunction == kFloor) return hn::Floor(x);
+  if constexpr (kFunction == kCeil) return hn::Ceil(x);
+  if constexpr (kFunction == kRound) return hn::Round(x);
+  if constexpr (kFunction == kRelu) return AtLeast(x, Zeros());
+  if constexpr (kFunction == kLeakyRelu) return Leaky(x, alpha);
+  if constexpr (kFunction == kElu) return hn::IfThenElse(hn::Lt(x, Zeros()), hn::Mul(alpha, ExpMinusOne(x)), x);
+  if constexpr (kFunction == kHardSigmoid) return AtLeast(AtMost(hn::MulAdd(alpha, x, beta), one), Zeros());
+  if constexpr (kFunction == kGelu) return Gelu(x);
+  if constexpr (kFunction == kGeluTanh) return GeluTanh(x);
+  if constexpr (kFunction == kIsNan) return Truth(hn::Not(hn::Eq(x, x)));
+  if constexpr (kFunction == kNot) return Truth(hn::Eq(x, Zeros()));
+  if constexpr (kFunction == kAdd) return hn::Add(x, y);
+  if constexpr (kFunction == kSub) return hn::Sub(x, y);
+  if constexpr (kFunction == kMul || kFunction == kAnd) return hn::Mul(x, y);
+  if constexpr (kFunction == kDiv) return hn::Div(x, y);
+  if constexpr (kFunction == kPow) {
+    if (AllWithin(y, 2, 2)) return hn::Mul(x, x);
+    if (AllWithin(y, 3, 3)) return hn::Mul(hn::Mul(x, x), x);
+    return EachLane(x, y, [](float base, float exponent) { return std::pow(base, exponent); });
+  }
+  if constexpr (kFunction == kMax || kFunction == kOr) return Larger(x, y);
+  if constexpr (kFunction == kMin) return Smaller(x, y);
+  if constexpr (kFunction == kPRelu) return Leaky(x, y);
+  if constexpr (kFunction == kEqual) return Truth(hn::Eq(x, y));
+  if constexpr (kFunction == kLess) return Truth(hn::Lt(x, y));
+  if constexpr (kFunction == kLessOrEqual) return Truth(hn::Le(x, y));
+  if constexpr (kFunction == kGreater) return Truth(hn::Gt(x, y));
+  if constexpr (kFunction == kGreaterOrEqual) return Truth(hn::Ge(x, y));
+  if constexpr (kFunction == kWhere) return hn::IfThenElse(hn::Eq(x, Zeros()), z, y);
+}
+
+template <Function kFunction>
+void ApplyFunction(float alpha_value, float beta_value, const Stream* arguments, float* output, int64_t count) {
+  const Vector alpha = Splat(alpha_value);
+  const Vector beta = Splat(beta_value);
+  const Stream x = arguments[0];
+  const Stream y = arguments[kFunction >= Function::kAdd ? 1 : 0];
+  const Stream z = arguments[kFunction >= Function::kWhere ? 2 : 0];
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t left = count - i;
+    Store(Evaluate<kFunction>(Load(x.data + (i & x.mask), left), Load(y.data + (i & y.mask), left),
+                              Load(z.data + (i & z.mask), left), alpha, beta),
+          output + i, left);
+  }
+}
+
+template <size_t... kFunctions>
+constexpr auto FunctionTable(std::index_sequence<kFunctions...> /*all*/) {
+  return std::array{&ApplyFunction<static_cast<Function>(kFunctions)>...};
+}
+
+void Apply(Function function, float alpha, float beta, const Stream* arguments, float* output, int64_t count) {
+  static constexpr auto kTable = FunctionTable(std::make_index_sequence<static_cast<size_t>(Function::kOther)>());
+  kTable[static_cast<size_t>(function)](alpha, beta, arguments, output, count);
+}
+
+// Moved into float32's fields, a half is too small by 2^112, denormal or not; the top exponent stays the top.
+void WidenFloat16(const uint16_t* from, float* to, int64_t count) {
+  const hn::Rebind<uint16_t, Floats> halves;
+  const Integers integers;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    uint16_t last[kLanes] = {};
+    if (count - i < kLanes) std::copy(from + i, from + count, last);
+    const auto bits = hn::PromoteTo(integers, hn::LoadU(halves, count - i < kLanes ? last : from + i));
+    const auto magnitude = hn::And(bits, hn::Set(integers, 0x7fff));
+    const Vector moved = hn::BitCast(Floats(), hn::ShiftLeft<13>(magnitude));
+    const Vector finite = hn::Mul(moved, Splat(0x1p112F));
+    const Vector top = hn::Or(moved, Splat(std::numeric_limits<float>::infinity()));
+    const Vector sign = hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::Sub(bits, magnitude)));
+    Store(hn::Or(hn::IfThenElse(hn::Lt(finite, Splat(65536.0F)), finite, top), sign), to + i, count - i);
+  }
+}
+
+void AddRoutines(Routines& routines) {
+  routines.apply = Apply;
+  routines.widen_float16 = WidenFloat16;
+}
+
+}  // namespace
+}  // namespace ortlite::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#include <hwy/highway.h>
+#if HWY_ONCE
+namespace ortlite::cpu {
+
+void AddElementwiseRoutines(Isa isa, Routines& routines) { ORTLITE_FOR_ISA(isa, AddRoutines)(routines); }
+
+}  // namespace ortlite::cpu
+#endif

@@ -1,0 +1,275 @@
+// The register-tiled GEMM, and its two relatives for few output channels and for depthwise convolution.
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/products.cc"
+#include <hwy/foreach_target.h>  // Includes this file again for each target.
+
+#if ORTLITE_TARGET_IS_USED
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortlite::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
+constexpr int64_t kLineFloats = 16;
+
+// Walks through the memory that the next product starts with, a little in each round of this one.
+struct Prefetcher {
+  const float* next;
+  int64_t step;
+};
+
+HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, int64_t first_row, int rows, int vectors) {
+  for (int row = 0; row < rows; ++row) {
+    const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(first_row + row);
+    for (int vector = 0; vector < vectors; ++vector) {
+      FinishAndStore(Load(sums + (vector * rows + row) * kLanes), product.finish, addend,
+                     product.output.Row(first_row + row), vector * kLanes, product.columns);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& product, int64_t first_row) {
+  if (HWY_UNLIKELY(product.columns != kVectors * kLanes)) {
+    float spilled[kVectors * kRows * kLanes];
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(sums[v][r], spilled + (v * kRows + r) * kLanes);
+    }
+    return FinishPartialTile(product, spilled, first_row, kRows, kVectors);
+  }
+  if (product.finish.bias != nullptr) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vector bias = Load(product.finish.bias + v * kLanes);
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = hn::Add(sums[v][r], bias);
+    }
+  }
+  if (const ConstRows addend = product.addend; addend.data != nullptr) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      const float* row = addend.Row(first_row + r);
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::Add(sums[v][r], Load(row + v * kLanes));
+    }
+  }
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, v * kLanes);
+  const Rows output = product.output;
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    float* row = output.Row(first_row + r);
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], row + v * kLanes);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k, const float* b) {
+  Vector weights[kVectors];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    const Vector value = Splat(a[r][k]);
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::MulAdd(value, weights[v], sums[v][r]);
+  }
+}
+
+// `tiles` tiles of kRows rows each, from `row` on.
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTiles(const Product& product, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int kRound = 4;
+  const Gathered& from = product.a;
+  const float* upcoming = prefetcher.next;
+  const int64_t upcoming_step = prefetcher.step;
+  for (; tiles > 0; --tiles, row += kRows) {
+    Vector sums[kVectors][kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Zeros();
+    }
+    const float* b = product.b;
+    int64_t tap = 0;
+    do {
+      const float* a[kRows];
+      if (from.table != nullptr) {
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = from.table[tap * from.pitch + row + r];
+      } else {
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = from.data + (row + r) * from.pitch;
+      }
+      int64_t k = from.offset;
+      const int64_t end = k + from.depth;
+      for (; k + kRound <= end; k += kRound, b += kRound * kWidth) {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += upcoming_step;
+        ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
+      }
+      for (; k < end; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
+    } while (++tap < from.taps);
+    FinishTile(sums, product, row);
+  }
+  prefetcher.next = upcoming;
+}
+
+template <int kVectors, int kRows = kTileRows>
+HWY_INLINE void MultiplyTilesOfHeight(int64_t height, const Product& product, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
+  if (height == kRows) return MultiplyTiles<kRows, kVectors>(product, row, tiles, prefetcher);
+  if constexpr (kRows > 1) MultiplyTilesOfHeight<kVectors, kRows - 1>(height, product, row, tiles, prefetcher);
+}
+
+template <int kVectors = kTileVectors>
+void MultiplyPanel(const Product& product) {
+  if constexpr (kVectors > 1) {
+    if (product.columns <= (kVectors - 1) * kLanes) return MultiplyPanel<kVectors - 1>(product);
+  }
+  // Tiles of nearly equal heights, as a low one has too few sums to hide the latency of each.
+  const int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
+  const int64_t missing = tiles * kTileRows - product.rows;
+  const int64_t height = missing <= tiles ? kTileRows : (product.rows + tiles - 1) / tiles;
+  const int64_t lower_tiles = tiles * height - product.rows;
+  Prefetcher prefetcher{product.b, 0};
+  if (product.upcoming != nullptr) {
+    const int64_t rounds = tiles * product.a.taps * (product.a.depth / 4);
+    prefetcher = {product.upcoming, kLineFloats};
+    while (prefetcher.step * rounds >= 2 * product.upcoming_floats && prefetcher.step > 1) prefetcher.step /= 2;
+  }
+  if (tiles > lower_tiles) MultiplyTilesOfHeight<kVectors>(height, product, 0, tiles - lower_tiles, prefetcher);
+  if (lower_tiles > 0) {
+    MultiplyTilesOfHeight<kVectors>(height - 1, product, (tiles - lower_tiles) * height, lower_tiles, prefetcher);
+  }
+}
+
+template <int kRows, int kColumns>
+HWY_INLINE void AddDotProducts(Vector (&sums)[kRows][kColumns], const float* const (&a)[kRows], int64_t k, int64_t count,
+                               const float* b) {
+  Vector weights[kColumns];
+  ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) weights[c] = Load(b + c * kLanes);
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    const Vector value = Load(a[r] + k, count);
+    ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] = hn::MulAdd(value, weights[c], sums[r][c]);
+  }
+}
+
+template <int kRows, int kColumns>
+HWY_NOINLINE void MultiplyNarrowRows(const Product& product) {
+  const Gathered from = product.a;
+  const int64_t end = from.offset + from.depth;
+  for (int64_t row = 0; row < product.rows; row += kRows) {
+    const int64_t last = std::min<int64_t>(kRows, product.rows - row) - 1;
+    Vector sums[kRows][kColumns];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] = Zeros();
+    }
+    const float* b = product.b;
+    for (int64_t tap = 0; tap < from.taps; ++tap) {
+      const float* const* table = from.table + tap * from.pitch + row;
+      const float* a[kRows];
+      if (last == kRows - 1) {
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
+      } else {
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[std::min<int64_t>(r, last)];
+      }
+      int64_t k = from.offset;
+      for (; k + kLanes <= end; k += kLanes, b += kColumns * kLanes) AddDotProducts(sums, a, k, kLanes, b);
+      if (k < end) {
+        AddDotProducts(sums, a, k, end - k, b);
+        b += kColumns * kLanes;
+      }
+    }
+    float totals[kRows * kColumns + kLanes] = {};
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) totals[r * kColumns + c] = Sum(sums[r][c]);
+    }
+    for (int64_t r = 0; r <= last; ++r) {
+      const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
+      FinishAndStore(Load(totals + r * kColumns), product.finish, addend, product.output.Row(row + r), 0, kColumns);
+    }
+  }
+}
+
+void MultiplyNarrow(const Product& product) {
+  if (product.columns == 1) return MultiplyNarrowRows<8, 1>(product);
+  if (product.columns == 2) return MultiplyNarrowRows<6, 2>(product);
+  if (product.columns == 3) return MultiplyNarrowRows<4, 3>(product);
+  MultiplyNarrowRows<kRegisters == 32 ? 4 : 2, 4>(product);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void DepthwiseTile(const Product& product, int64_t row, int64_t column, int64_t count) {
+  const Gathered& from = product.a;
+  const int64_t weights_pitch = (product.columns + kLanes - 1) / kLanes * kLanes;
+  Vector sums[kVectors][kRows];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + column + v * kLanes);
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
+  }
+  const float* const* table = from.table + row;
+  const float* b = product.b + column;
+  for (int64_t tap = 0; tap < from.taps; ++tap, table += from.pitch, b += weights_pitch) {
+    Vector weights[kVectors];
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v][r] = hn::MulAdd(Load(table[r] + column + v * kLanes, count), weights[v], sums[v][r]);
+      }
+    }
+  }
+  if (product.addend.data != nullptr) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      const float* addend = product.addend.Row(row + r) + column;
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::Add(sums[v][r], Load(addend + v * kLanes, count));
+    }
+  }
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, column + v * kLanes);
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    float* output = product.output.Row(row + r) + column;
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], output + v * kLanes, count);
+  }
+}
+
+template <int kRows>
+HWY_NOINLINE void DepthwiseRows(const Product& product, int64_t row) {
+  int64_t column = 0;
+  for (; column + 2 * kLanes <= product.columns; column += 2 * kLanes) DepthwiseTile<kRows, 2>(product, row, column, kLanes);
+  for (; column < product.columns; column += kLanes) DepthwiseTile<kRows, 1>(product, row, column, product.columns - column);
+}
+
+void MultiplyDepthwise(const Product& product) {
+  int64_t row = 0;
+  for (; row + kTileRows <= product.rows; row += kTileRows) DepthwiseRows<kTileRows>(product, row);
+  for (; row < product.rows; ++row) DepthwiseRows<1>(product, row);
+}
+
+int64_t Exercise(int64_t rounds) {
+  constexpr int kSums = kTileRows * kTileVectors;
+  static volatile float opaque = 0;
+  Vector sums[kSums];
+  ORTLITE_UNROLL for (int i = 0; i < kSums; ++i) sums[i] = Splat(opaque);
+  const Vector factor = Splat(opaque);
+  for (int64_t round = 0; round < rounds; ++round) {
+    ORTLITE_UNROLL for (int i = 0; i < kSums; ++i) sums[i] = hn::MulAdd(sums[i], factor, factor);
+  }
+  Vector total = Zeros();
+  ORTLITE_UNROLL for (int i = 0; i < kSums; ++i) total = hn::Add(total, sums[i]);
+  return 2 * rounds * kSums * kLanes + static_cast<int64_t>(Sum(total));  // The sum is 0.
+}
+
+void AddRoutines(Routines& routines) {
+  routines.lanes = kLanes;
+  routines.panel_columns = kTileVectors * kLanes;
+  routines.tile_rows = kTileRows;
+  routines.multiply_panel = MultiplyPanel<>;
+  routines.multiply_narrow = MultiplyNarrow;
+  routines.multiply_depthwise = MultiplyDepthwise;
+  routines.exercise = Exercise;
+}
+
+}  // namespace
+}  // namespace ortlite::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#include <hwy/highway.h>
+#if HWY_ONCE
+namespace ortlite::cpu {
+
+void AddProductRoutines(Isa isa, Routines& routines) { ORTLITE_FOR_ISA(isa, AddRoutines)(routines); }
+
+}  // namespace ortlite::cpu
+#endif

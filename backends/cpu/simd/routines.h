@@ -1,0 +1,216 @@
+// The vector routines of one instruction set. They are the only code that is compiled once for each; the kernels
+// that drive them are plain C++. No routine touches memory outside its operands, except where it says "padded".
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/math/elementwise.h"
+#include "ortlite/model.h"
+
+namespace ortlite::cpu {
+
+// A padded array may be read, or written, up to the next multiple of this many floats.
+inline constexpr int64_t kMostLanes = 16;
+
+// Offsets this low, and sums of a few of them with real offsets, stand for the fill value.
+inline constexpr int64_t kFillOffset = -(int64_t{1} << 56);
+constexpr bool IsFill(int64_t offset) { return offset < kFillOffset / 2; }
+
+// What happens to a result while it is in registers: the bias is added, then any addend, then the activation.
+struct Finish {
+  enum class Activation : uint8_t { kNone, kClamp, kLeaky };
+
+  const float* bias = nullptr;  // By column; padded; optional.
+  Activation activation = Activation::kNone;
+  float low = 0;
+  float high = 0;
+  const float* slopes = nullptr;  // By column; padded.
+
+  // The same for the columns from `column` on.
+  Finish From(int64_t column) const {
+    return {bias == nullptr ? nullptr : bias + column, activation, low, high, slopes == nullptr ? nullptr : slopes + column};
+  }
+};
+
+// Rows of consecutive floats, at even distances or at listed offsets.
+template <typename Float>
+struct RowsOf {
+  Float* data = nullptr;
+  int64_t pitch = 0;
+  const int64_t* offsets = nullptr;
+
+  Float* Row(int64_t row) const { return data + (offsets == nullptr ? row * pitch : offsets[row]); }
+  RowsOf From(int64_t column) const { return {data == nullptr ? nullptr : data + column, pitch, offsets}; }
+};
+using Rows = RowsOf<float>;
+using ConstRows = RowsOf<const float>;
+
+// For each tap and row, `depth` consecutive floats: at table[tap * pitch + row] + offset, or, without a table and so
+// with one tap, at data + row * pitch + offset.
+struct Gathered {
+  const float* const* table = nullptr;
+  const float* data = nullptr;
+  int64_t pitch = 0;
+  int64_t offset = 0;
+  int64_t taps = 1;
+  int64_t depth = 0;
+};
+
+// output = finish(a x b + addend). The addend is optional, and may be the output.
+struct Product {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Gathered a;
+  const float* b = nullptr;
+  Rows output;
+  ConstRows addend;
+  Finish finish;
+  const float* upcoming = nullptr;  // Memory to fetch meanwhile.
+  int64_t upcoming_floats = 0;
+};
+
+// Lines of points, each point a run of channels.
+template <typename Float>
+struct LinesOf {
+  Float* data = nullptr;
+  int64_t line_pitch = 0;
+  int64_t point_pitch = 0;
+};
+using Lines = LinesOf<float>;
+using ConstLines = LinesOf<const float>;
+
+// y = activation((x - centre) * scale + bias). The arrays are by channel, and padded.
+struct Affine {
+  const float* centre = nullptr;  // Optional together with the scale.
+  const float* scale = nullptr;
+  Finish finish;
+
+  Affine From(int64_t column) const {
+    if (scale == nullptr) return {nullptr, nullptr, finish.From(column)};
+    return {centre + column, scale + column, finish.From(column)};
+  }
+};
+
+// One tile of a convolution's input: point p of line l is at data + line_offsets[l] + point_offsets[p], or `fill`.
+struct TileSource {
+  const float* data = nullptr;
+  const int64_t* line_offsets = nullptr;
+  const int64_t* point_offsets = nullptr;
+  const float* fill = nullptr;
+  const Affine* prologue = nullptr;  // Optional; not applied to the fill.
+};
+
+// One tile of a convolution's output, of which only the first `points` points of each line exist.
+struct TileTarget {
+  Lines output;
+  ConstLines addend;
+  int points = 0;
+  Finish finish;
+};
+
+inline constexpr int kMostPoints = 8;
+
+// One-dimensional Toom-Cook transforms, each applied to `lines` lines. Lines and ConstLines are padded.
+struct InputTransform {
+  void (*gather)(const TileSource& from, const Lines& to, int64_t lines, int64_t channels) = nullptr;
+  void (*apply)(const ConstLines& from, const Lines& to, int64_t lines, int64_t channels) = nullptr;
+};
+struct OutputTransform {
+  void (*apply)(const ConstLines& from, const Lines& to, int64_t lines, int64_t channels) = nullptr;
+  // Returns whether every transformed value was finite.
+  bool (*scatter)(const ConstLines& from, const TileTarget& to, int64_t lines, int64_t channels) = nullptr;
+};
+
+// An argument of an element-wise function: element i is at data[i & mask]. A scalar has mask 0, and is padded with
+// copies of itself.
+struct Stream {
+  const float* data = nullptr;
+  int64_t mask = -1;
+};
+
+// Part of a copied row: `units` units that follow each other in the output.
+struct RowPiece {
+  int64_t source = 0;  // In bytes from the row's source; kFillOffset for the fill value.
+  int64_t step = 0;    // In bytes, between the sources of two units.
+  int64_t units = 0;
+};
+
+struct RowCopy {
+  const RowPiece* pieces = nullptr;
+  int64_t piece_count = 0;
+  int64_t unit_bytes = 0;
+  int64_t row_bytes = 0;
+  const std::byte* fill = nullptr;  // The fill value, repeated over 64 bytes.
+};
+
+struct Moments {
+  double mean = 0;
+  double squares = 0;  // The sum of squared distances from the mean.
+};
+
+enum class Combination : uint8_t { kSum, kMax, kMin };
+
+struct Routines {
+  int64_t lanes = 0;
+  int64_t panel_columns = 0;  // The width of the GEMM's register tile...
+  int64_t tile_rows = 0;      // ...and its height.
+
+  // Up to panel_columns columns. b is [tap][depth][columns rounded up to lanes].
+  void (*multiply_panel)(const Product& product) = nullptr;
+  // Up to 4 columns, by dot products; needs a table. b is [tap][depth / lanes, rounded up][column][lane].
+  void (*multiply_narrow)(const Product& product) = nullptr;
+  // Column c comes from depth c alone; needs a table. b is [tap][columns rounded up to lanes].
+  void (*multiply_depthwise)(const Product& product) = nullptr;
+  // Does `rounds` rounds of multiply-adds in registers, and returns how many floating-point operations that was.
+  int64_t (*exercise)(int64_t rounds) = nullptr;
+
+  std::array<InputTransform, kMostPoints + 1> input_transforms;                                  // By points.
+  std::array<std::array<OutputTransform, kMostPoints>, kMostPoints + 1> output_transforms;  // By points and outputs.
+
+  // The output may be one of the arguments.
+  void (*apply)(Function function, float alpha, float beta, const Stream* arguments, float* output, int64_t count) = nullptr;
+  void (*widen_float16)(const uint16_t* from, float* to, int64_t count) = nullptr;
+
+  // output = affine(input) with an optional addend, for each row.
+  void (*affine_rows)(const ConstRows& input, const ConstRows& addend, const Rows& output, int64_t rows,
+                      int64_t columns, const Affine& affine) = nullptr;
+  // The same for one row, which is standardized first. affine.centre is unused.
+  void (*standardize_row)(const float* input, const float* addend, float* output, int64_t columns, float mean,
+                          float factor, const Affine& affine) = nullptr;
+  Moments (*row_moments)(const float* input, int64_t count) = nullptr;
+  // For each column, the sums of d and of d * d, with d the distance from the first row. The sums are padded.
+  void (*column_sums)(const ConstRows& input, int64_t rows, int64_t columns, float* sums, float* squares) = nullptr;
+  // output = exp(z - max z) with z = input * scale + mask. Returns the sum, and the maximum in `largest`.
+  // Where the softmax is NaN, so is the sum, and the output is unspecified.
+  float (*exp_row)(const float* input, float scale, const float* mask, float* output, int64_t count, float* largest) = nullptr;
+  double (*combine_row)(Combination how, const float* input, int64_t count) = nullptr;
+
+  // For each row, the taps combined, times factors[row] if there are factors. Needs a table.
+  void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output, int64_t rows) = nullptr;
+  // For each row, the sum over its taps of weights[row][tap] times the run at input + offsets[row][tap].
+  // Taps of weight 0 are skipped.
+  void (*interpolate)(const float* input, const int64_t* offsets, const float* weights, int64_t taps, const Rows& output,
+                      int64_t rows, int64_t columns) = nullptr;
+
+  // A null source gives a whole row of fill.
+  void (*copy_rows)(const RowCopy& copy, const std::byte* const* sources, int64_t rows, std::byte* output, int64_t output_pitch) = nullptr;
+  // to[c * to_pitch + r] = from[r * from_pitch + c], for elements of four bytes.
+  void (*transpose)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns) = nullptr;
+  // Copies whole cache lines to an aligned place, past the caches. finish_streaming() makes them visible.
+  void (*stream_lines)(const std::byte* from, std::byte* to, int64_t bytes) = nullptr;
+  void (*finish_streaming)() = nullptr;
+};
+
+// `isa` is one of AvailableIsas().
+const Routines& RoutinesFor(Isa isa);
+
+// Each source file of this folder sets its own.
+void AddProductRoutines(Isa isa, Routines& routines);
+void AddTransformRoutines(Isa isa, Routines& routines);
+void AddElementwiseRoutines(Isa isa, Routines& routines);
+void AddRowRoutines(Isa isa, Routines& routines);
+void AddCopyRoutines(Isa isa, Routines& routines);
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,237 @@
+// The input and output transforms of toom_cook.h, vectorized over channels.
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/transforms.cc"
+#include <hwy/foreach_target.h>  // Includes this file again for each target.
+
+#if ORTLITE_TARGET_IS_USED
+#include "backends/cpu/simd/toom_cook.h"
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortlite::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sum of row[i] * values[i + kShift], for a polynomial of degree kDegree whose highest coefficient is 1 and whose
+// terms are all even or all odd.
+template <int kPoints, int kSkip, int kCount, int kShift, int kDegree = kPoints - 1 - kCount, int kPower = kDegree % 2>
+HWY_INLINE Vector Evaluate(const Vector (&values)[kPoints]) {
+  if constexpr (kPower == kDegree) {
+    return values[kPower + kShift];
+  } else {
+    constexpr auto kFactor = static_cast<float>(ToomCook(kPoints).Product(kSkip, kCount)[kPower]);
+    return hn::MulAdd(Splat(kFactor), values[kPower + kShift],
+                      Evaluate<kPoints, kSkip, kCount, kShift, kDegree, kPower + 2>(values));
+  }
+}
+
+// The rows of +p and -p are (x + p) q(x) and (x - p) q(x), with q the product over all other points.
+template <int kPoints, int kPair = 0>
+HWY_INLINE void TransformInput(const Vector (&values)[kPoints], float* to, int64_t pitch) {
+  constexpr ToomCook kScheme(kPoints);
+  if constexpr (kPair < kScheme.pairs()) {
+    constexpr auto kPoint = static_cast<float>(kScheme.Point(2 * kPair));
+    const Vector shifted = Evaluate<kPoints, 2 * kPair, 2, 1>(values);
+    const Vector plain = Evaluate<kPoints, 2 * kPair, 2, 0>(values);
+    Store(kPoint == 1 ? hn::Add(shifted, plain) : hn::MulAdd(Splat(kPoint), plain, shifted), to + 2 * kPair * pitch);
+    Store(kPoint == 1 ? hn::Sub(shifted, plain) : hn::NegMulAdd(Splat(kPoint), plain, shifted), to + (2 * kPair + 1) * pitch);
+    TransformInput<kPoints, kPair + 1>(values, to, pitch);
+  } else {
+    if constexpr (kScheme.has_zero()) Store(Evaluate<kPoints, kPoints - 2, 1, 0>(values), to + (kPoints - 2) * pitch);
+    Store(Evaluate<kPoints, 0, 0, 0>(values), to + (kPoints - 1) * pitch);
+  }
+}
+
+template <int kPoints>
+void ApplyInput(const ConstLines& from_lines, const Lines& to_lines, int64_t lines, int64_t channels) {
+  ConstLines from = from_lines;
+  Lines to = to_lines;
+  for (; lines > 0; --lines, from.data += from.line_pitch, to.data += to.line_pitch) {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      Vector values[kPoints];
+      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = Load(from.data + channel + p * from.point_pitch);
+      TransformInput(values, to.data + channel, to.point_pitch);
+    }
+  }
+}
+
+template <int kPoints>
+HWY_INLINE void ApplyPrologue(Vector (&values)[kPoints], const Affine& prologue, int64_t channel) {
+  if (prologue.scale != nullptr) {
+    const Vector centre = Load(prologue.centre + channel);
+    const Vector scale = Load(prologue.scale + channel);
+    const Vector bias = prologue.finish.bias == nullptr ? Zeros() : Load(prologue.finish.bias + channel);
+    ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = hn::MulAdd(hn::Sub(values[p], centre), scale, bias);
+  }
+  ActivateAll(values, prologue.finish, channel);
+}
+
+// Any line: with fill among its points, or with a partial vector.
+template <int kPoints>
+HWY_NOINLINE void GatherLineCarefully(const TileSource& from, int64_t line_offset, float* to, int64_t pitch,
+                                      int64_t channel, int64_t channels) {
+  for (; channel < channels; channel += kLanes) {
+    Vector values[kPoints];
+    ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) {
+      const int64_t offset = line_offset + from.point_offsets[p];
+      values[p] = Load((IsFill(offset) ? from.fill : from.data + offset) + channel, channels - channel);
+    }
+    if (from.prologue != nullptr) {
+      ApplyPrologue(values, *from.prologue, channel);
+      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) {
+        if (IsFill(line_offset + from.point_offsets[p])) values[p] = Splat(from.fill[0]);
+      }
+    }
+    TransformInput(values, to + channel, pitch);
+  }
+}
+
+template <int kPoints>
+void GatherInput(const TileSource& from, const Lines& to_lines, int64_t lines, int64_t channels) {
+  Lines to = to_lines;
+  const int64_t whole = channels / kLanes * kLanes;
+  const Affine prologue = from.prologue == nullptr ? Affine() : *from.prologue;
+  int64_t lowest = 0;
+  ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) lowest = std::min(lowest, from.point_offsets[p]);
+  for (int64_t line = 0; line < lines; ++line, to.data += to.line_pitch) {
+    const int64_t line_offset = from.line_offsets[line];
+    const float* points[kPoints];
+    if (HWY_LIKELY(!IsFill(line_offset + lowest))) {
+      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) points[p] = from.data + (line_offset + from.point_offsets[p]);
+    } else if (from.prologue == nullptr) {
+      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) {
+        const int64_t offset = line_offset + from.point_offsets[p];
+        points[p] = IsFill(offset) ? from.fill : from.data + offset;
+      }
+    } else {
+      GatherLineCarefully<kPoints>(from, line_offset, to.data, to.point_pitch, 0, channels);
+      continue;
+    }
+    Vector values[kPoints];
+    if (from.prologue == nullptr) {
+      for (int64_t channel = 0; channel < whole; channel += kLanes) {
+        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = Load(points[p] + channel);
+        TransformInput(values, to.data + channel, to.point_pitch);
+      }
+    } else {
+      for (int64_t channel = 0; channel < whole; channel += kLanes) {
+        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = Load(points[p] + channel);
+        ApplyPrologue(values, prologue, channel);
+        TransformInput(values, to.data + channel, to.point_pitch);
+      }
+    }
+    if (whole < channels) GatherLineCarefully<kPoints>(from, line_offset, to.data, to.point_pitch, whole, channels);
+  }
+}
+
+template <int kPoints, int kOutputs, int kPair = 0, int kOutput = 0>
+HWY_INLINE void AddPairs(Vector (&outputs)[kOutputs], const Vector (&values)[kPoints]) {
+  constexpr ToomCook kScheme(kPoints);
+  constexpr auto kFactor = static_cast<float>(kScheme.Powers(2 * kPair, kOutputs)[kOutput]);
+  const Vector half = kOutput % 2 == 0 ? hn::Add(values[2 * kPair], values[2 * kPair + 1])
+                                       : hn::Sub(values[2 * kPair], values[2 * kPair + 1]);
+  constexpr bool kFromZero = kOutput == 0 && kScheme.has_zero();
+  if constexpr (kPair == 0 && !kFromZero && kOutput != kOutputs - 1) {
+    outputs[kOutput] = kFactor == 1 ? half : hn::Mul(Splat(kFactor), half);
+  } else {
+    const Vector sum = kPair > 0 ? outputs[kOutput] : values[kFromZero ? kPoints - 2 : kPoints - 1];
+    outputs[kOutput] = kFactor == 1 ? hn::Add(half, sum) : hn::MulAdd(Splat(kFactor), half, sum);
+  }
+  if constexpr (kOutput + 1 < kOutputs) {
+    AddPairs<kPoints, kOutputs, kPair, kOutput + 1>(outputs, values);
+  } else if constexpr (kPair + 1 < kScheme.pairs()) {
+    AddPairs<kPoints, kOutputs, kPair + 1>(outputs, values);
+  }
+}
+
+template <int kPoints, int kOutputs>
+HWY_INLINE void TransformOutput(Vector (&outputs)[kOutputs], const float* from, int64_t pitch) {
+  Vector values[kPoints];
+  ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = Load(from + p * pitch);
+  AddPairs(outputs, values);
+}
+
+template <int kPoints, int kOutputs>
+void ApplyOutput(const ConstLines& from_lines, const Lines& to_lines, int64_t lines, int64_t channels) {
+  ConstLines from = from_lines;
+  Lines to = to_lines;
+  for (; lines > 0; --lines, from.data += from.line_pitch, to.data += to.line_pitch) {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      Vector outputs[kOutputs];
+      TransformOutput<kPoints>(outputs, from.data + channel, from.point_pitch);
+      ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) Store(outputs[o], to.data + channel + o * to.point_pitch);
+    }
+  }
+}
+
+HWY_NOINLINE void FinishPartialLine(const float* outputs, const TileTarget& to, int64_t line, int64_t channel, int64_t channels) {
+  for (int o = 0; o < to.points; ++o) {
+    const float* addend =
+        to.addend.data == nullptr ? nullptr : to.addend.data + line * to.addend.line_pitch + o * to.addend.point_pitch;
+    FinishAndStore(Load(outputs + o * kLanes), to.finish, addend,
+                   to.output.data + line * to.output.line_pitch + o * to.output.point_pitch, channel, channels);
+  }
+}
+
+template <int kPoints, int kOutputs>
+bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64_t lines, int64_t channels) {
+  const ConstLines from = from_lines;
+  const TileTarget to = target;
+  const int64_t whole = to.points == kOutputs ? channels / kLanes * kLanes : 0;
+  // The first and the last output together depend on every point. Their sum times 0 is NaN unless it is finite.
+  Vector check = Zeros();
+  for (int64_t line = 0; line < lines; ++line) {
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      Vector outputs[kOutputs];
+      TransformOutput<kPoints>(outputs, from.data + line * from.line_pitch + channel, from.point_pitch);
+      check = hn::MulAdd(hn::Add(outputs[0], outputs[kOutputs - 1]), Zeros(), check);
+      if (HWY_UNLIKELY(channel >= whole)) {
+        float spilled[kOutputs * kLanes];
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) Store(outputs[o], spilled + o * kLanes);
+        FinishPartialLine(spilled, target, line, channel, channels);
+        continue;
+      }
+      if (to.finish.bias != nullptr) {
+        const Vector bias = Load(to.finish.bias + channel);
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], bias);
+      }
+      if (to.addend.data != nullptr) {
+        const float* addend = to.addend.data + line * to.addend.line_pitch + channel;
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], Load(addend + o * to.addend.point_pitch));
+      }
+      ActivateAll(outputs, to.finish, channel);
+      float* output = to.output.data + line * to.output.line_pitch + channel;
+      ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) Store(outputs[o], output + o * to.output.point_pitch);
+    }
+  }
+  return hn::AllTrue(Floats(), hn::Eq(check, check));
+}
+
+template <int kPoints = ToomCook::kFewestPoints, int kTaps = 2>
+void AddTransforms(Routines& routines) {
+  constexpr int kOutputs = kPoints - kTaps + 1;
+  routines.input_transforms[kPoints] = {GatherInput<kPoints>, ApplyInput<kPoints>};
+  routines.output_transforms[kPoints][kOutputs] = {ApplyOutput<kPoints, kOutputs>, ScatterOutput<kPoints, kOutputs>};
+  if constexpr (kTaps < ToomCook::kMostTaps && kOutputs > 2) {
+    AddTransforms<kPoints, kTaps + 1>(routines);
+  } else if constexpr (kPoints < kMostPoints) {
+    AddTransforms<kPoints + 1>(routines);
+  }
+}
+
+void AddRoutines(Routines& routines) { AddTransforms(routines); }
+
+}  // namespace
+}  // namespace ortlite::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#include <hwy/highway.h>
+#if HWY_ONCE
+namespace ortlite::cpu {
+
+void AddTransformRoutines(Isa isa, Routines& routines) { ORTLITE_FOR_ISA(isa, AddRoutines)(routines); }
+
+}  // namespace ortlite::cpu
+#endif

@@ -1,0 +1,110 @@
+// The float vector of the current target, and what all routines do with it. Included once for each target.
+#if defined(ORTLITE_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTLITE_VECTOR_INL_H
+#undef ORTLITE_VECTOR_INL_H
+#else
+#define ORTLITE_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/simd/routines.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortlite::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
+
+HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector Zeros() { return hn::Zero(Floats()); }
+HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+HWY_INLINE float Sum(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
+
+// The first `count` lanes, or all of them if there are fewer; the others load as zero.
+// Only from AVX2 on does a masked access leave the other lanes' memory alone.
+HWY_INLINE Vector Load(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return Load(from);
+  if constexpr (kLanes >= 8 && !HWY_IS_ASAN) {
+    return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+  } else {
+    float lanes[kLanes] = {};
+    for (int64_t lane = 0; lane < kLanes - 1; ++lane) {
+      if (lane < count) lanes[lane] = from[lane];
+    }
+    return Load(lanes);
+  }
+}
+
+HWY_INLINE void Store(Vector value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return Store(value, to);
+  if constexpr (kLanes >= 8 && !HWY_IS_ASAN) {
+    hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+  } else {
+    float lanes[kLanes];
+    Store(value, lanes);
+    for (int64_t lane = 0; lane < kLanes - 1; ++lane) {
+      if (lane < count) to[lane] = lanes[lane];
+    }
+  }
+}
+
+HWY_INLINE Vector FirstOr(Vector value, int64_t count, Vector rest) {
+  return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(Floats(), count), value, rest);
+}
+
+// These keep a NaN in `value`; the bound is none. x86 gives its second operand if either is NaN.
+HWY_INLINE Vector AtLeast(Vector value, Vector bound) {
+  return HWY_ARCH_X86 ? hn::Max(bound, value) : hn::IfThenElse(hn::Lt(value, bound), bound, value);
+}
+HWY_INLINE Vector AtMost(Vector value, Vector bound) {
+  return HWY_ARCH_X86 ? hn::Min(bound, value) : hn::IfThenElse(hn::Gt(value, bound), bound, value);
+}
+
+// NaN if either is.
+HWY_INLINE Vector Larger(Vector a, Vector b) { return hn::IfThenElse(hn::Eq(b, b), AtLeast(a, b), b); }
+HWY_INLINE Vector Smaller(Vector a, Vector b) { return hn::IfThenElse(hn::Eq(b, b), AtMost(a, b), b); }
+
+HWY_INLINE Vector Leaky(Vector value, Vector slope) {
+  return hn::IfThenElse(hn::Lt(value, Zeros()), hn::Mul(value, slope), value);
+}
+
+HWY_INLINE Vector Activate(Vector value, const Finish& finish, int64_t column) {
+  if (finish.activation == Finish::Activation::kNone) return value;
+  if (finish.activation == Finish::Activation::kLeaky) return Leaky(value, Load(finish.slopes + column));
+  return AtMost(AtLeast(value, Splat(finish.low)), Splat(finish.high));
+}
+
+// Activates several vectors of the same columns, with one test of the kind.
+template <int kCount>
+HWY_INLINE void ActivateAll(Vector (&values)[kCount], const Finish& finish, int64_t column) {
+  if (finish.activation == Finish::Activation::kClamp) {
+    const Vector low = Splat(finish.low);
+    const Vector high = Splat(finish.high);
+    ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtMost(AtLeast(values[i], low), high);
+  } else if (finish.activation == Finish::Activation::kLeaky) {
+    const Vector slope = Load(finish.slopes + column);
+    ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = Leaky(values[i], slope);
+  }
+}
+
+// Finishes the vector at `column` of a row of `columns`, and stores it.
+HWY_INLINE void FinishAndStore(Vector value, const Finish& finish, const float* addend, float* output, int64_t column,
+                               int64_t columns) {
+  if (finish.bias != nullptr) value = hn::Add(value, Load(finish.bias + column));
+  if (addend != nullptr) value = hn::Add(value, Load(addend + column, columns - column));
+  Store(Activate(value, finish, column), output + column, columns - column);
+}
+
+}  // namespace ortlite::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

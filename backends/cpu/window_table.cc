@@ -1,0 +1,112 @@
+#include "backends/cpu/window_table.h"
+
+#include <numeric>
+#include <utility>
+
+#include "ops/tensor/pad.h"
+
+namespace ortlite::cpu {
+
+void TapAxis::MapInput(int64_t start, const std::vector<int64_t>& sources, int64_t input_pitch) {
+  offsets.assign(extent(), kFillOffset);
+  for (int64_t position = std::max<int64_t>(-start, 0); position < std::min(extent(), std::ssize(sources) - start); ++position) {
+    if (sources[start + position] != kFillIndex) offsets[position] = sources[start + position] * input_pitch;
+  }
+}
+
+bool TablesFit(const Window& window) {
+  constexpr size_t kMostAxes = 32;  // Keeps sums of kFillOffset from overflowing.
+  constexpr int64_t kSlack = 1 << 16;
+  return !window.empty() && window.size() <= kMostAxes && std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
+    const int64_t limit = axis.input + axis.output + kSlack;
+    return axis.stride <= limit && axis.dilation <= limit && axis.kernel * axis.dilation <= limit &&
+           std::abs(axis.pad_begin) <= limit && std::abs(axis.pad_end) <= limit;
+  });
+}
+
+std::vector<int64_t> AllIndices(int64_t size) {
+  std::vector<int64_t> indices(size);
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
+WindowTable::WindowTable(TapAxes axes, int64_t most_rows, int64_t merged_channels, ScratchLayout& worker)
+    : axes_(std::move(axes)), most_rows_(most_rows), merged_channels_(merged_channels) {
+  for (const TapAxis& axis : axes_) {
+    pixels_ *= axis.outputs;
+    taps_ = CheckedMultiply(taps_, axis.kernel);
+  }
+  const TapAxis& last = axes_.back();
+  if (merged_channels > 0) {
+    copies_ = worker.Add<float>(CheckedMultiply(taps_, most_rows * merged_channels));
+    taps_ /= last.kernel;
+    for (int64_t output = 0; output < last.outputs; ++output) {
+      const int64_t* window = &last.offsets[output * last.stride];
+      bool contiguous = !IsFill(window[0]);
+      for (int64_t tap = 1; tap < last.kernel; ++tap) contiguous = contiguous && window[tap * last.dilation] == window[0] + tap * merged_channels;
+      contiguous_.push_back(contiguous ? 1 : 0);
+    }
+  }
+  table_ = worker.Add<const float*>(CheckedMultiply(taps_, most_rows));
+  offsets_ = worker.Add<int64_t>(2 * most_rows + taps_);
+}
+
+int64_t WindowTable::OuterOffsets(int64_t line, int64_t* offsets, int64_t& output_offset, int64_t& residual_offset) const {
+  offsets[0] = 0;
+  int64_t count = 1;
+  for (size_t index = axes_.size() - 1; index-- > 0;) {
+    const TapAxis& axis = axes_[index];
+    const int64_t output = line % axis.outputs;
+    line /= axis.outputs;
+    output_offset += output * axis.output_pitch;
+    residual_offset += output * axis.residual_pitch;
+    for (int64_t tap = axis.kernel; tap-- > 0;) {
+      const int64_t offset = axis.offsets[output * axis.stride + tap * axis.dilation];
+      for (int64_t inner = 0; inner < count; ++inner) offsets[tap * count + inner] = offsets[inner] + offset;
+    }
+    count *= axis.kernel;
+  }
+  return count;
+}
+
+WindowTable::Block WindowTable::Build(const float* input, const float* fill, Range pixels, std::byte* worker_scratch) const {
+  int64_t* offsets = offsets_.In(worker_scratch);
+  const Block block{table_.In(worker_scratch), pixels.size(), offsets, offsets + most_rows_};
+  int64_t* outer = offsets + 2 * most_rows_;
+  float* copies = copies_.In(worker_scratch);
+  const TapAxis& last = axes_.back();
+  const int64_t stride = last.stride;
+  const auto address = [&](int64_t offset) { return IsFill(offset) ? fill : input + offset; };
+  for (int64_t row = 0; row < pixels.size();) {
+    const int64_t first = (pixels.begin + row) % last.outputs;
+    const int64_t count = std::min(last.outputs - first, pixels.size() - row);
+    int64_t output_offset = first * last.output_pitch;
+    int64_t residual_offset = first * last.residual_pitch;
+    const int64_t outer_taps = OuterOffsets((pixels.begin + row) / last.outputs, outer, output_offset, residual_offset);
+    for (int64_t i = 0; i < count; ++i) {
+      block.output_offsets[row + i] = output_offset + i * last.output_pitch;
+      block.residual_offsets[row + i] = residual_offset + i * last.residual_pitch;
+    }
+    const float** entries = block.table + row;
+    for (int64_t outer_tap = 0; outer_tap < outer_taps; ++outer_tap) {
+      const int64_t base = outer[outer_tap];
+      const int64_t* windows = &last.offsets[first * stride];
+      for (int64_t tap = 0; tap < (merged_channels_ > 0 ? 1 : last.kernel); ++tap, entries += block.pitch) {
+        const int64_t* inner = windows + tap * last.dilation;
+        for (int64_t i = 0; i < count; ++i) entries[i] = address(base + inner[i * stride]);
+      }
+      for (int64_t i = 0; merged_channels_ > 0 && i < count && !IsFill(base); ++i) {
+        if (contiguous_[first + i] != 0) continue;
+        (entries - block.pitch)[i] = copies;
+        for (int64_t tap = 0; tap < last.kernel; ++tap) {
+          const float* pixel = address(base + windows[i * stride + tap * last.dilation]);
+          for (int64_t channel = 0; channel < merged_channels_; ++channel) *copies++ = pixel[channel];
+        }
+      }
+    }
+    row += count;
+  }
+  return block;
+}
+
+}  // namespace ortlite::cpu

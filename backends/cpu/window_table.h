@@ -1,0 +1,73 @@
+// The indirection behind convolutions and pools: for each output pixel and tap, the address of its input.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/cpu.h"
+#include "ops/nn/window.h"
+
+namespace ortlite::cpu {
+
+// Tap k of output o reads the input at offsets[o * stride + k * dilation]. All padding is in those offsets.
+struct TapAxis {
+  int64_t outputs = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  std::vector<int64_t> offsets;  // In floats, or kFillOffset.
+  int64_t output_pitch = 0;
+  int64_t residual_pitch = 0;
+
+  int64_t extent() const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
+
+  // Sets the offsets for an input whose position 0 is at index `start` of `sources`, which maps to kFillIndex or to
+  // the index in the data. Beyond the sources is fill.
+  void MapInput(int64_t start, const std::vector<int64_t>& sources, int64_t input_pitch);
+};
+
+// The batch is the first axis, with a kernel of 1.
+using TapAxes = std::vector<TapAxis>;
+
+// Whether the tables for this window are of a sensible size, as they are unless padding dwarfs the data.
+bool TablesFit(const Window& window);
+
+// 0, 1, ..., size - 1.
+std::vector<int64_t> AllIndices(int64_t size);
+
+class WindowTable {
+ public:
+  struct Block {
+    const float** table = nullptr;  // [tap][pitch]
+    int64_t pitch = 0;
+    int64_t* output_offsets = nullptr;
+    int64_t* residual_offsets = nullptr;
+  };
+
+  // With `merged_channels`, the taps along the last axis count as one, a run of that many floats for each of them.
+  // Where they do not follow each other in the input, they are copied.
+  WindowTable(TapAxes axes, int64_t most_rows, int64_t merged_channels, ScratchLayout& worker);
+
+  const TapAxes& axes() const { return axes_; }
+  int64_t pixels() const { return pixels_; }
+  int64_t taps() const { return taps_; }
+  int64_t most_rows() const { return most_rows_; }
+
+  // For up to most_rows() pixels, counted row-major. Padding points at `fill`.
+  Block Build(const float* input, const float* fill, Range pixels, std::byte* worker_scratch) const;
+
+ private:
+  // The offsets of the taps along all axes but the last, for one line of the output.
+  int64_t OuterOffsets(int64_t line, int64_t* offsets, int64_t& output_offset, int64_t& residual_offset) const;
+
+  TapAxes axes_;
+  int64_t most_rows_;
+  int64_t merged_channels_;
+  int64_t pixels_ = 1;
+  int64_t taps_ = 1;
+  std::vector<uint8_t> contiguous_;  // By output along the last axis, when merging.
+  ScratchLayout::Part<const float*> table_;
+  ScratchLayout::Part<int64_t> offsets_;
+  ScratchLayout::Part<float> copies_;
+};
+
+}  // namespace ortlite::cpu
