@@ -1,0 +1,142 @@
+// Moves what comes before a convolution into its addressing and its loads.
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "ops/fused/fused_ops.h"
+#include "ops/tensor/concat.h"
+#include "ops/tensor/pad.h"
+#include "ops/tensor/slice.h"
+#include "runtime/passes/rules.h"
+
+namespace ortlite {
+namespace {
+
+constexpr int kFirstSpatialAxis = 2;
+
+// A value as a rearrangement of another along its spatial axes.
+struct IndexMap {
+  ValueId base = kNoValue;
+  std::vector<std::vector<int64_t>> sources;  // As in FusedConvOp.
+  std::optional<float> fill;                  // If any source is kFillIndex.
+
+  // Makes `positions`, which index the mapped value along an axis, index the base instead.
+  void Follow(size_t axis, std::vector<int64_t>& positions) const {
+    for (int64_t& position : positions) {
+      if (position != kFillIndex) position = sources[axis][position];
+    }
+  }
+};
+
+bool HasFill(const std::vector<int64_t>& sources) { return std::count(sources.begin(), sources.end(), kFillIndex) > 0; }
+
+std::optional<IndexMap> MapOfPad(const GraphEditor& editor, ValueId value, const PadOp& pad) {
+  const Inputs inputs = editor.InputsOf(*editor.Producer(value));
+  const std::vector<PadAxis> axes = pad.Axes(inputs);
+  IndexMap map{editor.InputOf(value)};
+  for (int axis = 0; axis < std::ssize(axes); ++axis) {
+    if (axis < kFirstSpatialAxis) {
+      if (axes[axis].kept != inputs[0].shape()[axis] || axes[axis].kept != axes[axis].size()) return std::nullopt;
+      continue;
+    }
+    std::vector<int64_t>& sources = map.sources.emplace_back(axes[axis].size());
+    for (int64_t position = 0; position < std::ssize(sources); ++position) sources[position] = axes[axis].Source(pad.mode(), position);
+  }
+  if (std::none_of(map.sources.begin(), map.sources.end(), HasFill)) return map;
+  const std::optional<double> fill = PadOp::HasFill(inputs) ? editor.ScalarOf(editor.InputOf(value, 2)) : 0.0;
+  if (!fill) return std::nullopt;
+  map.fill = static_cast<float>(*fill);
+  return map;
+}
+
+// Looks through any number of Slices, none included.
+IndexMap MapOfSlices(const GraphEditor& editor, ValueId value) {
+  IndexMap map{value};
+  const Shape& shape = editor.ShapeOf(value);
+  for (size_t axis = kFirstSpatialAxis; axis < shape.size(); ++axis) {
+    std::vector<int64_t>& sources = map.sources.emplace_back(shape[axis]);
+    std::iota(sources.begin(), sources.end(), 0);
+  }
+  for (; editor.OpOf<SliceOp>(map.base) != nullptr; map.base = editor.InputOf(map.base)) {
+    const Inputs inputs = editor.InputsOf(*editor.Producer(map.base));
+    const std::vector<SliceAxis> axes = SliceOp::Axes(inputs);
+    for (int axis = 0; axis < kFirstSpatialAxis; ++axis) {
+      if (axes[axis].count != inputs[0].shape()[axis] || axes[axis].step != 1) return map;
+    }
+    for (size_t axis = kFirstSpatialAxis; axis < axes.size(); ++axis) {
+      for (int64_t& source : map.sources[axis - kFirstSpatialAxis]) source = axes[axis].start + source * axes[axis].step;
+    }
+  }
+  return map;
+}
+
+// Circular and mirrored padding, as people write it by hand.
+std::optional<IndexMap> MapOfConcat(const GraphEditor& editor, ValueId value, const ConcatOp& concat) {
+  const int axis = concat.Axis(editor.TensorOf(value).rank()) - kFirstSpatialAxis;
+  if (axis < 0) return std::nullopt;
+  std::optional<IndexMap> whole;
+  std::vector<int64_t> joined;
+  for (const ValueId piece : editor.Producer(value)->inputs) {
+    if (piece == kNoValue || editor.TensorOf(piece).size() == 0) continue;
+    IndexMap map = MapOfSlices(editor, piece);
+    const std::vector<int64_t> along = std::exchange(map.sources[axis], {});
+    joined.insert(joined.end(), along.begin(), along.end());
+    if (whole && (map.base != whole->base || map.sources != whole->sources)) return std::nullopt;
+    whole = std::move(map);
+  }
+  if (whole) whole->sources[axis] = std::move(joined);
+  return whole;
+}
+
+std::shared_ptr<FusedConvOp> WithMap(const FusedConvOp& conv, const IndexMap& map) {
+  // There is one fill value, and the convolution's own padding is zero.
+  const bool pads_itself = conv.transposed || std::any_of(conv.geometry.window.begin(), conv.geometry.window.end(),
+                                                          [](const WindowAxis& axis) { return axis.pad_begin > 0 || axis.pad_end > 0; });
+  const bool has_fill = pads_itself || std::any_of(conv.sources.begin(), conv.sources.end(), HasFill);
+  if (map.fill && has_fill && *map.fill != conv.fill) return nullptr;
+  auto fused = std::make_shared<FusedConvOp>(conv);
+  fused->fill = map.fill.value_or(conv.fill);
+  for (size_t axis = 0; axis < fused->sources.size(); ++axis) map.Follow(axis, fused->sources[axis]);
+  return fused;
+}
+
+// Whether a norm treats each image alike at all of its pixels.
+bool IsImageNorm(const FusedNormOp& norm, int rank) {
+  const auto spatial = std::count_if(norm.axes.begin(), norm.axes.end(), [](int axis) { return axis >= kFirstSpatialAxis; });
+  return spatial == rank - kFirstSpatialAxis && norm.axes[0] > 0 && (norm.channel_axes.empty() || norm.channel_axes == std::vector{1});
+}
+
+std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const FusedConvOp& conv, ValueId data) {
+  const auto* program = editor.OpOf<ProgramOp>(data);
+  const auto* norm = editor.OpOf<FusedNormOp>(data);
+  if ((program == nullptr && norm == nullptr) || !editor.HasOneUser(data)) return nullptr;
+  if (TypeOf(editor.TensorOf(editor.InputOf(data))) != TypeOf(editor.TensorOf(data))) return nullptr;
+  auto fused = std::make_shared<FusedConvOp>(conv);
+  if (program != nullptr) {
+    fused->prologue = program->program();
+    return editor.Producer(data)->inputs.size() == 1 ? fused : nullptr;
+  }
+  fused->prologue_norm = std::static_pointer_cast<const FusedNormOp>(editor.Producer(data)->op);
+  return !norm->epilogue.residual && IsImageNorm(*norm, editor.TensorOf(data).rank()) ? fused : nullptr;
+}
+
+}  // namespace
+
+void FuseConvInput(GraphEditor& editor, const Node& node) {
+  const auto* conv = dynamic_cast<const FusedConvOp*>(node.op.get());
+  if (conv == nullptr || conv->prologue_norm != nullptr || !conv->prologue.instructions.empty()) return;
+  std::vector<ValueId> inputs = node.inputs;
+  const ValueId data = inputs[EpilogueOp::kData];
+  std::optional<IndexMap> map;
+  if (const auto* pad = editor.OpOf<PadOp>(data)) map = MapOfPad(editor, data, *pad);
+  if (const auto* concat = editor.OpOf<ConcatOp>(data)) map = MapOfConcat(editor, data, *concat);
+  if (map && editor.TensorOf(map->base).size() == 0) return;
+  // A value that is the residual too has to be computed anyway.
+  if (!map && std::count(inputs.begin(), inputs.end(), data) > 1) return;
+  const std::shared_ptr<FusedConvOp> fused = map ? WithMap(*conv, *map) : WithPrologue(editor, *conv, data);
+  if (fused == nullptr) return;
+  inputs[EpilogueOp::kData] = map ? map->base : editor.InputOf(data);
+  editor.Fuse(fused, std::move(inputs));
+}
+
+}  // namespace ortlite

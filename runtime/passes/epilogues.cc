@@ -1,0 +1,182 @@
+// Starts the fused operators, and moves what follows them into their epilogues.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "core/convert.h"
+#include "core/elements.h"
+#include "ops/fused/fused_ops.h"
+#include "ops/math/matmul.h"
+#include "ops/nn/standardize.h"
+#include "ops/tensor/reshape.h"
+#include "runtime/passes/rules.h"
+
+namespace ortlite {
+namespace {
+
+using enum Function;
+
+void StartConv(GraphEditor& editor, const Node& node, const ConvGeometry& geometry, bool transposed) {
+  auto conv = std::make_shared<FusedConvOp>();
+  conv->channel_axes = {1};
+  conv->geometry = geometry;
+  conv->transposed = transposed;
+  for (const WindowAxis& axis : geometry.window) {
+    std::vector<int64_t>& sources = conv->sources.emplace_back(axis.input);
+    std::iota(sources.begin(), sources.end(), 0);
+  }
+  ValueId bias = node.inputs.size() > EpilogueOp::kBias ? node.inputs[EpilogueOp::kBias] : kNoValue;
+  if (bias != kNoValue && HasElements(editor.TensorOf(bias))) conv->epilogue.bias = Widen<float>(editor.TensorOf(std::exchange(bias, kNoValue)));
+  editor.Fuse(conv, {node.inputs[0], node.inputs[1], bias, kNoValue});
+}
+
+// A copy of the operator behind `value`, if the current node may become its epilogue.
+std::shared_ptr<EpilogueOp> Extendable(const GraphEditor& editor, ValueId value, ValueId output) {
+  const auto* op = editor.OpOf<EpilogueOp>(value);
+  if (op == nullptr || op->epilogue.HasActivation() || !editor.HasOneUser(value)) return nullptr;
+  return TypeOf(editor.TensorOf(value)) == TypeOf(editor.TensorOf(output)) ? op->Clone() : nullptr;
+}
+
+// A finite constant as one number for each channel of `op`, whose output has `shape`. The first one that a norm meets
+// settles its channels.
+std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape& shape, EpilogueOp& op) {
+  if (!HasElements(constant)) return std::nullopt;
+  const Strides strides = BroadcastStrides(constant.shape(), shape);
+  std::vector<int> varying;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (strides[axis] != 0) varying.push_back(axis);
+  }
+  if (op.channel_axes.empty()) {
+    if (varying.empty()) return std::nullopt;
+    op.channel_axes = varying.size() == 1 ? varying : static_cast<const FusedNormOp&>(op).axes;
+  }
+  if (!std::includes(op.channel_axes.begin(), op.channel_axes.end(), varying.begin(), varying.end())) return std::nullopt;
+  Shape channels;
+  Layout layout;
+  for (const int axis : op.channel_axes) {
+    channels.push_back(shape[axis]);
+    layout.strides.push_back(strides[axis]);
+  }
+  Tensor expanded = UninitializedTensor(DType::kFloat32, channels);
+  CopyStrided(channels, constant, layout, expanded, {0, DenseStrides(channels)});
+  std::vector<float> values = Widen<float>(expanded);
+  return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); }) ? std::optional(values) : std::nullopt;
+}
+
+// Applies the function with one constant for each channel. False if the scale gets so large that weights might overflow.
+bool Absorb(Epilogue& epilogue, Function function, const std::vector<float>& values) {
+  const bool scales = function == kMul || function == kDiv;
+  if (scales && epilogue.scale.empty()) epilogue.scale.assign(values.size(), 1);
+  if (!scales && epilogue.bias.empty()) epilogue.bias.assign(values.size(), 0);
+  for (size_t channel = 0; channel < values.size(); ++channel) {
+    const float value = values[channel];
+    if (!scales) {
+      epilogue.bias[channel] += function == kSub ? -value : value;
+      continue;
+    }
+    const auto apply = [&](float& number) { number = function == kDiv ? number / value : number * value; };
+    apply(epilogue.scale[channel]);
+    if (!epilogue.bias.empty()) apply(epilogue.bias[channel]);
+    if (!(std::abs(epilogue.scale[channel]) < 1e18F)) return false;
+  }
+  return true;
+}
+
+// Reshape(norm over all but two axes(Reshape(x, [N, G, ...])), shape of x) is a norm of x in G groups.
+void FuseGroups(GraphEditor& editor, const Node& node) {
+  const ValueId normalized = node.inputs[0];
+  const auto* norm = editor.OpOf<FusedNormOp>(normalized);
+  if (norm == nullptr || !editor.HasOneUser(normalized) || editor.OpOf<ReshapingOp>(editor.InputOf(normalized)) == nullptr) return;
+  const ValueId x = editor.InputOf(editor.InputOf(normalized));
+  const Shape& shape = editor.ShapeOf(x);
+  const Shape& grouped = editor.ShapeOf(normalized);
+  if (shape != editor.ShapeOf(node.outputs[0]) || shape.size() < 3 || grouped.size() < 3 || norm->groups != 1) return;
+  if (norm->axes.size() != grouped.size() - 2 || norm->axes[0] != 2 || grouped[0] != shape[0] || shape[1] % grouped[1] != 0) return;
+  if (!norm->channel_axes.empty() && norm->channel_axes != std::vector{1}) return;
+  auto fused = std::make_shared<FusedNormOp>(*norm);
+  fused->axes = RowMajorOrder(static_cast<int>(shape.size()));
+  fused->axes.erase(fused->axes.begin());
+  fused->channel_axes = {1};
+  fused->groups = grouped[1];
+  for (std::vector<float>* list : {&fused->epilogue.scale, &fused->epilogue.bias}) {
+    for (const float value : std::exchange(*list, {})) list->insert(list->end(), shape[1] / grouped[1], value);
+  }
+  editor.Fuse(fused, {x, kNoValue, kNoValue, kNoValue});
+}
+
+void FuseResidual(GraphEditor& editor, const Node& node) {
+  // Of two candidates the later takes the other's result, so that neither has to wait.
+  const int later = editor.IsComputedAfter(node.inputs[1], node.inputs[0]) ? 1 : 0;
+  for (const int side : {later, 1 - later}) {
+    const ValueId value = node.inputs[side];
+    const ValueId residual = node.inputs[1 - side];
+    const std::shared_ptr<EpilogueOp> op = Extendable(editor, value, node.outputs[0]);
+    if (op == nullptr || op->epilogue.residual || residual == value || editor.ShapeOf(residual) != editor.ShapeOf(value)) continue;
+    op->epilogue.residual = true;
+    std::vector<ValueId> inputs = editor.Producer(value)->inputs;
+    inputs[EpilogueOp::kResidual] = residual;
+    return editor.Fuse(op, std::move(inputs));
+  }
+}
+
+}  // namespace
+
+void StartFusions(GraphEditor& editor, const Node& node) {
+  const ValueId output = node.outputs[0];
+  if (editor.TensorOf(output).dtype() != DType::kFloat32) return;
+  if (const auto* conv = editor.OpOf<ConvOp>(output)) return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), false);
+  if (const auto* conv = editor.OpOf<ConvTransposeOp>(output)) return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), true);
+  if (editor.OpOf<MatMulOp>(output) != nullptr) {
+    auto matmul = std::make_shared<FusedMatMulOp>();
+    matmul->channel_axes = {editor.TensorOf(output).rank() - 1};
+    return editor.Fuse(matmul, {node.inputs[0], node.inputs[1], kNoValue, kNoValue});
+  }
+  if (const auto* standardize = editor.OpOf<StandardizeOp>(output)) {
+    auto norm = std::make_shared<FusedNormOp>();
+    norm->axes = standardize->axes();
+    norm->epsilon = standardize->epsilon();
+    norm->centred = standardize->centred();
+    editor.Fuse(norm, {node.inputs[0], kNoValue, kNoValue, kNoValue});
+  }
+}
+
+void FuseAffine(GraphEditor& editor, const Node& node) {
+  const ValueId output = node.outputs[0];
+  if (editor.OpOf<ReshapingOp>(output) != nullptr) return FuseGroups(editor, node);
+  const auto* elementwise = editor.OpOf<ElementwiseOp>(output);
+  if (elementwise == nullptr) return;
+  const Function function = elementwise->function();
+  if (function != kAdd && function != kSub && function != kMul && function != kDiv) return;
+  for (int side = 0; side < (function == kAdd || function == kMul ? 2 : 1); ++side) {
+    const ValueId value = node.inputs[side];
+    const ValueId constant = node.inputs[1 - side];
+    const std::shared_ptr<EpilogueOp> op = Extendable(editor, value, output);
+    if (op == nullptr || editor.InputOf(value, EpilogueOp::kBias) != kNoValue) continue;
+    const bool changes_nothing = editor.ScalarOf(constant) == (function == kMul || function == kDiv ? 1.0 : 0.0);
+    if (!changes_nothing) {
+      const std::optional<std::vector<float>> values = ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
+      if (!values || !Absorb(op->epilogue, function, *values)) continue;
+    }
+    return editor.Fuse(op, editor.Producer(value)->inputs);
+  }
+}
+
+void FuseResidualAndActivation(GraphEditor& editor, const Node& node) {
+  const ValueId output = node.outputs[0];
+  if (editor.Is(output, kAdd)) return FuseResidual(editor, node);
+  const auto* program = editor.OpOf<ProgramOp>(output);
+  if (!editor.Is(output, kPRelu) && (program == nullptr || node.inputs.size() != 1)) return;
+  const std::shared_ptr<EpilogueOp> op = Extendable(editor, node.inputs[0], output);
+  if (op == nullptr) return;
+  if (program != nullptr) {
+    op->epilogue.activation = program->program();
+  } else if (std::optional<std::vector<float>> slopes = ByChannel(editor.TensorOf(node.inputs[1]), editor.ShapeOf(output), *op)) {
+    op->epilogue.slopes = std::move(*slopes);
+  } else {
+    return;
+  }
+  editor.Fuse(op, editor.Producer(node.inputs[0])->inputs);
+}
+
+}  // namespace ortlite
