@@ -100,6 +100,7 @@ Consideration ConsiderNorm;
 Consideration ConsiderPad;
 Consideration ConsiderPool;
 Consideration ConsiderProgram;
+Consideration ConsiderRecurrence;
 Consideration ConsiderReduce;
 Consideration ConsiderResize;
 Consideration ConsiderSoftmax;

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -103,6 +104,36 @@ TEST(Lstm, HasPeepholesAndCoupledGates) {
         .Input(Float({1, 3}, {1, 0.25, 0.5}))
         .ExpectAll({Float({1, 1, 1, 1}, {state}), Float({1, 1, 1}, {state}), Float({1, 1, 1}, {cell})});
   }
+}
+
+// Both directions of three steps, with biases. Small recurrent weights keep rounding errors from growing.
+OpCase Seeded(const std::string& op_type, int64_t gates, int64_t batch, int64_t hidden) {
+  Tensor recurrent = Random({2, gates * hidden, hidden}, 2);
+  for (float& weight : recurrent.values<float>()) weight /= std::sqrt(static_cast<float>(hidden));
+  return OpCase(op_type)
+      .Attr("direction", "bidirectional")
+      .Input(Random({3, batch, 5}))
+      .Input(Random({2, gates * hidden, 5}, 1))
+      .Input(recurrent)
+      .Input(Random({2, 2 * gates * hidden}, 3));
+}
+
+TEST(Recurrence, MatchesTheReferenceAtAnyWidth) {
+  for (const int64_t hidden : {1, 16, 37, 70}) {
+    SCOPED_TRACE(hidden);
+    const auto ragged = [&](const std::string& op_type, int64_t gates) {
+      return Seeded(op_type, gates, 7, hidden).Input<int32_t>({3, 1, 0, 2, 3, 3, 1}).Input(Random({2, 7, hidden}, 4));
+    };
+    ragged("RNN", 1).ExpectSameAsReference(2);
+    ragged("GRU", 3).Attr("clip", 0.8).ExpectSameAsReference(2);
+    ragged("GRU", 3).Attr("linear_before_reset", 1).ExpectSameAsReference(2);
+    ragged("LSTM", 4).Input(Random({2, 7, hidden}, 5)).Input(Random({2, 3 * hidden}, 6)).ExpectSameAsReference(3);
+    Seeded("LSTM", 4, 1, hidden)
+        .Attr("activations", Names{"HardSigmoid", "Elu", "Softsign", "Sigmoid", "Softplus", "Relu"})
+        .ExpectSameAsReference(3);
+  }
+  // Deep enough that a product takes several passes.
+  Seeded("RNN", 1, 2, 800).ExpectSameAsReference(2);
 }
 
 TEST(Lstm, NamesWhatIsWrong) {

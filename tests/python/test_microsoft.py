@@ -240,6 +240,10 @@ def add_recurrent_cases() -> None:
     parameters = {"activation_alpha": [0.3, 1.2, 0.8, 0.1], "activation_beta": [0.4, 0.7]}
     case("lstm_activations", layer("LSTM", 4, activations=names, **parameters))
 
+    # One direction, wide enough that threads share each step.
+    wide = floats(3, 8, 4), floats(1, 900, 4), floats(1, 900, 300, scale=0.05)
+    case("gru_wide", Node("GRU", *wide, hidden_size=300, direction="reverse", linear_before_reset=1, outputs=2))
+
     # Seven bits, lest the 16-bit sums of onnxruntime's AVX2 kernels saturate.
     for name, dtype, shape, zero in (("columns", np.int8, (2, 4 * hidden), 0), ("whole", np.uint8, (2,), 60)):
         weights = [
