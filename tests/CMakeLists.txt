@@ -9,8 +9,6 @@ target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortl
 target_compile_options(ortlite_tests PRIVATE -O0)
 add_test(NAME unit COMMAND ortlite_tests --gtest_brief=1)
 
-add_subdirectory(emulator)
-
 # One test for each Python module, so that ctest can run them side by side.
 find_program(ORTLITE_PYTHON NAMES python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED
              DOC "A Python that has requirements/test.txt")
@@ -22,3 +20,6 @@ foreach(file ${python_tests})
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ORTLITE=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite)
 endforeach()
+
+add_subdirectory(emulator)
+add_subdirectory(cuda)

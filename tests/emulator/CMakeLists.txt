@@ -30,3 +30,16 @@ add_executable(ortlite_emulator_tests emulator_test.cc)
 target_link_libraries(ortlite_emulator_tests PRIVATE ortlite_emulation GTest::gtest_main)
 target_compile_options(ortlite_emulator_tests PRIVATE -O0)
 add_test(NAME emulator COMMAND ortlite_emulator_tests --gtest_brief=1)
+
+file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cuda/*.cc
+     ${PROJECT_SOURCE_DIR}/backends/cuda/*.cu)
+if(NOT backend_sources)
+  return()
+endif()
+add_library(ortlite_emulated_backend OBJECT ${backend_sources} link_backend.cc)
+set_source_files_properties(${backend_sources} PROPERTIES LANGUAGE CXX)
+target_link_libraries(ortlite_emulated_backend PRIVATE ortlite_emulation PUBLIC ortlite ortlite_settings)
+
+add_executable(ortlite_cudasim $<TARGET_OBJECTS:ortlite_cli>)
+set_target_properties(ortlite_cudasim PROPERTIES OUTPUT_NAME ortlite-cudasim)
+target_link_libraries(ortlite_cudasim PRIVATE ortlite_emulated_backend $<TARGET_PROPERTY:ortlite_cli,LINK_LIBRARIES>)

@@ -285,6 +285,7 @@ TEST_F(EmulatorTest, BadAccessesAreFaults) {
 }
 
 TEST_F(EmulatorTest, LaunchLimitsHold) {
+  emulator::counters().fewest_resident_blocks = 32;
   const KernelFunction idle = [](Arguments) {};
   for (const dim3 block : {dim3(0), dim3(1025), dim3(32, 33), dim3(1, 1, 65)}) {
     EXPECT_EQ(Start(idle, 1, block), cudaErrorInvalidConfiguration);
@@ -293,10 +294,12 @@ TEST_F(EmulatorTest, LaunchLimitsHold) {
     EXPECT_EQ(Start(idle, grid, 1), cudaErrorInvalidConfiguration);
   }
   EXPECT_EQ(Start(idle, 1, 1024, 48 << 10), cudaSuccess);
+  EXPECT_EQ(emulator::counters().fewest_resident_blocks, 2);
   EXPECT_EQ(Start(idle, 1, 1, (48 << 10) + 1), cudaErrorInvalidValue);
   EXPECT_EQ(AllowSharedBytes(idle, 100 << 10), cudaErrorInvalidValue);
   EXPECT_EQ(AllowSharedBytes(idle, 99 << 10), cudaSuccess);
   EXPECT_EQ(Start(idle, 1, 1, 99 << 10), cudaSuccess);
+  EXPECT_EQ(emulator::counters().fewest_resident_blocks, 1);
   EXPECT_EQ(AllowSharedBytes(idle, 48 << 10), cudaSuccess);
   EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidValue);
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
@@ -375,6 +378,7 @@ TEST_F(EmulatorTest, TheMachineCanLackThings) {
   settings() = {.capability = 52, .memory = 4 * kCount + 100};
   EXPECT_EQ(cudaDeviceGetAttribute(&value, cudaDevAttrComputeCapabilityMajor, 0), cudaSuccess);
   EXPECT_EQ(value, 5);
+  EXPECT_EQ(Start(Increment, 1, 1), cudaErrorNoKernelImageForDevice);
   EXPECT_EQ(cudaMalloc(&pointer, 101), cudaErrorMemoryAllocation);
   EXPECT_EQ(cudaMalloc(&pointer, 100), cudaSuccess);
   EXPECT_EQ(cudaFree(pointer), cudaSuccess);

@@ -24,7 +24,8 @@ struct Counters {
   int64_t synchronizations = 0;
   int64_t uploaded_bytes = 0;
   int64_t downloaded_bytes = 0;
-  int64_t allocated_bytes = 0;  // On the device, now.
+  int64_t allocated_bytes = 0;      // On the device, now.
+  int fewest_resident_blocks = 32;  // That a multiprocessor's shared memory had room for, in any launch.
 };
 
 // Neither is guarded against threads that are using the device.

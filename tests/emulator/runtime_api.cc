@@ -30,6 +30,7 @@ namespace ortlite::emulator {
 namespace {
 
 constexpr int kDefaultSharedBytes = 48 << 10;
+constexpr int kOldestCapability = 61;  // That the kernels can be built for.
 
 struct Runtime {
   std::mutex mutex;
@@ -68,6 +69,13 @@ int SharedBytesLimit() {
   if (capability < 80) return (capability == 75 ? 64 : 96) << 10;
   if (capability == 80 || capability == 87) return 163 << 10;
   return capability >= 90 && capability < 120 ? kMaxSharedBytes : 99 << 10;
+}
+
+// What CUDA itself takes for each block.
+int ReservedSharedBytes() { return settings().capability >= 80 ? 1 << 10 : 0; }
+
+int MultiprocessorSharedBytes() {
+  return settings().capability < 70 ? 96 << 10 : SharedBytesLimit() + ReservedSharedBytes();
 }
 
 CUstream_st& Checked(cudaStream_t stream) {
@@ -110,6 +118,7 @@ bool Fits(dim3 size, dim3 limit) {
 
 cudaError_t Launch(const void* kernel, Grid grid, cudaStream_t stream) {
   return Call([&] {
+    if (settings().capability < kOldestCapability) return cudaErrorNoKernelImageForDevice;
     if (!Fits(grid.blocks, {0x7FFFFFFF, 65535, 65535}) || !Fits(grid.threads, {kMaxThreads, kMaxThreads, 64}) ||
         grid.threads.x * grid.threads.y * grid.threads.z > kMaxThreads) {
       return cudaErrorInvalidConfiguration;
@@ -117,6 +126,8 @@ cudaError_t Launch(const void* kernel, Grid grid, cudaStream_t stream) {
     const int allowed = runtime().allowed_shared_bytes.try_emplace(kernel, kDefaultSharedBytes).first->second;
     if (grid.shared_bytes < 0 || grid.shared_bytes > std::min(allowed, SharedBytesLimit()))
       return cudaErrorInvalidValue;
+    const int resident = MultiprocessorSharedBytes() / std::max(1, grid.shared_bytes + ReservedSharedBytes());
+    counters().fewest_resident_blocks = std::min(counters().fewest_resident_blocks, resident);
     return Enqueue(stream, [grid = std::move(grid)] {
       runtime().memory.OpenAll();
       RunGrid(grid);
@@ -173,6 +184,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
       case cudaDevAttrComputeCapabilityMinor:
         *value = settings().capability % 10;
         return cudaSuccess;
+      case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+        *value = MultiprocessorSharedBytes();
+        return cudaSuccess;
       case cudaDevAttrMaxSharedMemoryPerBlockOptin:
         *value = SharedBytesLimit();
         return cudaSuccess;
@@ -192,6 +206,7 @@ const char* cudaGetErrorString(cudaError_t error) {
       {cudaErrorInsufficientDriver, "the driver is too old for the runtime"},
       {cudaErrorNoDevice, "no device"},
       {cudaErrorInvalidDevice, "invalid device number"},
+      {cudaErrorNoKernelImageForDevice, "no kernel was built for this device"},
       {cudaErrorIllegalState, "not possible in this state"},
       {cudaErrorStreamCaptureUnsupported, "not permitted during a capture"},
       {cudaErrorStreamCaptureInvalidated, "an earlier error has spoilt the capture"},

@@ -59,14 +59,14 @@ def model_arguments(case: Path) -> list[str]:
     return [str(case / "model.onnx"), *inputs]
 
 
-def fault(ortlite: str, case: Path, flags: Sequence[str]) -> str | None:
+def fault(ortlite: str, case: Path, flags: Sequence[str], seconds: float = TIMEOUT_SECONDS) -> str | None:
     """What is wrong with the command's answer to one case, if anything."""
     with tempfile.TemporaryDirectory() as out:
         command = [ortlite, "run", *model_arguments(case), "--output-dir", out, *flags]
         try:
-            run = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS)
+            run = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=seconds)
         except subprocess.TimeoutExpired:
-            return f"no result in {TIMEOUT_SECONDS} s"
+            return f"no result in {seconds} s"
         outcome = f"exit {run.returncode}: {run.stderr.strip()[:300]}"
         if "Sanitizer" in run.stderr or "runtime error:" in run.stderr:
             return outcome

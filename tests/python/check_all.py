@@ -1,14 +1,18 @@
-"""Run the whole zoo on every instruction set of this machine at 1 and 2 threads, and the networks at odd sizes too."""
+"""Run the whole zoo on every instruction set of this machine at 1 and 2 threads, and the networks at odd sizes too.
+
+Then run the networks on the CUDA emulator at each precision, on tiny inputs.
+"""
 
 import argparse
 import itertools
 import subprocess
 import sys
+from collections.abc import Iterator
 
 from bench.zoo.build import NAMES
-from bench.zoo.networks import NETWORKS, VARIANTS, build_variant
+from bench.zoo.networks import NETWORKS, TOYS, VARIANTS, build_variant
 from tests.python import check
-from tests.python.testing import ISAS, ORTLITE, ZOO
+from tests.python.testing import CUDASIM, ISAS, ON_DEVICE, ORTLITE, PRECISIONS, ZOO
 
 
 def available_isas() -> list[str]:
@@ -17,25 +21,31 @@ def available_isas() -> list[str]:
     return [isa for isa in ISAS if subprocess.run([*probe, "--isa", isa], capture_output=True).returncode == 0]
 
 
+def runs(arguments: argparse.Namespace) -> Iterator[tuple[str, str, str, list[str]]]:
+    """The command, the model, its shape and the flags."""
+    if "cpu" in arguments.devices:
+        isas = available_isas()
+        if not isas:
+            sys.exit("this machine has none of the instruction sets")
+        for variant, name, isa, threads in itertools.product(arguments.shapes, arguments.only, isas, ("1", "2")):
+            if variant == "usual" or name in NETWORKS:
+                yield ORTLITE, name, variant, ["--isa", isa, "--threads", threads]
+    if "cuda" in arguments.devices:
+        for name, precision in itertools.product(arguments.only, PRECISIONS):
+            yield CUDASIM, name, "usual" if name in TOYS else "tiny", [*ON_DEVICE, "--precision", precision]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("./dev check-all", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
     parser.add_argument("--shapes", nargs="+", choices=VARIANTS, default=["usual", "odd"])
-    arguments = parser.parse_args()
-    isas = available_isas()
-    if not isas:
-        sys.exit("this machine has none of the instruction sets")
+    parser.add_argument("--devices", nargs="+", choices=["cpu", "cuda"], default=["cpu", "cuda"])
     total = failed = 0
-    for variant, name in itertools.product(arguments.shapes, arguments.only):
-        if variant != "usual" and name not in NETWORKS:
-            continue
-        case = build_variant(name, variant, ZOO)
-        for isa, threads in itertools.product(isas, ("1", "2")):
-            flags = ["--isa", isa, "--threads", threads]
-            problem = check.fault(ORTLITE, case, flags)
-            print(f"{name}, {variant} shape, {' '.join(flags)}: {problem or 'ok'}", flush=True)
-            total += 1
-            failed += problem is not None
+    for command, name, variant, flags in runs(parser.parse_args()):
+        problem = check.fault(command, build_variant(name, variant, ZOO), flags)
+        print(f"{name}, {variant} shape, {' '.join(flags)}: {problem or 'ok'}", flush=True)
+        total += 1
+        failed += problem is not None
     return check.summarize(total, failed)
 
 

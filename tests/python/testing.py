@@ -10,9 +10,12 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 ORTLITE = os.environ.get("ORTLITE", str(ROOT / "build/bin/ortlite"))
+CUDASIM = f"{ORTLITE}-cudasim"
 ZOO = ROOT / "build/zoo"
 
 ISAS = ["avx512", "avx2", "neon", "baseline"]
+PRECISIONS = ["fp32", "tf32", "fp16"]
+ON_DEVICE = ["--device", "cuda", "--no-fallback"]
 MODES = {"optimized": [], "unoptimized": ["--no-optimize"]}
 
 

@@ -457,6 +457,12 @@ def graphs(case: Cases) -> None:
     case("graph_unknown_operator", 17, op("ReflectionPadNd", "x"), count(2), "ReflectionPadNd")
 
 
+def cuda_flags(case: Path) -> list[str]:
+    """The operators that ortlite is built around must stay on the device."""
+    stays = case.name.split("_")[0] in ("pad", "conv", "deconv", "slice", "fusion") and "float64" not in case.name
+    return ["--device", "cuda", *(["--no-fallback"] if stays else [])]
+
+
 def write(root: Path) -> None:
     for family in (pad, conv, conv_transpose, slices, int64, fusion, pooling_and_resize, graphs):
         family(Cases(root))

@@ -1,0 +1,71 @@
+"""The rows of a GPU check, as Markdown."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bench.report import aligned
+
+# Always "name" and "problem", which is None if all is well; "skipped" gives a reason for not having tried.
+Row = dict[str, Any]
+
+ZOO_METHOD = "Each time is the median of whole runs, with the copies from and to the host."
+LAYERS_METHOD = (
+    "Each time is the median from launch to completion, with the data on the device. The peer is cuDNN or cuBLAS "
+    "through a CUDA graph of PyTorch's, with its best algorithm and layout; the unpadded peer skips the Pad and takes "
+    "zeros. At fp16 the peer's tensors are halves, while ortlite reads and writes float32. A speed over 1 means that "
+    "ortlite is the faster."
+)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def ratio(row: Row, key: str, scale: float = 1) -> str:
+    """Over ortlite's milliseconds."""
+    return number(scale * row[key] / row["ms"] if row.get(key) and row.get("ms") else None, 2)
+
+
+def dearest(row: Row) -> str:
+    return ", ".join(f"{kernel['kernel']} {kernel['share']:.0%}" for kernel in row.get("kernels", [])[:4])
+
+
+def verdict(row: Row) -> str:
+    return "FAILED" if row["problem"] else f"skipped: {row['skipped']}" if "skipped" in row else "passed"
+
+
+Columns = dict[str, Callable[[Row], str]]
+SUMMARY: Columns = {"Summary": lambda row: row.get("summary", "")}
+TIME: Columns = {"Precision": lambda row: row["precision"], "ms": lambda row: number(row.get("ms"))}
+PARTS: dict[str, tuple[str, str, Columns]] = {
+    "tests": ("Differential tests", "", SUMMARY),
+    "cases": ("Field cases", "", SUMMARY),
+    "zoo": (
+        "Networks",
+        ZOO_METHOD,
+        {**TIME, "First run, ms": lambda row: number(row.get("first_run_ms"), 0), "Dearest kernels": dearest},
+    ),
+    "layers": (
+        "Layers",
+        LAYERS_METHOD,
+        {
+            **TIME,
+            "TFLOP/s": lambda row: ratio(row, "flops", 1e-9),
+            "Peer, ms": lambda row: number(row.get("peer_ms")),
+            "Speed": lambda row: ratio(row, "peer_ms"),
+            "Unpadded peer, ms": lambda row: number(row.get("peer_unpadded_ms")),
+            "Speed over it": lambda row: ratio(row, "peer_unpadded_ms"),
+        },
+    ),
+    "sanitizer": ("compute-sanitizer", "", SUMMARY),
+}
+
+
+def section(part: str, rows: list[Row], seconds: float) -> str:
+    title, method, columns = PARTS[part]
+    columns = {"Name": lambda row: row["name"], "Result": verdict, **columns}
+    table = aligned([list(columns), *([cell(row) for cell in columns.values()] for row in rows)])
+    peers = sorted({row["peer"] for row in rows if "peer" in row})
+    problems = [f"{row['name']} {row.get('precision', '')}: {row['problem']}" for row in rows if row["problem"]]
+    paragraphs = [f"## {title} ({seconds:.0f} s)", method, *peers, table]
+    return "\n\n".join(filter(None, paragraphs + (["\n".join(["```", *problems, "```"])] if problems else [])))
