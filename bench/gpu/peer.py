@@ -23,7 +23,7 @@ def milliseconds(work: Callable[[], object], device: str, runs: int) -> float:
     wait: Callable[[], None] = lambda: None  # noqa: E731
     if device == "cuda":
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
             work()
         work, wait = graph.replay, torch.cuda.current_stream().synchronize
     times = []
@@ -72,6 +72,8 @@ def main() -> None:
     device = "cpu" if arguments.emulated else "cuda"
     version = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
     torch.backends.cudnn.benchmark = True
+    if not arguments.emulated:
+        torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
     for precision in arguments.precisions:
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
         dtype = torch.float16 if precision == "fp16" else torch.float32
