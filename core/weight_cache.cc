@@ -1,6 +1,24 @@
 #include "core/weight_cache.h"
 
+#include "core/allocator.h"
+#include "core/shape.h"
+
 namespace ortlite {
+
+std::shared_ptr<void> WeightCache::Allocate(int64_t bytes) {
+  constexpr int64_t kSlabBytes = int64_t{8} << 20;
+  constexpr int64_t kSmallModelBytes = 256 << 10;  // Clearing a huge page would be most of such a model's start.
+  const std::lock_guard lock(mutex_);
+  allocated_ += bytes;
+  if (bytes > kSlabBytes / 2 || allocated_ < kSmallModelBytes) return AllocateHost(bytes);
+  if (slab_ == nullptr || slab_used_ + bytes > kSlabBytes) {
+    slab_ = AllocateHost(kSlabBytes);
+    slab_used_ = 0;
+  }
+  std::shared_ptr<void> part(slab_, static_cast<std::byte*>(slab_.get()) + slab_used_);
+  slab_used_ += RoundUp(bytes, kAlignment);
+  return part;
+}
 
 std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const void* data, std::string format,
                                        FunctionRef<std::shared_ptr<void>()> make) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,6 +20,9 @@ class WeightCache {
   std::shared_ptr<void> Get(const std::shared_ptr<void>& owner, const void* data, std::string format,
                             FunctionRef<std::shared_ptr<void>()> make);
 
+  // Host memory for an entry. Small ones share huge pages, since a run reads through all of them.
+  std::shared_ptr<void> Allocate(int64_t bytes);
+
  private:
   struct Entry {
     std::weak_ptr<void> source;
@@ -28,6 +32,9 @@ class WeightCache {
   std::mutex mutex_;
   std::map<std::pair<const void*, std::string>, Entry> entries_;
   size_t next_sweep_ = 64;
+  std::shared_ptr<void> slab_;
+  int64_t slab_used_ = 0;
+  int64_t allocated_ = 0;
 };
 
 }  // namespace ortlite

@@ -46,13 +46,6 @@ class ScratchLayout {
   int64_t bytes_;
 };
 
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
-
 // The `index`th of `parts` nearly equal parts of [0, total), cut at multiples of `unit`.
 inline Range PartOf(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
   const int64_t units = CeilDiv(total, unit);

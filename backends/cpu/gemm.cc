@@ -24,7 +24,12 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Ga
   if (first > 0) finish.bias = nullptr;
   if (first + length < depth) finish.activation = Finish::Activation::kNone;
   const ConstRows addend = first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
-  Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns};
+  Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns, .fetch_output = whole.fetch_output && TUNE("FO", 1) > 0};
+  // Each panel fetches its share of the rows' next chunk, or after the last chunk of what the caller named.
+  Range ahead = first + length < depth ? Range{a.offset + length, a.offset + 2 * length} : whole.ahead;
+  if (a.table != nullptr || TUNE("FA", 1) == 0) ahead = {};
+  ahead.end = std::min(ahead.end, ahead.begin + length);
+  const int64_t share = RoundUp(CeilDiv(ahead.size(), CeilDiv(columns.size(), simd.panel_columns)), kMostLanes);
   for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
     const int64_t next = column + simd.panel_columns;
     panel.columns = std::min(next, columns.end) - column;
@@ -32,6 +37,8 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Ga
     panel.output = whole.output.From(column);
     panel.addend = addend.From(column);
     panel.finish = finish.From(column);
+    panel.ahead = {ahead.begin, std::min(ahead.begin + share, ahead.end)};
+    ahead.begin = panel.ahead.end;
     if (next < columns.end) {
       panel.upcoming = whole.b + next * depth + first * width_at(next);
     } else if (first + length < depth) {

@@ -24,6 +24,9 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
 
 void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales, float* packed);
 
+// Product::ahead for the block of rows that follows this one.
+inline Range NextRows(int64_t rows, int64_t pitch, int64_t depth) { return {rows * pitch, rows * pitch + depth}; }
+
 // The `columns` of a product whose b is a packed matrix of product.columns. They start at a panel's edge.
 // The order of each sum depends on nothing but the machine and the depth.
 void Multiply(const Cpu& cpu, const Product& product, Range columns);

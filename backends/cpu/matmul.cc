@@ -39,7 +39,7 @@ class MatMulKernel final : public Kernel {
     } else {
       const std::string format = "matmul" + ToString(b.shape()) + ToString(b.strides) + ScaleKey(scale_);
       packed_ = cache.Get(b.constant_owner, b.constant, format, [&] {
-        std::shared_ptr<void> memory = AllocateHost(bytes);
+        std::shared_ptr<void> memory = cache.Allocate(bytes);
         Pack(static_cast<const float*>(b.constant), {0, PanelCount()}, static_cast<float*>(memory.get()));
         return memory;
       });
@@ -67,7 +67,9 @@ class MatMulKernel final : public Kernel {
           .b = packed + offset(kPacked) * packed_floats_,
           .output = {context.output<float>() + offset(kOutput), pitch(kOutput)},
           .addend = {residual == nullptr ? nullptr : residual + offset(kResidual), pitch(kResidual)},
-          .finish = epilogue_.finish()};
+          .finish = epilogue_.finish(),
+          .ahead = NextRows(task.rows.size(), pitch(kLeft), depth_),
+          .fetch_output = true};
       Multiply(cpu_, product, task.columns);
       epilogue_.SecondPass(product.output.From(task.columns.begin), product.rows, task.columns.size());
     });

@@ -162,10 +162,11 @@ Product DirectConv::Address(const ConvRun& run, Range pixels, std::byte* scratch
   float* output = run.context.output<float>() + problem_.output_start;
   const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   if (residual != nullptr) residual += problem_.residual_start;
-  Product product{.rows = pixels.size(), .columns = problem_.outputs, .finish = run.finish};
+  Product product{.rows = pixels.size(), .columns = problem_.outputs, .finish = run.finish, .fetch_output = true};
   if (even_) {
     const auto pitch = [&](int array) { return even_->strides[array][0]; };
     product.a = {.data = run.input() + pixels.begin * pitch(0), .pitch = pitch(0), .depth = depth_};
+    if (!problem_.has_prologue) product.ahead = NextRows(pixels.size(), pitch(0), depth_);
     product.output = {output + pixels.begin * pitch(1), pitch(1)};
     product.addend = {residual == nullptr ? nullptr : residual + pixels.begin * pitch(2), pitch(2)};
   } else {

@@ -52,7 +52,7 @@ std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, const std::string&
   const std::string key = format + ToString(Shape{groups, inputs, outputs, layout.start, layout.group_stride, layout.output_stride, layout.input_stride}) +
                           ToString(Kernel()) + ToString(layout.tap_strides) + ScaleKey(scale);
   return cache.Get(weights.constant_owner, weights.constant, key, [&] {
-    std::shared_ptr<void> memory = AllocateHost(ByteCount(DType::kFloat32, floats));
+    std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, floats));
     pack(static_cast<const float*>(weights.constant), static_cast<float*>(memory.get()));
     return memory;
   });

@@ -164,6 +164,10 @@ void WinogradConv::MultiplyPoints(const Block& block, int64_t tiles, Range point
   const int64_t depth = splits_ * inputs_;
   const int64_t floats = depth * product_pitch_;
   Product product{.rows = tiles, .columns = product_pitch_, .a = {.pitch = input_pitch_, .depth = depth}, .output = {nullptr, product_pitch_}};
+  if (points_ * (input_point_pitch_ + product_point_pitch_) * static_cast<int64_t>(sizeof(float)) > cpu_.caches.level2 / TUNE("WF", 2)) {
+    product.ahead = {input_point_pitch_, input_point_pitch_ + depth};
+    product.fetch_output = true;
+  }
   for (int64_t point = points.begin; point < points.end; ++point) {
     product.a.data = block.inputs + point * input_point_pitch_;
     product.b = static_cast<const float*>(weights_.get()) + point * floats;

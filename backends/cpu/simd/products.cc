@@ -67,50 +67,69 @@ HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* co
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vector value = Splat(a[r][k]);
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::MulAdd(value, weights[v], sums[v][r]);
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Pinned(hn::MulAdd(value, weights[v], sums[v][r]));
   }
 }
 
-// `tiles` tiles of kRows rows each, from `row` on.
 template <int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTiles(const Product& product, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
+HWY_INLINE void FetchRows(const ConstRows& rows, int64_t first_row) {
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    const float* row = rows.Row(first_row + r);
+    ORTLITE_UNROLL for (int i = 0; i < kVectors * kLanes; i += kLineFloats) __builtin_prefetch(row + i);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, Prefetcher& prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   constexpr int kRound = 4;
   const Gathered& from = product.a;
+  const float* a[kRows];
+  const float* const* table = from.table;
+  if (table != nullptr) {
+    table += row;
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
+  } else {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = r == 0 ? from.data + row * from.pitch : a[r - 1] + from.pitch;
+  }
+  for (int64_t i = product.ahead.begin; i < product.ahead.end; i += kLineFloats) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + i, 0, 2);
+  }
+  if (product.fetch_output) {
+    FetchRows<kRows, kVectors>({product.output.data, product.output.pitch, product.output.offsets}, row);
+    if (product.addend.data != nullptr && product.addend.data != product.output.data) FetchRows<kRows, kVectors>(product.addend, row);
+  }
+
+  Vector sums[kVectors][kRows];
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Zeros();
+  }
   const float* upcoming = prefetcher.next;
-  const int64_t upcoming_step = prefetcher.step;
-  for (; tiles > 0; --tiles, row += kRows) {
-    Vector sums[kVectors][kRows];
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Zeros();
+  const float* b = product.b;
+  for (int64_t taps = from.taps;;) {
+    int64_t k = from.offset;
+    for (const int64_t end = k + (from.depth & -kRound); k < end; k += kRound, b += kRound * kWidth) {
+      __builtin_prefetch(upcoming, 0, 2);
+      upcoming += prefetcher.step;
+      ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
     }
-    const float* b = product.b;
-    int64_t tap = 0;
-    do {
-      const float* a[kRows];
-      if (from.table != nullptr) {
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = from.table[tap * from.pitch + row + r];
-      } else {
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = from.data + (row + r) * from.pitch;
-      }
-      int64_t k = from.offset;
-      const int64_t end = k + from.depth;
-      for (; k + kRound <= end; k += kRound, b += kRound * kWidth) {
-        __builtin_prefetch(upcoming, 0, 2);
-        upcoming += upcoming_step;
-        ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
-      }
-      for (; k < end; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
-    } while (++tap < from.taps);
-    FinishTile(sums, product, row);
+    for (; k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
+    if (--taps == 0) break;
+    table += from.pitch;
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
   }
   prefetcher.next = upcoming;
+  FinishTile(sums, product, row);
 }
 
+// `tiles` tiles of one height, from `row` on.
 template <int kVectors, int kRows = kTileRows>
 HWY_INLINE void MultiplyTilesOfHeight(int64_t height, const Product& product, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
-  if (height == kRows) return MultiplyTiles<kRows, kVectors>(product, row, tiles, prefetcher);
-  if constexpr (kRows > 1) MultiplyTilesOfHeight<kVectors, kRows - 1>(height, product, row, tiles, prefetcher);
+  if (height == kRows) {
+    for (; tiles > 0; --tiles, row += kRows) MultiplyTile<kRows, kVectors>(product, row, prefetcher);
+  } else if constexpr (kRows > 1) {
+    MultiplyTilesOfHeight<kVectors, kRows - 1>(height, product, row, tiles, prefetcher);
+  }
 }
 
 template <int kVectors = kTileVectors>
@@ -142,7 +161,7 @@ HWY_INLINE void AddDotProducts(Vector (&sums)[kRows][kColumns], const float* con
   ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) weights[c] = Load(b + c * kLanes);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vector value = Load(a[r] + k, count);
-    ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] = hn::MulAdd(value, weights[c], sums[r][c]);
+    ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] = Pinned(hn::MulAdd(value, weights[c], sums[r][c]));
   }
 }
 

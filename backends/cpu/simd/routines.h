@@ -18,6 +18,13 @@ inline constexpr int64_t kMostLanes = 16;
 inline constexpr int64_t kFillOffset = -(int64_t{1} << 56);
 constexpr bool IsFill(int64_t offset) { return offset < kFillOffset / 2; }
 
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
+};
+
 // What happens to a result while it is in registers: the bias is added, then any addend, then the activation.
 struct Finish {
   enum class Activation : uint8_t { kNone, kClamp, kLeaky };
@@ -67,8 +74,12 @@ struct Product {
   Rows output;
   ConstRows addend;
   Finish finish;
-  const float* upcoming = nullptr;  // Memory to fetch meanwhile.
+
+  // What to fetch into the cache meanwhile.
+  const float* upcoming = nullptr;  // The next b.
   int64_t upcoming_floats = 0;
+  Range ahead;  // The next a, in floats from the start of each row of the first tap.
+  bool fetch_output = false;
 };
 
 // Lines of points, each point a run of channels.

@@ -29,6 +29,14 @@ HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE float Sum(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
 
+// The value, computed at this point. Otherwise GCC reorders an unrolled loop until it runs out of registers.
+HWY_INLINE Vector Pinned(Vector value) {
+#if defined(__x86_64__) && HWY_COMPILER_GCC_ACTUAL
+  asm volatile("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 // The first `count` lanes, or all of them if there are fewer; the others load as zero.
 // Only from AVX2 on does a masked access leave the other lanes' memory alone.
 HWY_INLINE Vector Load(const float* from, int64_t count) {
