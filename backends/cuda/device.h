@@ -3,11 +3,12 @@
 //
 // Runtime calls, always on the current device:
 //   cudaDriverGetVersion, cudaRuntimeGetVersion, cudaGetDeviceCount, cudaGetDevice, cudaGetLastError,
-//   cudaGetErrorString, cudaDeviceGetAttribute (ComputeCapabilityMajor, ComputeCapabilityMinor, MultiProcessorCount),
-//   cudaMalloc, cudaFree, cudaMallocHost, cudaFreeHost, cudaMemcpyAsync (HostToDevice, DeviceToHost), cudaMemsetAsync,
-//   cudaStreamCreateWithFlags (NonBlocking), cudaStreamDestroy, cudaStreamSynchronize,
-//   cudaStreamBeginCapture (ThreadLocal), cudaStreamEndCapture, cudaGraphInstantiateWithFlags, cudaGraphLaunch,
-//   cudaGraphDestroy, cudaGraphExecDestroy, and Launch and AllowSharedBytes below.
+//   cudaGetErrorString, cudaDeviceGetAttribute (ComputeCapabilityMajor, ComputeCapabilityMinor, MultiProcessorCount,
+//   MaxSharedMemoryPerMultiprocessor, MaxSharedMemoryPerBlockOptin), cudaMalloc, cudaFree, cudaMallocHost,
+//   cudaFreeHost, cudaMemcpyAsync (HostToDevice, DeviceToHost), cudaMemsetAsync, cudaStreamCreateWithFlags
+//   (NonBlocking), cudaStreamDestroy, cudaStreamSynchronize, cudaStreamBeginCapture (ThreadLocal),
+//   cudaStreamEndCapture, cudaGraphInstantiateWithFlags, cudaGraphLaunch, cudaGraphDestroy, cudaGraphExecDestroy, and
+//   Launch and AllowSharedBytes below.
 // In kernels:
 //   __global__, __device__, __host__, __forceinline__, __noinline__, __launch_bounds__, __restrict__, #pragma unroll,
 //   threadIdx, blockIdx, blockDim, gridDim, dim3, float2, float4, uint2, uint4, __syncthreads, __threadfence,

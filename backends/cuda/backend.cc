@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "backends/cuda/entry.h"
+#include "backends/cuda/offers.h"
+
+namespace ortlite {
+namespace cuda {
+namespace {
+
+// One axis is left over for a kernel to split another.
+bool FitsNest(const Operand& operand) {
+  return std::ranges::count_if(operand.shape(), [](int64_t size) { return size > 1; }) < kMostAxes;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(Precision precision, FunctionRef<void(std::string_view)> warn) {
+    if (precision == Precision::kFloat32) return;
+    if (const int capability = target_.gpu.capability(); capability < 80) {
+      warn(fmt::format("tensor cores need sm_80, but the kernels run as sm_{}, and so in float32", capability));
+    } else {
+      target_.arithmetic = precision == Precision::kTf32 ? Arithmetic::kTf32 : Arithmetic::kHalf;
+    }
+  }
+
+  std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
+    if (operands.inputs.empty() || operands.outputs.size() != 1) return std::nullopt;
+    if (!IsPlain(operands.outputs[0].dtype())) return std::nullopt;
+    if (auto offer = OfferMove(*op, operands)) return offer;
+    if (!std::ranges::all_of(operands.inputs, FitsNest) || !FitsNest(operands.outputs[0])) return std::nullopt;
+    if (operands.inputs[0].tensor.size() == 0) return std::nullopt;
+    if (auto offer = OfferProduct(target_, *op, operands)) return offer;
+    if (auto offer = OfferElementwise(*op, operands)) return offer;
+    if (auto offer = OfferGroups(target_, *op, operands)) return offer;
+    if (auto offer = OfferSampling(target_, *op, operands)) return offer;
+    return OfferGather(*op, operands);
+  }
+
+  Device device() const override { return Device::kCuda; }
+  std::shared_ptr<void> Allocate(int64_t bytes) const override { return AllocateDevice(bytes); }
+  void Upload(const void* host, int64_t bytes, void* device) const override { target_.gpu.Upload(host, bytes, device); }
+  void Download(const void* device, int64_t bytes, void* host) const override {
+    target_.gpu.Download(device, bytes, host);
+  }
+  std::unique_ptr<DeviceQueue> OpenQueue() const override { return std::make_unique<Queue>(); }
+
+ private:
+  Target target_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+void OrtliteMakeCudaBackend(Precision precision, FunctionRef<void(std::string_view)> warn,
+                            std::shared_ptr<const Backend>& backend) {
+  backend = std::make_shared<cuda::CudaBackend>(precision, warn);
+}
+
+}  // namespace ortlite

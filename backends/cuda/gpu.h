@@ -1,0 +1,76 @@
+// The device that a model runs on.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "backends/cuda/device.h"
+#include "core/function_ref.h"
+
+namespace ortlite::cuda {
+
+// Throws unless a call succeeded. `action` completes "CUDA cannot ...".
+void Check(cudaError_t status, std::string_view action);
+
+// For releasing something, where nobody can be told: a lasting error shows at the next checked call.
+void Forgive(cudaError_t status);
+
+struct StreamDeleter {
+  void operator()(cudaStream_t stream) const { Forgive(cudaStreamDestroy(stream)); }
+};
+using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, StreamDeleter>;
+Stream MakeStream();
+
+std::shared_ptr<void> AllocateDevice(int64_t bytes);
+
+// Safe between threads. Its work is that of preparing kernels, and is done when a function returns.
+class Gpu {
+ public:
+  // Throws if there is no driver or device, or if either is too old.
+  Gpu();
+
+  // The lower of the device's and that which the kernels were compiled for, as 80 for sm_80.
+  int capability() const { return capability_; }
+  int multiprocessors() const { return multiprocessors_; }
+
+  // The most that a block may take if `blocks` of them are to fit on a multiprocessor.
+  int SharedBytesForEachOf(int blocks) const;
+
+  void Run(FunctionRef<cudaError_t(cudaStream_t)> enqueue, std::string_view action) const;
+  void Upload(const void* host, int64_t bytes, void* device) const;
+  void Download(const void* device, int64_t bytes, void* host) const;
+
+ private:
+  int capability_ = 0;
+  int multiprocessors_ = 0;
+  int multiprocessor_shared_bytes_ = 0;
+  int block_shared_bytes_ = 0;
+  Stream stream_;
+};
+
+// Device memory that a kernel needs for as long as it lives.
+class Holdings {
+ public:
+  template <typename T>
+  const T* Keep(std::shared_ptr<void> memory) {
+    return static_cast<const T*>(memories_.emplace_back(std::move(memory)).get());
+  }
+
+  // Null for an empty list.
+  template <typename T>
+  const T* Upload(const Gpu& gpu, const std::vector<T>& values) {
+    if (values.empty()) return nullptr;
+    const auto bytes = static_cast<int64_t>(values.size() * sizeof(T));
+    std::shared_ptr<void> memory = AllocateDevice(bytes);
+    gpu.Upload(values.data(), bytes, memory.get());
+    return Keep<T>(std::move(memory));
+  }
+
+ private:
+  std::vector<std::shared_ptr<void>> memories_;
+};
+
+}  // namespace ortlite::cuda

@@ -1,0 +1,51 @@
+// Kernels that compute each element from those in the same place.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cuda/device.h"
+#include "backends/cuda/kernels/activation.h"
+#include "backends/cuda/kernels/nest.h"
+#include "ortlite/dtype.h"
+
+namespace ortlite::cuda {
+
+// Several functions on float32 and bool. A thread takes four neighbours along the innermost axis, and keeps the inputs
+// and then the result of each step in slots of shared memory.
+struct ProgramArguments {
+  static constexpr int kMostInputs = 8;
+
+  struct Array {
+    void* data = nullptr;
+    bool is_bool = false;
+    bool whole_quads = false;
+    int64_t strides[kMostAxes] = {};
+  };
+
+  int64_t quads = 0;
+  int rank = 1;
+  Divider sizes[kMostAxes];  // Innermost first, and that one in quads.
+  int64_t innermost_size = 0;
+  int input_count = 0;
+  Array inputs[kMostInputs];
+  Array output;
+  int step_count = 0;
+  Step steps[kMostSteps];
+};
+cudaError_t Enqueue(const ProgramArguments& arguments, cudaStream_t stream);
+
+// One function on integers or bools, computed in int64; or with Function::kOther, a cast between real types.
+struct TypedArguments {
+  static constexpr int kOutput = 3;  // The array after the inputs.
+
+  Function function = Function::kOther;
+  int input_count = 0;
+  const void* inputs[3] = {};
+  void* output = nullptr;
+  DType types[4] = {};
+  Nest<4> elements;
+  Fault* fault = nullptr;
+};
+cudaError_t Enqueue(const TypedArguments& arguments, cudaStream_t stream);
+
+}  // namespace ortlite::cuda

@@ -1,0 +1,74 @@
+// The addressing and the ending that the kernels of product.h share.
+#pragma once
+
+#include "backends/cuda/kernels/activation.cuh"
+#include "backends/cuda/kernels/nest.cuh"
+#include "backends/cuda/kernels/product.h"
+
+namespace ortlite::cuda {
+
+using BatchOffsets = Offsets<ProductArguments::kArrays>;
+
+// To nearest, ties away from zero, once the tensor core has dropped the lowest 13 bits.
+__device__ __forceinline__ uint32_t RoundForTf32(uint32_t bits) {
+  return fabsf(__uint_as_float(bits)) < INFINITY ? bits + 0x1000 : bits;
+}
+
+struct alignas(kChunkBytes) Row {
+  int at[kSpatialAxes];
+  int image;
+};
+
+__device__ __forceinline__ Row RowAt(const Phase& phase, int64_t index) {
+  Row row;
+#pragma unroll
+  for (int axis = 0; axis < kSpatialAxes; ++axis) row.at[axis] = static_cast<int>(Peel(phase.outputs[axis], index));
+  row.image = static_cast<int>(index);
+  return row;
+}
+
+// The index in the data that a position of the padded input shows, or -1 for the fill value.
+__device__ __forceinline__ int SourceOf(const InputAxis& axis, int position) {
+  if (static_cast<unsigned>(position - axis.direct_begin) < static_cast<unsigned>(axis.direct_count)) {
+    return position + axis.shift;
+  }
+  return static_cast<unsigned>(position) < static_cast<unsigned>(axis.table_size) ? axis.table[position] : -1;
+}
+
+// Where column 0 of a row lies.
+struct alignas(16) RowPlace {
+  int64_t output;
+  int64_t residual;
+};
+
+__device__ __forceinline__ RowPlace PlaceOf(const ProductArguments& arguments, const Phase& phase,
+                                            const BatchOffsets& batch, const Row& row) {
+  RowPlace place{
+      batch.of[ProductArguments::kOutput] + phase.first_output + row.image * arguments.images.output_pitch,
+      batch.of[ProductArguments::kResidual] + phase.first_residual + row.image * arguments.images.residual_pitch};
+#pragma unroll
+  for (int axis = 0; axis < kSpatialAxes; ++axis) {
+    place.output += row.at[axis] * arguments.axes[axis].output_pitch;
+    place.residual += row.at[axis] * arguments.axes[axis].residual_pitch;
+  }
+  return place;
+}
+
+// Applies the ending to the sums of the four columns from `column` on, and stores those that exist.
+__device__ __forceinline__ void EndQuad(const ProductArguments& arguments, const RowPlace& place, int64_t first_channel,
+                                        int column, float (&sums)[4]) {
+  const Ending& ending = arguments.ending;
+  const int count = arguments.columns - column;
+  float residual[4] = {};
+  if (ending.residual != nullptr) {
+    LoadQuad(ending.residual + place.residual + column, count, arguments.whole_quads, residual);
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    sums[i] = End(ending, TermsOf(ending, first_channel + column + Least(i, count - 1)), sums[i], residual[i]);
+  }
+  if (ending.activation.kind == Activation::Kind::kSteps) Interpret(ending.activation, sums);
+  StoreQuad(sums, count, arguments.whole_quads, arguments.output + place.output + column);
+}
+
+}  // namespace ortlite::cuda

@@ -1,0 +1,51 @@
+// Pooling and Resize on float32, with one thread for each output.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cuda/device.h"
+#include "backends/cuda/kernels/nest.h"
+
+namespace ortlite::cuda {
+
+inline constexpr int kSampledAxes = 3;
+
+// The input's offset leaves out the sampled axes, for each of which an array yields the output's index.
+struct Sampling {
+  enum { kInput, kOutput, kFirstIndex, kArrays = kFirstIndex + kSampledAxes };
+
+  const float* input = nullptr;
+  float* output = nullptr;
+  Nest<kArrays> outputs;
+  int64_t input_strides[kSampledAxes] = {};
+  bool quads = false;  // Whether each item stands for four aligned neighbours along an axis that is not sampled.
+};
+
+struct PoolArguments {
+  // The taps of one output that lie in the input, and how many count toward an average.
+  struct alignas(16) Span {
+    int first;
+    int step;
+    int count;
+    int counted;
+  };
+
+  Sampling sampling;
+  const Span* spans[kSampledAxes] = {};  // By output.
+  bool maximum = false;
+};
+cudaError_t Enqueue(const PoolArguments& arguments, cudaStream_t stream);
+
+struct ResizeArguments {
+  struct alignas(8) Tap {
+    int source;
+    float weight;
+  };
+
+  Sampling sampling;
+  const Tap* taps[kSampledAxes] = {};  // By output and tap.
+  int tap_counts[kSampledAxes] = {};
+};
+cudaError_t Enqueue(const ResizeArguments& arguments, cudaStream_t stream);
+
+}  // namespace ortlite::cuda

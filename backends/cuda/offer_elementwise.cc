@@ -1,0 +1,146 @@
+// Programs on float32, single functions on integers, and casts.
+#include <algorithm>
+
+#include "backends/cuda/kernels/elementwise.h"
+#include "backends/cuda/offers.h"
+#include "ops/tensor/cast.h"
+
+namespace ortlite::cuda {
+namespace {
+
+static_assert(ElementProgram::kMostInstructions <= kMostSteps);
+static_assert(ElementProgram::kMostInputs <= ProgramArguments::kMostInputs);
+
+// Any strides will do. The output follows the order of the first input that is as large, constants last.
+Offer OfferInAnyLayout(const Operands& operands) {
+  const Operand& output = operands.outputs[0];
+  Offer offer;
+  const Operand* lead = nullptr;
+  for (const Operand& input : operands.inputs) {
+    offer.overwritable.push_back(static_cast<int>(offer.inputs.size()));
+    offer.inputs.push_back(LayoutNeed::AnyStrides(RowMajorOrder(input.rank())));
+    const bool leads = lead == nullptr || (lead->constant != nullptr && input.constant == nullptr);
+    if (input.shape() == output.shape() && leads) lead = &input;
+  }
+  offer.outputs = {LayoutNeed::AnyStrides(lead != nullptr ? OrderOf(*lead) : RowMajorOrder(output.rank()))};
+  return offer;
+}
+
+// Of the inputs and then the output, all in the output's shape.
+std::vector<Strides> AllStrides(const Operands& operands) {
+  std::vector<Strides> strides;
+  for (const Operand& input : operands.inputs) {
+    strides.push_back(BroadcastStrides(input.shape(), input.strides, operands.outputs[0].shape()));
+  }
+  strides.push_back(operands.outputs[0].strides);
+  return strides;
+}
+
+std::unique_ptr<Kernel> PrepareProgram(const ElementProgram& program, const Operands& operands) {
+  const Operand& output = operands.outputs[0];
+  const LoopNest loops = Coalesce(output.shape(), OrderOf(output), AllStrides(operands));
+  Shape quads = loops.sizes;
+  quads.back() = CeilDiv(quads.back(), 4);
+  ProgramArguments prepared{.quads = ElementCount(quads),
+                            .rank = static_cast<int>(quads.size()),
+                            .innermost_size = loops.sizes.back(),
+                            .input_count = static_cast<int>(operands.inputs.size())};
+  std::transform(quads.rbegin(), quads.rend(), prepared.sizes, MakeDivider);
+  const auto describe = [&](const Operand& operand, const Strides& strides) {
+    ProgramArguments::Array array{.is_bool = operand.dtype() == DType::kBool};
+    array.whole_quads = !array.is_bool && ComesInRuns(operand.offset, loops.sizes, strides, prepared.rank - 1, 4);
+    std::copy(strides.rbegin(), strides.rend(), array.strides);
+    return array;
+  };
+  for (int index = 0; index < prepared.input_count; ++index) {
+    prepared.inputs[index] = describe(operands.inputs[index], loops.strides[index]);
+  }
+  prepared.output = describe(output, loops.strides.back());
+  for (const Instruction& instruction : program.instructions) {
+    Step& step = prepared.steps[prepared.step_count++];
+    step = {.function = instruction.function, .alpha = instruction.alpha, .beta = instruction.beta};
+    for (int side = 0; side < 3; ++side) {
+      const Argument& argument = instruction.arguments[side];
+      step.constants[side] = argument.value;
+      if (argument.kind == Argument::Kind::kInput) step.sources[side] = argument.index;
+      if (argument.kind == Argument::Kind::kResult) step.sources[side] = prepared.input_count + argument.index;
+    }
+  }
+  return MakeKernel({"program"}, [prepared](const KernelContext& context, Queue& queue) {
+    ProgramArguments arguments = prepared;
+    for (int index = 0; index < arguments.input_count; ++index) {
+      arguments.inputs[index].data = const_cast<void*>(context.inputs[index]);
+    }
+    arguments.output.data = context.outputs[0];
+    return Enqueue(arguments, queue.stream());
+  });
+}
+
+// Where only picks elements, so it takes them as integers of their width.
+DType SameWidthInteger(DType dtype) {
+  const int bits = BitWidth(dtype);
+  return bits == 8 ? DType::kUint8 : (bits == 16 ? DType::kUint16 : (bits == 32 ? DType::kUint32 : DType::kInt64));
+}
+
+std::unique_ptr<Kernel> PrepareTyped(Function function, const Operands& operands) {
+  const Operand& output = operands.outputs[0];
+  const auto type_of = [&](const Operand& operand) {
+    return function == Function::kWhere ? SameWidthInteger(operand.dtype()) : operand.dtype();
+  };
+  TypedArguments prepared{function, static_cast<int>(operands.inputs.size())};
+  std::vector<Strides> strides = AllStrides(operands);
+  strides.insert(strides.end() - 1, TypedArguments::kOutput - prepared.input_count, Strides(output.rank(), 0));
+  prepared.elements = MakeNest<4>(output.shape(), OrderOf(output), strides);
+  std::ranges::transform(operands.inputs, prepared.types, type_of);
+  prepared.types[TypedArguments::kOutput] = type_of(output);
+  const auto enqueue = [prepared](const KernelContext& context, Queue& queue) {
+    TypedArguments arguments = prepared;
+    std::copy_n(context.inputs, arguments.input_count, arguments.inputs);
+    arguments.output = context.outputs[0];
+    if (arguments.function == Function::kDiv) arguments.fault = queue.fault();
+    return Enqueue(arguments, queue.stream());
+  };
+  return MakeKernel({function == Function::kOther ? "cast" : "integers"}, enqueue);
+}
+
+bool HasIntegerKernel(Function function, const Operands& operands) {
+  using enum Function;
+  if (function == kWhere) return BitWidth(operands.outputs[0].dtype()) <= 64;
+  constexpr std::array kFunctions = {
+      kAbs,         kNeg,     kRelu,           kNot, kAdd, kSub, kMul, kDiv, kMax, kMin, kEqual, kLess,
+      kLessOrEqual, kGreater, kGreaterOrEqual, kAnd, kOr};
+  const auto whole = [](const Operand& operand) { return (kWholeTypes | kBoolType).Has(operand.dtype()); };
+  return std::ranges::count(kFunctions, function) > 0 && std::ranges::all_of(operands.inputs, whole);
+}
+
+bool HasCastKernel(DType from, DType to) {
+  constexpr TypeSet kTypes = kFloatTypes | kWholeTypes | kBoolType;
+  // The kernel would round these twice.
+  if (kHalfTypes.Has(to) && from != DType::kFloat32 && BitWidth(from) >= 32) return false;
+  return kTypes.Has(from) && kTypes.Has(to);
+}
+
+}  // namespace
+
+std::optional<Offer> OfferElementwise(const Op& op, const Operands& operands) {
+  if (const auto* program = dynamic_cast<const ProgramOp*>(&op)) {
+    Offer offer = OfferInAnyLayout(operands);
+    offer.prepare = [program](const Operands& placed, WeightCache&) {
+      return PrepareProgram(program->program(), placed);
+    };
+    return offer;
+  }
+  Function function = Function::kOther;
+  if (const auto* elementwise = dynamic_cast<const ElementwiseOp*>(&op)) {
+    function = elementwise->function();
+    if (!HasIntegerKernel(function, operands)) return std::nullopt;
+  } else if (dynamic_cast<const CastOp*>(&op) == nullptr ||
+             !HasCastKernel(operands.inputs[0].dtype(), operands.outputs[0].dtype())) {
+    return std::nullopt;
+  }
+  Offer offer = OfferInAnyLayout(operands);
+  offer.prepare = [function](const Operands& placed, WeightCache&) { return PrepareTyped(function, placed); };
+  return offer;
+}
+
+}  // namespace ortlite::cuda

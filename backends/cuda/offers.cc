@@ -1,0 +1,81 @@
+#include "backends/cuda/offers.h"
+
+#include <utility>
+
+namespace ortlite::cuda {
+namespace {
+
+class EnqueuedKernel final : public Kernel {
+ public:
+  EnqueuedKernel(KernelInfo info, Enqueuer enqueue, Holdings holdings)
+      : enqueue_(std::move(enqueue)), holdings_(std::move(holdings)) {
+    info_ = std::move(info);
+    info_.name = "cuda " + info_.name;
+  }
+
+  void Run(const KernelContext& context) const override {
+    Check(enqueue_(context, static_cast<Queue&>(*context.queue)), "start a kernel");
+  }
+
+ private:
+  Enqueuer enqueue_;
+  Holdings holdings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeKernel(KernelInfo info, Enqueuer enqueue, Holdings holdings) {
+  return std::make_unique<EnqueuedKernel>(std::move(info), std::move(enqueue), std::move(holdings));
+}
+
+Strides IndexStrides(int rank, int axis) {
+  Strides strides(rank, 0);
+  strides[axis] = 1;
+  return strides;
+}
+
+bool ComesInRuns(int64_t offset, const Shape& shape, const Strides& strides, int axis, int64_t count) {
+  for (int other = 0; other < std::ssize(shape); ++other) {
+    if (other != axis && shape[other] > 1 && strides[other] % count != 0) return false;
+  }
+  return offset % count == 0 && strides[axis] == 1;
+}
+
+std::optional<Activation> ActivationOf(const ElementProgram& program) {
+  if (program.instructions.empty()) return Activation();
+  if (const auto clamp = program.AsClamp()) return Activation{Activation::Kind::kClamp, clamp->low, clamp->high};
+  if (const auto slope = program.AsLeakySlope()) return Activation{.kind = Activation::Kind::kLeaky, .slope = *slope};
+  Activation activation{.kind = Activation::Kind::kSteps};
+  int kept = -1;           // The step whose result is kept,
+  int kept_last_used = 0;  // and the last so far that read it.
+  for (const Instruction& instruction : program.instructions) {
+    const Function function = instruction.function;
+    if (function == Function::kSin || function == Function::kCos || function == Function::kPow) return std::nullopt;
+    const int position = activation.step_count++;
+    Step& step =
+        activation.steps[position] = {.function = function, .alpha = instruction.alpha, .beta = instruction.beta};
+    for (int side = 0; side < 3; ++side) {
+      const Argument& argument = instruction.arguments[side];
+      step.constants[side] = argument.value;
+      if (argument.kind == Argument::Kind::kInput) step.sources[side] = Step::kInput;
+      if (argument.kind != Argument::Kind::kResult) continue;
+      step.sources[side] = argument.index == position - 1 ? Step::kPrevious : Step::kKept;
+      if (step.sources[side] == Step::kPrevious) continue;
+      if (argument.index != kept && argument.index < kept_last_used) return std::nullopt;
+      kept = argument.index;
+      kept_last_used = position;
+      activation.steps[kept].keep = true;
+    }
+  }
+  return activation;
+}
+
+Ending EndingOf(const Epilogue& epilogue, const Gpu& gpu, Holdings& holdings) {
+  return {.scale = holdings.Upload(gpu, epilogue.scale),
+          .bias = holdings.Upload(gpu, epilogue.bias),
+          .slopes = holdings.Upload(gpu, epilogue.slopes),
+          .activation = epilogue.slopes.empty() ? ActivationOf(epilogue.activation).value()
+                                                : Activation{Activation::Kind::kLeaky}};
+}
+
+}  // namespace ortlite::cuda

@@ -1,0 +1,68 @@
+// The backend's offer for each family of operators, and what their code shares.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/cuda/gpu.h"
+#include "backends/cuda/kernels/activation.h"
+#include "backends/cuda/kernels/product.h"
+#include "backends/cuda/queue.h"
+#include "core/backend.h"
+#include "ops/fused/fused_ops.h"
+
+namespace ortlite::cuda {
+
+// It outlives the offers and kernels that refer to it.
+struct Target {
+  Gpu gpu;
+  Arithmetic arithmetic = Arithmetic::kFloat32;
+};
+
+// Each gives nothing for an operator of another family, or for a form that it has no kernel for.
+std::optional<Offer> OfferMove(const Op& op, const Operands& operands);  // Copy and Pad.
+std::optional<Offer> OfferGather(const Op& op, const Operands& operands);
+std::optional<Offer> OfferElementwise(const Op& op, const Operands& operands);
+std::optional<Offer> OfferGroups(const Target& target, const Op& op, const Operands& operands);
+std::optional<Offer> OfferSampling(const Target& target, const Op& op, const Operands& operands);
+std::optional<Offer> OfferProduct(const Target& target, const Op& op, const Operands& operands);
+
+// The integer types that int64 holds.
+inline constexpr TypeSet kWholeTypes = kSignedTypes | TypeSet{DType::kUint8, DType::kUint16, DType::kUint32};
+
+// `enqueue` completes its prepared arguments with the run's addresses, and launches.
+using Enqueuer = std::function<cudaError_t(const KernelContext&, Queue&)>;
+std::unique_ptr<Kernel> MakeKernel(KernelInfo info, Enqueuer enqueue, Holdings holdings = {});
+
+// The order in which an input lies.
+inline AxisOrder OrderOf(const Operand& operand) { return ortlite::OrderOf(operand.shape(), operand.strides); }
+
+// Strides of an array that holds each element's index on `axis`.
+Strides IndexStrides(int rank, int axis);
+
+// Whether an array comes in aligned runs of `count` elements along `axis`, whatever the size of that.
+bool ComesInRuns(int64_t offset, const Shape& shape, const Strides& strides, int axis, int64_t count);
+
+template <int kArrays>
+Nest<kArrays> MakeNest(const Shape& shape, const AxisOrder& order, const std::vector<Strides>& strides) {
+  const LoopNest loops = Coalesce(shape, order, strides);
+  Nest<kArrays> nest{ElementCount(loops.sizes), static_cast<int>(loops.sizes.size())};
+  if (nest.rank > kMostAxes) Unsupported("the shape {} has too many axes for CUDA", ToString(shape));
+  for (int axis = 0; axis < nest.rank; ++axis) {
+    nest.sizes[axis] = MakeDivider(loops.sizes[nest.rank - 1 - axis]);
+    for (int array = 0; array < kArrays; ++array)
+      nest.strides[axis][array] = loops.strides[array][nest.rank - 1 - axis];
+  }
+  return nest;
+}
+
+// Nothing if the program needs more registers than an Activation has, or a function that it lacks.
+std::optional<Activation> ActivationOf(const ElementProgram& program);
+
+// All of an Ending but its addend and residual. The epilogue's activation must have an Activation.
+Ending EndingOf(const Epilogue& epilogue, const Gpu& gpu, Holdings& holdings);
+
+}  // namespace ortlite::cuda

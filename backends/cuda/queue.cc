@@ -1,0 +1,106 @@
+#include "backends/cuda/queue.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "core/allocator.h"
+
+namespace ortlite::cuda {
+namespace {
+
+// Pinned memory cannot be swapped out, so larger tensors pass in turns.
+constexpr int64_t kMostStagingBytes = int64_t{32} << 20;
+
+// One piece crosses the bus while the host copies the next.
+constexpr int64_t kUploadPieceBytes = int64_t{512} << 10;
+
+std::shared_ptr<void> AllocatePinned(int64_t bytes) {
+  void* memory = nullptr;
+  Check(cudaMallocHost(&memory, bytes), "allocate pinned host memory");
+  return {memory, [](void* freed) { Forgive(cudaFreeHost(freed)); }};
+}
+
+}  // namespace
+
+Queue::Queue() : fault_(AllocateDevice(sizeof(Fault))), fault_copy_(AllocatePinned(sizeof(Fault))) {
+  Check(cudaMemsetAsync(fault_.get(), 0, sizeof(Fault), stream()), "clear the GPU's memory");
+}
+
+Queue::~Queue() { Forgive(cudaStreamSynchronize(stream_.get())); }
+
+std::byte* Queue::Stage(int64_t bytes) {
+  if (staged_bytes_ + bytes > staging_bytes_) {
+    // It grows until all of a run's copies fit, which then need no wait between them.
+    const int64_t wanted = std::min<int64_t>(std::bit_ceil<uint64_t>(staged_bytes_ + bytes), kMostStagingBytes);
+    Finish();
+    if (wanted > staging_bytes_) {
+      staging_ = AllocatePinned(wanted);
+      staging_bytes_ = wanted;
+    }
+  }
+  std::byte* place = static_cast<std::byte*>(staging_.get()) + staged_bytes_;
+  staged_bytes_ += RoundUp(bytes, kAlignment);
+  return place;
+}
+
+void Queue::Upload(const void* host, int64_t bytes, void* device) {
+  for (int64_t done = 0; done < bytes; done += kUploadPieceBytes) {
+    const int64_t piece = std::min(kUploadPieceBytes, bytes - done);
+    std::byte* staged = Stage(piece);
+    std::memcpy(staged, static_cast<const std::byte*>(host) + done, piece);
+    Check(cudaMemcpyAsync(static_cast<std::byte*>(device) + done, staged, piece, cudaMemcpyHostToDevice, stream()),
+          "copy to the GPU");
+  }
+}
+
+void Queue::Download(const void* device, int64_t bytes, void* host) {
+  for (int64_t done = 0; done < bytes; done += kMostStagingBytes) {
+    const int64_t piece = std::min(kMostStagingBytes, bytes - done);
+    std::byte* staged = Stage(piece);
+    Check(
+        cudaMemcpyAsync(staged, static_cast<const std::byte*>(device) + done, piece, cudaMemcpyDeviceToHost, stream()),
+        "copy from the GPU");
+    Finish();
+    std::memcpy(static_cast<std::byte*>(host) + done, staged, piece);
+  }
+}
+
+void Queue::Finish() {
+  if (busy_ && watches_faults_) {
+    Check(cudaMemcpyAsync(fault_copy_.get(), fault_.get(), sizeof(Fault), cudaMemcpyDeviceToHost, stream()),
+          "copy from the GPU");
+  }
+  if (busy_) Check(cudaStreamSynchronize(stream_.get()), "finish its work");
+  staged_bytes_ = 0;
+  if (!std::exchange(busy_, false) || !watches_faults_) return;
+  const Fault fault = *static_cast<const Fault*>(fault_copy_.get());
+  if (fault.kind == Fault::kNone) return;
+  Check(cudaMemsetAsync(fault_.get(), 0, sizeof(Fault), stream()), "clear the GPU's memory");
+  if (fault.kind == Fault::kDivision) Invalid("integer division by zero: {} / 0", fault.value);
+  Invalid("index {} is out of range for axis {} of size {}", fault.value, fault.axis, fault.size);
+}
+
+std::function<void()> Queue::Record(FunctionRef<void()> run_kernels) {
+  // In this mode, other threads stay free to allocate and to wait.
+  Check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "record a graph");
+  cudaGraph_t graph = nullptr;
+  try {
+    run_kernels();
+  } catch (...) {
+    Forgive(cudaStreamEndCapture(stream_.get(), &graph));
+    if (graph != nullptr) Forgive(cudaGraphDestroy(graph));
+    throw;
+  }
+  Check(cudaStreamEndCapture(stream_.get(), &graph), "record a graph");
+  cudaGraphExec_t executable = nullptr;
+  const cudaError_t status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
+  Forgive(cudaGraphDestroy(graph));
+  Check(status, "prepare a graph");
+  const std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> owner(
+      executable, [](cudaGraphExec_t destroyed) { Forgive(cudaGraphExecDestroy(destroyed)); });
+  return [this, owner] { Check(cudaGraphLaunch(owner.get(), stream()), "start a graph"); };
+}
+
+}  // namespace ortlite::cuda

@@ -1,0 +1,54 @@
+// A session's stream, with the pinned memory that its copies pass through.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "backends/cuda/gpu.h"
+#include "backends/cuda/kernels/nest.h"
+#include "core/backend.h"
+
+namespace ortlite::cuda {
+
+class Queue final : public DeviceQueue {
+ public:
+  Queue();
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  ~Queue() override;
+
+  void Upload(const void* host, int64_t bytes, void* device) override;
+  void Download(const void* device, int64_t bytes, void* host) override;
+  void Finish() override;
+  std::function<void()> Record(FunctionRef<void()> run_kernels) override;
+
+  // For adding work.
+  cudaStream_t stream() {
+    busy_ = true;
+    return stream_.get();
+  }
+
+  // Where a kernel reports bad data. From the first call on, each wait looks there.
+  Fault* fault() {
+    watches_faults_ = true;
+    return static_cast<Fault*>(fault_.get());
+  }
+
+ private:
+  // Pinned memory that is the caller's until the next wait.
+  std::byte* Stage(int64_t bytes);
+
+  Stream stream_ = MakeStream();
+  bool busy_ = false;
+
+  std::shared_ptr<void> staging_;
+  int64_t staging_bytes_ = 0;
+  int64_t staged_bytes_ = 0;
+
+  std::shared_ptr<void> fault_;
+  std::shared_ptr<void> fault_copy_;  // Pinned.
+  bool watches_faults_ = false;
+};
+
+}  // namespace ortlite::cuda
