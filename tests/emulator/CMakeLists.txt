@@ -42,4 +42,4 @@ target_link_libraries(ortlite_emulated_backend PRIVATE ortlite_emulation PUBLIC 
 
 add_executable(ortlite_cudasim $<TARGET_OBJECTS:ortlite_cli>)
 set_target_properties(ortlite_cudasim PROPERTIES OUTPUT_NAME ortlite-cudasim)
-target_link_libraries(ortlite_cudasim PRIVATE ortlite_emulated_backend $<TARGET_PROPERTY:ortlite_cli,LINK_LIBRARIES>)
+target_link_libraries(ortlite_cudasim PRIVATE ortlite_emulated_backend $<TARGET_NAME_IF_EXISTS:ortlite_extras>)
