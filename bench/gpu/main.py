@@ -31,6 +31,7 @@ ORTLITE = str(ROOT / "bin/ortlite")
 TESTS = str(ROOT / "bin/ortlite_cuda_tests")
 SANITIZERS = ["memcheck", "racecheck", "initcheck", "synccheck"]
 COMMAND_SECONDS = 120
+HUGE_GIB = 42
 
 
 def side_by_side(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
@@ -91,8 +92,8 @@ class Check:
 
         return side_by_side(row, itertools.product(cases, self.arguments.precisions))
 
-    def run_tests(self, name: str, wrapper: Sequence[str] = ()) -> Row:
-        out, problem = self.run(*wrapper, TESTS, f"--gtest_filter={self.arguments.tests}", logged=True)
+    def run_tests(self, name: str, wrapper: Sequence[str] = (), only: str | None = None) -> Row:
+        out, problem = self.run(*wrapper, TESTS, f"--gtest_filter={only or self.arguments.tests}", logged=True)
         failed = sorted(set(re.findall(r"^\[  FAILED  \] (\S+\.\S+)", out, re.MULTILINE)))
         passed, skipped = out.count("[       OK ]"), len(re.findall(r"\[  SKIPPED \] \S+ \(", out))
         summary = [f"{passed} passed, {len(failed)} failed, {skipped} skipped", *re.findall(r"SUMMARY: (.*)", out)]
@@ -102,6 +103,13 @@ class Check:
 
     def tests(self) -> list[Row]:
         return [self.run_tests("CUDA against the reference kernels")]
+
+    def huge(self) -> list[Row]:
+        name = "Past 2^31 elements"
+        free = re.match(r"\d+", self.ask_driver("memory.free"))
+        if not free or int(free[0]) < HUGE_GIB * 1024:
+            return [{"name": name, "problem": None, "skipped": f"needs a GPU with {HUGE_GIB} GiB free"}]
+        return [self.run_tests(name, ["env", "ORTLITE_TEST_HUGE=1"], "*Huge*")]
 
     def cases(self) -> list[Row]:
         field.write(self.work / "field")
@@ -153,13 +161,17 @@ class Check:
         wrapper = [program, "--error-exitcode=99", "--print-limit=20", "--report-api-errors=no"]
         return side_by_side(lambda tool: self.run_tests(tool, [*wrapper, f"--tool={tool}"]), self.arguments.sanitizers)
 
+    def ask_driver(self, properties: str) -> str:
+        """Empty if there is none."""
+        if self.arguments.emulated or not shutil.which("nvidia-smi"):
+            return ""
+        out, problem = self.run("nvidia-smi", f"--query-gpu={properties}", "--format=csv,noheader")
+        return "" if problem else "; ".join(out.splitlines())
+
     def machine(self) -> str:
         if self.arguments.emulated:
             return "The emulator, and PyTorch on the CPU: the times mean nothing"
-        if not shutil.which("nvidia-smi"):
-            return "An unknown GPU, or none"
-        out, problem = self.run("nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv,noheader")
-        return problem or "; ".join(out.splitlines())
+        return self.ask_driver("name,driver_version,memory.total") or "An unknown GPU, or none"
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -39,6 +39,7 @@ SUMMARY: Columns = {"Summary": lambda row: row.get("summary", "")}
 TIME: Columns = {"Precision": lambda row: row["precision"], "ms": lambda row: number(row.get("ms"))}
 PARTS: dict[str, tuple[str, str, Columns]] = {
     "tests": ("Differential tests", "", SUMMARY),
+    "huge": ("Huge tensors", "", SUMMARY),
     "cases": ("Field cases", "", SUMMARY),
     "zoo": (
         "Networks",
