@@ -1,18 +1,24 @@
-# The differential tests of the CUDA backend, once on the emulator and once for a GPU.
-file(GLOB cuda_test_sources CONFIGURE_DEPENDS *.cc ../harness/*.cc)
-add_library(ortlite_cuda_test_objects OBJECT EXCLUDE_FROM_ALL ${cuda_test_sources})
+# The same tests twice: on the emulator, and on a GPU through the module. Those in emulated_*.cc steer the emulator.
+file(GLOB shared_sources CONFIGURE_DEPENDS *.cc ../harness/*.cc)
+file(GLOB emulated_sources CONFIGURE_DEPENDS emulated_*.cc)
+list(REMOVE_ITEM shared_sources ${emulated_sources})
+add_library(ortlite_cuda_test_objects OBJECT EXCLUDE_FROM_ALL ${shared_sources})
 target_link_libraries(ortlite_cuda_test_objects PUBLIC ortlite ortlite_settings GTest::gtest_main)
-target_compile_options(ortlite_cuda_test_objects PRIVATE -O0)
+target_compile_options(ortlite_cuda_test_objects PUBLIC -O0)
 
 if(TARGET ortlite_emulated_backend)
-  add_executable(ortlite_cudasim_tests)
+  add_executable(ortlite_cudasim_tests ${emulated_sources})
   target_link_libraries(ortlite_cudasim_tests PRIVATE ortlite_cuda_test_objects ortlite_emulated_backend)
   add_test(NAME cuda_kernels COMMAND ortlite_cudasim_tests --gtest_brief=1)
 endif()
 
-# It fails without a GPU, so only `./dev gpu-check` runs it.
 if(TARGET ortlite_cuda)
+  # It needs a GPU, so it is `./dev gpu-check` that runs it.
   add_executable(ortlite_cuda_tests)
   target_link_libraries(ortlite_cuda_tests PRIVATE ortlite_cuda_test_objects)
   add_dependencies(ortlite_cuda_tests ortlite_cuda)
+  if(CMAKE_EXPORT_COMPILE_COMMANDS)
+    add_test(NAME cuda_gemm_code COMMAND ${ORTLITE_PYTHON} -m scripts.check_gemm --build ${PROJECT_BINARY_DIR}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
 endif()

@@ -33,9 +33,6 @@ add_test(NAME emulator COMMAND ortlite_emulator_tests --gtest_brief=1)
 
 file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cuda/*.cc
      ${PROJECT_SOURCE_DIR}/backends/cuda/*.cu)
-if(NOT backend_sources)
-  return()
-endif()
 add_library(ortlite_emulated_backend OBJECT ${backend_sources} link_backend.cc)
 set_source_files_properties(${backend_sources} PROPERTIES LANGUAGE CXX)
 target_link_libraries(ortlite_emulated_backend PRIVATE ortlite_emulation PUBLIC ortlite ortlite_settings)
