@@ -19,11 +19,8 @@ namespace {
 
 HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, Splat(1.0F)); }
 
-HWY_INLINE bool AllWithin(Vector x, float low, float high) {
-  return hn::AllTrue(Floats(), hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high))));
-}
+HWY_INLINE hn::Mask<Floats> Within(Vector x, float low, float high) { return hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high))); }
 
-// For the arguments that a vector formula does not cover.
 HWY_NOINLINE Vector EachLane(Vector x, Vector y, float (*function)(float, float)) {
   float first[kLanes];
   float second[kLanes];
@@ -31,6 +28,12 @@ HWY_NOINLINE Vector EachLane(Vector x, Vector y, float (*function)(float, float)
   Store(y, second);
   for (int64_t lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
   return Load(first);
+}
+
+// A vector formula's result in the lanes that it covers, and function(x, y) in the others. No lane may depend on its
+// neighbours, since the number of threads decides who those are.
+HWY_INLINE Vector Completed(Vector result, hn::Mask<Floats> covered, Vector x, Vector y, float (*function)(float, float)) {
+  return hn::AllTrue(Floats(), covered) ? result : hn::IfThenElse(covered, result, EachLane(x, y, function));
 }
 
 // Highway reduces the argument of a sine exactly only up to a size.
@@ -46,16 +49,14 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kSqrt) return hn::Sqrt(x);
   if constexpr (kFunction == kExp) return Exp(x);
   if constexpr (kFunction == kLog) {
-    if (AllWithin(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max())) return hn::Log(Floats(), x);
-    return EachLane(x, x, [](float value, float) { return std::log(value); });
+    return Completed(hn::Log(Floats(), x), Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x, x,
+                     [](float value, float) { return std::log(value); });
   }
   if constexpr (kFunction == kSin) {
-    if (AllWithin(x, -kLargestAngle, kLargestAngle)) return hn::Sin(Floats(), x);
-    return EachLane(x, x, [](float value, float) { return std::sin(value); });
+    return Completed(hn::Sin(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x, [](float value, float) { return std::sin(value); });
   }
   if constexpr (kFunction == kCos) {
-    if (AllWithin(x, -kLargestAngle, kLargestAngle)) return hn::Cos(Floats(), x);
-    return EachLane(x, x, [](float value, float) { return std::cos(value); });
+    return Completed(hn::Cos(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x, [](float value, float) { return std::cos(value); });
   }
   if constexpr (kFunction == kErf) return Erf(x);
   if constexpr (kFunction == kTanh) return Tanh(x);
@@ -77,9 +78,9 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kMul || kFunction == kAnd) return hn::Mul(x, y);
   if constexpr (kFunction == kDiv) return hn::Div(x, y);
   if constexpr (kFunction == kPow) {
-    if (AllWithin(y, 2, 2)) return hn::Mul(x, x);
-    if (AllWithin(y, 3, 3)) return hn::Mul(hn::Mul(x, x), x);
-    return EachLane(x, y, [](float base, float exponent) { return std::pow(base, exponent); });
+    const auto cubes = hn::Eq(y, Splat(3.0F));
+    return Completed(hn::Mul(hn::Mul(x, x), hn::IfThenElse(cubes, x, one)), hn::Or(cubes, hn::Eq(y, Splat(2.0F))), x, y,
+                     [](float base, float exponent) { return std::pow(base, exponent); });
   }
   if constexpr (kFunction == kMax || kFunction == kOr) return Larger(x, y);
   if constexpr (kFunction == kMin) return Smaller(x, y);
