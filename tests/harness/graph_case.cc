@@ -192,6 +192,20 @@ void GraphCase::ExpectSameAsReference(double tolerance) const {
   ExpectInAllWays(*this, Run(AllWays()[0]), tolerance, true);
 }
 
+void GraphCase::ExpectSameOnAnyThreads() const {
+  for (const Isa isa : AvailableIsas()) {
+    const std::vector<Value> want = Run({.options = {.isa = isa}});
+    for (const int threads : {2, 3, 8}) {
+      const Way way{.options = {.isa = isa}, .threads = threads};
+      const std::vector<Value> got = Run(way);
+      for (size_t index = 0; index < want.size(); ++index) {
+        ASSERT_TRUE(Identical(got[index].tensor(), want[index].tensor()))
+            << "output " << index << ", " << way.Describe();
+      }
+    }
+  }
+}
+
 void GraphCase::ExpectError(std::string_view text) const {
   for (const Way& way : AllWays()) {
     try {

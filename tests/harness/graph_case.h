@@ -65,6 +65,9 @@ class GraphCase {
   // The same, but times the largest finite value of its tensor, since sums cancel.
   void ExpectSameAsReference(double tolerance = 1e-5) const;
 
+  // The results on 2, 3 and 8 threads have the very bits of those on one.
+  void ExpectSameOnAnyThreads() const;
+
   void ExpectError(std::string_view text) const;
 
  private:

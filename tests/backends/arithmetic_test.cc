@@ -1,0 +1,387 @@
+// The CPU kernels that compute, but for convolutions.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "tests/harness/dice.h"
+#include "tests/harness/graph_case.h"
+
+namespace ortlite::testing {
+namespace {
+
+using Limits = std::numeric_limits<float>;
+constexpr float kInfinity = Limits::infinity();
+constexpr float kNan = Limits::quiet_NaN();
+
+// The tensor as an input whose axes lie in memory in a random order, at times with gaps.
+ValueId Shuffled(GraphCase& graph, const Tensor& tensor, Dice& dice) {
+  if (tensor.rank() == 0 || dice.OneIn(3)) return graph.Input(tensor);
+  const Ints order = dice.Permutation(tensor.rank());
+  Ints inverse(order.size());
+  for (int axis = 0; axis < tensor.rank(); ++axis) inverse[order[axis]] = axis;
+  Value stored = OpCase("Transpose").Attr("perm", order).Input(tensor).Run()[0];
+  const int64_t axis = dice.Between(0, tensor.rank() - 1);
+  const int64_t size = stored.tensor().shape()[axis];
+  if (dice.OneIn(2)) stored = OpCase("Concat").Attr("axis", axis).Input(stored).Input(stored).Run()[0];
+  const ValueId part =
+      graph.Add("Slice", {graph.Input(stored), graph.IntList({0}), graph.IntList({size}), graph.IntList({axis})});
+  return graph.Add("Transpose", {part}, {{"perm", inverse}});
+}
+
+Shape RandomShape(Dice& dice, int64_t rank) {
+  Shape shape;
+  for (int64_t axis = 0; axis < rank; ++axis) shape.push_back(dice.Between(1, 5));
+  shape[dice.Between(0, rank - 1)] = dice.Pick({1, 7, 16, 33, 70, 300});
+  return shape;
+}
+
+// A shape that broadcasts to `shape`, and ends in `last`.
+Shape Shrunk(Shape shape, Dice& dice, const Shape& last = {}) {
+  for (int64_t& size : shape) size = dice.OneIn(3) ? 1 : size;
+  if (dice.OneIn(3)) shape.erase(shape.begin(), shape.begin() + dice.Between(0, std::ssize(shape)));
+  shape.insert(shape.end(), last.begin(), last.end());
+  return shape;
+}
+
+Ints SomeAxes(Dice& dice, int64_t rank) {
+  Ints axes = dice.Permutation(rank);
+  axes.resize(dice.Between(1, rank));
+  return axes;
+}
+
+Tensor Spoiled(Tensor tensor, Dice& dice) {
+  for (int64_t count = dice.Pick({0, 0, 1, 3}); count > 0; --count) {
+    const float special = dice.Pick({kNan, kInfinity, -kInfinity});
+    tensor.values<float>()[dice.Between(0, tensor.size() - 1)] = special;
+  }
+  return tensor;
+}
+
+void ExpectNear(const GraphCase& graph, double tolerance = 1e-5) { graph.Expect(graph.Run(AllWays()[0]), tolerance); }
+
+void ExpectKernel(const GraphCase& graph, const std::string& name) {
+  const std::vector<std::string> kernels = graph.Kernels();
+  EXPECT_GT(std::ranges::count(kernels, name), 0) << name << " is not in " << ::testing::PrintToString(kernels);
+}
+
+TEST(CpuMatMul, RandomProducts) {
+  ForEachSeed(100, [](Dice& dice) {
+    const Shape batch = dice.Pick<Shape>({{}, {3}, {2, 3}});
+    const int64_t rows = dice.Pick({1, 2, 5, 6, 7, 13, 50});
+    const int64_t depth = rows < 7 && dice.OneIn(4) ? 1601 : dice.Pick({1, 3, 4, 17, 64});
+    const int64_t columns = dice.Pick({1, 3, 8, 17, 32, 49, 64, 83});
+    const Shape left = Shrunk(batch, dice, {rows, depth});
+    const Tensor right = dice.Floats(Shrunk(batch, dice, {depth, columns}), 1 / std::sqrt(static_cast<float>(depth)));
+    GraphCase graph;
+    ValueId x = graph.Add("MatMul", {Shuffled(graph, dice.Floats(left), dice),
+                                     dice.OneIn(2) ? graph.Parameter(right) : Shuffled(graph, right, dice)});
+    const Shape shape = GraphCase(graph).Output(x).Run({})[0].tensor().shape();
+    for (const char* name : {"Mul", "Add"}) {
+      if (dice.OneIn(2)) x = graph.Add(name, {x, graph.Parameter(dice.Floats({columns}))});
+    }
+    if (dice.OneIn(2)) x = graph.Add("Add", {graph.Add("Neg", {Shuffled(graph, dice.Floats(shape), dice)}), x});
+    graph.Output(graph.Add(dice.Pick({"Identity", "Relu", "LeakyRelu", "Gelu"}), {x}));
+    ExpectKernel(graph, "matmul");
+    ExpectNear(graph);
+  });
+}
+
+GraphCase RandomAttention(Dice& dice, int64_t queries, int64_t keys) {
+  const Shape heads = dice.Pick<Shape>({{}, {3}, {2, 2}});
+  const int64_t depth = dice.Pick({1, 5, 16});
+  const int64_t width = dice.Pick({1, 8, 19, 70});
+  Shape shape = heads;
+  shape.insert(shape.end(), {queries, depth});
+  GraphCase graph;
+  ValueId x = graph.Add("MatMul", {Shuffled(graph, dice.Floats(shape), dice),
+                                   Shuffled(graph, dice.Floats(Shrunk(heads, dice, {depth, keys})), dice)});
+  if (dice.OneIn(2)) x = graph.Add("Div", {x, graph.Scalar(0.25F)});
+  if (!dice.OneIn(4)) {
+    shape.pop_back();
+    Tensor mask = dice.Floats(Shrunk(shape, dice, {keys}));
+    const float hidden = dice.Pick({-kInfinity, Limits::lowest()});
+    for (float& value : mask.values<float>()) value = value < -0.3F ? hidden : value;
+    if (dice.OneIn(2)) std::fill_n(mask.values<float>().begin(), keys, hidden);
+    x = graph.Add("Add", {x, Shuffled(graph, mask, dice)});
+  }
+  x = graph.Add("Softmax", {x});
+  if (dice.OneIn(2)) x = graph.Add("Where", {graph.Add("IsNaN", {x}), graph.Scalar(0), x});
+  return graph.Output(graph.Add("MatMul", {x, Shuffled(graph, dice.Floats(Shrunk(heads, dice, {keys, width})), dice)}));
+}
+
+TEST(CpuAttention, RandomHeadsAndMasks) {
+  ForEachSeed(80, [](Dice& dice) {
+    const int64_t queries = dice.Pick({1, 5, 13, 55});
+    const GraphCase graph = RandomAttention(dice, queries, queries == 5 ? 1100 : dice.Pick({2, 7, 16, 67}));
+    ExpectKernel(graph, "attention");
+    ExpectNear(graph);
+  });
+}
+
+TEST(CpuNorm, AnyAxesAndLayout) {
+  ForEachSeed(120, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 4));
+    GraphCase graph;
+    ValueId x = Shuffled(graph, dice.Floats(shape, 1, 0.5F), dice);
+    const ValueId axes = graph.IntList(SomeAxes(dice, std::ssize(shape)));
+    if (!dice.OneIn(3)) x = graph.Add("Sub", {x, graph.Add("ReduceMean", {x, axes})});
+    const ValueId variance = graph.Add("ReduceMean", {graph.Add("Mul", {x, x}), axes});
+    x = graph.Add("Div", {x, graph.Add("Sqrt", {graph.Add("Add", {variance, graph.Scalar(0.01F)})})});
+    for (const char* name : {"Mul", "Add"}) {
+      if (dice.OneIn(2)) x = graph.Add(name, {x, graph.Constant(dice.Floats(Shrunk(shape, dice)))});
+    }
+    if (dice.OneIn(2)) x = graph.Add("Add", {x, Shuffled(graph, dice.Floats(shape), dice)});
+    ExpectNear(graph.Output(graph.Add(dice.Pick({"Identity", "Relu", "LeakyRelu", "Tanh"}), {x})));
+  });
+}
+
+// A variance from float32 sums of squares would have no correct digit here. The mean is rounded to float32.
+TEST(CpuNorm, LargeMeans) {
+  Dice dice(0);
+  GraphCase rows;
+  rows.Output(rows.Add("LayerNormalization",
+                       {rows.Input(dice.Floats({3, 2500}, 1, 4000)), rows.Constant(dice.Floats({2500}))}));
+  ExpectKernel(rows, "norm rows");
+  ExpectNear(rows, 3e-4);
+
+  GraphCase images;
+  const ValueId x =
+      images.Add("Transpose", {images.Input(dice.Floats({2, 9001, 5}, 1, 4000))}, {{"perm", Ints{0, 2, 1}}});
+  const ValueId factors = images.Constant(dice.Floats({5}));
+  images.Output(images.Add("InstanceNormalization", {x, factors, factors}));
+  ExpectKernel(images, "norm channels");
+  ExpectNear(images, 3e-4);
+}
+
+TEST(CpuSoftmax, AnyAxisAndSpecialValues) {
+  ForEachSeed(80, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 4));
+    GraphCase graph;
+    const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape, dice.Pick({1.0F, 200.0F})), dice), dice);
+    const int64_t axis = dice.Between(0, std::ssize(shape) - 1);
+    graph.Output(graph.Add(dice.Pick({"Softmax", "LogSoftmax"}), {x}, {{"axis", axis}}));
+    ExpectKernel(graph, "softmax");
+    ExpectNear(graph);
+  });
+}
+
+TEST(CpuReduce, AnyAxesAndSpecialValues) {
+  ForEachSeed(120, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 4));
+    GraphCase graph;
+    const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
+    const ValueId axes = graph.IntList(SomeAxes(dice, std::ssize(shape)));
+    const char* name = dice.Pick({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"});
+    ExpectNear(graph.Output(graph.Add(name, {x, axes}, {{"keepdims", dice.Between(0, 1)}})));
+  });
+}
+
+TEST(CpuReduce, LongSumsDoNotDrift) {
+  Dice dice(0);
+  for (const Shape& shape : {Shape{300'001, 1}, Shape{100'001, 3}}) {
+    OpCase("ReduceSum")
+        .Input(dice.Floats(shape, 0.01F, 0.1F))
+        .Input<int64_t>({0})
+        .Tolerance(3e-7)
+        .ExpectSameAsReference();
+  }
+}
+
+TEST(CpuPool, RandomWindows) {
+  ForEachSeed(100, [](Dice& dice) {
+    const int64_t rank = dice.Between(1, 3);
+    Shape shape = {dice.Between(1, 2), dice.Pick({1, 3, 16, 21, 70})};
+    Ints kernel;
+    Ints strides;
+    Ints dilations;
+    Ints pads(2 * rank);
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      kernel.push_back(dice.Between(1, 3));
+      strides.push_back(dice.Between(1, 3));
+      dilations.push_back(dice.Pick({1, 1, 2}));
+      for (const int64_t side : {axis, rank + axis}) pads[side] = dice.Between(0, kernel.back() - 1);
+      shape.push_back((kernel.back() - 1) * dilations.back() + dice.Between(1, 24 / rank / rank));
+    }
+    Attributes attributes = {{"kernel_shape", kernel},
+                             {"strides", strides},
+                             {"dilations", dilations},
+                             {"pads", pads},
+                             {"ceil_mode", dice.Between(0, 1)}};
+    const bool average = dice.OneIn(2);
+    if (average) attributes.emplace_back("count_include_pad", dice.Between(0, 1));
+    GraphCase graph;
+    const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
+    ExpectNear(graph.Output(graph.Add(average ? "AveragePool" : "MaxPool", {x}, attributes)));
+  });
+}
+
+TEST(CpuResize, AnyAxesAndMode) {
+  ForEachSeed(100, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 4));
+    Ints sizes = shape;
+    for (int64_t& size : sizes) size = dice.OneIn(2) ? size : dice.Between(1, 9);
+    const std::string mode = dice.Pick({"nearest", "linear", "cubic"});
+    const Attributes attributes = {
+        {"mode", mode},
+        {"coordinate_transformation_mode", dice.Pick({"half_pixel", "asymmetric", "align_corners"})},
+        {"antialias", mode != "nearest" && dice.OneIn(3) ? 1 : 0}};
+    GraphCase graph;
+    const ValueId x = Shuffled(graph, mode == "nearest" ? Spoiled(dice.Floats(shape), dice) : dice.Floats(shape), dice);
+    ValueId y = graph.Add("Resize", {x, kNoValue, kNoValue, graph.IntList(sizes)}, attributes);
+    if (dice.OneIn(2)) y = graph.Add("Concat", {y, y}, {{"axis", dice.Between(0, std::ssize(shape) - 1)}});
+    ExpectNear(graph.Output(y));
+  });
+}
+
+TEST(CpuCast, EveryHalf) {
+  Tensor halves(DType::kFloat16, {65'536 + 3});
+  auto* bits = static_cast<uint16_t*>(halves.data());
+  std::iota(bits, bits + halves.size(), uint16_t{0});
+  OpCase("Cast").Attr("to", DType::kFloat32).Input(halves).Tolerance(0).ExpectSameAsReference();
+}
+
+TEST(CpuCast, AnyLayout) {
+  ForEachSeed(40, [](Dice& dice) {
+    const auto types = {DType::kFloat32, DType::kFloat16, DType::kFloat64, DType::kInt64, DType::kUint8, DType::kBool};
+    const Shape shape = RandomShape(dice, 3);
+    GraphCase graph;
+    const ValueId x = Shuffled(graph, Random(shape, 0, dice.Pick(types)), dice);
+    graph.Output(graph.Add("Cast", {x}, {{"to", dice.Pick(types)}})).ExpectSameAsReference(0);
+  });
+}
+
+TEST(CpuElementwise, AnyBroadcastAndLayout) {
+  ForEachSeed(100, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 4));
+    GraphCase graph;
+    const auto operand = [&] { return Shuffled(graph, dice.Floats(Shrunk(shape, dice)), dice); };
+    const ValueId flags = Shuffled(graph, Random(Shrunk(shape, dice), 0, DType::kBool), dice);
+    const ValueId less = graph.Add("Less", {operand(), operand()});
+    const char* logic = dice.Pick({"And", "Or"});
+    const ValueId condition = graph.Add(logic, {graph.Add("Not", {less}), flags});
+    ValueId x = graph.Add("Where", {condition, operand(), operand()});
+    // Longer than one program at times, and with more inputs.
+    for (int64_t count = dice.Pick({0, 2, 20}); count > 0; --count) {
+      const char* name = dice.Pick({"Add", "Sub", "Mul", "Max", "Min"});
+      x = graph.Add(name, {x, dice.OneIn(2) ? operand() : graph.Scalar(0.5F)});
+    }
+    if (dice.OneIn(2)) graph.Output(condition);
+    ExpectNear(graph.Output(x));
+  });
+}
+
+std::vector<float> SpecialValues() {
+  std::vector<float> values = {kNan};
+  for (const float size : {0.0F, Limits::denorm_min(), 1e-40F, Limits::min(), 1e-20F, 0.5F, 1.0F, 1.5F, 2.0F, 2.5F,
+                           3.0F, 87.5F, 88.7F, 89.0F, 104.0F, 8388607.5F, 1e20F, Limits::max(), kInfinity}) {
+    values.insert(values.end(), {size, -size});
+  }
+  return values;
+}
+
+// Each element may be off by `relative` times the larger of its size and `floor`.
+void ExpectAccurate(const GraphCase& graph, double relative, double floor = Limits::min()) {
+  const Value want = graph.Run(AllWays()[0])[0];
+  ExpectKernel(graph, "elementwise");
+  for (const Isa isa : AvailableIsas()) {
+    EXPECT_EQ(Mismatch(graph.Run({.options = {.isa = isa}})[0], want, relative, floor), "") << Name(isa);
+  }
+}
+
+TEST(CpuElementwise, FunctionsOfOneArgument) {
+  std::vector<float> values = SpecialValues();
+  for (uint32_t bits = 0; bits < 0x7f800000; bits += 400'009) values.push_back(std::bit_cast<float>(bits));
+  for (uint32_t bits = 0; bits < 0x7f800000; bits += 400'009) values.push_back(-std::bit_cast<float>(bits));
+  for (int step = -6000; step < 6000; ++step) values.push_back(static_cast<float>(step) / 499);
+  struct Case {
+    const char* name;
+    double relative = 0;
+    double floor = Limits::min();
+    Attributes attributes;
+  };
+  // Sines are accurate near their roots, and GELU in its negative tail, only in absolute terms.
+  const std::vector<Case> cases = {{"Abs"},
+                                   {"Neg"},
+                                   {"Reciprocal"},
+                                   {"Sqrt"},
+                                   {"Floor"},
+                                   {"Ceil"},
+                                   {"Round"},
+                                   {"Relu"},
+                                   {"IsNaN"},
+                                   {"LeakyRelu", 2e-7},
+                                   {"HardSigmoid", 2e-7, 1},
+                                   {"Exp", 4e-7},
+                                   {"Log", 4e-7},
+                                   {"Sin", 4e-7, 1},
+                                   {"Cos", 4e-7, 1},
+                                   {"Erf", 4e-7},
+                                   {"Tanh", 4e-7},
+                                   {"Sigmoid", 5e-7, 1e-32},
+                                   {"Softplus", 6e-7},
+                                   {"Elu", 6e-7},
+                                   {"Gelu", 6e-7, 1},
+                                   {"Gelu", 6e-7, 1, {{"approximate", "tanh"}}}};
+  for (const Case& function : cases) {
+    SCOPED_TRACE(function.name);
+    GraphCase graph;
+    graph.Output(graph.Add(function.name, {graph.Input(Tensor::From<float>({std::ssize(values)}, values))},
+                           function.attributes));
+    ExpectAccurate(graph, function.relative, function.floor);
+  }
+}
+
+TEST(CpuElementwise, FunctionsOfTwoArguments) {
+  const std::vector<float> values = SpecialValues();
+  const int64_t count = std::ssize(values);
+  const Tensor row = Tensor::From<float>({count}, values);
+  const Tensor square = OpCase("Expand").Input(row).Input<int64_t>({count, count}).Run()[0].tensor();
+  for (const std::string name : {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "PRelu", "Equal", "Less",
+                                 "LessOrEqual", "Greater", "GreaterOrEqual"}) {
+    SCOPED_TRACE(name);
+    GraphCase graph;
+    graph.Output(graph.Add(name, {graph.Input(square), graph.Input(row.Reshaped({count, 1}))}));
+    ExpectAccurate(graph, name == "Pow" ? 3e-7 : 0);
+  }
+}
+
+TEST(CpuKernels, SameBitsOnAnyNumberOfThreads) {
+  Dice dice(0);
+  GraphCase graph;
+  const ValueId x = graph.Input(dice.Floats({2, 19, 53, 47}));
+  const ValueId factors = graph.Constant(dice.Floats({19}));
+  for (const int64_t axis : {0, 1, 3}) {
+    graph.Output(graph.Add("ReduceSum", {x, graph.IntList({axis})}));
+    graph.Output(graph.Add("Softmax", {x}, {{"axis", axis}}));
+  }
+  graph.Output(graph.Add("ReduceMean", {x}));
+  graph.Output(graph.Add("InstanceNormalization", {x, factors, factors}));
+  graph.Output(graph.Add("LayerNormalization", {x, graph.Constant(dice.Floats({47}))}));
+  graph.Output(graph.Add("AveragePool", {x}, {{"kernel_shape", Ints{3, 3}}}));
+  graph.Output(graph.Add("Resize", {x, kNoValue, kNoValue, graph.IntList({2, 19, 70, 31})}, {{"mode", "cubic"}}));
+  graph.Output(graph.Add("Log", {x}));
+  graph.ExpectSameOnAnyThreads();
+  RandomAttention(dice, 211, 190).ExpectSameOnAnyThreads();
+}
+
+// The threads decide where the runs of an epilogue begin and end, so no function may depend on its neighbours.
+TEST(CpuKernels, EpiloguesGiveTheSameBitsOnAnyNumberOfThreads) {
+  Dice dice(0);
+  for (const Shape& sizes : {Shape{5, 700, 333}, Shape{301, 200, 13}}) {
+    GraphCase graph;
+    const ValueId left = graph.Input(dice.Floats({sizes[0], sizes[1]}));
+    const ValueId right = graph.Constant(dice.Floats({sizes[1], sizes[2]}));
+    const auto product = [&] { return graph.Add("MatMul", {left, right}); };
+    graph.Output(graph.Add("Pow", {product(), graph.Scalar(3)}));
+    graph.Output(graph.Add("Log", {graph.Add("Add", {product(), graph.Scalar(12)})}));
+    for (const char* name : {"Sin", "Cos"})
+      graph.Output(graph.Add(name, {graph.Add("Mul", {product(), graph.Scalar(700)})}));
+    graph.ExpectSameOnAnyThreads();
+  }
+}
+
+}  // namespace
+}  // namespace ortlite::testing

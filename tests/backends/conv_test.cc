@@ -1,0 +1,291 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/simd/routines.h"
+#include "backends/cpu/simd/toom_cook.h"
+#include "tests/harness/dice.h"
+#include "tests/harness/graph_case.h"
+
+namespace ortlite::testing {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+// Shares of the largest output.
+constexpr double kDirectError = 3e-6;
+constexpr double kWinogradError = 5e-5;
+
+struct Layer {
+  Shape input;
+  int64_t outputs = 1;
+  Ints kernel;
+  Attributes attributes;
+  int64_t groups = 1;
+  bool transposed = false;
+
+  ValueId AddTo(GraphCase& graph, ValueId data, Dice& dice) const {
+    Shape shape = transposed ? Shape{input[1], outputs / groups} : Shape{outputs, input[1] / groups};
+    shape.insert(shape.end(), kernel.begin(), kernel.end());
+    const float spread = 2 / std::sqrt(static_cast<float>(ElementCount(shape) / outputs));
+    const ValueId weights = graph.Parameter(dice.Floats(shape, spread));
+    const ValueId bias = dice.OneIn(3) ? kNoValue : graph.Parameter(dice.Floats({outputs}));
+    Attributes all = attributes;
+    all.emplace_back("group", groups);
+    return graph.Add(transposed ? "ConvTranspose" : "Conv", {data, weights, bias}, all);
+  }
+
+  GraphCase On(const Tensor& data) const {
+    Dice dice(1);
+    GraphCase graph;
+    return graph.Output(AddTo(graph, graph.Input(data), dice));
+  }
+  GraphCase Alone() const { return On(Random(input)); }
+};
+
+Shape ByChannel(const Shape& shape) {
+  Shape channels(shape.size() - 1, 1);
+  channels[0] = shape[1];
+  return channels;
+}
+
+ValueId AddActivation(GraphCase& graph, ValueId x, const Shape& shape, Dice& dice) {
+  const std::string name = dice.Pick({"Identity", "Relu", "LeakyRelu", "Clip", "PRelu", "Tanh", "HardSwish"});
+  if (name == "Clip") return graph.Add(name, {x, graph.Scalar(-0.25F), graph.Scalar(0.75F)});
+  if (name == "PRelu") return graph.Add(name, {x, graph.Constant(dice.Floats(ByChannel(shape)))});
+  return graph.Add(name, {x});
+}
+
+ValueId AddNorm(GraphCase& graph, ValueId x, int64_t channels, Dice& dice) {
+  const std::vector<ValueId> inputs = {x, graph.Constant(dice.Floats({channels})),
+                                       graph.Constant(dice.Floats({channels}))};
+  if (dice.OneIn(2)) return graph.Add("InstanceNormalization", inputs, {{"epsilon", 0.1}});
+  return graph.Add("GroupNormalization", inputs, {{"epsilon", 0.1}, {"num_groups", channels % 2 == 0 ? 2 : 1}});
+}
+
+// The layer amid a random choice of all that fuses with it. Its own input is at least as large as `layer.input`.
+GraphCase Surrounded(const Layer& layer, Dice& dice) {
+  GraphCase graph;
+  const size_t rank = layer.input.size();
+  ValueId x = graph.Input(dice.Floats(layer.input));
+  if (dice.OneIn(3)) x = AddNorm(graph, x, layer.input[1], dice);
+  if (dice.OneIn(2)) x = AddActivation(graph, x, layer.input, dice);
+  for (int64_t count = dice.Pick({0, 1, 1, 2}); count > 0; --count) {
+    Ints pads(2 * rank, 0);
+    for (size_t index = 0; index < pads.size(); ++index) pads[index] = index % rank < 2 ? 0 : dice.Between(0, 2);
+    const ValueId fill = dice.OneIn(2) ? kNoValue : graph.Scalar(0.5F);
+    x = graph.Add("Pad", {x, graph.IntList(pads), fill},
+                  {{"mode", dice.Pick({"constant", "reflect", "edge", "wrap"})}});
+  }
+  x = layer.AddTo(graph, x, dice);
+  const Shape shape = GraphCase(graph).Output(x).Run({.options = {.conv = ConvAlgorithm::kDirect}})[0].tensor().shape();
+  if (dice.OneIn(2)) x = graph.Add("Mul", {x, graph.Constant(dice.Floats(ByChannel(shape)))});
+  if (dice.OneIn(2)) x = graph.Add("Add", {x, graph.Add("Neg", {graph.Input(dice.Floats(shape))})});
+  x = AddActivation(graph, x, shape, dice);
+  // A neighbour spreads the pixels of the output apart.
+  if (dice.OneIn(3)) x = graph.Add("Concat", {graph.Input(dice.Floats(shape)), x}, {{"axis", 1}});
+  return graph.Output(x);
+}
+
+Layer RandomLayer(Dice& dice, bool transposed) {
+  const int64_t rank = dice.Pick({1, 1, 2, 2, 2, 3, 4});
+  Layer layer{.groups = dice.Pick({1, 1, 1, 2, 3}), .transposed = transposed};
+  int64_t inputs = rank > 2 ? dice.Pick({1, 3, 9}) : dice.Pick({1, 2, 3, 4, 8, 15, 17, 33});
+  int64_t outputs = rank > 2 ? dice.Pick({1, 4, 9}) : dice.Pick({1, 2, 3, 4, 5, 16, 19, 70});
+  if (dice.OneIn(5)) {
+    layer.groups = rank > 2 ? 9 : dice.Pick({2, 7, 16, 37});
+    inputs = outputs = 1;
+  }
+  layer.input = {dice.Pick({1, 1, 2, 3}), inputs * layer.groups};
+  layer.outputs = outputs * layer.groups;
+  const bool pointwise = dice.OneIn(5);
+  Ints strides;
+  Ints dilations;
+  Ints pads(2 * rank);
+  Ints extra;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    layer.kernel.push_back(pointwise ? 1 : dice.Between(1, 6 - rank));
+    strides.push_back(rank > 3 ? dice.Pick({1, 1, 2}) : dice.Pick({1, 1, 2, 3}));
+    dilations.push_back(rank > 3 ? 1 : dice.Pick({1, 1, 2, 3}));
+    extra.push_back(dice.Between(0, strides.back() - 1));
+    const int64_t reach = (layer.kernel.back() - 1) * dilations.back();
+    const int64_t most = dice.OneIn(2) ? 0 : (transposed ? reach / 2 : reach + 1);
+    pads[axis] = dice.Between(0, most);
+    pads[rank + axis] = dice.Between(0, most);
+    const int64_t least = transposed ? 1 : std::max<int64_t>(reach + 1 - pads[axis] - pads[rank + axis], 1);
+    layer.input.push_back(least + dice.Between(0, 30 / rank / rank));
+  }
+  layer.attributes = {{"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+  if (transposed) layer.attributes.emplace_back("output_padding", extra);
+  return layer;
+}
+
+bool Runs(const GraphCase& graph, std::string_view part) {
+  const std::vector<std::string> kernels = graph.Kernels();
+  return std::ranges::any_of(kernels, [&](const std::string& name) { return name.find(part) != std::string::npos; });
+}
+
+void ExpectNear(const GraphCase& graph, double tolerance) { graph.Expect(graph.Run(AllWays()[0]), tolerance); }
+
+TEST(CpuConv, RandomLayers) {
+  ForEachSeed(120, [](Dice& dice) { ExpectNear(Surrounded(RandomLayer(dice, false), dice), 1e-4); });
+}
+
+TEST(CpuConv, RandomTransposedLayers) {
+  ForEachSeed(80, [](Dice& dice) { ExpectNear(Surrounded(RandomLayer(dice, true), dice), 1e-4); });
+}
+
+TEST(CpuConv, EachDirectStyle) {
+  const Attributes padded = {{"pads", Ints{1, 1, 1, 1}}};
+  std::vector<std::pair<Layer, std::string>> layers = {
+      {{{2, 37, 9, 7}, 37, {3, 3}, padded, 37}, "conv depthwise"},
+      {{{1, 3, 17, 19}, 21, {7, 7}, padded}, "conv direct"},
+      {{{1, 70, 9, 7}, 6, {3, 3}, padded, 2}, "conv narrow"},
+      {{{1, 20, 5, 5}, 20, {2, 2}, {{"strides", Ints{2, 2}}}, 1, true}, "conv transpose direct"}};
+  for (const int64_t outputs : {1, 2, 3, 4})
+    layers.push_back({{{2, 35, 9, 7}, outputs, {3, 3}, padded}, "conv narrow"});
+  for (const auto& [layer, kernel] : layers) {
+    SCOPED_TRACE(kernel);
+    EXPECT_TRUE(Runs(layer.Alone(), kernel));
+    layer.Alone().ExpectSameAsReference(kDirectError);
+  }
+}
+
+// They are cut along the channels, along the taps, and along both; the epilogue must run once.
+TEST(CpuConv, DeepSums) {
+  const Attributes strided = {{"strides", Ints{2}}};
+  const std::vector<Layer> layers = {
+      {{1, 1801, 13}, 19, {1}}, {{1, 101, 45}, 19, {19}, strided}, {{1, 901, 9}, 7, {3}, strided}};
+  ForEachSeed(4, [&](Dice& dice) {
+    for (const Layer& layer : layers) ExpectNear(Surrounded(layer, dice), 2e-5);
+  });
+}
+
+// One line through G, B^T and A^T must be the plain correlation.
+void CheckTransform(const cpu::Routines& simd, int points, int outputs, bool at_the_edges) {
+  constexpr int64_t kChannels = 19;
+  constexpr int64_t kPitch = 2 * cpu::kMostLanes;
+  const int taps = points - outputs + 1;
+  const Tensor data = Random({points, kPitch}, points);
+  const Tensor filter = Random({taps}, outputs);
+  const float* input = data.values<float>().data();
+  std::vector<float> products(points * kPitch, 0);
+  std::vector<float> results(outputs * kPitch, 0);
+  if (at_the_edges) {
+    const int64_t line = 0;
+    Ints offsets;
+    for (int point = 0; point < points; ++point) offsets.push_back(point * kPitch);
+    simd.input_transforms[points].gather({input, &line, offsets.data()}, {products.data(), 0, kPitch}, 1, kChannels);
+  } else {
+    simd.input_transforms[points].apply({input, 0, kPitch}, {products.data(), 0, kPitch}, 1, kChannels);
+  }
+  for (int point = 0; point < points; ++point) {
+    const cpu::ToomCook::Row row = cpu::ToomCook(points).FilterRow(point, taps);
+    const double weight = std::inner_product(row.begin(), row.begin() + taps, filter.values<float>().begin(), 0.0);
+    for (int64_t channel = 0; channel < kPitch; ++channel)
+      products[point * kPitch + channel] *= static_cast<float>(weight);
+  }
+  const cpu::OutputTransform& back = simd.output_transforms[points][outputs];
+  const cpu::TileTarget target{{results.data(), 0, kPitch}, {}, outputs};
+  if (at_the_edges) {
+    EXPECT_TRUE(back.scatter({products.data(), 0, kPitch}, target, 1, kChannels));
+  } else {
+    back.apply({products.data(), 0, kPitch}, target.output, 1, kChannels);
+  }
+  for (int output = 0; output < outputs; ++output) {
+    for (int64_t channel = 0; channel < kChannels; ++channel) {
+      double sum = 0;
+      for (int tap = 0; tap < taps; ++tap)
+        sum += filter.values<float>()[tap] * input[(output + tap) * kPitch + channel];
+      ASSERT_NEAR(results[output * kPitch + channel], sum, 1e-5) << "output " << output << ", channel " << channel;
+    }
+  }
+  for (int point = 0; point < points && at_the_edges; ++point) {
+    std::vector<float> spoiled = products;
+    spoiled[point * kPitch + kChannels - 1] = kInfinity;
+    EXPECT_FALSE(back.scatter({spoiled.data(), 0, kPitch}, target, 1, kChannels)) << "point " << point;
+  }
+}
+
+TEST(CpuWinograd, EveryTransform) {
+  for (const Isa isa : AvailableIsas()) {
+    const cpu::Routines& simd = cpu::RoutinesFor(isa);
+    for (int points = cpu::ToomCook::kFewestPoints; points <= cpu::kMostPoints; ++points) {
+      for (int outputs = std::max(2, points - cpu::ToomCook::kMostTaps + 1); outputs < points; ++outputs) {
+        SCOPED_TRACE(fmt::format("{} points, {} outputs, {}", points, outputs, Name(isa)));
+        ASSERT_NE(simd.output_transforms[points][outputs].apply, nullptr);
+        CheckTransform(simd, points, outputs, false);
+        CheckTransform(simd, points, outputs, true);
+      }
+    }
+  }
+}
+
+std::vector<Layer> WinogradLayers() {
+  return {{{2, 67, 131}, 61, {3}, {{"pads", Ints{1, 1}}}},
+          {{1, 64, 203}, 48, {7}, {{"pads", Ints{9, 2}}, {"dilations", Ints{3}}}},
+          {{1, 51, 150}, 47, {11}},
+          {{2, 35, 17, 19}, 45, {3, 3}, {{"pads", Ints{1, 1, 1, 1}}}},
+          {{1, 32, 23, 21}, 32, {3, 3}, {{"pads", Ints{2, 3, 2, 0}}, {"dilations", Ints{2, 3}}}},
+          {{1, 24, 21, 22}, 31, {7, 5}, {{"pads", Ints{0, 2, 3, 2}}}},
+          {{1, 48, 9, 50}, 48, {3, 5}, {{"strides", Ints{2, 1}}}},
+          {{1, 29, 7, 9, 11}, 32, {3, 3, 3}, {{"pads", Ints{1, 1, 1, 1, 1, 1}}}},
+          {{1, 32, 15, 14}, 32, {6, 6}, {{"strides", Ints{2, 2}}, {"pads", Ints{2, 2, 1, 1}}}, 1, true}};
+}
+
+// The reference kernel sums in float64.
+TEST(CpuWinograd, ErrorAgainstFloat64) {
+  for (const Layer& layer : WinogradLayers()) {
+    SCOPED_TRACE(ToString(layer.input));
+    EXPECT_TRUE(Runs(layer.Alone(), "winograd"));
+    layer.Alone().ExpectSameAsReference(kWinogradError);
+  }
+}
+
+TEST(CpuWinograd, AmidWhatFuses) {
+  ForEachSeed(2, [](Dice& dice) {
+    for (const Layer& layer : WinogradLayers()) {
+      SCOPED_TRACE(ToString(layer.input));
+      ExpectNear(Surrounded(layer, dice), 2e-4);
+    }
+  });
+}
+
+TEST(CpuWinograd, KeepsNanAndInfinityInTheirWindows) {
+  Dice dice(0);
+  for (const Layer& layer : WinogradLayers()) {
+    SCOPED_TRACE(ToString(layer.input));
+    Tensor data = Random(layer.input);
+    for (const float special : {kNan, kInfinity, -kInfinity}) {
+      data.values<float>()[dice.Between(0, data.size() - 1)] = special;
+    }
+    data.values<float>().back() = kInfinity;
+    layer.On(data).ExpectSameAsReference(kWinogradError);
+  }
+}
+
+TEST(CpuWinograd, CanBeTurnedOff) {
+  std::vector<StepProfile> steps;
+  const GraphCase graph = WinogradLayers()[3].Alone();
+  const Value direct = graph.Run({.options = {.conv = ConvAlgorithm::kDirect}}, &steps)[0];
+  for (const StepProfile& step : steps) EXPECT_EQ(step.kernel.find("winograd"), std::string::npos);
+  EXPECT_EQ(Mismatch(direct, graph.Run(AllWays()[0])[0], 1e-5), "");
+}
+
+TEST(CpuConv, SameBitsOnAnyNumberOfThreads) {
+  std::vector<Layer> layers = WinogradLayers();
+  layers.push_back({{1, 256, 7, 7}, 250, {3, 3}});
+  layers.push_back({{1, 300, 5, 5}, 333, {1, 1}});
+  layers.push_back({{1, 3, 61, 67}, 21, {5, 5}});
+  layers.push_back({{1, 35, 41, 37}, 3, {3, 3}});
+  layers.push_back({{1, 43, 41, 37}, 43, {3, 3}, {}, 43});
+  ForEachSeed(2, [&](Dice& dice) {
+    for (const Layer& layer : layers) Surrounded(layer, dice).ExpectSameOnAnyThreads();
+  });
+}
+
+}  // namespace
+}  // namespace ortlite::testing

@@ -1,0 +1,139 @@
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include "core/elements.h"
+#include "tests/harness/dice.h"
+#include "tests/harness/graph_case.h"
+
+namespace ortlite::testing {
+namespace {
+
+constexpr auto kTypes = {DType::kUint8, DType::kInt16, DType::kInt32, DType::kInt64, DType::kComplex128};
+constexpr auto kModes = {"constant", "reflect", "edge", "wrap"};
+
+// Every byte varies, so that one out of place shows.
+Tensor Noise(DType dtype, const Shape& shape, Dice& dice) {
+  Tensor tensor(dtype, shape);
+  auto* bytes = static_cast<uint8_t*>(tensor.data());
+  const int64_t period = std::min<int64_t>(tensor.byte_size(), 4099);
+  for (int64_t index = 0; index < period; ++index) bytes[index] = static_cast<uint8_t>(dice.Between(0, 255));
+  for (int64_t done = period; done < tensor.byte_size(); done += period) {
+    std::memcpy(bytes + done, bytes, std::min(period, tensor.byte_size() - done));
+  }
+  return tensor;
+}
+
+Shape RandomShape(Dice& dice) {
+  Shape shape(dice.Between(1, 4));
+  for (int64_t& size : shape) size = dice.Between(1, 5);
+  const int64_t length = ElementCount(shape) < 12 ? dice.Pick({65, 1100, 9001}) : dice.Pick({8, 17, 64, 131});
+  shape[dice.OneIn(2) ? shape.size() - 1 : dice.Between(0, std::ssize(shape) - 1)] = length;
+  return shape;
+}
+
+// Steps along some axes, and at times another order. Updates `shape`.
+ValueId AddView(GraphCase& graph, ValueId x, Shape& shape, Dice& dice) {
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (dice.OneIn(2)) continue;
+    const int64_t step = dice.Pick({1, 2, -1, 3, -2});
+    const int64_t skipped = dice.Between(0, shape[axis] / 3);
+    x = graph.Add("Slice", {x, graph.IntList({step > 0 ? skipped : -1 - skipped}), graph.IntList({step * 1'000'000}),
+                            graph.IntList({axis}), graph.IntList({step})});
+    shape[axis] = CeilDiv(shape[axis] - skipped, std::abs(step));
+  }
+  if (dice.OneIn(2)) return x;
+  const Ints order = dice.Permutation(std::ssize(shape));
+  const Shape before = shape;
+  for (size_t axis = 0; axis < order.size(); ++axis) shape[axis] = before[order[axis]];
+  return graph.Add("Transpose", {x}, {{"perm", order}});
+}
+
+TEST(CpuCopy, RandomViews) {
+  ForEachSeed(250, [](Dice& dice) {
+    Shape shape = RandomShape(dice);
+    GraphCase graph;
+    ValueId x = AddView(graph, graph.Input(Noise(dice.Pick(kTypes), shape, dice)), shape, dice);
+    if (dice.OneIn(3)) {
+      for (int64_t& size : shape) size = size == 1 && ElementCount(shape) < 2000 ? dice.Pick({3, 70}) : size;
+      x = graph.Add("Expand", {x, graph.IntList(shape)});
+    }
+    if (dice.OneIn(3)) x = graph.Add("Concat", {x, x}, {{"axis", dice.Between(0, std::ssize(shape) - 1)}});
+    graph.Output(x).ExpectSameAsReference();
+  });
+}
+
+TEST(CpuCopy, TransposesOfManyBlocks) {
+  Dice dice(0);
+  for (const Shape& shape : {Shape{2, 131, 203}, Shape{1, 3, 5001}, Shape{1, 5001, 3}}) {
+    OpCase("Transpose").Attr("perm", Ints{0, 2, 1}).Input(Noise(DType::kInt32, shape, dice)).ExpectSameAsReference();
+  }
+}
+
+TEST(CpuPad, EveryModeAndElementSize) {
+  ForEachSeed(250, [](Dice& dice) {
+    Shape shape = RandomShape(dice);
+    const DType dtype = dice.Pick(kTypes);
+    const std::string mode = dice.Pick(kModes);
+    GraphCase graph;
+    ValueId x = graph.Input(Noise(dtype, shape, dice));
+    if (dice.OneIn(2)) x = AddView(graph, x, shape, dice);
+    const size_t rank = shape.size();
+    Ints pads(2 * rank, 0);
+    for (size_t axis = 0; axis < rank; ++axis) {
+      if (dice.OneIn(3)) continue;
+      const int64_t most = axis + 1 == rank && ElementCount(shape) < 2000 ? dice.Pick({2, 70}) : 2;
+      pads[axis] = dice.Between(mode == "constant" && shape[axis] == 1 ? -1 : -(shape[axis] - 1) / 2, most);
+      pads[rank + axis] = dice.Between(-(shape[axis] - 1) / 2, most);
+    }
+    const ValueId fill = dice.OneIn(3) ? kNoValue : graph.Parameter(Noise(dtype, {}, dice));
+    x = graph.Add("Pad", {x, graph.IntList(pads), fill}, {{"mode", mode}});
+    if (dice.OneIn(3)) x = graph.Add("Concat", {x, x}, {{"axis", dice.Between(0, std::ssize(shape) - 1)}});
+    graph.Output(x).ExpectSameAsReference();
+  });
+}
+
+// From 16 MiB on, the output is written past the caches, in whole lines.
+void ExpectStreamed(const GraphCase& graph) {
+  const Tensor want = graph.Run({.options = {.optimize = false}, .guarded = false})[0].tensor();
+  ASSERT_GT(want.byte_size(), 16 << 20);
+  int threads = 3;
+  for (const Isa isa : AvailableIsas()) {
+    const Way way{.options = {.isa = isa}, .threads = std::exchange(threads, 1)};
+    EXPECT_TRUE(Identical(graph.Run(way)[0].tensor(), want)) << way.Describe();
+  }
+}
+
+TEST(CpuPad, Streaming) {
+  struct Case {
+    DType dtype;
+    Shape shape;
+    Ints pads;
+    const char* mode;
+  };
+  Dice dice(0);
+  for (const Case& pad : {Case{DType::kUint8, {16'411, 1021}, {1, 2, 0, 3}, "reflect"},
+                          Case{DType::kInt64, {9, 233'017}, {0, 700, 1, 5}, "constant"},
+                          Case{DType::kInt32, {700, 2003, 3}, {1, 9, 0, 2, 1, 0}, "wrap"},
+                          Case{DType::kInt64, {500'001, 3}, {2, 1, 0, 1}, "edge"}}) {
+    SCOPED_TRACE(pad.mode);
+    GraphCase graph;
+    const ValueId x = graph.Input(Noise(pad.dtype, pad.shape, dice));
+    ExpectStreamed(graph.Output(graph.Add("Pad", {x, graph.IntList(pad.pads)}, {{"mode", pad.mode}})));
+  }
+}
+
+TEST(CpuCopy, StreamingToAnUnalignedPlace) {
+  Dice dice(0);
+  for (const int64_t step : {1, -1, 2}) {
+    GraphCase graph;
+    const ValueId x = graph.Input(Noise(DType::kInt64, {2'100'001 * std::abs(step)}, dice));
+    const ValueId part =
+        graph.Add("Slice", {x, graph.IntList({step}), graph.IntList({step << 40}), kNoValue, graph.IntList({step})});
+    const ValueId few = graph.Input(Noise(DType::kInt64, {3}, dice));
+    ExpectStreamed(graph.Output(graph.Add("Concat", {few, part, few}, {{"axis", 0}})));
+  }
+}
+
+}  // namespace
+}  // namespace ortlite::testing
