@@ -9,11 +9,6 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 
-// How many rows of a panel stay in the first-level cache beside the rows of a that pass through it.
-int64_t ChunkDepth(const Cpu& cpu) {
-  return TUNE("KC", 1) * std::clamp<int64_t>(cpu.caches.level1 / 2 / (cpu.simd.panel_columns * kFloat), 256, 512);
-}
-
 // One pass of every panel over part of the depth, which starts at row `first` of the panels.
 void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Gathered& a, int64_t first) {
   const Routines& simd = cpu.simd;
@@ -51,6 +46,10 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Ga
 }
 
 }  // namespace
+
+int64_t ChunkDepth(const Cpu& cpu) {
+  return TUNE("KC", 1) * std::clamp<int64_t>(cpu.caches.level1 / 2 / (cpu.simd.panel_columns * kFloat), 256, 512);
+}
 
 void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
               float* to, int64_t width) {

@@ -24,6 +24,9 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
 
 void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales, float* packed);
 
+// How many rows of a panel stay in the first-level cache beside the rows of a that pass through it.
+int64_t ChunkDepth(const Cpu& cpu);
+
 // Product::ahead for the block of rows that follows this one.
 inline Range NextRows(int64_t rows, int64_t pitch, int64_t depth) { return {rows * pitch, rows * pitch + depth}; }
 

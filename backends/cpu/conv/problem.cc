@@ -66,6 +66,7 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
   const Strides residual = StridesOr(operands.inputs[EpilogueOp::kResidual], static_cast<int>(output.size()));
 
   ConvProblem common{geometry.groups, geometry.input_channels / geometry.groups, geometry.output_channels / geometry.groups};
+  common.pixel_pitch = input.back();
   common.fill = op.fill;
   common.has_prologue = op.prologue_norm != nullptr || !op.prologue.instructions.empty();
   common.scale = op.epilogue.scale;

@@ -28,10 +28,12 @@ double ErrorGrowth(const AxisTiling& tiling) {
 
 std::vector<AxisTiling> Candidates(const TapAxis& axis) {
   std::vector<AxisTiling> candidates = {{1, 1, axis.kernel}};
-  if (axis.stride != 1) return candidates;
-  for (int taps = 2; taps <= std::min<int64_t>(axis.kernel, ToomCook::kMostTaps); ++taps) {
-    const int64_t splits = CeilDiv(axis.kernel, taps);
-    if (CeilDiv(axis.kernel, splits) != taps) continue;  // As many pieces of fewer taps would do.
+  if (axis.stride > 1 && axis.dilation > 1) return candidates;
+  const int64_t phase_taps = CeilDiv(axis.kernel, axis.stride);
+  for (int taps = 2; taps <= std::min<int64_t>(phase_taps, ToomCook::kMostTaps); ++taps) {
+    const int64_t pieces = CeilDiv(phase_taps, taps);
+    if (CeilDiv(phase_taps, pieces) != taps) continue;  // As many pieces of fewer taps would do.
+    const int64_t splits = pieces * axis.stride;
     for (int outputs = 2; outputs + taps - 1 <= kMostPoints && outputs <= axis.outputs; ++outputs) {
       const AxisTiling tiling{outputs, taps, splits};
       if (tiling.Tiles(axis) * tiling.points() * splits < axis.outputs * axis.kernel) candidates.push_back(tiling);
@@ -116,7 +118,7 @@ int64_t Tiling::Tiles(const ConvProblem& problem) const {
 // come from further away, and need more tiles to hide that.
 int64_t Tiling::BlockTiles(const Cpu& cpu, const ConvProblem& problem) const {
   const int64_t depth = Splits() * problem.inputs;
-  const int64_t tile_bytes = Points() * (depth + problem.outputs) * static_cast<int64_t>(kFloat);
+  const int64_t tile_bytes = Points() * std::max(depth, problem.outputs) * static_cast<int64_t>(kFloat);
   const int64_t weight_bytes = Points() * depth * problem.outputs * static_cast<int64_t>(kFloat);
   const int64_t unit = cpu.simd.tile_rows;
   if (TUNE("BT", 0) > 0) return TUNE("BT", 0);

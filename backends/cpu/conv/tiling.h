@@ -11,7 +11,8 @@
 namespace ortlite::cpu {
 
 // Along one axis the kernel is cut into `splits` pieces of `taps` taps, the last filled up with zeros, and each piece
-// is computed by F(outputs, taps). An axis that is not transformed has F(1, 1), once for each tap.
+// is computed by F(outputs, taps). With a stride, a piece holds taps that are one stride apart.
+// An axis that is not transformed has F(1, 1), once for each tap.
 struct AxisTiling {
   int outputs = 1;
   int taps = 1;
@@ -19,6 +20,11 @@ struct AxisTiling {
 
   int points() const { return outputs + taps - 1; }
   bool transformed() const { return outputs > 1; }
+
+  // The index in the kernel of a piece's tap; those past its end are zeros.
+  int64_t TapOf(const TapAxis& axis, int64_t split, int64_t tap) const {
+    return transformed() ? split % axis.stride + (split / axis.stride * taps + tap) * axis.stride : split;
+  }
 
   // With dilation, outputs that lie one dilation apart share a tile.
   int64_t Interleave(const TapAxis& axis) const { return transformed() ? axis.dilation : 1; }

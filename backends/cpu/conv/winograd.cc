@@ -29,13 +29,12 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       block_tiles_(std::min(tiling_.BlockTiles(cpu, problem), tiles_)),
       chunk_(std::max<int64_t>(cpu.caches.level1 / TUNE("CH", 3) / sizeof(float) / points_ / kMostLanes, 1) * kMostLanes),
       input_pitch_(RoundUp((splits_ - 1) * inputs_ + RoundUp(inputs_, cpu.simd.lanes), cpu.simd.lanes)),
-      input_point_pitch_(OddLines(block_tiles_ * input_pitch_)),
       product_pitch_(RoundUp(outputs_, cpu.simd.lanes)),
-      product_point_pitch_(OddLines(block_tiles_ * product_pitch_)),
+      point_pitch_(OddLines(block_tiles_ * std::max(input_pitch_, product_pitch_))),
       fill_(inputs_, problem.fill),
       weights_(WinogradWeights(cpu, problem, tiling_, cache)),
-      shared_block_(shared.Add<float>(points_ * (input_point_pitch_ + product_point_pitch_))),
-      own_block_(worker.Add<float>(points_ * (input_point_pitch_ + product_point_pitch_))),
+      shared_block_(shared.Add<float>(2 * points_ * point_pitch_)),
+      own_block_(worker.Add<float>((points_ + 1) * point_pitch_)),
       buffer_(worker.Add<float>(points_ * chunk_)),
       direct_(cpu, problem, cache, shared, worker, kMostPoints) {
   for (size_t index = 0; index < problem.axes.size(); ++index) {
@@ -47,7 +46,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       axis.spans.push_back({first, static_cast<int>(std::min<int64_t>(CeilDiv(taps.outputs - first, axis.interleave), cut.outputs))});
       for (int64_t split = 0; split < cut.splits; ++split) {
         for (int point = 0; point < cut.points(); ++point) {
-          const int64_t position = first * taps.stride + (split * cut.taps + point) * taps.dilation;
+          const int64_t position = first * taps.stride + cut.TapOf(taps, split, point) * taps.dilation;
           axis.offsets.push_back(position < taps.extent() ? taps.offsets[position] : kFillOffset);
         }
       }
@@ -55,6 +54,10 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     if (cut.transformed()) transformed_.push_back(static_cast<int>(index));
     axes_.push_back(std::move(axis));
   }
+  // Far enough along a line to outlast a wait for memory.
+  const Axis& last = axes_.back();
+  tiles_ahead_ = std::max(last.interleave, CeilDiv(TUNE("AH", 2048), points_ * inputs_));
+  input_ahead_ = TUNE("PI", 1) * tiles_ahead_ * last.outputs * problem.axes.back().stride * problem.pixel_pitch;
 }
 
 void WinogradConv::Run(const ConvRun& run) const {
@@ -71,7 +74,9 @@ void WinogradConv::Run(const ConvRun& run) const {
     return threads.ParallelFor(blocks, tiles_ / blocks * tile_cycles * 2, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t index = begin; index < end; ++index) {
         const Range tiles = tiles_of(index);
-        const Block block = BlockIn(own_block_.In(run.context.scratch_of(worker)), tiles.begin);
+        // The products of each point replace the inputs of the one before, which are still in the nearest cache.
+        float* memory = own_block_.In(run.context.scratch_of(worker));
+        const Block block{memory + point_pitch_, memory, tiles.begin};
         TransformInputs(run, block, tiles, worker);
         MultiplyPoints(block, tiles.size(), {0, points_});
         TransformOutputs(run, block, tiles, worker);
@@ -80,7 +85,8 @@ void WinogradConv::Run(const ConvRun& run) const {
   }
   for (int64_t index = 0; index < blocks; ++index) {
     const Range tiles = tiles_of(index);
-    const Block block = BlockIn(shared_block_.In(run.context.scratch), tiles.begin);
+    float* memory = shared_block_.In(run.context.scratch);
+    const Block block{memory + points_ * point_pitch_, memory, tiles.begin};
     threads.ParallelFor(tiles.size(), points_ * input_pitch_, [&](int64_t begin, int64_t end, int worker) {
       TransformInputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
     });
@@ -102,10 +108,6 @@ void WinogradConv::Advance(Index& tile) const {
   for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == std::ssize(axes_[axis].spans);) tile[axis] = 0;
 }
 
-WinogradConv::Block WinogradConv::BlockIn(float* memory, int64_t first_tile) const {
-  return {memory, memory + points_ * input_point_pitch_, first_tile};
-}
-
 void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
   float* buffer = buffer_.In(run.context.scratch_of(worker));
   std::array<int64_t, size_t{kMostPoints} * kMostPoints> line_offsets;
@@ -116,7 +118,7 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
     Index split{};
     for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
       // The first transformed axis gives the points, and all others the lines.
-      TileSource source{run.input(), line_offsets.data(), nullptr, fill_.data()};
+      TileSource source{run.input(), line_offsets.data(), nullptr, fill_.data(), nullptr, input_ahead_};
       line_offsets[0] = 0;
       int lines = 1;
       for (int index = static_cast<int>(axes_.size()); index-- > 0;) {
@@ -143,7 +145,7 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
   const int last = axes_[transformed_.back()].points();
   Affine shifted = prologue;
   if (has_prologue_) source.prologue = &shifted;
-  if (transformed_.size() == 1) return transforms[first].gather(source, {to, 0, input_point_pitch_}, 1, inputs_);
+  if (transformed_.size() == 1) return transforms[first].gather(source, {to, 0, point_pitch_}, 1, inputs_);
   const int middle = transformed_.size() == 3 ? axes_[transformed_[1]].points() : 1;
   const int64_t lines = int64_t{middle} * last;
   for (int64_t channel = 0; channel < inputs_; channel += chunk_) {
@@ -155,7 +157,7 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
     if (middle > 1) {
       transforms[middle].apply({buffer, lines * width, last * width}, {buffer, lines * width, last * width}, first, last * width);
     }
-    transforms[last].apply({buffer, last * width, width}, {to + channel, last * input_point_pitch_, input_point_pitch_},
+    transforms[last].apply({buffer, last * width, width}, {to + channel, last * point_pitch_, point_pitch_},
                            int64_t{first} * middle, width);
   }
 }
@@ -163,15 +165,23 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
 void WinogradConv::MultiplyPoints(const Block& block, int64_t tiles, Range points) const {
   const int64_t depth = splits_ * inputs_;
   const int64_t floats = depth * product_pitch_;
-  Product product{.rows = tiles, .columns = product_pitch_, .a = {.pitch = input_pitch_, .depth = depth}, .output = {nullptr, product_pitch_}};
-  if (points_ * (input_point_pitch_ + product_point_pitch_) * static_cast<int64_t>(sizeof(float)) > cpu_.caches.level2 / TUNE("WF", 2)) {
-    product.ahead = {input_point_pitch_, input_point_pitch_ + depth};
-    product.fetch_output = true;
+  const auto* weights = static_cast<const float*>(weights_.get());
+  if (depth % 4 == 0 && depth <= TUNE("WF", 2) * ChunkDepth(cpu_)) {
+    return cpu_.simd.multiply_plain({points.size(), tiles, depth, product_pitch_,
+                                     {block.inputs + points.begin * point_pitch_, input_pitch_, point_pitch_},
+                                     weights + points.begin * floats,
+                                     {block.products + points.begin * point_pitch_, product_pitch_, point_pitch_}});
   }
+  Product product{.rows = tiles,
+                  .columns = product_pitch_,
+                  .a = {.pitch = input_pitch_, .depth = depth},
+                  .output = {nullptr, product_pitch_},
+                  .ahead = {point_pitch_, point_pitch_ + depth},
+                  .fetch_output = true};
   for (int64_t point = points.begin; point < points.end; ++point) {
-    product.a.data = block.inputs + point * input_point_pitch_;
-    product.b = static_cast<const float*>(weights_.get()) + point * floats;
-    product.output.data = block.products + point * product_point_pitch_;
+    product.a.data = block.inputs + point * point_pitch_;
+    product.b = weights + point * floats;
+    product.output.data = block.products + point * point_pitch_;
     product.upcoming = point + 1 < points_ ? product.b + floats : nullptr;
     Multiply(cpu_, product, {0, product_pitch_});
   }
@@ -206,8 +216,10 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
   TileTarget target{{output, 0, last.interleave * last.output_pitch},
                     {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
                     count(transformed_.back()),
-                    run.finish};
-  if (transformed_.size() == 1) return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
+                    run.finish,
+                    TUNE("PO", 1) == 0 ? 0 : tiles_ahead_ * last.outputs * last.output_pitch,
+                    TUNE("PO", 1) == 0 ? 0 : tiles_ahead_ * last.outputs * last.residual_pitch};
+  if (transformed_.size() == 1) return transform(last).scatter({products, 0, point_pitch_}, target, 1, outputs_);
 
   const int line_axis = transformed_[transformed_.size() - 2];
   const Axis& middle = axes_[line_axis];
@@ -220,7 +232,7 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
   for (int64_t channel = 0; channel < outputs_; channel += chunk_) {
     const int64_t width = std::min(chunk_, product_pitch_ - channel);
     const int64_t line = last.points() * width;
-    transform(first).apply({products + channel, product_point_pitch_, lines * product_point_pitch_}, {buffer, width, lines * width}, lines, width);
+    transform(first).apply({products + channel, point_pitch_, lines * point_pitch_}, {buffer, width, lines * width}, lines, width);
     if (volume) transform(middle).apply({buffer, lines * width, line}, {buffer, lines * width, line}, planes, line);
     target.finish = run.finish.From(channel);
     for (int64_t plane = 0; plane < planes; ++plane) {

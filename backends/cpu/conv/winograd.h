@@ -45,7 +45,6 @@ class WinogradConv final : public ConvMethod {
 
   Index IndexOf(int64_t tile) const;
   void Advance(Index& tile) const;
-  Block BlockIn(float* memory, int64_t first_tile) const;
 
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
   void TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const;
@@ -69,9 +68,10 @@ class WinogradConv final : public ConvMethod {
   int64_t block_tiles_;
   int64_t chunk_;  // Channels that are transformed together, in the first-level cache.
   int64_t input_pitch_;
-  int64_t input_point_pitch_;
   int64_t product_pitch_;
-  int64_t product_point_pitch_;
+  int64_t point_pitch_;
+  int64_t tiles_ahead_ = 0;  // How far ahead the transforms fetch.
+  int64_t input_ahead_ = 0;
   std::vector<float> fill_;
   std::shared_ptr<void> weights_;
   ScratchLayout::Part<float> shared_block_;

@@ -55,7 +55,7 @@ class WeightTransform {
       int64_t offset = layout.start + rows.begin * layout.input_stride + columns.begin * layout.output_stride;
       bool exists = true;
       for (size_t axis = 0; axis < tap.size(); ++axis) {
-        const int64_t index = split[axis] * taps_[axis] + tap[axis];
+        const int64_t index = tiling_.axes[axis].TapOf(problem_.axes[axis], split[axis], tap[axis]);
         exists = exists && index < problem_.axes[axis].kernel;
         offset += index * layout.tap_strides[axis];
       }

@@ -15,6 +15,7 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 constexpr int64_t kLineFloats = 16;
+constexpr int kRound = 4;  // Steps along the depth in one pass of the innermost loop.
 
 // Walks through the memory that the next product starts with, a little in each round of this one.
 struct Prefetcher {
@@ -82,7 +83,6 @@ HWY_INLINE void FetchRows(const ConstRows& rows, int64_t first_row) {
 template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, Prefetcher& prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  constexpr int kRound = 4;
   const Gathered& from = product.a;
   const float* a[kRows];
   const float* const* table = from.table;
@@ -132,25 +132,101 @@ HWY_INLINE void MultiplyTilesOfHeight(int64_t height, const Product& product, in
   }
 }
 
+// Tiles of nearly equal heights, as a low one has too few sums to hide the latency of each.
+struct TileHeights {
+  explicit TileHeights(int64_t rows) : tiles((rows + kTileRows - 1) / kTileRows) {
+    height = tiles * kTileRows - rows <= tiles ? kTileRows : (rows + tiles - 1) / tiles;
+    full_tiles = rows - tiles * (height - 1);
+  }
+
+  int64_t tiles;
+  int64_t height;
+  int64_t full_tiles;  // The others have one row less.
+};
+
+// Spreads the fetching of `floats` over `rounds`.
+HWY_INLINE int64_t FetchStep(int64_t floats, int64_t rounds) {
+  int64_t step = kLineFloats;
+  while (step * rounds >= 2 * floats && step > 1) step /= 2;
+  return step;
+}
+
 template <int kVectors = kTileVectors>
 void MultiplyPanel(const Product& product) {
   if constexpr (kVectors > 1) {
     if (product.columns <= (kVectors - 1) * kLanes) return MultiplyPanel<kVectors - 1>(product);
   }
-  // Tiles of nearly equal heights, as a low one has too few sums to hide the latency of each.
-  const int64_t tiles = (product.rows + kTileRows - 1) / kTileRows;
-  const int64_t missing = tiles * kTileRows - product.rows;
-  const int64_t height = missing <= tiles ? kTileRows : (product.rows + tiles - 1) / tiles;
-  const int64_t lower_tiles = tiles * height - product.rows;
+  const TileHeights cut(product.rows);
   Prefetcher prefetcher{product.b, 0};
   if (product.upcoming != nullptr) {
-    const int64_t rounds = tiles * product.a.taps * (product.a.depth / 4);
-    prefetcher = {product.upcoming, kLineFloats};
-    while (prefetcher.step * rounds >= 2 * product.upcoming_floats && prefetcher.step > 1) prefetcher.step /= 2;
+    prefetcher = {product.upcoming, FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * (product.a.depth / kRound))};
   }
-  if (tiles > lower_tiles) MultiplyTilesOfHeight<kVectors>(height, product, 0, tiles - lower_tiles, prefetcher);
-  if (lower_tiles > 0) {
-    MultiplyTilesOfHeight<kVectors>(height - 1, product, (tiles - lower_tiles) * height, lower_tiles, prefetcher);
+  MultiplyTilesOfHeight<kVectors>(cut.height, product, 0, cut.full_tiles, prefetcher);
+  MultiplyTilesOfHeight<kVectors>(cut.height - 1, product, cut.full_tiles * cut.height, cut.tiles - cut.full_tiles, prefetcher);
+}
+
+// One panel of a plain product. Its tiles are so short that a call and the tests of a Product would show.
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyPlainTiles(const PlainProducts& products, const float* from, const float* panel, float* to,
+                                     int64_t tiles, Prefetcher& prefetcher) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const float* upcoming = prefetcher.next;
+  for (; tiles > 0; --tiles) {
+    const float* a[kRows];
+    Vector sums[kVectors][kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, from += products.a.line_pitch) {
+      a[r] = Opaque(from);
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Zeros();
+    }
+    const float* b = panel;
+    for (int64_t k = 0; k < products.depth; k += kRound, b += kRound * kWidth) {
+      __builtin_prefetch(upcoming);
+      upcoming += prefetcher.step;
+      ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
+    }
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, to = Opaque(to + products.output.line_pitch)) {
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], to + v * kLanes);
+    }
+  }
+  prefetcher.next = upcoming;
+}
+
+using PlainTiles = void (*)(const PlainProducts&, const float*, const float*, float*, int64_t, Prefetcher&);
+
+template <int kRows = kTileRows, int kVectors = kTileVectors>
+PlainTiles PlainTilesFor(int64_t rows, int64_t vectors) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return PlainTilesFor<kRows - 1, kVectors>(rows, vectors);
+  }
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return PlainTilesFor<kRows, kVectors - 1>(rows, vectors);
+  }
+  return MultiplyPlainTiles<kRows, kVectors>;
+}
+
+void MultiplyPlain(const PlainProducts& products) {
+  constexpr int64_t kWidth = kTileVectors * kLanes;
+  const TileHeights cut(products.rows);
+  const int64_t last_column = (products.columns - 1) / kWidth * kWidth;
+  const int64_t last_vectors = (products.columns - last_column) / kLanes;
+  const PlainTiles kernels[2][2] = {
+      {PlainTilesFor(cut.height, kTileVectors), PlainTilesFor(cut.height - 1, kTileVectors)},
+      {PlainTilesFor(cut.height, last_vectors), PlainTilesFor(cut.height - 1, last_vectors)}};
+  const int64_t full_rows = cut.full_tiles * cut.height;
+  const int64_t step = FetchStep(products.depth * kWidth, cut.tiles * products.depth / kRound);
+  const int64_t distance = std::max<int64_t>(products.depth * kWidth, 64 * kLineFloats);
+  for (int64_t index = 0; index < products.count; ++index) {
+    const float* a = products.a.data + index * products.a.point_pitch;
+    for (int64_t column = 0; column < products.columns; column += kWidth) {
+      const float* b = products.b + (index * products.columns + column) * products.depth;
+      float* output = products.output.data + index * products.output.point_pitch + column;
+      const PlainTiles* kernel = kernels[column == last_column ? 1 : 0];
+      Prefetcher prefetcher{b + distance, step};
+      kernel[0](products, a, b, output, cut.full_tiles, prefetcher);
+      if (cut.full_tiles == cut.tiles) continue;
+      kernel[1](products, a + full_rows * products.a.line_pitch, b, output + full_rows * products.output.line_pitch,
+                cut.tiles - cut.full_tiles, prefetcher);
+    }
   }
 }
 
@@ -274,6 +350,7 @@ void AddRoutines(Routines& routines) {
   routines.panel_columns = kTileVectors * kLanes;
   routines.tile_rows = kTileRows;
   routines.multiply_panel = MultiplyPanel<>;
+  routines.multiply_plain = MultiplyPlain;
   routines.multiply_narrow = MultiplyNarrow;
   routines.multiply_depthwise = MultiplyDepthwise;
   routines.exercise = Exercise;

@@ -92,6 +92,17 @@ struct LinesOf {
 using Lines = LinesOf<float>;
 using ConstLines = LinesOf<const float>;
 
+// output = a x b for each of `count` points, whose rows are lines. b is one packed matrix (see gemm.h) after another.
+struct PlainProducts {
+  int64_t count = 0;
+  int64_t rows = 0;
+  int64_t depth = 0;    // A multiple of 4.
+  int64_t columns = 0;  // A multiple of the lanes.
+  ConstLines a;
+  const float* b = nullptr;
+  Lines output;
+};
+
 // y = activation((x - centre) * scale + bias). The arrays are by channel, and padded.
 struct Affine {
   const float* centre = nullptr;  // Optional together with the scale.
@@ -111,6 +122,7 @@ struct TileSource {
   const int64_t* point_offsets = nullptr;
   const float* fill = nullptr;
   const Affine* prologue = nullptr;  // Optional; not applied to the fill.
+  int64_t ahead = 0;  // From each point to memory that a later tile will need.
 };
 
 // One tile of a convolution's output, of which only the first `points` points of each line exist.
@@ -119,6 +131,8 @@ struct TileTarget {
   ConstLines addend;
   int points = 0;
   Finish finish;
+  int64_t output_ahead = 0;  // As in TileSource.
+  int64_t addend_ahead = 0;
 };
 
 inline constexpr int kMostPoints = 8;
@@ -170,6 +184,8 @@ struct Routines {
 
   // Up to panel_columns columns. b is [tap][depth][columns rounded up to lanes].
   void (*multiply_panel)(const Product& product) = nullptr;
+  // For many small products that lie in the cache.
+  void (*multiply_plain)(const PlainProducts& products) = nullptr;
   // Up to 4 columns, by dot products; needs a table. b is [tap][depth / lanes, rounded up][column][lane].
   void (*multiply_narrow)(const Product& product) = nullptr;
   // Column c comes from depth c alone; needs a table. b is [tap][columns rounded up to lanes].

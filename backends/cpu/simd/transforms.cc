@@ -92,6 +92,7 @@ void GatherInput(const TileSource& from, const Lines& to_lines, int64_t lines, i
   Lines to = to_lines;
   const int64_t whole = channels / kLanes * kLanes;
   const Affine prologue = from.prologue == nullptr ? Affine() : *from.prologue;
+  const int64_t ahead = from.ahead;
   int64_t lowest = 0;
   ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) lowest = std::min(lowest, from.point_offsets[p]);
   for (int64_t line = 0; line < lines; ++line, to.data += to.line_pitch) {
@@ -111,12 +112,12 @@ void GatherInput(const TileSource& from, const Lines& to_lines, int64_t lines, i
     Vector values[kPoints];
     if (from.prologue == nullptr) {
       for (int64_t channel = 0; channel < whole; channel += kLanes) {
-        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = Load(points[p] + channel);
+        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = LoadAndFetch(points[p] + channel, ahead);
         TransformInput(values, to.data + channel, to.point_pitch);
       }
     } else {
       for (int64_t channel = 0; channel < whole; channel += kLanes) {
-        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = Load(points[p] + channel);
+        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = LoadAndFetch(points[p] + channel, ahead);
         ApplyPrologue(values, prologue, channel);
         TransformInput(values, to.data + channel, to.point_pitch);
       }
@@ -198,11 +199,14 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
       }
       if (to.addend.data != nullptr) {
         const float* addend = to.addend.data + line * to.addend.line_pitch + channel;
-        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], Load(addend + o * to.addend.point_pitch));
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], LoadAndFetch(addend + o * to.addend.point_pitch, to.addend_ahead));
       }
       ActivateAll(outputs, to.finish, channel);
       float* output = to.output.data + line * to.output.line_pitch + channel;
-      ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) Store(outputs[o], output + o * to.output.point_pitch);
+      ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) {
+        Store(outputs[o], output + o * to.output.point_pitch);
+        __builtin_prefetch(output + o * to.output.point_pitch + to.output_ahead, 0, 2);
+      }
     }
   }
   return hn::AllTrue(Floats(), hn::Eq(check, check));

@@ -26,6 +26,10 @@ inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
 HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector Zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE Vector LoadAndFetch(const float* from, int64_t ahead) {
+  __builtin_prefetch(from + ahead, 0, 2);
+  return Load(from);
+}
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 HWY_INLINE float Sum(Vector value) { return hn::GetLane(hn::SumOfLanes(Floats(), value)); }
 
@@ -35,6 +39,13 @@ HWY_INLINE Vector Pinned(Vector value) {
   asm volatile("" : "+v"(value.raw));
 #endif
   return value;
+}
+
+// A pointer of whose origin the optimizer knows nothing, so that it does not derive others that it then has to spill.
+template <typename T>
+HWY_INLINE T* Opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
 }
 
 // The first `count` lanes, or all of them if there are fewer; the others load as zero.
