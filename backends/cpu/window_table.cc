@@ -6,6 +6,15 @@
 #include "ops/tensor/pad.h"
 
 namespace ortlite::cpu {
+namespace {
+
+template <typename T>
+void FillEvenly(T* to, int64_t count, T first, int64_t step) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) to[i] = first + i * step;
+}
+
+}  // namespace
 
 void TapAxis::MapInput(int64_t start, const std::vector<int64_t>& sources, int64_t input_pitch) {
   offsets.assign(extent(), kFillOffset);
@@ -36,19 +45,27 @@ WindowTable::WindowTable(TapAxes axes, int64_t most_rows, int64_t merged_channel
     pixels_ *= axis.outputs;
     taps_ = CheckedMultiply(taps_, axis.kernel);
   }
-  const TapAxis& last = axes_.back();
   if (merged_channels > 0) {
     copies_ = worker.Add<float>(CheckedMultiply(taps_, most_rows * merged_channels));
-    taps_ /= last.kernel;
-    for (int64_t output = 0; output < last.outputs; ++output) {
-      const int64_t* window = &last.offsets[output * last.stride];
-      bool contiguous = !IsFill(window[0]);
-      for (int64_t tap = 1; tap < last.kernel; ++tap) contiguous = contiguous && window[tap * last.dilation] == window[0] + tap * merged_channels;
-      contiguous_.push_back(contiguous ? 1 : 0);
-    }
+    taps_ /= axes_.back().kernel;
   }
+  FindInterior();
   table_ = worker.Add<const float*>(CheckedMultiply(taps_, most_rows));
   offsets_ = worker.Add<int64_t>(2 * most_rows + taps_);
+}
+
+void WindowTable::FindInterior() {
+  const TapAxis& last = axes_.back();
+  const std::vector<int64_t>& offsets = last.offsets;
+  Range even{last.extent() / 2, last.extent() / 2 + 1};
+  if (even.end == last.extent() || IsFill(offsets[even.begin]) || IsFill(offsets[even.end])) return;
+  const int64_t pitch = offsets[even.end] - offsets[even.begin];
+  if (merged_channels_ > 0 && pitch * last.dilation != merged_channels_) return;
+  while (even.begin > 0 && offsets[even.begin - 1] == offsets[even.begin] - pitch) --even.begin;
+  while (even.end < last.extent() && offsets[even.end] == offsets[even.end - 1] + pitch) ++even.end;
+  interior_.begin = CeilDiv(even.begin, last.stride);
+  interior_.end = std::max(interior_.begin, FloorDiv(even.end - 1 - (last.kernel - 1) * last.dilation, last.stride) + 1);
+  interior_step_ = pitch * last.stride;
 }
 
 int64_t WindowTable::OuterOffsets(int64_t line, int64_t* offsets, int64_t& output_offset, int64_t& residual_offset) const {
@@ -75,33 +92,40 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
   int64_t* outer = offsets + 2 * most_rows_;
   float* copies = copies_.In(worker_scratch);
   const TapAxis& last = axes_.back();
-  const int64_t stride = last.stride;
+  const int64_t line_taps = merged_channels_ > 0 ? 1 : last.kernel;
   const auto address = [&](int64_t offset) { return IsFill(offset) ? fill : input + offset; };
+  // The entry of an output near a border, whose window starts at `window`.
+  const auto entry_of = [&](int64_t base, const int64_t* window) -> const float* {
+    if (merged_channels_ == 0) return address(base + *window);
+    for (int64_t tap = 0; tap < last.kernel; ++tap) {
+      const float* pixel = address(base + window[tap * last.dilation]);
+      for (int64_t channel = 0; channel < merged_channels_; ++channel) *copies++ = pixel[channel];
+    }
+    return copies - last.kernel * merged_channels_;
+  };
   for (int64_t row = 0; row < pixels.size();) {
     const int64_t first = (pixels.begin + row) % last.outputs;
     const int64_t count = std::min(last.outputs - first, pixels.size() - row);
     int64_t output_offset = first * last.output_pitch;
     int64_t residual_offset = first * last.residual_pitch;
     const int64_t outer_taps = OuterOffsets((pixels.begin + row) / last.outputs, outer, output_offset, residual_offset);
-    for (int64_t i = 0; i < count; ++i) {
-      block.output_offsets[row + i] = output_offset + i * last.output_pitch;
-      block.residual_offsets[row + i] = residual_offset + i * last.residual_pitch;
-    }
+    FillEvenly(block.output_offsets + row, count, output_offset, last.output_pitch);
+    FillEvenly(block.residual_offsets + row, count, residual_offset, last.residual_pitch);
+    const Range inside{std::clamp<int64_t>(interior_.begin - first, 0, count), std::clamp<int64_t>(interior_.end - first, 0, count)};
     const float** entries = block.table + row;
     for (int64_t outer_tap = 0; outer_tap < outer_taps; ++outer_tap) {
       const int64_t base = outer[outer_tap];
-      const int64_t* windows = &last.offsets[first * stride];
-      for (int64_t tap = 0; tap < (merged_channels_ > 0 ? 1 : last.kernel); ++tap, entries += block.pitch) {
-        const int64_t* inner = windows + tap * last.dilation;
-        for (int64_t i = 0; i < count; ++i) entries[i] = address(base + inner[i * stride]);
-      }
-      for (int64_t i = 0; merged_channels_ > 0 && i < count && !IsFill(base); ++i) {
-        if (contiguous_[first + i] != 0) continue;
-        (entries - block.pitch)[i] = copies;
-        for (int64_t tap = 0; tap < last.kernel; ++tap) {
-          const float* pixel = address(base + windows[i * stride + tap * last.dilation]);
-          for (int64_t channel = 0; channel < merged_channels_; ++channel) *copies++ = pixel[channel];
+      for (int64_t tap = 0; tap < line_taps; ++tap, entries += block.pitch) {
+        if (IsFill(base)) {
+          std::fill_n(entries, count, fill);
+          continue;
         }
+        const int64_t* windows = &last.offsets[first * last.stride + tap * last.dilation];
+        for (int64_t i = 0; i < inside.begin; ++i) entries[i] = entry_of(base, windows + i * last.stride);
+        if (inside.size() > 0) {
+          FillEvenly(entries + inside.begin, inside.size(), input + base + windows[inside.begin * last.stride], interior_step_);
+        }
+        for (int64_t i = inside.end; i < count; ++i) entries[i] = entry_of(base, windows + i * last.stride);
       }
     }
     row += count;

@@ -56,6 +56,8 @@ class WindowTable {
   Block Build(const float* input, const float* fill, Range pixels, std::byte* worker_scratch) const;
 
  private:
+  void FindInterior();
+
   // The offsets of the taps along all axes but the last, for one line of the output.
   int64_t OuterOffsets(int64_t line, int64_t* offsets, int64_t& output_offset, int64_t& residual_offset) const;
 
@@ -64,7 +66,8 @@ class WindowTable {
   int64_t merged_channels_;
   int64_t pixels_ = 1;
   int64_t taps_ = 1;
-  std::vector<uint8_t> contiguous_;  // By output along the last axis, when merging.
+  Range interior_;  // Outputs along the last axis whose windows lie evenly, and are contiguous when merging.
+  int64_t interior_step_ = 0;
   ScratchLayout::Part<const float*> table_;
   ScratchLayout::Part<int64_t> offsets_;
   ScratchLayout::Part<float> copies_;

@@ -1,4 +1,5 @@
 // Conv and ConvTranspose of any rank: one method for each problem, with the prologue and the epilogue that they share.
+#include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/conv/direct.h"
 #include "backends/cpu/conv/winograd.h"
 
@@ -28,6 +29,8 @@ class ConvKernel final : public Kernel {
       ScratchLayout own_worker = worker;
       if (const std::optional<Tiling>& tiling = tilings[methods_.size()]) {
         methods_.push_back(std::make_unique<WinogradConv>(cpu, problem, *tiling, cache, own_shared, own_worker));
+      } else if (SlidingDepthwise::Takes(cpu, problem)) {
+        methods_.push_back(std::make_unique<SlidingDepthwise>(cpu, problem, cache, own_worker));
       } else {
         methods_.push_back(std::make_unique<DirectConv>(cpu, problem, cache, own_shared, own_worker));
       }

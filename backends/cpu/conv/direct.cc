@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/gemm.h"
 
 namespace ortlite::cpu {
@@ -49,7 +50,7 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
 }
 
 DirectConv::Style DirectConv::ChooseStyle() const {
-  if (problem_.groups > 1 && problem_.inputs == 1 && problem_.outputs == 1) return Style::kDepthwise;
+  if (problem_.IsDepthwise()) return Style::kDepthwise;
   // Each dot product ends in a sum across lanes, which only a long one is worth.
   const bool deep = problem_.inputs >= cpu_.simd.lanes && ElementCount(problem_.Kernel()) * problem_.inputs >= 8 * cpu_.simd.lanes;
   return problem_.outputs <= kMostNarrowColumns && deep ? Style::kNarrow : Style::kPanels;
@@ -90,20 +91,13 @@ const float* DirectConv::ConstantWeights() const {
 }
 
 void DirectConv::Pack(const float* weights, float* packed) const {
+  if (style_ == Style::kDepthwise) return PackDepthwise(cpu_.simd, problem_, weights, packed);
   const Routines& simd = cpu_.simd;
   const WeightLayout& layout = problem_.weight_layout;
   const Shape kernel = problem_.Kernel();
   const int64_t taps = ElementCount(kernel);
   const auto scale_at = [&](int64_t channel) { return problem_.scale.empty() ? nullptr : &problem_.scale[channel]; };
   weights += layout.start;
-  if (style_ == Style::kDepthwise) {
-    const int64_t width = RoundUp(problem_.groups, simd.lanes);
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      PackRows(simd, {weights + OffsetAt(tap, kernel, layout.tap_strides), 0, layout.group_stride}, 1, problem_.groups,
-               scale_at(0), packed + tap * width, width);
-    }
-    return;
-  }
   for (int64_t group = 0; group < problem_.groups; ++group) {
     const float* from = weights + group * layout.group_stride;
     float* to = packed + group * GroupFloats();

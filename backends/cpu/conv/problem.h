@@ -35,6 +35,7 @@ struct ConvProblem {
   std::vector<float> scale;  // Goes into the weights.
   Operand weights;
 
+  bool IsDepthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
   Shape Kernel() const;
   int64_t Pixels() const;
 

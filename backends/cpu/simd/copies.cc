@@ -146,6 +146,15 @@ HWY_INLINE void TransposeFourByFour(const float* from, int64_t from_pitch, float
 }
 
 void Transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns) {
+  // The three colours of a picture, from planes to pixels or back.
+  for (; rows == 3 && to_pitch == 3 && columns >= kLanes; columns -= kLanes, from += kLanes, to += 3 * kLanes) {
+    hn::StoreInterleaved3(Load(from), Load(from + from_pitch), Load(from + 2 * from_pitch), Floats(), to);
+  }
+  for (; columns == 3 && from_pitch == 3 && rows >= kLanes; rows -= kLanes, from += 3 * kLanes, to += kLanes) {
+    Vector planes[3];
+    hn::LoadInterleaved3(Floats(), from, planes[0], planes[1], planes[2]);
+    ORTLITE_UNROLL for (int plane = 0; plane < 3; ++plane) Store(planes[plane], to + plane * to_pitch);
+  }
   constexpr int64_t kBand = 16;  // Rows that fill one cache line of the output.
   const int64_t whole_rows = rows / 4 * 4;
   const int64_t whole_columns = columns / 4 * 4;

@@ -1,4 +1,4 @@
-// The register-tiled GEMM, and its two relatives for few output channels and for depthwise convolution.
+// The register-tiled GEMM.
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -23,41 +23,52 @@ struct Prefetcher {
   int64_t step;
 };
 
+// The rows of a tile, one after the other. Even ones are known to have no list of offsets.
+template <typename Float, bool kEven>
+class RowWalk {
+ public:
+  HWY_INLINE RowWalk(const RowsOf<Float>& rows, int64_t first) : rows_(rows), index_(first) {
+    if constexpr (kEven) rows_.data += (first - 1) * rows.pitch;
+  }
+
+  HWY_INLINE Float* Next() {
+    if constexpr (kEven) return rows_.data = Opaque(rows_.data + rows_.pitch);
+    return rows_.Row(index_++);
+  }
+
+ private:
+  RowsOf<Float> rows_;
+  int64_t index_;
+};
+
 HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, int64_t first_row, int rows, int vectors) {
+  Finish finish = product.finish;
+  finish.bias = nullptr;
   for (int row = 0; row < rows; ++row) {
     const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(first_row + row);
     for (int vector = 0; vector < vectors; ++vector) {
-      FinishAndStore(Load(sums + (vector * rows + row) * kLanes), product.finish, addend,
+      FinishAndStore(Load(sums + (vector * rows + row) * kLanes), finish, addend,
                      product.output.Row(first_row + row), vector * kLanes, product.columns);
     }
   }
 }
 
-template <int kRows, int kVectors>
+// For a tile of whole vectors, whose sums started at the bias.
+template <int kRows, int kVectors, bool kEven>
 HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& product, int64_t first_row) {
-  if (HWY_UNLIKELY(product.columns != kVectors * kLanes)) {
-    float spilled[kVectors * kRows * kLanes];
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(sums[v][r], spilled + (v * kRows + r) * kLanes);
-    }
-    return FinishPartialTile(product, spilled, first_row, kRows, kVectors);
-  }
-  if (product.finish.bias != nullptr) {
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vector bias = Load(product.finish.bias + v * kLanes);
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = hn::Add(sums[v][r], bias);
-    }
-  }
-  if (const ConstRows addend = product.addend; addend.data != nullptr) {
+  if (product.addend.data != nullptr) {
+    RowWalk<const float, kEven> rows(product.addend, first_row);
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      const float* row = addend.Row(first_row + r);
+      const float* row = rows.Next();
       ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::Add(sums[v][r], Load(row + v * kLanes));
     }
   }
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, v * kLanes);
-  const Rows output = product.output;
+  if (product.finish.activation != Finish::Activation::kNone) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, v * kLanes);
+  }
+  RowWalk<float, kEven> rows(product.output, first_row);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    float* row = output.Row(first_row + r);
+    float* row = rows.Next();
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], row + v * kLanes);
   }
 }
@@ -72,64 +83,86 @@ HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* co
   }
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void FetchRows(const ConstRows& rows, int64_t first_row) {
+template <int kRows, int kVectors, bool kEven, typename Float>
+HWY_INLINE void FetchRows(const RowsOf<Float>& all, int64_t first_row) {
+  RowWalk<Float, kEven> rows(all, first_row);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    const float* row = rows.Row(first_row + r);
+    const float* row = rows.Next();
     ORTLITE_UNROLL for (int i = 0; i < kVectors * kLanes; i += kLineFloats) __builtin_prefetch(row + i);
   }
 }
 
-template <int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, Prefetcher& prefetcher) {
+// `tiles` tiles from `row` on. An even product has no tables, and whole vectors and rounds: the tiles of a shallow one
+// are so short that testing for those would show.
+template <int kRows, int kVectors, bool kEven>
+HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  const Gathered& from = product.a;
-  const float* a[kRows];
-  const float* const* table = from.table;
-  if (table != nullptr) {
-    table += row;
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
-  } else {
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = r == 0 ? from.data + row * from.pitch : a[r - 1] + from.pitch;
-  }
-  for (int64_t i = product.ahead.begin; i < product.ahead.end; i += kLineFloats) {
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + i, 0, 2);
-  }
-  if (product.fetch_output) {
-    FetchRows<kRows, kVectors>({product.output.data, product.output.pitch, product.output.offsets}, row);
-    if (product.addend.data != nullptr && product.addend.data != product.output.data) FetchRows<kRows, kVectors>(product.addend, row);
-  }
-
-  Vector sums[kVectors][kRows];
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Zeros();
-  }
   const float* upcoming = prefetcher.next;
-  const float* b = product.b;
-  for (int64_t taps = from.taps;;) {
-    int64_t k = from.offset;
-    for (const int64_t end = k + (from.depth & -kRound); k < end; k += kRound, b += kRound * kWidth) {
-      __builtin_prefetch(upcoming, 0, 2);
-      upcoming += prefetcher.step;
-      ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
+  for (; tiles > 0; --tiles, row += kRows) {
+    const Product& product = *Opaque(&description);
+    const Gathered& from = product.a;
+    if (product.fetch_output) {
+      FetchRows<kRows, kVectors, kEven>(product.output, row);
+      if (product.addend.data != nullptr && product.addend.data != product.output.data) FetchRows<kRows, kVectors, kEven>(product.addend, row);
     }
-    for (; k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
-    if (--taps == 0) break;
-    table += from.pitch;
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
+    const float* a[kRows];
+    const float* const* table = from.table;
+    if (!kEven && table != nullptr) {
+      table += row;
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
+    } else {
+      RowWalk<const float, true> rows({from.data, from.pitch}, row);
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = rows.Next();
+      for (int64_t i = product.ahead.begin; i < product.ahead.end; i += kLineFloats) {
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + i, 0, 2);
+      }
+    }
+
+    Vector sums[kVectors][kRows];
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + v * kLanes);
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
+    }
+    const float* b = product.b;
+    for (int64_t taps = from.taps;;) {
+      int64_t k = from.offset;
+      for (const int64_t end = k + (from.depth & -kRound); k < end; k += kRound, b += kRound * kWidth) {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += prefetcher.step;
+        ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
+      }
+      if constexpr (kEven) break;
+      for (; k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
+      if (--taps == 0) break;
+      table += from.pitch;
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
+    }
+
+    if (kEven || product.columns == kWidth) {
+      FinishTile<kRows, kVectors, kEven>(sums, product, row);
+    } else {
+      float spilled[kRows * kWidth];
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(sums[v][r], spilled + (v * kRows + r) * kLanes);
+      }
+      FinishPartialTile(product, spilled, row, kRows, kVectors);
+    }
   }
   prefetcher.next = upcoming;
-  FinishTile(sums, product, row);
 }
 
-// `tiles` tiles of one height, from `row` on.
-template <int kVectors, int kRows = kTileRows>
-HWY_INLINE void MultiplyTilesOfHeight(int64_t height, const Product& product, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
-  if (height == kRows) {
-    for (; tiles > 0; --tiles, row += kRows) MultiplyTile<kRows, kVectors>(product, row, prefetcher);
-  } else if constexpr (kRows > 1) {
-    MultiplyTilesOfHeight<kVectors, kRows - 1>(height, product, row, tiles, prefetcher);
-  }
+using TileRoutine = void (*)(const Product&, int64_t, int64_t, Prefetcher&);
+
+template <bool kEven, int... kIndices>
+constexpr auto TileRoutines(std::integer_sequence<int, kIndices...> /*all*/) {
+  return std::array<TileRoutine, sizeof...(kIndices)>{MultiplyTiles<kIndices % kTileRows + 1, kIndices / kTileRows + 1, kEven>...};
+}
+
+// Those for one width, by height - 1.
+HWY_INLINE const TileRoutine* TileRoutinesFor(int64_t columns, bool even) {
+  static constexpr auto kEven = TileRoutines<true>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  static constexpr auto kAny = TileRoutines<false>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  return (even ? kEven.data() : kAny.data()) + (columns - 1) / kLanes * kTileRows;
 }
 
 // Tiles of nearly equal heights, as a low one has too few sums to hide the latency of each.
@@ -137,6 +170,11 @@ struct TileHeights {
   explicit TileHeights(int64_t rows) : tiles((rows + kTileRows - 1) / kTileRows) {
     height = tiles * kTileRows - rows <= tiles ? kTileRows : (rows + tiles - 1) / tiles;
     full_tiles = rows - tiles * (height - 1);
+  }
+
+  void Run(const TileRoutine* routines, const Product& product, Prefetcher prefetcher) const {
+    routines[height - 1](product, 0, full_tiles, prefetcher);
+    if (full_tiles < tiles) routines[height - 2](product, full_tiles * height, tiles - full_tiles, prefetcher);
   }
 
   int64_t tiles;
@@ -151,184 +189,31 @@ HWY_INLINE int64_t FetchStep(int64_t floats, int64_t rounds) {
   return step;
 }
 
-template <int kVectors = kTileVectors>
 void MultiplyPanel(const Product& product) {
-  if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanes) return MultiplyPanel<kVectors - 1>(product);
-  }
   const TileHeights cut(product.rows);
   Prefetcher prefetcher{product.b, 0};
   if (product.upcoming != nullptr) {
     prefetcher = {product.upcoming, FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * (product.a.depth / kRound))};
   }
-  MultiplyTilesOfHeight<kVectors>(cut.height, product, 0, cut.full_tiles, prefetcher);
-  MultiplyTilesOfHeight<kVectors>(cut.height - 1, product, cut.full_tiles * cut.height, cut.tiles - cut.full_tiles, prefetcher);
-}
-
-// One panel of a plain product. Its tiles are so short that a call and the tests of a Product would show.
-template <int kRows, int kVectors>
-HWY_NOINLINE void MultiplyPlainTiles(const PlainProducts& products, const float* from, const float* panel, float* to,
-                                     int64_t tiles, Prefetcher& prefetcher) {
-  constexpr int64_t kWidth = kVectors * kLanes;
-  const float* upcoming = prefetcher.next;
-  for (; tiles > 0; --tiles) {
-    const float* a[kRows];
-    Vector sums[kVectors][kRows];
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, from += products.a.line_pitch) {
-      a[r] = Opaque(from);
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Zeros();
-    }
-    const float* b = panel;
-    for (int64_t k = 0; k < products.depth; k += kRound, b += kRound * kWidth) {
-      __builtin_prefetch(upcoming);
-      upcoming += prefetcher.step;
-      ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
-    }
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, to = Opaque(to + products.output.line_pitch)) {
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], to + v * kLanes);
-    }
-  }
-  prefetcher.next = upcoming;
-}
-
-using PlainTiles = void (*)(const PlainProducts&, const float*, const float*, float*, int64_t, Prefetcher&);
-
-template <int kRows = kTileRows, int kVectors = kTileVectors>
-PlainTiles PlainTilesFor(int64_t rows, int64_t vectors) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) return PlainTilesFor<kRows - 1, kVectors>(rows, vectors);
-  }
-  if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return PlainTilesFor<kRows, kVectors - 1>(rows, vectors);
-  }
-  return MultiplyPlainTiles<kRows, kVectors>;
+  const bool even = product.a.table == nullptr && product.output.offsets == nullptr && product.addend.offsets == nullptr &&
+                    product.columns % kLanes == 0 && product.a.depth % kRound == 0;
+  cut.Run(TileRoutinesFor(product.columns, even), product, prefetcher);
 }
 
 void MultiplyPlain(const PlainProducts& products) {
   constexpr int64_t kWidth = kTileVectors * kLanes;
   const TileHeights cut(products.rows);
-  const int64_t last_column = (products.columns - 1) / kWidth * kWidth;
-  const int64_t last_vectors = (products.columns - last_column) / kLanes;
-  const PlainTiles kernels[2][2] = {
-      {PlainTilesFor(cut.height, kTileVectors), PlainTilesFor(cut.height - 1, kTileVectors)},
-      {PlainTilesFor(cut.height, last_vectors), PlainTilesFor(cut.height - 1, last_vectors)}};
-  const int64_t full_rows = cut.full_tiles * cut.height;
   const int64_t step = FetchStep(products.depth * kWidth, cut.tiles * products.depth / kRound);
   const int64_t distance = std::max<int64_t>(products.depth * kWidth, 64 * kLineFloats);
+  Product panel{.a = {.pitch = products.a.line_pitch, .depth = products.depth}, .output = {nullptr, products.output.line_pitch}};
   for (int64_t index = 0; index < products.count; ++index) {
-    const float* a = products.a.data + index * products.a.point_pitch;
+    panel.a.data = products.a.data + index * products.a.point_pitch;
     for (int64_t column = 0; column < products.columns; column += kWidth) {
-      const float* b = products.b + (index * products.columns + column) * products.depth;
-      float* output = products.output.data + index * products.output.point_pitch + column;
-      const PlainTiles* kernel = kernels[column == last_column ? 1 : 0];
-      Prefetcher prefetcher{b + distance, step};
-      kernel[0](products, a, b, output, cut.full_tiles, prefetcher);
-      if (cut.full_tiles == cut.tiles) continue;
-      kernel[1](products, a + full_rows * products.a.line_pitch, b, output + full_rows * products.output.line_pitch,
-                cut.tiles - cut.full_tiles, prefetcher);
+      panel.b = products.b + (index * products.columns + column) * products.depth;
+      panel.output.data = products.output.data + index * products.output.point_pitch + column;
+      cut.Run(TileRoutinesFor(std::min(kWidth, products.columns - column), true), panel, {panel.b + distance, step});
     }
   }
-}
-
-template <int kRows, int kColumns>
-HWY_INLINE void AddDotProducts(Vector (&sums)[kRows][kColumns], const float* const (&a)[kRows], int64_t k, int64_t count,
-                               const float* b) {
-  Vector weights[kColumns];
-  ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) weights[c] = Load(b + c * kLanes);
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    const Vector value = Load(a[r] + k, count);
-    ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] = Pinned(hn::MulAdd(value, weights[c], sums[r][c]));
-  }
-}
-
-template <int kRows, int kColumns>
-HWY_NOINLINE void MultiplyNarrowRows(const Product& product) {
-  const Gathered from = product.a;
-  const int64_t end = from.offset + from.depth;
-  for (int64_t row = 0; row < product.rows; row += kRows) {
-    const int64_t last = std::min<int64_t>(kRows, product.rows - row) - 1;
-    Vector sums[kRows][kColumns];
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] = Zeros();
-    }
-    const float* b = product.b;
-    for (int64_t tap = 0; tap < from.taps; ++tap) {
-      const float* const* table = from.table + tap * from.pitch + row;
-      const float* a[kRows];
-      if (last == kRows - 1) {
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
-      } else {
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[std::min<int64_t>(r, last)];
-      }
-      int64_t k = from.offset;
-      for (; k + kLanes <= end; k += kLanes, b += kColumns * kLanes) AddDotProducts(sums, a, k, kLanes, b);
-      if (k < end) {
-        AddDotProducts(sums, a, k, end - k, b);
-        b += kColumns * kLanes;
-      }
-    }
-    float totals[kRows * kColumns + kLanes] = {};
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) totals[r * kColumns + c] = Sum(sums[r][c]);
-    }
-    for (int64_t r = 0; r <= last; ++r) {
-      const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-      FinishAndStore(Load(totals + r * kColumns), product.finish, addend, product.output.Row(row + r), 0, kColumns);
-    }
-  }
-}
-
-void MultiplyNarrow(const Product& product) {
-  if (product.columns == 1) return MultiplyNarrowRows<8, 1>(product);
-  if (product.columns == 2) return MultiplyNarrowRows<6, 2>(product);
-  if (product.columns == 3) return MultiplyNarrowRows<4, 3>(product);
-  MultiplyNarrowRows<kRegisters == 32 ? 4 : 2, 4>(product);
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void DepthwiseTile(const Product& product, int64_t row, int64_t column, int64_t count) {
-  const Gathered& from = product.a;
-  const int64_t weights_pitch = (product.columns + kLanes - 1) / kLanes * kLanes;
-  Vector sums[kVectors][kRows];
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + column + v * kLanes);
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
-  }
-  const float* const* table = from.table + row;
-  const float* b = product.b + column;
-  for (int64_t tap = 0; tap < from.taps; ++tap, table += from.pitch, b += weights_pitch) {
-    Vector weights[kVectors];
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[v][r] = hn::MulAdd(Load(table[r] + column + v * kLanes, count), weights[v], sums[v][r]);
-      }
-    }
-  }
-  if (product.addend.data != nullptr) {
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      const float* addend = product.addend.Row(row + r) + column;
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::Add(sums[v][r], Load(addend + v * kLanes, count));
-    }
-  }
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, column + v * kLanes);
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    float* output = product.output.Row(row + r) + column;
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], output + v * kLanes, count);
-  }
-}
-
-template <int kRows>
-HWY_NOINLINE void DepthwiseRows(const Product& product, int64_t row) {
-  int64_t column = 0;
-  for (; column + 2 * kLanes <= product.columns; column += 2 * kLanes) DepthwiseTile<kRows, 2>(product, row, column, kLanes);
-  for (; column < product.columns; column += kLanes) DepthwiseTile<kRows, 1>(product, row, column, product.columns - column);
-}
-
-void MultiplyDepthwise(const Product& product) {
-  int64_t row = 0;
-  for (; row + kTileRows <= product.rows; row += kTileRows) DepthwiseRows<kTileRows>(product, row);
-  for (; row < product.rows; ++row) DepthwiseRows<1>(product, row);
 }
 
 int64_t Exercise(int64_t rounds) {
@@ -349,10 +234,8 @@ void AddRoutines(Routines& routines) {
   routines.lanes = kLanes;
   routines.panel_columns = kTileVectors * kLanes;
   routines.tile_rows = kTileRows;
-  routines.multiply_panel = MultiplyPanel<>;
+  routines.multiply_panel = MultiplyPanel;
   routines.multiply_plain = MultiplyPlain;
-  routines.multiply_narrow = MultiplyNarrow;
-  routines.multiply_depthwise = MultiplyDepthwise;
   routines.exercise = Exercise;
 }
 

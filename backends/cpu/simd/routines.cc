@@ -36,6 +36,7 @@ const Routines& RoutinesFor(Isa isa) {
   Routines& routines = tables.at(static_cast<size_t>(isa));
   std::call_once(filled.at(static_cast<size_t>(isa)), [&] {
     AddProductRoutines(isa, routines);
+    AddThinProductRoutines(isa, routines);
     AddTransformRoutines(isa, routines);
     AddElementwiseRoutines(isa, routines);
     AddRowRoutines(isa, routines);

@@ -136,6 +136,7 @@ struct TileTarget {
 };
 
 inline constexpr int kMostPoints = 8;
+inline constexpr int kSlidingOutputs = 7;  // With seven taps and an input, that many sums fit in 16 registers.
 
 // One-dimensional Toom-Cook transforms, each applied to `lines` lines. Lines and ConstLines are padded.
 struct InputTransform {
@@ -190,6 +191,9 @@ struct Routines {
   void (*multiply_narrow)(const Product& product) = nullptr;
   // Column c comes from depth c alone; needs a table. b is [tap][columns rounded up to lanes].
   void (*multiply_depthwise)(const Product& product) = nullptr;
+  // The same along one line of the output, whose rows lie evenly; by stride and taps along the line, and null for most.
+  // The table is [input line][input], as long as whole tiles need it. b is [input line][tap][columns rounded up].
+  std::array<std::array<void (*)(const Product& product), 8>, 3> slide_depthwise = {};
   // Does `rounds` rounds of multiply-adds in registers, and returns how many floating-point operations that was.
   int64_t (*exercise)(int64_t rounds) = nullptr;
 
@@ -235,6 +239,7 @@ const Routines& RoutinesFor(Isa isa);
 
 // Each source file of this folder sets its own.
 void AddProductRoutines(Isa isa, Routines& routines);
+void AddThinProductRoutines(Isa isa, Routines& routines);
 void AddTransformRoutines(Isa isa, Routines& routines);
 void AddElementwiseRoutines(Isa isa, Routines& routines);
 void AddRowRoutines(Isa isa, Routines& routines);

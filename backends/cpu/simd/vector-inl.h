@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 #include "backends/cpu/simd/routines.h"
 
@@ -44,7 +45,7 @@ HWY_INLINE Vector Pinned(Vector value) {
 // A pointer of whose origin the optimizer knows nothing, so that it does not derive others that it then has to spill.
 template <typename T>
 HWY_INLINE T* Opaque(T* pointer) {
-  asm("" : "+r"(pointer));
+  asm volatile("" : "+r"(pointer));
   return pointer;
 }
 
@@ -108,7 +109,9 @@ HWY_INLINE void ActivateAll(Vector (&values)[kCount], const Finish& finish, int6
   if (finish.activation == Finish::Activation::kClamp) {
     const Vector low = Splat(finish.low);
     const Vector high = Splat(finish.high);
-    ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtMost(AtLeast(values[i], low), high);
+    ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtLeast(values[i], low);
+    if (finish.high == std::numeric_limits<float>::infinity()) return;
+    ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtMost(values[i], high);
   } else if (finish.activation == Finish::Activation::kLeaky) {
     const Vector slope = Load(finish.slopes + column);
     ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = Leaky(values[i], slope);

@@ -1,0 +1,33 @@
+// Depthwise convolution with the usual kernel widths, line by line, sharing each load between neighbouring outputs.
+#pragma once
+
+#include "backends/cpu/conv/problem.h"
+
+namespace ortlite::cpu {
+
+// [tap][channels, rounded up to whole vectors]
+void PackDepthwise(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed);
+
+class SlidingDepthwise final : public ConvMethod {
+ public:
+  static bool Takes(const Cpu& cpu, const ConvProblem& problem);
+
+  SlidingDepthwise(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& worker);
+
+  std::string name() const override { return "depthwise"; }
+  void Run(const ConvRun& run) const override;
+
+ private:
+  int64_t InputsFor(int64_t outputs) const { return (RoundUp(outputs, kSlidingOutputs) - 1) * line_.stride + line_.kernel; }
+  TapAxes InputLines(TapAxes axes) const;
+
+  TapAxis line_;  // The last axis.
+  void (*slide_)(const Product&);
+  int64_t output_start_;
+  int64_t residual_start_;
+  std::vector<float> fill_;
+  WindowTable table_;  // Its pixels are the inputs along a line.
+  std::shared_ptr<void> weights_;
+};
+
+}  // namespace ortlite::cpu
