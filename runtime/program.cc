@@ -56,7 +56,7 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value> va
 
 std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value> values) const {
   Segment segment = Specialize(source_, begin, values, context_);
-  if (context_.optimize) Optimize(segment.graph, context_);
+  if (context_.optimize) segment.absorbed = Optimize(segment.graph, context_);
   auto plan = std::make_shared<Plan>(PlaceSegment(std::move(segment), context_));
   PlanMemory(*plan, static_cast<int>(context_.backends.size()), context_.guard_bytes);
   for (const Guard& guard : plan->guards) {

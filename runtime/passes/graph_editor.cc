@@ -35,8 +35,9 @@ void GraphEditor::Sweep(Rule rule) {
   RemoveDeadNodes(graph_);
 }
 
-// A node that loses its last user no longer counts as a user itself.
-void GraphEditor::CountUses(const Node& node, int change) {
+// A node that loses its last user no longer counts as a user itself. Returns the indices of those.
+std::set<int> GraphEditor::CountUses(const Node& node, int change) {
+  std::set<int> unused;
   std::vector<const Node*> pending = {&node};
   while (!pending.empty()) {
     const std::vector<ValueId>& inputs = pending.back()->inputs;
@@ -45,9 +46,12 @@ void GraphEditor::CountUses(const Node& node, int change) {
       if (*input == kNoValue || std::find(inputs.begin(), input, *input) != input) continue;
       users_[*input] += change;
       const Node* producer = Producer(*input);
-      if (users_[*input] == 0 && producer != nullptr && producer->outputs.size() == 1) pending.push_back(producer);
+      if (users_[*input] != 0 || producer == nullptr || producer->outputs.size() != 1) continue;
+      pending.push_back(producer);
+      unused.insert(producers_[*input]);
     }
   }
+  return unused;
 }
 
 void GraphEditor::Adopt() {
@@ -75,12 +79,21 @@ void GraphEditor::Fuse(OpPointer op, std::vector<ValueId> inputs) {
   fused_ = true;
 }
 
-void GraphEditor::Replace(const Wire& wire) {
+void GraphEditor::Replace(const Wire& wire) { ReplaceAndRelease(wire); }
+
+void GraphEditor::Condense(const Wire& wire) {
+  std::vector<SourceNode>& sources = absorbed_[graph_.nodes[current_].name];
+  for (const int index : ReplaceAndRelease(wire)) {
+    sources.push_back({graph_.nodes[index].name, graph_.nodes[index].op_type});
+  }
+}
+
+std::set<int> GraphEditor::ReplaceAndRelease(const Wire& wire) {
   Adopt();
   const Node& node = graph_.nodes[current_];
   replacements_[node.outputs[0]] = wire.id();
   users_[wire.id()] += std::exchange(users_[node.outputs[0]], 0);
-  CountUses(node, -1);
+  return CountUses(node, -1);
 }
 
 std::vector<Node> GraphEditor::PartsBetween(const std::vector<ValueId>& inputs) const {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
 #include "core/function_ref.h"
 #include "ops/math/elementwise.h"
+#include "runtime/passes/absorbed.h"
 #include "runtime/passes/graph_builder.h"
 
 namespace ortlite {
@@ -27,6 +29,10 @@ class GraphEditor {
 
   // The current node's output is from now on `wire`, made with builder().
   void Replace(const Wire& wire);
+
+  // The same, where the new nodes also do the work of those that this leaves unused.
+  void Condense(const Wire& wire);
+  const Absorbed& absorbed() const { return absorbed_; }
 
   GraphBuilder& builder() { return builder_; }
   Wire WireOf(ValueId value) const { return builder_.WireOf(value); }
@@ -54,7 +60,8 @@ class GraphEditor {
 
  private:
   void Adopt();
-  void CountUses(const Node& node, int change);
+  std::set<int> ReplaceAndRelease(const Wire& wire);
+  std::set<int> CountUses(const Node& node, int change);
   std::vector<Node> PartsBetween(const std::vector<ValueId>& inputs) const;
 
   Graph& graph_;
@@ -62,6 +69,7 @@ class GraphEditor {
   std::vector<int> users_;      // By value: the live nodes that read it, and one more if it is an output.
   std::vector<int> producers_;  // By value: an index among the nodes that the sweep has passed, or -1.
   std::unordered_map<ValueId, ValueId> replacements_;
+  Absorbed absorbed_;
   int current_ = 0;
   int adopted_ = 0;  // Nodes that the two tables know.
   bool fused_ = false;

@@ -5,7 +5,7 @@
 
 namespace ortlite {
 
-void Optimize(Graph& graph, PlanningContext& context) {
+Absorbed Optimize(Graph& graph, PlanningContext& context) {
   GraphEditor editor(graph, context);
   const auto sweep = [&](void (*rule)(GraphEditor&, const Node&)) { editor.Sweep(rule); };
   sweep(RecognizeNorms);
@@ -18,6 +18,7 @@ void Optimize(Graph& graph, PlanningContext& context) {
   sweep(FuseResidualAndActivation);
   sweep(FuseConvInput);
   sweep(GroupElementwise);
+  return editor.absorbed();
 }
 
 }  // namespace ortlite

@@ -76,9 +76,12 @@ std::optional<Quotient> AsQuotient(const GraphEditor& editor, ValueId value, boo
     if (!found) return std::nullopt;
     return Quotient{numerator != kNoValue && editor.ScalarOf(numerator) == 1.0 ? kNoValue : numerator, *found};
   };
-  if (editor.Is(value, kReciprocal) && editor.Is(editor.InputOf(value), kSqrt)) return over(kNoValue, editor.InputOf(editor.InputOf(value)));
-  if (editor.Is(value, kPow) && editor.ScalarOf(editor.InputOf(value, 1)) == -0.5) return over(kNoValue, editor.InputOf(value));
-  if (editor.Is(value, kDiv) && editor.Is(editor.InputOf(value, 1), kSqrt)) return over(editor.InputOf(value), editor.InputOf(editor.InputOf(value, 1)));
+  if (editor.Is(value, kReciprocal) && editor.Is(editor.InputOf(value), kSqrt))
+    return over(kNoValue, editor.InputOf(editor.InputOf(value)));
+  if (editor.Is(value, kPow) && editor.ScalarOf(editor.InputOf(value, 1)) == -0.5)
+    return over(kNoValue, editor.InputOf(value));
+  if (editor.Is(value, kDiv) && editor.Is(editor.InputOf(value, 1), kSqrt))
+    return over(editor.InputOf(value), editor.InputOf(editor.InputOf(value, 1)));
   for (const auto [numerator, inverse] : OperandsOf(editor, value, kMul)) {
     const std::optional<Quotient> found = look_into_products ? AsQuotient(editor, inverse, false) : std::nullopt;
     if (found && found->numerator == kNoValue) return Quotient{numerator, found->spread};
@@ -101,7 +104,8 @@ std::optional<Norm> AsPlainNorm(const GraphEditor& editor, ValueId value) {
   if (!quotient || quotient->numerator == kNoValue) return std::nullopt;
   const Spread& spread = quotient->spread;
   const std::optional<Mean> centred = AsCentred(editor, quotient->numerator);
-  if (centred && centred->axes == spread.mean.axes && centred == AsCentred(editor, spread.mean.of)) return Norm{*centred, spread.epsilon};
+  if (centred && centred->axes == spread.mean.axes && centred == AsCentred(editor, spread.mean.of))
+    return Norm{*centred, spread.epsilon};
   if (quotient->numerator == spread.mean.of) return Norm{spread.mean, spread.epsilon, false};
   return std::nullopt;
 }
@@ -115,7 +119,8 @@ std::optional<Norm> AsFactoredNorm(const GraphEditor& editor, ValueId value) {
       if (!quotient) continue;
       const Mean wanted{x, quotient->spread.mean.axes};
       for (const auto [mean, same_factor] : OperandsOf(editor, editor.InputOf(shift, 1), kMul)) {
-        if (same_factor == factor && AsMean(editor, mean) == wanted && AsCentred(editor, quotient->spread.mean.of) == wanted) {
+        if (same_factor == factor && AsMean(editor, mean) == wanted &&
+            AsCentred(editor, quotient->spread.mean.of) == wanted) {
           return Norm{wanted, quotient->spread.epsilon, true, quotient->numerator, editor.InputOf(shift)};
         }
       }
@@ -143,7 +148,8 @@ std::optional<Cubic> Times(const Cubic& a, const Cubic& b) {
 std::optional<Cubic> AsCubic(const GraphEditor& editor, ValueId value, ValueId x, int depth = 6) {
   if (value == x) return Cubic{0, 1};
   if (const std::optional<double> constant = editor.ScalarOf(value)) return Cubic{*constant};
-  if (depth == 0 || editor.OpOf<ElementwiseOp>(value) == nullptr || editor.Producer(value)->inputs.size() != 2) return std::nullopt;
+  if (depth == 0 || editor.OpOf<ElementwiseOp>(value) == nullptr || editor.Producer(value)->inputs.size() != 2)
+    return std::nullopt;
   const std::optional<Cubic> a = AsCubic(editor, editor.InputOf(value, 0), x, depth - 1);
   const std::optional<Cubic> b = a ? AsCubic(editor, editor.InputOf(value, 1), x, depth - 1) : std::nullopt;
   if (!b) return std::nullopt;
@@ -156,7 +162,8 @@ std::optional<Cubic> AsCubic(const GraphEditor& editor, ValueId value, ValueId x
 
 // As close as float32 constants get.
 bool Near(const std::optional<Cubic>& found, const Cubic& wanted) {
-  return found && std::equal(wanted.begin(), wanted.end(), found->begin(), [](double a, double b) { return std::abs(a - b) <= 1e-6 * a; });
+  return found && std::equal(wanted.begin(), wanted.end(), found->begin(),
+                             [](double a, double b) { return std::abs(a - b) <= 1e-6 * a; });
 }
 
 // The factors of a product, and the constant among them.
@@ -175,8 +182,11 @@ std::optional<std::string> GeluKind(const GraphEditor& editor, ValueId x, ValueI
   const double tanh_slope = std::sqrt(2 / std::numbers::pi);
   for (const auto [curve, one] : OperandsOf(editor, gate, kAdd)) {
     if (editor.ScalarOf(one) != 1.0) continue;
-    if (editor.Is(curve, kErf) && Near(AsCubic(editor, editor.InputOf(curve), x), {0, 1 / std::numbers::sqrt2})) return "none";
-    if (editor.Is(curve, kTanh) && Near(AsCubic(editor, editor.InputOf(curve), x), {0, tanh_slope, 0, tanh_slope * 0.044715})) return "tanh";
+    if (editor.Is(curve, kErf) && Near(AsCubic(editor, editor.InputOf(curve), x), {0, 1 / std::numbers::sqrt2}))
+      return "none";
+    if (editor.Is(curve, kTanh) &&
+        Near(AsCubic(editor, editor.InputOf(curve), x), {0, tanh_slope, 0, tanh_slope * 0.044715}))
+      return "tanh";
   }
   return std::nullopt;
 }
@@ -194,7 +204,7 @@ void RecognizeNorms(GraphEditor& editor, const Node& node) {
   Wire result = builder.AddOp(op, {editor.WireOf(norm->of.of)})[0];
   if (norm->scale != kNoValue) result = builder.Add("Mul", {result, editor.WireOf(norm->scale)});
   if (norm->bias != kNoValue) result = builder.Add("Add", {result, editor.WireOf(norm->bias)});
-  editor.Replace(result);
+  editor.Condense(result);
 }
 
 void RecognizeGelu(GraphEditor& editor, const Node& node) {
@@ -207,7 +217,7 @@ void RecognizeGelu(GraphEditor& editor, const Node& node) {
   for (const int side : {0, 1}) {
     const std::optional<std::string> kind = GeluKind(editor, factors[side], factors[1 - side]);
     if (kind && editor.ShapeOf(factors[side]) == editor.ShapeOf(output)) {
-      return editor.Replace(editor.builder().Add("Gelu", {editor.WireOf(factors[side])}, {{"approximate", *kind}}));
+      return editor.Condense(editor.builder().Add("Gelu", {editor.WireOf(factors[side])}, {{"approximate", *kind}}));
     }
   }
 }

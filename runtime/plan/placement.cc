@@ -15,6 +15,14 @@
 namespace ortlite {
 namespace {
 
+// The first of the model's nodes within a fused one that reads `value`.
+const Node& ReaderOf(const Node& node, ValueId value) {
+  for (const Node& part : node.parts) {
+    if (std::count(part.inputs.begin(), part.inputs.end(), value) > 0) return ReaderOf(part, value);
+  }
+  return node;
+}
+
 class Placer {
  public:
   Placer(Segment segment, PlanningContext& context)
@@ -47,7 +55,7 @@ class Placer {
     }
     plan.end = segment_.end;
     plan.guards = std::move(segment_.guards);
-    PrepareSteps(pending_, slots_, context_.weights, plan);
+    PrepareSteps(pending_, slots_, segment_.absorbed, context_.weights, plan);
     for (Step& step : plan.steps) {
       const auto on_host = [&](const Place& place) {
         return place.buffer >= 0 && plan.buffers[place.buffer].home == host_;
@@ -160,6 +168,7 @@ class Placer {
       for (size_t index = 0; index < node.inputs.size(); ++index) {
         const LayoutNeed& need = step.offer.inputs[index];
         if (step.inputs[index] < 0 || need.kind == LayoutNeed::Kind::kNotRead) continue;
+        node_ = &ReaderOf(node, node.inputs[index]);
         step.inputs[index] = Provide(step.inputs[index], need, step.home);
         slots_[step.inputs[index]].needs.push_back(need);
       }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "runtime/passes/absorbed.h"
 #include "runtime/passes/planning_context.h"
 
 namespace ortlite {
@@ -31,6 +32,7 @@ struct Segment {
   std::vector<Guard> guards;
   Graph graph;                   // Its inputs are parallel to `guards`, and its outputs to `results`.
   std::vector<ValueId> results;  // The values of the source graph that are still needed afterwards.
+  Absorbed absorbed;
 };
 
 // `values` holds, by id, what has been computed before node `begin`, which is not a DynamicOp.

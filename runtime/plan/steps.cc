@@ -28,13 +28,19 @@ class TransferKernel final : public Kernel {
   int64_t bytes_;
 };
 
-void ListSources(const Node& node, bool last_only, Step& step) {
-  if (!node.parts.empty() && !last_only) {
-    for (const Node& part : node.parts) ListSources(part, false, step);
-  } else if (std::find(step.nodes.begin(), step.nodes.end(), node.name) == step.nodes.end()) {
-    step.nodes.push_back(node.name);
-    step.op_types.push_back(node.op_type);
+void List(const std::string& name, const std::string& op_type, Step& step) {
+  if (std::find(step.nodes.begin(), step.nodes.end(), name) != step.nodes.end()) return;
+  step.nodes.push_back(name);
+  step.op_types.push_back(op_type);
+}
+
+void ListSources(const Node& node, const Absorbed& absorbed, Step& step) {
+  for (const Node& part : node.parts) ListSources(part, absorbed, step);
+  if (!node.parts.empty()) return;
+  if (const auto found = absorbed.find(node.name); found != absorbed.end()) {
+    for (const SourceNode& source : found->second) List(source.name, source.op_type, step);
   }
+  List(node.name, node.op_type, step);
 }
 
 bool SameElements(const Slots& slots, int a, int b) {
@@ -61,7 +67,7 @@ std::vector<int> OverwritableBuffers(const PendingStep& step, const Slots& slots
   return buffers;
 }
 
-Step PrepareStep(const PendingStep& pending, const Slots& slots, WeightCache& weights) {
+Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed& absorbed, WeightCache& weights) {
   Step step;
   Operands operands;
   for (size_t index = 0; index < pending.inputs.size(); ++index) {
@@ -77,7 +83,8 @@ Step PrepareStep(const PendingStep& pending, const Slots& slots, WeightCache& we
   }
   step.output_shape = operands.outputs[0].shape();
   step.overwritable = OverwritableBuffers(pending, slots);
-  if (pending.node != nullptr) ListSources(*pending.node, pending.is_copy, step);
+  if (pending.node != nullptr && pending.is_copy) List(pending.node->name, pending.node->op_type, step);
+  if (pending.node != nullptr && !pending.is_copy) ListSources(*pending.node, absorbed, step);
   try {
     step.kernel = pending.offer.prepare(operands, weights);
   } catch (const Error& error) {
@@ -96,10 +103,11 @@ Offer TransferOffer(const Backend& device, bool upload, int rank) {
           }};
 }
 
-void PrepareSteps(const std::vector<PendingStep>& pending, const Slots& slots, WeightCache& weights, Plan& plan) {
+void PrepareSteps(const std::vector<PendingStep>& pending, const Slots& slots, const Absorbed& absorbed,
+                  WeightCache& weights, Plan& plan) {
   plan.buffers = slots.buffers;
   for (const PendingStep& accepted : pending) {
-    Step step = PrepareStep(accepted, slots, weights);
+    Step step = PrepareStep(accepted, slots, absorbed, weights);
     const KernelInfo& info = step.kernel->info();
     if (info.scratch_bytes > 0) {
       step.scratch = static_cast<int>(plan.buffers.size());

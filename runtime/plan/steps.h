@@ -21,6 +21,7 @@ struct PendingStep {
 Offer TransferOffer(const Backend& device, bool upload, int rank);
 
 // Fills the steps and buffers of `plan`.
-void PrepareSteps(const std::vector<PendingStep>& pending, const Slots& slots, WeightCache& weights, Plan& plan);
+void PrepareSteps(const std::vector<PendingStep>& pending, const Slots& slots, const Absorbed& absorbed,
+                  WeightCache& weights, Plan& plan);
 
 }  // namespace ortlite
