@@ -134,8 +134,7 @@ std::vector<ValueId> GraphCase::AddWithSubgraphs(std::string_view op_type, int o
                                                  const std::vector<ValueId>& captures, Attributes attributes) {
   std::vector<std::shared_ptr<const Graph>> bodies;
   for (const auto& [name, subgraph] : subgraphs) {
-    Graph body = subgraph.graph_;
-    for (const Feed& feed : subgraph.feeds_) body.inputs.push_back(feed.id);
+    Graph body = subgraph.WithOpenInputs();
     const std::vector<ValueInfo> declared_inputs(body.inputs.size() - captures.size());
     attributes.emplace_back(name,
                             SubgraphInfo{static_cast<int>(bodies.size()), declared_inputs, subgraph.declared_outputs_});
@@ -153,6 +152,12 @@ GraphCase& GraphCase::Output(ValueId value, ValueInfo declared) {
   graph_.outputs.push_back(value);
   declared_outputs_.push_back(std::move(declared));
   return *this;
+}
+
+Graph GraphCase::WithOpenInputs() const {
+  Graph graph = graph_;
+  for (const Feed& feed : feeds_) graph.inputs.push_back(feed.id);
+  return graph;
 }
 
 std::vector<Value> GraphCase::Run(const Way& way, std::vector<StepProfile>* profile) const {

@@ -54,6 +54,9 @@ class GraphCase {
 
   GraphCase& Output(ValueId value, ValueInfo declared = {});
 
+  // The graph in which every Input and Parameter is an input.
+  Graph WithOpenInputs() const;
+
   std::vector<Value> Run(const Way& way, std::vector<StepProfile>* profile = nullptr) const;
 
   // The names of the kernels that run, in order, with the best instruction set and constant parameters.
