@@ -154,6 +154,17 @@ TEST(CpuConv, EachDirectStyle) {
   }
 }
 
+TEST(CpuConv, DepthwiseAlongLines) {
+  ForEachSeed(40, [](Dice& dice) {
+    const int64_t channels = dice.Pick({3, 16, 37});
+    const Ints kernel = {dice.Between(1, 2), dice.Pick({3, 5, 7})};
+    const Attributes attributes = {{"strides", Ints{1, dice.Between(1, 2)}},
+                                   {"pads", Ints{1, dice.Between(0, 3), 0, dice.Between(0, 3)}}};
+    const Shape input = {1, channels, 2, dice.Pick({7, 13, 20, 475})};
+    ExpectNear(Surrounded({input, channels, kernel, attributes, channels, dice.OneIn(5)}, dice), 1e-5);
+  });
+}
+
 // They are cut along the channels, along the taps, and along both; the epilogue must run once.
 TEST(CpuConv, DeepSums) {
   const Attributes strided = {{"strides", Ints{2}}};
@@ -232,6 +243,7 @@ std::vector<Layer> WinogradLayers() {
           {{1, 32, 23, 21}, 32, {3, 3}, {{"pads", Ints{2, 3, 2, 0}}, {"dilations", Ints{2, 3}}}},
           {{1, 24, 21, 22}, 31, {7, 5}, {{"pads", Ints{0, 2, 3, 2}}}},
           {{1, 48, 9, 50}, 48, {3, 5}, {{"strides", Ints{2, 1}}}},
+          {{1, 40, 33, 30}, 48, {7, 7}, {{"strides", Ints{2, 2}}, {"pads", Ints{3, 3, 2, 3}}}},
           {{1, 29, 7, 9, 11}, 32, {3, 3, 3}, {{"pads", Ints{1, 1, 1, 1, 1, 1}}}},
           {{1, 32, 15, 14}, 32, {6, 6}, {{"strides", Ints{2, 2}}, {"pads", Ints{2, 2, 1, 1}}}, 1, true}};
 }
