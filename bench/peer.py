@@ -1,7 +1,6 @@
-"""Time another runtime on a case folder, and print JSON as `ortlite bench --json` does."""
+"""Another runtime's side of `./dev bench`. It takes its turns as timer.cc describes."""
 
 import argparse
-import json
 import os
 import statistics
 import sys
@@ -15,7 +14,6 @@ from tests.python.check import Array
 
 Run = Callable[[], object]
 
-MINIMUM_RUNS = 2
 ONEDNN_ISAS = {"avx512": "AVX512_CORE", "avx2": "AVX2", "baseline": "SSE41"}
 
 
@@ -49,25 +47,31 @@ def milliseconds(run: Run) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
+def take_turn(run: Run, turn_ms: float) -> float:
+    first = milliseconds(run)
+    if first >= turn_ms:
+        return first
+    times = [milliseconds(run)]
+    while first + sum(times) < turn_ms:
+        times.append(milliseconds(run))
+    return statistics.median(times)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("case", type=Path)
-    parser.add_argument("--threads", type=int, required=True)
-    parser.add_argument("--seconds", type=float, required=True)
-    parser.add_argument("--isa", help="limits OpenVINO; onnxruntime has no such switch")
+    parser.add_argument("threads", type=int)
+    parser.add_argument("isa", nargs="?", help="limits OpenVINO; onnxruntime has no such switch")
     arguments = parser.parse_args()
     if arguments.isa in ONEDNN_ISAS:
         os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[arguments.isa]
-    inputs = {file.stem: np.load(file) for file in arguments.case.glob("*.npy")}
+    inputs = {"x": np.load(arguments.case / "x.npy")}
     run, version = PEERS[arguments.peer](arguments.case / "model.onnx", inputs, arguments.threads)
-    first = milliseconds(run)
-    times: list[float] = []
-    deadline = time.perf_counter() + arguments.seconds
-    while len(times) < MINIMUM_RUNS or time.perf_counter() < deadline:
-        times.append(milliseconds(run))
-    result = {"version": version, "first_run_ms": first, "median_ms": statistics.median(times), "runs": len(times)}
-    print(json.dumps(result))
+    run()
+    print(version, flush=True)
+    for line in sys.stdin:
+        print(take_turn(run, float(line)), flush=True)
 
 
 if __name__ == "__main__":

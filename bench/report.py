@@ -1,6 +1,7 @@
 """The results of a comparison, as a Markdown table and a chart."""
 
 import itertools
+import operator
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,9 @@ class Result:
         return statistics.median(self.rounds[runtime])
 
     def speed_over(self, *peers: str) -> float:
-        return min(map(self.milliseconds, peers)) / self.milliseconds("ortlite")
+        """Over the fastest of them. Turns of one round met the same machine, so each round gives a ratio."""
+        own = self.rounds["ortlite"]
+        return min(statistics.median(map(operator.truediv, self.rounds[peer], own)) for peer in peers)
 
     @property
     def lead(self) -> float:
@@ -78,11 +81,10 @@ def table(results: list[Result]) -> str:
 
 
 def twin_notes(results: list[Result]) -> list[str]:
-    times = {result.name: result.milliseconds("ortlite") for result in results}
     return [
-        f"- {name} takes {time / times[sibling(name)]:.2f} times as long as {sibling(name)}."
-        for name, time in times.items()
-        if name not in NETWORKS and sibling(name) in times
+        f"- {result.name} takes {1 / result.speed_over('sibling'):.2f} times as long as {sibling(result.name)}."
+        for result in results
+        if "sibling" in result.rounds
     ]
 
 

@@ -25,7 +25,7 @@ class AttentionKernel final : public Kernel {
 
     key_floats_ = PackedFloats(cpu.simd, depth_, keys_);
     head_floats_ = key_floats_ + PackedFloats(cpu.simd, keys_, width_);
-    score_pitch_ = RoundUp(keys_, kMostLanes) | kMostLanes;  // Odd in cache lines, so that rows share no set.
+    score_pitch_ = OddLines(keys_);
     const int64_t fitting = cpu.caches.level2 / 4 / (score_pitch_ * static_cast<int64_t>(sizeof(float)));
     block_rows_ = std::clamp<int64_t>(fitting / cpu.simd.tile_rows, 2, kMostRows / cpu.simd.tile_rows) * cpu.simd.tile_rows;
     info_ = {"attention", ByteCount(DType::kFloat32, CheckedMultiply(ElementCount(heads_), head_floats_)),

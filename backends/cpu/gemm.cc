@@ -9,8 +9,10 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 
+int64_t LongestChunk(const Cpu& cpu) { return ChunkDepth(cpu) * 3 / 2; }
+
 // One pass of every panel over part of the depth, which starts at row `first` of the panels.
-void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Gathered& a, int64_t first) {
+void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered a, int64_t first, float* staging) {
   const Routines& simd = cpu.simd;
   const int64_t depth = whole.a.taps * whole.a.depth;
   const int64_t length = a.taps * a.depth;
@@ -19,10 +21,15 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, const Ga
   if (first > 0) finish.bias = nullptr;
   if (first + length < depth) finish.activation = Finish::Activation::kNone;
   const ConstRows addend = first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
+  Range ahead = first + length < depth ? Range{a.offset + length, a.offset + 2 * length} : whole.ahead;
+  if (staging != nullptr) {
+    const int64_t pitch = OddLines(length);
+    simd.affine_rows({a.data + a.offset, a.pitch}, {}, {staging, pitch}, whole.rows, length, {});
+    a = {.data = staging, .pitch = pitch, .depth = length};
+  }
   Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns, .fetch_output = whole.fetch_output && TUNE("FO", 1) > 0};
   // Each panel fetches its share of the rows' next chunk, or after the last chunk of what the caller named.
-  Range ahead = first + length < depth ? Range{a.offset + length, a.offset + 2 * length} : whole.ahead;
-  if (a.table != nullptr || TUNE("FA", 1) == 0) ahead = {};
+  if (a.table != nullptr || staging != nullptr || TUNE("FA", 1) == 0) ahead = {};
   ahead.end = std::min(ahead.end, ahead.begin + length);
   const int64_t share = RoundUp(CeilDiv(ahead.size(), CeilDiv(columns.size(), simd.panel_columns)), kMostLanes);
   for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
@@ -78,10 +85,15 @@ void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, i
   }
 }
 
-void Multiply(const Cpu& cpu, const Product& product, Range columns) {
+int64_t StagingFloats(const Cpu& cpu, int64_t rows, int64_t pitch, int64_t columns) {
+  const bool conflicts = pitch % static_cast<int64_t>(TUNE("SP", 512)) == 0 && columns >= TUNE("SC", 256) && rows > 4 * cpu.simd.tile_rows;
+  return conflicts ? rows * OddLines(LongestChunk(cpu)) : 0;
+}
+
+void Multiply(const Cpu& cpu, const Product& product, Range columns, float* staging) {
   const Gathered& a = product.a;
-  const int64_t limit = ChunkDepth(cpu) * 3 / 2;
-  if (a.taps * a.depth <= limit) return MultiplyChunk(cpu, product, columns, a, 0);
+  const int64_t limit = LongestChunk(cpu);
+  if (a.taps * a.depth <= limit) return MultiplyChunk(cpu, product, columns, a, 0, staging);
   const int64_t depth_parts = a.depth <= limit ? 1 : CeilDiv(a.depth, ChunkDepth(cpu));
   const int64_t tap_parts = CeilDiv(a.taps, std::max<int64_t>(limit / a.depth, 1));
   for (int64_t tap_part = 0; tap_part < tap_parts; ++tap_part) {
@@ -90,7 +102,7 @@ void Multiply(const Cpu& cpu, const Product& product, Range columns) {
       const Range depth = PartOf(a.depth, depth_parts, depth_part, kMostLanes);
       const Gathered chunk{a.table == nullptr ? nullptr : a.table + taps.begin * a.pitch, a.data, a.pitch,
                            a.offset + depth.begin, taps.size(), depth.size()};
-      MultiplyChunk(cpu, product, columns, chunk, taps.begin * a.depth + depth.begin);
+      MultiplyChunk(cpu, product, columns, chunk, taps.begin * a.depth + depth.begin, staging);
     }
   }
 }

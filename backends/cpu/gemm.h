@@ -30,9 +30,16 @@ int64_t ChunkDepth(const Cpu& cpu);
 // Product::ahead for the block of rows that follows this one.
 inline Range NextRows(int64_t rows, int64_t pitch, int64_t depth) { return {rows * pitch, rows * pitch + depth}; }
 
+// An odd number of cache lines, so that rows this far apart do not compete for one set of a cache.
+inline int64_t OddLines(int64_t floats) { return RoundUp(floats, kMostLanes) | kMostLanes; }
+
+// Rows of a that lie a large power of two apart push each other out of the cache, so a wide product had better copy
+// them first. This is the room for that, or 0.
+int64_t StagingFloats(const Cpu& cpu, int64_t rows, int64_t pitch, int64_t columns);
+
 // The `columns` of a product whose b is a packed matrix of product.columns. They start at a panel's edge.
 // The order of each sum depends on nothing but the machine and the depth.
-void Multiply(const Cpu& cpu, const Product& product, Range columns);
+void Multiply(const Cpu& cpu, const Product& product, Range columns, float* staging = nullptr);
 
 // Cuts `count` products of equal size into tasks that fit the caches, and into enough of them for the threads.
 class ProductTasks {

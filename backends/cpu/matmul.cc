@@ -44,6 +44,9 @@ class MatMulKernel final : public Kernel {
         return memory;
       });
     }
+    most_rows_ = ProductTasks::MostRows(cpu, depth_, columns_);
+    info_.worker_scratch_bytes =
+        ByteCount(DType::kFloat32, StagingFloats(cpu, std::min(most_rows_, nest_.sizes.back()), nest_.strides[kLeft].back(), columns_));
     info_.name = "matmul";
     info_.flops = 2 * output.tensor.size() * depth_;
   }
@@ -56,8 +59,8 @@ class MatMulKernel final : public Kernel {
     }
     const int64_t rows = nest_.sizes.back();
     const auto* residual = context.input<float>(EpilogueOp::kResidual);
-    const ProductTasks tasks(cpu_, ElementCount(nest_.sizes) / rows, rows, depth_, columns_, ProductTasks::MostRows(cpu_, depth_, columns_));
-    tasks.Run(context.threads(), [&](const ProductTasks::Task& task, int) {
+    const ProductTasks tasks(cpu_, ElementCount(nest_.sizes) / rows, rows, depth_, columns_, most_rows_);
+    tasks.Run(context.threads(), [&](const ProductTasks::Task& task, int worker) {
       const auto offset = [&](int array) { return OffsetIn(nest_, array, task.product * rows + task.rows.begin); };
       const auto pitch = [&](int array) { return nest_.strides[array].back(); };
       const Product product{
@@ -70,7 +73,7 @@ class MatMulKernel final : public Kernel {
           .finish = epilogue_.finish(),
           .ahead = NextRows(task.rows.size(), pitch(kLeft), depth_),
           .fetch_output = true};
-      Multiply(cpu_, product, task.columns);
+      Multiply(cpu_, product, task.columns, info_.worker_scratch_bytes > 0 ? reinterpret_cast<float*>(context.scratch_of(worker)) : nullptr);
       epilogue_.SecondPass(product.output.From(task.columns.begin), product.rows, task.columns.size());
     });
   }
@@ -96,6 +99,7 @@ class MatMulKernel final : public Kernel {
   int64_t depth_;
   int64_t columns_;
   int64_t packed_floats_;  // Of one matrix.
+  int64_t most_rows_ = 0;
   PreparedEpilogue epilogue_;
   std::vector<float> scale_;
   Shape b_batch_;

@@ -37,6 +37,6 @@ add_library(ortlite_emulated_backend OBJECT ${backend_sources} link_backend.cc)
 set_source_files_properties(${backend_sources} PROPERTIES LANGUAGE CXX)
 target_link_libraries(ortlite_emulated_backend PRIVATE ortlite_emulation PUBLIC ortlite ortlite_settings)
 
-add_executable(ortlite_cudasim $<TARGET_OBJECTS:ortlite_cli>)
+add_executable(ortlite_cudasim $<TARGET_OBJECTS:ortlite_cli> $<TARGET_OBJECTS:ortlite_formats>)
 set_target_properties(ortlite_cudasim PROPERTIES OUTPUT_NAME ortlite-cudasim)
 target_link_libraries(ortlite_cudasim PRIVATE ortlite_emulated_backend $<TARGET_NAME_IF_EXISTS:ortlite_extras>)

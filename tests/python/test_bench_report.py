@@ -6,7 +6,9 @@ from bench import report
 
 
 def result(name: str, ortlite: float, variant: str = "usual", threads: int = 1) -> report.Result:
-    rounds = {"ortlite": [ortlite, 1000, 0], "onnxruntime": [80.0], "openvino": [40.0]}
+    rounds = {"ortlite": [ortlite, 1000, 1], "onnxruntime": [80.0] * 3, "openvino": [40.0] * 3}
+    if name.endswith("_dynamo"):
+        rounds["sibling"] = [40.0] * 3
     return report.Result(name, variant, [1, 3], threads, rounds)
 
 

@@ -41,6 +41,10 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
       depth_(problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
       fill_(problem_.groups * depth_, problem_.fill) {
   if (style_ == Style::kPanels) even_ = EvenNest(problem_.axes);
+  if (even_) {
+    const int64_t floats = StagingFloats(cpu, table_.most_rows(), even_->strides[0][0], problem_.outputs);
+    if (floats > 0) staging_ = worker.Add<float>(floats);
+  }
   if (problem_.has_prologue) prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
   if (problem_.weights.constant == nullptr) {
     fed_weights_ = shared.Add<float>(GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups));
@@ -218,7 +222,7 @@ void DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
     if (style_ == Style::kNarrow) {
       cpu_.simd.multiply_narrow(product);
     } else {
-      Multiply(cpu_, product, columns);
+      Multiply(cpu_, product, columns, staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr);
     }
     run.epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());
   }

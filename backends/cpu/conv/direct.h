@@ -45,6 +45,7 @@ class DirectConv final : public ConvMethod {
   std::optional<LoopNest> even_;  // Of the input, the output and the residual, if no table is needed.
   ScratchLayout::Part<float> fed_weights_;
   ScratchLayout::Part<float> prologue_results_;
+  std::optional<ScratchLayout::Part<float>> staging_;
   mutable std::once_flag packing_;
   mutable std::shared_ptr<void> packed_;
 };

@@ -7,12 +7,6 @@
 #include "backends/cpu/tune.h"
 
 namespace ortlite::cpu {
-namespace {
-
-// An odd number of cache lines, so that the points of a tile do not compete for one set of the cache.
-int64_t OddLines(int64_t floats) { return RoundUp(floats, kMostLanes) | kMostLanes; }
-
-}  // namespace
 
 WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling tiling, WeightCache& cache,
                            ScratchLayout& shared, ScratchLayout& worker)
