@@ -31,6 +31,11 @@ target_link_libraries(ortlite_settings INTERFACE fmt::fmt)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
 list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
 add_library(ortlite STATIC ${library_sources})
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # Interleaves the long dependency chains of two vectors, which GCC does not do for x86 by itself.
+  set_source_files_properties(backends/cpu/simd/elementwise.cc backends/cpu/simd/rows.cc
+                              PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
 add_library(ortlite::ortlite ALIAS ortlite)
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)

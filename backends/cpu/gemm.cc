@@ -55,7 +55,7 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
 }  // namespace
 
 int64_t ChunkDepth(const Cpu& cpu) {
-  return TUNE("KC", 1) * std::clamp<int64_t>(cpu.caches.level1 / 2 / (cpu.simd.panel_columns * kFloat), 256, 512);
+  return std::clamp<int64_t>(cpu.caches.level2 / 8 / (cpu.simd.panel_columns * kFloat), 256, 1024);
 }
 
 void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
@@ -111,7 +111,7 @@ int64_t ProductTasks::MostRows(const Cpu& cpu, int64_t depth, int64_t columns) {
   // Weights that stay in the cache cost nothing to read again, and few rows keep the accesses to the output close.
   if (depth * columns * kFloat <= cpu.caches.level2 / TUNE("SMALLB", 4)) return TUNE("MCS", 8) * cpu.simd.tile_rows;
   // A chunk of these rows of a stays in the second-level cache while the panels pass.
-  const int64_t rows = cpu.caches.level2 / TUNE("MCD", 3) / (std::min(depth, ChunkDepth(cpu)) * kFloat);
+  const int64_t rows = cpu.caches.level2 / 2 / (std::min(depth, ChunkDepth(cpu)) * kFloat);
   return std::clamp<int64_t>(rows / cpu.simd.tile_rows, 8, 64) * cpu.simd.tile_rows;
 }
 

@@ -24,7 +24,8 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
 
 void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales, float* packed);
 
-// How many rows of a panel stay in the first-level cache beside the rows of a that pass through it.
+// How many rows of a panel are multiplied in one go. They stream from the second-level cache, which is fast enough,
+// and cheaper than coming back to the output more often.
 int64_t ChunkDepth(const Cpu& cpu);
 
 // Product::ahead for the block of rows that follows this one.

@@ -100,7 +100,17 @@ void ApplyFunction(float alpha_value, float beta_value, const Stream* arguments,
   const Stream x = arguments[0];
   const Stream y = arguments[kFunction >= Function::kAdd ? 1 : 0];
   const Stream z = arguments[kFunction >= Function::kWhere ? 2 : 0];
-  for (int64_t i = 0; i < count; i += kLanes) {
+  int64_t i = 0;
+  // Two at a time, so that one's instructions fill the other's waits.
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    Vector results[2];
+    ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
+      const int64_t at = i + half * kLanes;
+      results[half] = Evaluate<kFunction>(Load(x.data + (at & x.mask)), Load(y.data + (at & y.mask)), Load(z.data + (at & z.mask)), alpha, beta);
+    }
+    ORTLITE_UNROLL for (int half = 0; half < 2; ++half) Store(results[half], output + i + half * kLanes);
+  }
+  for (; i < count; i += kLanes) {
     const int64_t left = count - i;
     Store(Evaluate<kFunction>(Load(x.data + (i & x.mask), left), Load(y.data + (i & y.mask), left),
                               Load(z.data + (i & z.mask), left), alpha, beta),

@@ -14,11 +14,20 @@ namespace ortlite::cpu::HWY_NAMESPACE {
 
 using Integers = hn::RebindToSigned<Floats>;
 
-// The highest coefficient first.
-template <typename... Rest>
-HWY_INLINE Vector Polynomial(Vector x, float highest, Rest... rest) {
-  Vector sum = Splat(highest);
-  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+// The highest coefficient first. All terms above the linear one form two interleaved chains, which halves the wait.
+template <typename... Coefficients>
+HWY_INLINE Vector Polynomial(Vector x, Coefficients... coefficients) {
+  constexpr int kCount = sizeof...(coefficients);
+  const float all[kCount] = {coefficients...};
+  Vector sum = Splat(all[0]);
+  constexpr int kChained = kCount > 5 ? kCount - 2 : 1;
+  if constexpr (kChained > 1) {
+    const Vector square = hn::Mul(x, x);
+    Vector chains[2] = {sum, Splat(all[1])};
+    ORTLITE_UNROLL for (int i = 2; i < kChained; ++i) chains[i % 2] = hn::MulAdd(chains[i % 2], square, Splat(all[i]));
+    sum = hn::MulAdd(chains[kChained % 2], x, chains[(kChained - 1) % 2]);
+  }
+  ORTLITE_UNROLL for (int i = kChained; i < kCount; ++i) sum = hn::MulAdd(sum, x, Splat(all[i]));
   return sum;
 }
 

@@ -169,7 +169,15 @@ float ExpRow(const float* input, float scale_value, const float* mask, float* ou
   double total = 0;
   for (i = 0; i < count;) {
     Vector sum = Zeros();
-    for (const int64_t end = std::min(i + kChunk, count); i < end; i += kLanes) {
+    const int64_t end = std::min(i + kChunk, count);
+    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
+      const Vector first = ExpOfNegative(hn::Sub(Load(output + i), top));
+      const Vector second = ExpOfNegative(hn::Sub(Load(output + i + kLanes), top));
+      Store(first, output + i);
+      Store(second, output + i + kLanes);
+      sum = hn::Add(sum, hn::Add(first, second));
+    }
+    for (; i < end; i += kLanes) {
       const Vector weight = FirstOr(ExpOfNegative(hn::Sub(Load(output + i, count - i), top)), count - i, Zeros());
       Store(weight, output + i, count - i);
       sum = hn::Add(sum, weight);
