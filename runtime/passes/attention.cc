@@ -26,7 +26,8 @@ ValueId BeforeNanGuard(const GraphEditor& editor, ValueId value) {
   if (!editor.Is(value, kWhere) || editor.ScalarOf(editor.InputOf(value, 1)) != 0.0) return kNoValue;
   const ValueId test = editor.InputOf(value, 0);
   const ValueId weights = editor.InputOf(value, 2);
-  const bool guards = editor.Is(test, kIsNan) && editor.InputOf(test) == weights && editor.ShapeOf(weights) == editor.ShapeOf(value);
+  const bool guards =
+      editor.Is(test, kIsNan) && editor.InputOf(test) == weights && editor.ShapeOf(weights) == editor.ShapeOf(value);
   return guards ? weights : kNoValue;
 }
 
@@ -42,7 +43,8 @@ void FuseAttention(GraphEditor& editor, const Node& node) {
   const ValueId masked = editor.InputOf(weights);
   std::vector<std::pair<ValueId, ValueId>> readings = {{masked, kNoValue}};  // Scores and mask.
   if (editor.Is(masked, kAdd) && editor.HasOneUser(masked)) {
-    readings = {{editor.InputOf(masked, 0), editor.InputOf(masked, 1)}, {editor.InputOf(masked, 1), editor.InputOf(masked, 0)}};
+    readings = {{editor.InputOf(masked, 0), editor.InputOf(masked, 1)},
+                {editor.InputOf(masked, 1), editor.InputOf(masked, 0)}};
   }
   for (const auto& [scores, mask] : readings) {
     auto attention = std::make_shared<AttentionOp>();

@@ -40,7 +40,8 @@ std::optional<IndexMap> MapOfPad(const GraphEditor& editor, ValueId value, const
       continue;
     }
     std::vector<int64_t>& sources = map.sources.emplace_back(axes[axis].size());
-    for (int64_t position = 0; position < std::ssize(sources); ++position) sources[position] = axes[axis].Source(pad.mode(), position);
+    for (int64_t position = 0; position < std::ssize(sources); ++position)
+      sources[position] = axes[axis].Source(pad.mode(), position);
   }
   if (std::none_of(map.sources.begin(), map.sources.end(), HasFill)) return map;
   const std::optional<double> fill = PadOp::HasFill(inputs) ? editor.ScalarOf(editor.InputOf(value, 2)) : 0.0;
@@ -64,7 +65,8 @@ IndexMap MapOfSlices(const GraphEditor& editor, ValueId value) {
       if (axes[axis].count != inputs[0].shape()[axis] || axes[axis].step != 1) return map;
     }
     for (size_t axis = kFirstSpatialAxis; axis < axes.size(); ++axis) {
-      for (int64_t& source : map.sources[axis - kFirstSpatialAxis]) source = axes[axis].start + source * axes[axis].step;
+      for (int64_t& source : map.sources[axis - kFirstSpatialAxis])
+        source = axes[axis].start + source * axes[axis].step;
     }
   }
   return map;
@@ -90,8 +92,9 @@ std::optional<IndexMap> MapOfConcat(const GraphEditor& editor, ValueId value, co
 
 std::shared_ptr<FusedConvOp> WithMap(const FusedConvOp& conv, const IndexMap& map) {
   // There is one fill value, and the convolution's own padding is zero.
-  const bool pads_itself = conv.transposed || std::any_of(conv.geometry.window.begin(), conv.geometry.window.end(),
-                                                          [](const WindowAxis& axis) { return axis.pad_begin > 0 || axis.pad_end > 0; });
+  const bool pads_itself =
+      conv.transposed || std::any_of(conv.geometry.window.begin(), conv.geometry.window.end(),
+                                     [](const WindowAxis& axis) { return axis.pad_begin > 0 || axis.pad_end > 0; });
   const bool has_fill = pads_itself || std::any_of(conv.sources.begin(), conv.sources.end(), HasFill);
   if (map.fill && has_fill && *map.fill != conv.fill) return nullptr;
   auto fused = std::make_shared<FusedConvOp>(conv);
@@ -102,8 +105,10 @@ std::shared_ptr<FusedConvOp> WithMap(const FusedConvOp& conv, const IndexMap& ma
 
 // Whether a norm treats each image alike at all of its pixels.
 bool IsImageNorm(const FusedNormOp& norm, int rank) {
-  const auto spatial = std::count_if(norm.axes.begin(), norm.axes.end(), [](int axis) { return axis >= kFirstSpatialAxis; });
-  return spatial == rank - kFirstSpatialAxis && norm.axes[0] > 0 && (norm.channel_axes.empty() || norm.channel_axes == std::vector{1});
+  const auto spatial =
+      std::count_if(norm.axes.begin(), norm.axes.end(), [](int axis) { return axis >= kFirstSpatialAxis; });
+  return spatial == rank - kFirstSpatialAxis && norm.axes[0] > 0 &&
+         (norm.channel_axes.empty() || norm.channel_axes == std::vector{1});
 }
 
 std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const FusedConvOp& conv, ValueId data) {

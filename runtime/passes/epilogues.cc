@@ -27,7 +27,8 @@ void StartConv(GraphEditor& editor, const Node& node, const ConvGeometry& geomet
     std::iota(sources.begin(), sources.end(), 0);
   }
   ValueId bias = node.inputs.size() > EpilogueOp::kBias ? node.inputs[EpilogueOp::kBias] : kNoValue;
-  if (bias != kNoValue && HasElements(editor.TensorOf(bias))) conv->epilogue.bias = Widen<float>(editor.TensorOf(std::exchange(bias, kNoValue)));
+  if (bias != kNoValue && HasElements(editor.TensorOf(bias)))
+    conv->epilogue.bias = Widen<float>(editor.TensorOf(std::exchange(bias, kNoValue)));
   editor.Fuse(conv, {node.inputs[0], node.inputs[1], bias, kNoValue});
 }
 
@@ -51,7 +52,8 @@ std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape&
     if (varying.empty()) return std::nullopt;
     op.channel_axes = varying.size() == 1 ? varying : static_cast<const FusedNormOp&>(op).axes;
   }
-  if (!std::includes(op.channel_axes.begin(), op.channel_axes.end(), varying.begin(), varying.end())) return std::nullopt;
+  if (!std::includes(op.channel_axes.begin(), op.channel_axes.end(), varying.begin(), varying.end()))
+    return std::nullopt;
   Shape channels;
   Layout layout;
   for (const int axis : op.channel_axes) {
@@ -61,10 +63,13 @@ std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape&
   Tensor expanded = UninitializedTensor(DType::kFloat32, channels);
   CopyStrided(channels, constant, layout, expanded, {0, DenseStrides(channels)});
   std::vector<float> values = Widen<float>(expanded);
-  return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); }) ? std::optional(values) : std::nullopt;
+  return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })
+             ? std::optional(values)
+             : std::nullopt;
 }
 
-// Applies the function with one constant for each channel. False if the scale gets so large that weights might overflow.
+// Applies the function with one constant for each channel. False if the scale gets so large that weights might
+// overflow.
 bool Absorb(Epilogue& epilogue, Function function, const std::vector<float>& values) {
   const bool scales = function == kMul || function == kDiv;
   if (scales && epilogue.scale.empty()) epilogue.scale.assign(values.size(), 1);
@@ -87,12 +92,16 @@ bool Absorb(Epilogue& epilogue, Function function, const std::vector<float>& val
 void FuseGroups(GraphEditor& editor, const Node& node) {
   const ValueId normalized = node.inputs[0];
   const auto* norm = editor.OpOf<FusedNormOp>(normalized);
-  if (norm == nullptr || !editor.HasOneUser(normalized) || editor.OpOf<ReshapingOp>(editor.InputOf(normalized)) == nullptr) return;
+  if (norm == nullptr || !editor.HasOneUser(normalized) ||
+      editor.OpOf<ReshapingOp>(editor.InputOf(normalized)) == nullptr)
+    return;
   const ValueId x = editor.InputOf(editor.InputOf(normalized));
   const Shape& shape = editor.ShapeOf(x);
   const Shape& grouped = editor.ShapeOf(normalized);
   if (shape != editor.ShapeOf(node.outputs[0]) || shape.size() < 3 || grouped.size() < 3 || norm->groups != 1) return;
-  if (norm->axes.size() != grouped.size() - 2 || norm->axes[0] != 2 || grouped[0] != shape[0] || shape[1] % grouped[1] != 0) return;
+  if (norm->axes.size() != grouped.size() - 2 || norm->axes[0] != 2 || grouped[0] != shape[0] ||
+      shape[1] % grouped[1] != 0)
+    return;
   if (!norm->channel_axes.empty() && norm->channel_axes != std::vector{1}) return;
   auto fused = std::make_shared<FusedNormOp>(*norm);
   fused->axes = RowMajorOrder(static_cast<int>(shape.size()));
@@ -112,7 +121,9 @@ void FuseResidual(GraphEditor& editor, const Node& node) {
     const ValueId value = node.inputs[side];
     const ValueId residual = node.inputs[1 - side];
     const std::shared_ptr<EpilogueOp> op = Extendable(editor, value, node.outputs[0]);
-    if (op == nullptr || op->epilogue.residual || residual == value || editor.ShapeOf(residual) != editor.ShapeOf(value)) continue;
+    if (op == nullptr || op->epilogue.residual || residual == value ||
+        editor.ShapeOf(residual) != editor.ShapeOf(value))
+      continue;
     op->epilogue.residual = true;
     std::vector<ValueId> inputs = editor.Producer(value)->inputs;
     inputs[EpilogueOp::kResidual] = residual;
@@ -125,8 +136,10 @@ void FuseResidual(GraphEditor& editor, const Node& node) {
 void StartFusions(GraphEditor& editor, const Node& node) {
   const ValueId output = node.outputs[0];
   if (editor.TensorOf(output).dtype() != DType::kFloat32) return;
-  if (const auto* conv = editor.OpOf<ConvOp>(output)) return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), false);
-  if (const auto* conv = editor.OpOf<ConvTransposeOp>(output)) return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), true);
+  if (const auto* conv = editor.OpOf<ConvOp>(output))
+    return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), false);
+  if (const auto* conv = editor.OpOf<ConvTransposeOp>(output))
+    return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), true);
   if (editor.OpOf<MatMulOp>(output) != nullptr) {
     auto matmul = std::make_shared<FusedMatMulOp>();
     matmul->channel_axes = {editor.TensorOf(output).rank() - 1};
@@ -155,7 +168,8 @@ void FuseAffine(GraphEditor& editor, const Node& node) {
     if (op == nullptr || editor.InputOf(value, EpilogueOp::kBias) != kNoValue) continue;
     const bool changes_nothing = editor.ScalarOf(constant) == (function == kMul || function == kDiv ? 1.0 : 0.0);
     if (!changes_nothing) {
-      const std::optional<std::vector<float>> values = ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
+      const std::optional<std::vector<float>> values =
+          ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
       if (!values || !Absorb(op->epilogue, function, *values)) continue;
     }
     return editor.Fuse(op, editor.Producer(value)->inputs);
@@ -171,7 +185,8 @@ void FuseResidualAndActivation(GraphEditor& editor, const Node& node) {
   if (op == nullptr) return;
   if (program != nullptr) {
     op->epilogue.activation = program->program();
-  } else if (std::optional<std::vector<float>> slopes = ByChannel(editor.TensorOf(node.inputs[1]), editor.ShapeOf(output), *op)) {
+  } else if (std::optional<std::vector<float>> slopes =
+                 ByChannel(editor.TensorOf(node.inputs[1]), editor.ShapeOf(output), *op)) {
     op->epilogue.slopes = std::move(*slopes);
   } else {
     return;

@@ -50,7 +50,8 @@ std::optional<BoundProgram> ProgramOf(const Node& node, const Inputs& inputs, co
     const bool exponent = scalar && op->function() == Function::kPow && index == 1 &&
                           Widen<double>(input)[0] == Widen<float>(input)[0] && std::abs(Widen<float>(input)[0]) < 1e6F;
     if (!FitsInProgram(input.dtype()) && !exponent) return std::nullopt;
-    instruction.arguments.at(index) = scalar ? Argument{Argument::Kind::kConstant, 0, Widen<float>(input)[0]} : bound.InputFor(node.inputs[index]);
+    instruction.arguments.at(index) =
+        scalar ? Argument{Argument::Kind::kConstant, 0, Widen<float>(input)[0]} : bound.InputFor(node.inputs[index]);
   }
   bound.program.instructions.push_back(instruction);
   return bound.inputs.empty() ? std::nullopt : std::optional(std::move(bound));
@@ -59,7 +60,8 @@ std::optional<BoundProgram> ProgramOf(const Node& node, const Inputs& inputs, co
 void Group(GraphEditor& editor, const Node& node, size_t most_inputs) {
   const ValueId output = node.outputs[0];
   const auto fuse = [&](BoundProgram bound) {
-    if (bound.inputs.size() > most_inputs || bound.program.instructions.size() > ElementProgram::kMostInstructions) return false;
+    if (bound.inputs.size() > most_inputs || bound.program.instructions.size() > ElementProgram::kMostInstructions)
+      return false;
     editor.Fuse(std::make_shared<ProgramOp>(std::move(bound.program)), std::move(bound.inputs));
     return true;
   };
@@ -67,7 +69,9 @@ void Group(GraphEditor& editor, const Node& node, size_t most_inputs) {
     for (const ValueId input : node.inputs) {
       // A smaller producer would be computed again for each element that it is broadcast to.
       const auto* producer = editor.OpOf<ProgramOp>(input);
-      if (producer == nullptr || !editor.HasOneUser(input) || editor.TensorOf(input).size() != editor.TensorOf(output).size()) continue;
+      if (producer == nullptr || !editor.HasOneUser(input) ||
+          editor.TensorOf(input).size() != editor.TensorOf(output).size())
+        continue;
       BoundProgram merged{producer->program(), editor.Producer(input)->inputs};
       merged.Append(op->program(), node.inputs, input);
       if (fuse(std::move(merged))) return;

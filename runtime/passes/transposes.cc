@@ -76,8 +76,9 @@ void TransposeMover::operator()(GraphEditor& editor, const Node& node) const {
 bool TransposeMover::Sinks(const GraphEditor& editor, ValueId value) const {
   if (PermutationOf(editor, value).empty()) return false;
   const ValueId source = editor.InputOf(value);
-  return sunk_.contains(source) || editor.OpOf<ConvOp>(source) != nullptr || editor.OpOf<ConvTransposeOp>(source) != nullptr ||
-         editor.OpOf<PoolOp>(source) != nullptr || editor.OpOf<ResamplingOp>(source) != nullptr;
+  return sunk_.contains(source) || editor.OpOf<ConvOp>(source) != nullptr ||
+         editor.OpOf<ConvTransposeOp>(source) != nullptr || editor.OpOf<PoolOp>(source) != nullptr ||
+         editor.OpOf<ResamplingOp>(source) != nullptr;
 }
 
 void TransposeMover::Sink(GraphEditor& editor, const Node& node) const {

@@ -47,7 +47,8 @@ class OpCase {
     return Input<T>({static_cast<int64_t>(values.size())}, values);
   }
 
-  // Floats may differ by this share of the larger of 1 and the expected value. By default 1e-5, or what the type allows.
+  // Floats may differ by this share of the larger of 1 and the expected value. By default 1e-5, or what the type
+  // allows.
   OpCase& Tolerance(double tolerance);
 
   void ExpectAll(const std::vector<Value>& outputs) const;
