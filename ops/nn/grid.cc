@@ -24,6 +24,12 @@ Interpolation ParseGridMode(const NodeDef& node) {
   return node.GetChoice("mode", {"nearest", "linear", "cubic"}, Interpolation::kLinear);
 }
 
+// The specification casts to an integer type. Weights sum to 1 only up to rounding, which must not darken a flat image.
+double Truncate(double value) {
+  const double nearest = std::nearbyint(value);
+  return std::abs(value - nearest) <= 1e-13 * std::abs(value) ? nearest : std::trunc(value);
+}
+
 // Inputs: data [N, C, ...], grid [N, ..., spatial rank].
 class GridSampleOp final : public TensorOp {
  public:
@@ -85,6 +91,7 @@ class GridSampleOp final : public TensorOp {
       }
     };
     context.threads().ParallelFor(data.shape()[0] * positions, 200 + channels * 16, sample);
+    if (kIntegerTypes.Has(data.dtype())) std::ranges::transform(results, results.begin(), Truncate);
     if (!copies) NarrowRounded(std::move(results), outputs[0]);
   }
 

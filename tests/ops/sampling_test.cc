@@ -149,6 +149,26 @@ TEST(GridSample, PadsInEveryMode) {
   sample("reflection").Expect<float>({1, 1, 3}, {30, 15, 10});
 }
 
+TEST(GridSample, TruncatesAndSaturatesIntegers) {
+  const auto sample = [](const char* mode) {
+    return OpCase("GridSample").Attr("mode", mode).Attr("padding_mode", "border").Attr("align_corners", 1);
+  };
+  // At the pixels 0.25, 0.75 and 1.75, the values are -5.25, -1.75 and 3.75.
+  sample("linear")
+      .Input<int32_t>({1, 1, 3}, {-7, 0, 5})
+      .Input<float>({1, 3, 1}, {-0.75, -0.25, 0.75})
+      .Expect<int32_t>({1, 1, 3}, {-5, -1, 3});
+  // At the pixels 0.5, 1.5 and 2.5, the values are -23.9, 127.5 and 278.9.
+  sample("cubic")
+      .Input<uint8_t>({1, 1, 5}, {0, 0, 255, 255, 255})
+      .Input<float>({1, 3, 1}, {-0.75, -0.25, 0.25})
+      .Expect<uint8_t>({1, 1, 3}, {0, 127, 255});
+  sample("cubic")
+      .Input(Numbers(DType::kUint8, {1, 1, 4, 4}, std::vector<double>(16, 201)))
+      .Input(Random({1, 8, 8, 2}))
+      .Expect(Numbers(DType::kUint8, {1, 1, 8, 8}, std::vector<double>(64, 201)));
+}
+
 TEST(GridSample, SurvivesCoordinatesThatAreNotFinite) {
   OpCase("GridSample")
       .Attr("padding_mode", "border")
