@@ -109,7 +109,6 @@ class Col2ImOp final : public TensorOp {
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const Shape& columns = inputs.Ranked(0, "the input", 3).shape();
-    if (inputs[0].dtype() == DType::kString) Unsupported("strings cannot be summed where blocks overlap");
     const Window window = Geometry(inputs);
     const int64_t taps = ElementCount(Sizes(window, &WindowAxis::kernel));
     const int64_t blocks = ElementCount(Sizes(window, &WindowAxis::output));
@@ -166,7 +165,8 @@ class Col2ImOp final : public TensorOp {
 }  // namespace
 
 void RegisterConvRelatives(Registry& registry) {
-  constexpr TypeSet kColumnTypes = kNumericTypes | kBoolType | kStringType | kComplexTypes;
+  // The schema of Col2Im allows strings too, but it is defined by a sum.
+  constexpr TypeSet kColumnTypes = kNumericTypes | kBoolType | kComplexTypes;
   registry.Add({"DeformConv", 19, {3, 5}, {1, 1}, kFloatTypes, Parse<DeformConvOp>});
   registry.Add({"Col2Im", 18, {3, 3}, {1, 1}, kColumnTypes, Parse<Col2ImOp>});
 }

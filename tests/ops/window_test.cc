@@ -114,6 +114,7 @@ TEST(Col2Im, SumsOverlapsExactly) {
       .Input<int64_t>({2})
       .Expect<int64_t>({1, 1, 3}, {1, kBig + 3, 4});
   OpCase("Col2Im").Input(Ones({1, 2, 2})).Input<int64_t>({4}).Input<int64_t>({2}).ExpectError("3 blocks of 2");
+  OpCase("Col2Im").Input<std::string>({1, 1, 1}, {"a"}).Input<int64_t>({1}).Input<int64_t>({1}).ExpectError("string");
 }
 
 OpCase Pool(const char* name, int64_t kernel, const Tensor& data) {

@@ -38,7 +38,9 @@ class RegistryTest(unittest.TestCase):
             with self.subTest(name):
                 firsts = [(schema, schema.inputs[0].type_str) for schema in history if schema.inputs]
                 allowed = {schemas.plain_name(dtype) for first in firsts for dtype in schemas.element_types(*first)}
-                self.assertEqual(allowed - set(map(schemas.plain_name, self.registry[name]["types"])), set())
+                missing = allowed - set(map(schemas.plain_name, self.registry[name]["types"]))
+                # Col2Im adds, which strings cannot do.
+                self.assertEqual(missing, {"string"} if name == "Col2Im" else set())
 
     def test_page_is_current(self) -> None:
         self.assertTrue(operators_page.PAGE.read_text() == operators_page.page(), "run ./dev docs")
