@@ -17,5 +17,5 @@ set_target_properties(ortlite_codecs PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTO
 
 add_library(ortlite_extras STATIC extras.cc)
 add_dependencies(ortlite_extras ortlite_codecs)
-target_link_libraries(ortlite_extras PUBLIC ortlite PRIVATE ortlite_settings ${CMAKE_DL_LIBS})
+target_link_libraries(ortlite_extras PUBLIC ortlite PRIVATE ortlite_settings)
 target_compile_definitions(ortlite_extras PUBLIC ORTLITE_HAS_EXTRAS)

@@ -1,13 +1,12 @@
 // ImageDecoder and RegexFullMatch.
 #include "ops/extras/extras.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <stdexcept>
 #include <string>
 
 #include "core/elements.h"
+#include "core/platform.h"
 #include "ops/extras/codecs/codecs.h"
 #include "ops/registry.h"
 
@@ -15,14 +14,11 @@ namespace ortlite {
 namespace {
 
 const Codecs& LoadCodecs() {
-  std::string complaints;
-  for (const char* path : {"$ORIGIN/ortlite_codecs.so", "ortlite_codecs.so"}) {
-    void* module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    void* entry = module != nullptr ? dlsym(module, "OrtliteCodecs") : nullptr;
-    if (entry != nullptr) return *reinterpret_cast<decltype(&OrtliteCodecs)>(entry)();
-    if (const char* complaint = dlerror(); complaint != nullptr && complaints.empty()) complaints = complaint;
+  try {
+    return *reinterpret_cast<decltype(&OrtliteCodecs)>(LoadFunction("ortlite_codecs.so", "OrtliteCodecs"))();
+  } catch (const Error& error) {
+    Unsupported("the operator needs ortlite_codecs.so beside the program: {}", error.what());
   }
-  Unsupported("the operator needs ortlite_codecs.so beside the program: {}", Printable(complaints));
 }
 
 const Codecs& TheCodecs() {
