@@ -126,6 +126,11 @@ struct Offer {
 
   // Called with the final layouts, while the operator is still alive.
   std::function<std::unique_ptr<Kernel>(const Operands&, WeightCache&)> prepare;
+
+  // A kernel may be able to sum up its output 0 in passing, in a form that only its backend knows. Where a kernel of
+  // that backend `reads_summary` of its input 0, the summary becomes the last output of one and input of the other.
+  std::optional<TensorType> summary;
+  bool reads_summary = false;
 };
 
 // From any strides to any strides, for a type that IsPlain. Some backend of each device must take it.

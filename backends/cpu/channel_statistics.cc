@@ -7,8 +7,7 @@ namespace {
 
 constexpr int64_t kBand = 256;  // Pixels that are summed in float32, as distances from the first of them.
 constexpr int64_t kMostParts = 32;
-
-}  // namespace
+constexpr int kSummary = EpilogueOp::kResidual + 1;
 
 NormExtents ExtentsOf(const FusedNormOp& norm, const Shape& shape, int channel_axis) {
   NormExtents extents{.channels = shape[channel_axis], .groups = shape[channel_axis]};
@@ -20,51 +19,62 @@ NormExtents ExtentsOf(const FusedNormOp& norm, const Shape& shape, int channel_a
   return extents;
 }
 
-ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, NormExtents extents, ScratchLayout& shared,
-                                     ScratchLayout& worker)
-    : simd_(cpu.simd),
-      extents_(extents),
-      epsilon_(norm.epsilon),
-      centred_(norm.centred),
-      scale_(norm.epilogue.scale),
-      padded_(RoundUp(extents.channels, kMostLanes)),
-      parts_(std::min(CeilDiv(extents.pixels, kBand), kMostParts)),
-      totals_(shared.Add<double>(extents.images * parts_ * 2 * padded_)),
-      affines_(shared.Add<float>(extents.images * 2 * padded_)),
-      sums_(worker.Add<float>(2 * padded_)) {}
+}  // namespace
 
-void ChannelStatistics::Gather(const float* data, const KernelContext& context) const {
-  const int64_t image_floats = extents_.pixels * extents_.channels;
-  context.threads().ParallelFor(extents_.images * parts_, image_floats / parts_ / 4, [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t index = begin; index < end; ++index) {
-      SumPart(data + index / parts_ * image_floats, PartOf(extents_.pixels, parts_, index % parts_),
-              totals_.In(context.scratch) + index * 2 * padded_, sums_.In(context.scratch_of(worker)));
-    }
-  });
-  context.threads().ParallelFor(extents_.images, extents_.channels * (parts_ + 20), [&](int64_t begin, int64_t end, int) {
-    for (int64_t image = begin; image < end; ++image) Conclude(image, context);
-  });
-}
+ChannelTotals::ChannelTotals(const Routines& simd, int64_t parts, int64_t channels, ScratchLayout& worker)
+    : simd_(simd), parts_(parts), channels_(channels), padded_(RoundUp(channels, kMostLanes)), sums_(worker.Add<float>(2 * padded_)) {}
 
-void ChannelStatistics::SumPart(const float* image, Range pixels, double* totals, float* sums) const {
-  std::fill_n(totals, 2 * padded_, 0.0);
-  for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += kBand) {
-    const int64_t count = std::min(kBand, pixels.end - pixel);
-    const float* first = image + pixel * extents_.channels;
-    simd_.column_sums({first, extents_.channels}, count, extents_.channels, sums, sums + padded_);
-    for (int64_t channel = 0; channel < extents_.channels; ++channel) {
-      const double origin = first[channel];
-      const double sum = sums[channel] + origin * static_cast<double>(count);
-      totals[channel] += sum;
-      totals[padded_ + channel] += sums[padded_ + channel] + origin * (sum + sums[channel]);
+void ChannelTotals::Add(const float* pixels, int64_t pitch, int64_t count, double* part, std::byte* worker_scratch) const {
+  float* sums = sums_.In(worker_scratch);
+  for (; count > 0; count -= kBand, pixels += count > 0 ? kBand * pitch : 0) {
+    const int64_t band = std::min(kBand, count);
+    simd_.column_sums({pixels, pitch}, band, channels_, sums, sums + padded_);
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      const double origin = pixels[channel];
+      const double sum = sums[channel] + origin * static_cast<double>(band);
+      part[channel] += sum;
+      part[padded_ + channel] += sums[padded_ + channel] + origin * (sum + sums[channel]);
     }
   }
 }
 
-void ChannelStatistics::Conclude(int64_t image, const KernelContext& context) const {
-  double* totals = totals_.In(context.scratch) + image * parts_ * 2 * padded_;
-  for (int64_t part = 1; part < parts_; ++part) {
-    for (int64_t i = 0; i < 2 * padded_; ++i) totals[i] += totals[part * 2 * padded_ + i];
+ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, const Operands& operands, int channel_axis,
+                                     ScratchLayout& shared, ScratchLayout& worker)
+    : extents_(ExtentsOf(norm, operands.inputs[0].shape(), channel_axis)),
+      epsilon_(norm.epsilon),
+      centred_(norm.centred),
+      summarized_(operands.inputs.size() > kSummary),
+      scale_(norm.epilogue.scale),
+      padded_(RoundUp(extents_.channels, kMostLanes)),
+      totals_(cpu.simd, summarized_ ? operands.inputs[kSummary].shape()[1] : std::min(CeilDiv(extents_.pixels, kBand), kMostParts),
+              extents_.channels, worker),
+      parts_(shared.Add<double>(summarized_ ? 0 : extents_.images * totals_.parts() * totals_.part_size())),
+      merged_(shared.Add<double>(extents_.images * 2 * padded_)),
+      affines_(shared.Add<float>(extents_.images * 2 * padded_)) {}
+
+void ChannelStatistics::Gather(const KernelContext& context) const {
+  const int64_t parts = totals_.parts();
+  const int64_t image_floats = extents_.pixels * extents_.channels;
+  context.threads().ParallelFor(summarized_ ? 0 : extents_.images * parts, image_floats / parts / 4, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t index = begin; index < end; ++index) {
+      const Range pixels = PartOf(extents_.pixels, parts, index % parts);
+      double* part = parts_.In(context.scratch) + index * totals_.part_size();
+      std::fill_n(part, totals_.part_size(), 0.0);
+      totals_.Add(context.input<float>(0) + index / parts * image_floats + pixels.begin * extents_.channels,
+                  extents_.channels, pixels.size(), part, context.scratch_of(worker));
+    }
+  });
+  const double* all = summarized_ ? context.input<double>(kSummary) : parts_.In(context.scratch);
+  context.threads().ParallelFor(extents_.images, extents_.channels * (parts + 20), [&](int64_t begin, int64_t end, int) {
+    for (int64_t image = begin; image < end; ++image) Conclude(all + image * parts * totals_.part_size(), image, context);
+  });
+}
+
+void ChannelStatistics::Conclude(const double* parts, int64_t image, const KernelContext& context) const {
+  double* totals = merged_.In(context.scratch) + image * 2 * padded_;
+  std::copy_n(parts, 2 * padded_, totals);
+  for (int64_t part = 1; part < totals_.parts(); ++part) {
+    for (int64_t i = 0; i < 2 * padded_; ++i) totals[i] += parts[part * 2 * padded_ + i];
   }
   float* centres = affines_.In(context.scratch) + image * 2 * padded_;
   std::fill_n(centres, 2 * padded_, 0.0F);

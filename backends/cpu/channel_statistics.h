@@ -17,32 +17,59 @@ struct NormExtents {
   int64_t groups = 1;
 };
 
-NormExtents ExtentsOf(const FusedNormOp& norm, const Shape& shape, int channel_axis);
+
+// Sums and sums of squares by channel, in float64: [image][part][sums, then squares][channel, padded].
+// The parts of an image never depend on the threads, and so neither does the order of the sums.
+// This is also the summary (see Offer) that a convolution gathers while its output is still in the cache.
+class ChannelTotals {
+ public:
+  static TensorType Type(int64_t images, int64_t parts, int64_t channels) {
+    return {DType::kFloat64, {images, parts, 2, RoundUp(channels, kMostLanes)}};
+  }
+
+  ChannelTotals(const Routines& simd, int64_t parts, int64_t channels, ScratchLayout& worker);
+
+  int64_t parts() const { return parts_; }
+  int64_t part_size() const { return 2 * padded_; }
+
+  // Adds evenly spaced pixels to the totals of one part.
+  void Add(const float* pixels, int64_t pitch, int64_t count, double* part, std::byte* worker_scratch) const;
+
+ private:
+  const Routines& simd_;
+  int64_t parts_;
+  int64_t channels_;
+  int64_t padded_;
+  ScratchLayout::Part<float> sums_;
+};
 
 class ChannelStatistics {
  public:
-  ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, NormExtents extents, ScratchLayout& shared, ScratchLayout& worker);
+  // The data is input 0 of `operands`, and the summary, if there is one, comes after the residual.
+  ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, const Operands& operands, int channel_axis,
+                    ScratchLayout& shared, ScratchLayout& worker);
+
+  const NormExtents& extents() const { return extents_; }
 
   // Leaves the results in the shared scratch.
-  void Gather(const float* data, const KernelContext& context) const;
+  void Gather(const KernelContext& context) const;
 
   // What normalizes one image, the norm's own scale included.
   Affine AffineOf(int64_t image, const KernelContext& context, const Finish& finish) const;
 
- private:
-  void SumPart(const float* image, Range pixels, double* totals, float* sums) const;
-  void Conclude(int64_t image, const KernelContext& context) const;
+  private:
+  void Conclude(const double* parts, int64_t image, const KernelContext& context) const;
 
-  const Routines& simd_;
   NormExtents extents_;
   float epsilon_;
   bool centred_;
+  bool summarized_;
   std::vector<float> scale_;
   int64_t padded_;  // Channels.
-  int64_t parts_;   // Of one image. They depend on its size alone, and so does the order of the sums.
-  ScratchLayout::Part<double> totals_;  // [image][part][sums, then sums of squares][channel]
+  ChannelTotals totals_;
+  ScratchLayout::Part<double> parts_;
+  ScratchLayout::Part<double> merged_;  // [image][sums, then squares][channel]
   ScratchLayout::Part<float> affines_;  // [image][centres, then scales][channel]
-  ScratchLayout::Part<float> sums_;
 };
 
 }  // namespace ortlite::cpu

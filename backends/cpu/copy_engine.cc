@@ -3,14 +3,13 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/tune.h"
 
 namespace ortlite::cpu {
 namespace {
 
 constexpr int64_t kLine = 64;
 constexpr int64_t kStreamingBytes = int64_t{16} << 20;
-#define kBatchBytes static_cast<int64_t>(TUNE("BATCH", 1024))
+constexpr int64_t kBatchBytes = 1024;
 constexpr int64_t kLongestShortRow = 4096;
 constexpr int64_t kMostBatchRows = 64;
 constexpr int64_t kLongRowPartBytes = 64 << 10;

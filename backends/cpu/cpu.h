@@ -88,6 +88,7 @@ Consideration ConsiderAttention;
 Consideration ConsiderCast;
 Consideration ConsiderConv;
 Consideration ConsiderCopy;
+Consideration ConsiderExpandedDepthwise;
 Consideration ConsiderMatMul;
 Consideration ConsiderNorm;
 Consideration ConsiderPad;

@@ -9,7 +9,7 @@ namespace ortlite {
 namespace {
 
 constexpr std::array kConsiderations = {
-    cpu::ConsiderAttention, cpu::ConsiderCast,   cpu::ConsiderConv,    cpu::ConsiderCopy,    cpu::ConsiderMatMul,
+    cpu::ConsiderAttention, cpu::ConsiderCast,   cpu::ConsiderConv,    cpu::ConsiderCopy,    cpu::ConsiderExpandedDepthwise, cpu::ConsiderMatMul,
     cpu::ConsiderNorm,      cpu::ConsiderPad,    cpu::ConsiderPool,    cpu::ConsiderProgram, cpu::ConsiderRecurrence,
     cpu::ConsiderReduce,    cpu::ConsiderResize, cpu::ConsiderSoftmax,
 };

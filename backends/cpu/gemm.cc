@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "backends/cpu/tune.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -27,9 +26,9 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
     simd.affine_rows({a.data + a.offset, a.pitch}, {}, {staging, pitch}, whole.rows, length, {});
     a = {.data = staging, .pitch = pitch, .depth = length};
   }
-  Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns, .fetch_output = whole.fetch_output && TUNE("FO", 1) > 0};
+  Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns, .fetch_output = whole.fetch_output};
   // Each panel fetches its share of the rows' next chunk, or after the last chunk of what the caller named.
-  if (a.table != nullptr || staging != nullptr || TUNE("FA", 1) == 0) ahead = {};
+  if (a.table != nullptr || staging != nullptr) ahead = {};
   ahead.end = std::min(ahead.end, ahead.begin + length);
   const int64_t share = RoundUp(CeilDiv(ahead.size(), CeilDiv(columns.size(), simd.panel_columns)), kMostLanes);
   for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
@@ -86,7 +85,7 @@ void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, i
 }
 
 int64_t StagingFloats(const Cpu& cpu, int64_t rows, int64_t pitch, int64_t columns) {
-  const bool conflicts = pitch % static_cast<int64_t>(TUNE("SP", 512)) == 0 && columns >= TUNE("SC", 256) && rows > 4 * cpu.simd.tile_rows;
+  const bool conflicts = pitch % 512 == 0 && columns >= 256 && rows > 4 * cpu.simd.tile_rows;
   return conflicts ? rows * OddLines(LongestChunk(cpu)) : 0;
 }
 
@@ -109,7 +108,7 @@ void Multiply(const Cpu& cpu, const Product& product, Range columns, float* stag
 
 int64_t ProductTasks::MostRows(const Cpu& cpu, int64_t depth, int64_t columns) {
   // Weights that stay in the cache cost nothing to read again, and few rows keep the accesses to the output close.
-  if (depth * columns * kFloat <= cpu.caches.level2 / TUNE("SMALLB", 4)) return TUNE("MCS", 8) * cpu.simd.tile_rows;
+  if (depth * columns * kFloat <= cpu.caches.level2 / 4) return 8 * cpu.simd.tile_rows;
   // A chunk of these rows of a stays in the second-level cache while the panels pass.
   const int64_t rows = cpu.caches.level2 / 2 / (std::min(depth, ChunkDepth(cpu)) * kFloat);
   return std::clamp<int64_t>(rows / cpu.simd.tile_rows, 8, 64) * cpu.simd.tile_rows;
@@ -119,7 +118,7 @@ ProductTasks::ProductTasks(const Cpu& cpu, int64_t count, int64_t rows, int64_t 
     : simd_(cpu.simd), count_(count), rows_(rows), depth_(depth), columns_(columns), most_rows_(most_rows) {}
 
 void ProductTasks::Run(Threads& threads, FunctionRef<void(const Task&, int)> run) const {
-  const int64_t wanted = threads.count() == 1 ? 1 : TUNE("TPT", 4) * threads.count();
+  const int64_t wanted = threads.count() == 1 ? 1 : int64_t{4} * threads.count();
   int64_t down = CeilDiv(rows_, most_rows_);
   int64_t across = 1;
   if (count_ * down < wanted) {

@@ -47,8 +47,8 @@ class ChannelNormKernel final : public Kernel {
  public:
   ChannelNormKernel(const Cpu& cpu, const FusedNormOp& op, const Operands& operands, AxisOrder order)
       : simd_(cpu.simd),
-        extents_(ExtentsOf(op, operands.inputs[0].shape(), order.back())),
-        statistics_(cpu, op, extents_, shared_, worker_),
+        statistics_(cpu, op, operands, order.back(), shared_, worker_),
+        extents_(statistics_.extents()),
         epilogue_(cpu.simd, op.epilogue, extents_.channels) {
     const Operand& output = operands.outputs[0];
     order.pop_back();
@@ -57,7 +57,7 @@ class ChannelNormKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    statistics_.Gather(context.input<float>(0), context);
+    statistics_.Gather(context);
     const int64_t band = CeilDiv(4096, extents_.channels);
     const int64_t bands = CeilDiv(extents_.pixels, band);
     context.threads().ParallelFor(extents_.images * bands, band * extents_.channels / 2, [&](int64_t begin, int64_t end, int) {
@@ -82,10 +82,10 @@ class ChannelNormKernel final : public Kernel {
   }
 
   const Routines& simd_;
-  NormExtents extents_;
   ScratchLayout shared_;
   ScratchLayout worker_;
   ChannelStatistics statistics_;
+  NormExtents extents_;
   PreparedEpilogue epilogue_;
   LoopNest pixels_;  // Of the output and the residual.
 };
@@ -110,7 +110,7 @@ std::optional<Offer> ConsiderNorm(const Cpu& cpu, const Op& op, const Operands& 
     return Offer{{LayoutNeed::Dense(order), {}, {}, pixels}, {pixels}, overwritable,
                  [&cpu, norm, order](const Operands& placed, WeightCache&) {
                    return std::make_unique<ChannelNormKernel>(cpu, *norm, placed, order);
-                 }};
+                 }, std::nullopt, *channel_axis == 1 && norm->IsOverImages(input.rank())};
   }
   if (!norm->channel_axes.empty()) std::sort(first_reduced, order.end());
   int64_t length = 1;

@@ -2,6 +2,7 @@
 // replaced, which run instead if no backend takes the whole.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -43,6 +44,12 @@ class FusedNormOp final : public EpilogueOp {
  public:
   std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedNormOp>(*this); }
 
+  // Whether it treats each image of a batch alike at all of its pixels, with axis 1 as the channels.
+  bool IsOverImages(int rank) const {
+    const auto spatial = std::count_if(axes.begin(), axes.end(), [](int axis) { return axis > 1; });
+    return rank > 2 && spatial == rank - 2 && axes[0] > 0 && (channel_axes.empty() || channel_axes == std::vector{1});
+  }
+
   std::vector<int> axes;
   float epsilon = 0;
   bool centred = true;
@@ -65,6 +72,16 @@ class FusedConvOp final : public EpilogueOp {
   // Applied to the data as it is loaded; not to the fill value. A norm brings its own activation.
   ElementProgram prologue;
   std::shared_ptr<const FusedNormOp> prologue_norm;
+};
+
+// A convolution of one tap and then a depthwise one, so that the wide tensor between them need never be whole.
+// Its inputs are those of the depthwise one, but with the first one's data, and then the first one's weights.
+class ExpandedDepthwiseOp final : public Op {
+ public:
+  static constexpr int kExpansionWeights = EpilogueOp::kResidual + 1;
+
+  FusedConvOp expansion;  // It has no padding, stride, groups, prologue, residual or fed bias.
+  FusedConvOp depthwise;
 };
 
 class FusedMatMulOp final : public EpilogueOp {

@@ -103,14 +103,6 @@ std::shared_ptr<FusedConvOp> WithMap(const FusedConvOp& conv, const IndexMap& ma
   return fused;
 }
 
-// Whether a norm treats each image alike at all of its pixels.
-bool IsImageNorm(const FusedNormOp& norm, int rank) {
-  const auto spatial =
-      std::count_if(norm.axes.begin(), norm.axes.end(), [](int axis) { return axis >= kFirstSpatialAxis; });
-  return spatial == rank - kFirstSpatialAxis && norm.axes[0] > 0 &&
-         (norm.channel_axes.empty() || norm.channel_axes == std::vector{1});
-}
-
 std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const FusedConvOp& conv, ValueId data) {
   const auto* program = editor.OpOf<ProgramOp>(data);
   const auto* norm = editor.OpOf<FusedNormOp>(data);
@@ -122,14 +114,47 @@ std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const Fused
     return editor.Producer(data)->inputs.size() == 1 ? fused : nullptr;
   }
   fused->prologue_norm = std::static_pointer_cast<const FusedNormOp>(editor.Producer(data)->op);
-  return !norm->epilogue.residual && IsImageNorm(*norm, editor.TensorOf(data).rank()) ? fused : nullptr;
+  return !norm->epilogue.residual && norm->IsOverImages(editor.TensorOf(data).rank()) ? fused : nullptr;
+}
+
+bool HasPrologue(const FusedConvOp& conv) { return conv.prologue_norm != nullptr || !conv.prologue.instructions.empty(); }
+
+// Whether each output pixel comes from the same pixel of the data alone.
+bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
+  for (size_t index = 0; index < conv.sources.size(); ++index) {
+    const WindowAxis& axis = conv.geometry.window[index];
+    if (axis.kernel != 1 || axis.stride != 1 || axis.pad_begin != 0 || axis.output != axis.input || axis.input != data[kFirstSpatialAxis + index]) return false;
+    for (int64_t position = 0; position < axis.input; ++position) {
+      if (conv.sources[index][position] != position) return false;
+    }
+  }
+  return !conv.transposed && conv.geometry.groups == 1;
 }
 
 }  // namespace
 
+void FuseExpansion(GraphEditor& editor, const Node& node) {
+  const auto* depthwise = dynamic_cast<const FusedConvOp*>(node.op.get());
+  if (depthwise == nullptr || depthwise->transposed || HasPrologue(*depthwise)) return;
+  const ConvGeometry& geometry = depthwise->geometry;
+  if (geometry.groups != geometry.input_channels || geometry.groups != geometry.output_channels) return;
+  std::vector<ValueId> inputs = node.inputs;
+  const ValueId wide = inputs[EpilogueOp::kData];
+  const auto* expansion = editor.OpOf<FusedConvOp>(wide);
+  if (expansion == nullptr || !editor.HasOneUser(wide) || std::count(inputs.begin(), inputs.end(), wide) > 1) return;
+  if (HasPrologue(*expansion) || expansion->epilogue.residual || editor.InputOf(wide, EpilogueOp::kBias) != kNoValue) return;
+  if (!IsPointwise(*expansion, editor.ShapeOf(editor.InputOf(wide)))) return;
+  auto fused = std::make_shared<ExpandedDepthwiseOp>();
+  fused->expansion = *expansion;
+  fused->depthwise = *depthwise;
+  inputs[EpilogueOp::kData] = editor.InputOf(wide);
+  inputs.push_back(editor.InputOf(wide, EpilogueOp::kWeights));
+  editor.Fuse(fused, std::move(inputs));
+}
+
 void FuseConvInput(GraphEditor& editor, const Node& node) {
   const auto* conv = dynamic_cast<const FusedConvOp*>(node.op.get());
-  if (conv == nullptr || conv->prologue_norm != nullptr || !conv->prologue.instructions.empty()) return;
+  if (conv == nullptr || HasPrologue(*conv)) return;
   std::vector<ValueId> inputs = node.inputs;
   const ValueId data = inputs[EpilogueOp::kData];
   std::optional<IndexMap> map;

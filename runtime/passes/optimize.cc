@@ -17,6 +17,7 @@ Absorbed Optimize(Graph& graph, PlanningContext& context) {
   sweep(GroupActivations);
   sweep(FuseResidualAndActivation);
   sweep(FuseConvInput);
+  sweep(FuseExpansion);
   sweep(GroupElementwise);
   return editor.absorbed();
 }

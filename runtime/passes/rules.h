@@ -37,4 +37,7 @@ void FuseResidualAndActivation(GraphEditor& editor, const Node& node);
 // into its load.
 void FuseConvInput(GraphEditor& editor, const Node& node);
 
+// A pointwise convolution goes into the depthwise one that follows it.
+void FuseExpansion(GraphEditor& editor, const Node& node);
+
 }  // namespace ortlite

@@ -178,10 +178,24 @@ class Placer {
                                    NewSlot(TensorOf(node.outputs[index]), need.order, step.home));
         slots_[step.outputs.back()].needs.push_back(need);
       }
+      if (step.offer.reads_summary) AttachSummary(step, backend);
+      if (step.offer.summary) summarizers_[{step.outputs[0], backend}] = pending_.size();
       pending_.push_back(std::move(step));
       return true;
     }
     return false;
+  }
+
+  void AttachSummary(PendingStep& reader, size_t backend) {
+    const auto found = summarizers_.find({reader.inputs[0], backend});
+    if (found == summarizers_.end()) return;
+    PendingStep& producer = pending_[found->second];
+    if (const std::optional<TensorType> type = std::exchange(producer.offer.summary, std::nullopt)) {
+      const AxisOrder order = RowMajorOrder(static_cast<int>(type->shape.size()));
+      producer.outputs.push_back(NewSlot(Placeholder(type->dtype, type->shape), order, producer.home));
+    }
+    reader.inputs.push_back(producer.outputs.back());
+    reader.offer.inputs.push_back(LayoutNeed::AnyStrides({}));
   }
 
   // The same value on the device of `home`, in a layout that meets `need`.
@@ -291,6 +305,7 @@ class Placer {
   Slots slots_;
   std::vector<int> slot_of_;  // By value.
   std::vector<PendingStep> pending_;
+  std::map<std::pair<int, size_t>, size_t> summarizers_;  // Steps, by the slot that they can sum up and their backend.
   std::vector<const Node*> on_host_;                          // Those that the preferred device declined.
   std::map<std::tuple<int, int, AxisOrder>, int> reordered_;  // By slot, home and order.
   std::map<int, std::map<int, int>> transferred_;             // Buffers, by source buffer and home.

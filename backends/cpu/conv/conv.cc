@@ -2,6 +2,7 @@
 #include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/conv/direct.h"
 #include "backends/cpu/conv/winograd.h"
+#include "backends/cpu/gemm.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -21,7 +22,11 @@ class ConvKernel final : public Kernel {
     ScratchLayout worker;
     if (operands.inputs[EpilogueOp::kBias].present()) fed_bias_ = shared.Add<float>(channels_ + kMostLanes);
     if (op.prologue_norm != nullptr) {
-      statistics_.emplace(cpu, *op.prologue_norm, ExtentsOf(*op.prologue_norm, operands.inputs[0].shape(), 1), shared, worker);
+      statistics_.emplace(cpu, *op.prologue_norm, operands, 1, shared, worker);
+    }
+    if (operands.outputs.size() > 1) {
+      summary_.emplace(cpu.simd, operands.outputs[1].shape()[1], channels_, worker);
+      summary_size_ = operands.outputs[1].tensor.size();
     }
     for (const ConvProblem& problem : ProblemsOf(op, operands)) {
       // The methods run one after the other, so each has the rest of the scratch to itself.
@@ -39,6 +44,7 @@ class ConvKernel final : public Kernel {
       info_.flops += 2 * problem.Pixels() * ElementCount(problem.Kernel()) * problem.inputs * channels_;
     }
     info_.name = fmt::format("{}conv {}{}", statistics_ ? "norm + " : "", op.transposed ? "transpose " : "", methods_.back()->name());
+    if (summary_) info_.name += " + statistics";
   }
 
   void Run(const KernelContext& context) const override {
@@ -48,7 +54,11 @@ class ConvKernel final : public Kernel {
       std::fill_n(std::copy_n(bias, channels_, padded), kMostLanes, 0.0F);
       run.finish.bias = padded;
     }
-    if (statistics_) statistics_->Gather(run.input(), context);
+    if (statistics_) statistics_->Gather(context);
+    if (summary_) {
+      run.summary = &*summary_;
+      std::fill_n(context.output<double>(1), summary_size_, 0.0);
+    }
     for (const auto& method : methods_) method->Run(run);
   }
 
@@ -57,6 +67,8 @@ class ConvKernel final : public Kernel {
   PreparedEpilogue epilogue_;
   PreparedEpilogue prologue_;
   std::optional<ChannelStatistics> statistics_;
+  std::optional<ChannelTotals> summary_;
+  int64_t summary_size_ = 0;
   ScratchLayout::Part<float> fed_bias_;
   std::vector<std::unique_ptr<ConvMethod>> methods_;
 };
@@ -66,6 +78,14 @@ class ConvKernel final : public Kernel {
 bool PrologueIsCheap(const ConvProblem& problem, const std::optional<Tiling>& tiling) {
   if (tiling) return tiling->Splits() == 1;
   return ElementCount(problem.Kernel()) == 1 && problem.groups == 1;
+}
+
+// Into how many parts each image can be cut for a summary, with whole blocks in each; 0 where it cannot.
+int64_t SummaryParts(const Cpu& cpu, const ConvProblem& problem, const std::optional<Tiling>& tiling) {
+  const int64_t images = problem.axes[0].outputs;
+  if (tiling) return problem.axes.back().dilation > 1 ? 0 : CeilDiv(tiling->Tiles(problem) / images, tiling->BlockTiles(cpu, problem));
+  const int64_t depth = ElementCount(problem.Kernel()) * problem.inputs;
+  return problem.IsDepthwise() ? 0 : CeilDiv(problem.Pixels() / images, ProductTasks::MostRows(cpu, depth, problem.outputs));
 }
 
 }  // namespace
@@ -80,9 +100,11 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
   Operands sized = operands;
   sized.outputs[0].strides = DenseStrides(output.shape(), order);
   std::vector<std::optional<Tiling>> tilings;
+  int64_t summary_parts = 64;
   for (const ConvProblem& problem : ProblemsOf(*conv, sized)) {
     tilings.push_back(ChooseTiling(cpu, problem));
     if (problem.has_prologue && !PrologueIsCheap(problem, tilings.back())) return std::nullopt;
+    summary_parts = std::min(summary_parts, SummaryParts(cpu, problem, tilings.back()));
   }
 
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
@@ -92,6 +114,12 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
               {pixels}};
   // Redoing a tile reads the residual a second time.
   if (std::count(tilings.begin(), tilings.end(), std::nullopt) == std::ssize(tilings)) offer.overwritable = {EpilogueOp::kResidual};
+  // Gathering statistics pays if a pass of its own would have to read memory, and the parts still keep threads busy.
+  const ConvGeometry& geometry = conv->geometry;
+  if (output.tensor.byte_size() >= 8 * cpu.caches.level2 && summary_parts * geometry.batch >= 16) {
+    offer.summary = ChannelTotals::Type(geometry.batch, summary_parts, geometry.output_channels);
+  }
+  offer.reads_summary = conv->prologue_norm != nullptr;
   offer.prepare = [&cpu, conv, tilings = std::move(tilings)](const Operands& placed, WeightCache& cache) {
     return std::make_unique<ConvKernel>(cpu, *conv, placed, tilings, cache);
   };

@@ -47,26 +47,31 @@ void SlidingDepthwise::Run(const ConvRun& run) const {
   const int64_t inputs = table_.axes().back().outputs;
   const int64_t parts = CeilDiv(line_.outputs, kMostOutputs);
   const int64_t channels = std::ssize(fill_);
-  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   const int64_t cycles = line_.outputs / parts * channels * table_.taps() * line_.kernel / 8;
   run.context.threads().ParallelFor(table_.pixels() / inputs * parts, cycles, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; ++index) {
       const Range outputs = PartOf(line_.outputs, parts, index % parts, kSlidingOutputs);
       const int64_t first = index / parts * inputs + outputs.begin * line_.stride;
       const WindowTable::Block block = table_.Build(run.input(), fill_.data(), {first, first + InputsFor(outputs.size())}, run.context.scratch_of(worker));
-      const int64_t output_offset = output_start_ + block.output_offsets[0] + outputs.begin * line_.output_pitch;
-      const int64_t residual_offset = residual_start_ + block.residual_offsets[0] + outputs.begin * line_.residual_pitch;
+      RunLine(run, block, outputs);
+    }
+  });
+}
+
+void SlidingDepthwise::RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const {
+  const int64_t channels = std::ssize(fill_);
+  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
+      const int64_t output_offset = output_start_ + inputs.output_offsets[0] + outputs.begin * line_.output_pitch;
+      const int64_t residual_offset = residual_start_ + inputs.residual_offsets[0] + outputs.begin * line_.residual_pitch;
       const Product product{.rows = outputs.size(),
                             .columns = channels,
-                            .a = {.table = block.table, .pitch = block.pitch, .taps = table_.taps()},
+                            .a = {.table = inputs.table, .pitch = inputs.pitch, .taps = table_.taps()},
                             .b = static_cast<const float*>(weights_.get()),
                             .output = {run.context.output<float>() + output_offset, line_.output_pitch},
                             .addend = {residual == nullptr ? nullptr : residual + residual_offset, line_.residual_pitch},
                             .finish = run.finish};
       slide_(product);
       run.epilogue.SecondPass(product.output, product.rows, channels);
-    }
-  });
 }
 
 }  // namespace ortlite::cpu

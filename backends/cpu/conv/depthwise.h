@@ -17,8 +17,13 @@ class SlidingDepthwise final : public ConvMethod {
   std::string name() const override { return "depthwise"; }
   void Run(const ConvRun& run) const override;
 
- private:
+  // How many entries the table needs for each input line.
   int64_t InputsFor(int64_t outputs) const { return (RoundUp(outputs, kSlidingOutputs) - 1) * line_.stride + line_.kernel; }
+
+  // Computes part of the line of the output whose offsets are the first in `inputs`.
+  void RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const;
+
+ private:
   TapAxes InputLines(TapAxes axes) const;
 
   TapAxis line_;  // The last axis.

@@ -145,10 +145,29 @@ void DirectConv::Run(const ConvRun& run) const {
     Pack(run.context.input<float>(EpilogueOp::kWeights), fed_weights_.In(run.context.scratch));
     packed = fed_weights_.In(run.context.scratch);
   }
+  if (run.summary != nullptr) return RunAndSummarize(run, packed);
   // To the tasks, all groups are one deeper product, so only a single group's columns are ever shared out.
   const int64_t depth = table_.taps() * depth_ * (style_ == Style::kDepthwise ? CeilDiv(problem_.groups, 4) : problem_.groups);
   const ProductTasks tasks(cpu_, 1, table_.pixels(), depth, problem_.outputs, table_.most_rows());
   tasks.Run(run.context.threads(), [&](const ProductTasks::Task& task, int worker) { RunBlock(run, packed, task.rows, task.columns, worker); });
+}
+
+void DirectConv::RunAndSummarize(const ConvRun& run, const float* packed) const {
+  const int64_t images = problem_.axes[0].outputs;
+  const int64_t image_pixels = table_.pixels() / images;
+  const TapAxis& line = problem_.axes.back();
+  run.ForEachSummaryPart(images, image_pixels, cpu_.simd.tile_rows, [&](int64_t image, Range share, double* part, int worker) {
+    const int64_t blocks = CeilDiv(share.size(), table_.most_rows());
+    const int64_t first = image * image_pixels + share.begin;
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
+      const Rows output = RunBlock(run, packed, {first + block.begin, first + block.end}, {0, problem_.outputs}, worker);
+      for (int64_t row = 0, count = 0; row < block.size(); row += count) {
+        count = std::min(block.size() - row, line.outputs - (first + block.begin + row) % line.outputs);
+        run.summary->Add(output.Row(row), line.output_pitch, count, part, run.context.scratch_of(worker));
+      }
+    }
+  });
 }
 
 void DirectConv::Redo(const ConvRun& run, Range pixels, int worker) const {
@@ -203,13 +222,15 @@ void DirectConv::ApplyPrologue(const ConvRun& run, Range pixels, Gathered& a, st
   if (a.table == nullptr) a = {.data = results, .pitch = channels, .depth = depth_};
 }
 
-void DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels, Range columns, int worker) const {
+Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels, Range columns, int worker) const {
   Product product = Address(run, pixels, run.context.scratch_of(worker));
   product.b = packed;
+  const Rows output = product.output;
   if (style_ == Style::kDepthwise) {
     product.columns = problem_.groups;
     cpu_.simd.multiply_depthwise(product);
-    return run.epilogue.SecondPass(product.output, product.rows, product.columns);
+    run.epilogue.SecondPass(output, product.rows, product.columns);
+    return output;
   }
   for (int64_t group = 0; group < problem_.groups; ++group) {
     if (group > 0) {
@@ -226,6 +247,7 @@ void DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
     }
     run.epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());
   }
+  return output;
 }
 
 }  // namespace ortlite::cpu

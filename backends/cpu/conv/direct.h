@@ -32,7 +32,10 @@ class DirectConv final : public ConvMethod {
 
   Product Address(const ConvRun& run, Range pixels, std::byte* scratch) const;
   void ApplyPrologue(const ConvRun& run, Range pixels, Gathered& a, std::byte* scratch) const;
-  void RunBlock(const ConvRun& run, const float* packed, Range pixels, Range columns, int worker) const;
+  void RunAndSummarize(const ConvRun& run, const float* packed) const;
+
+  // Returns where the results lie.
+  Rows RunBlock(const ConvRun& run, const float* packed, Range pixels, Range columns, int worker) const;
 
   Cpu cpu_;
   ConvProblem problem_;

@@ -58,6 +58,16 @@ std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, const std::string&
   });
 }
 
+void ConvRun::ForEachSummaryPart(int64_t images, int64_t items, int64_t unit, FunctionRef<void(int64_t, Range, double*, int)> work) const {
+  constexpr int64_t kLongEnoughToShare = 1 << 20;
+  const int64_t parts = summary->parts();
+  context.threads().ParallelFor(images * parts, kLongEnoughToShare, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t index = begin; index < end; ++index) {
+      work(index / parts, PartOf(items, parts, index % parts, unit), context.output<double>(1) + index * summary->part_size(), worker);
+    }
+  });
+}
+
 std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& operands) {
   const ConvGeometry& geometry = op.geometry;
   const Strides& input = operands.inputs[EpilogueOp::kData].strides;

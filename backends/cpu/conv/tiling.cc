@@ -2,10 +2,8 @@
 
 #include <array>
 #include <cmath>
-#include <cstdio>
 
 #include "backends/cpu/simd/toom_cook.h"
-#include "backends/cpu/tune.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -43,6 +41,14 @@ std::vector<AxisTiling> Candidates(const TapAxis& axis) {
 }
 
 // All costs are in cycles of a core that does two vector multiply-adds in each.
+constexpr double kRegisterTileCycles = 20;  // Beside its multiply-adds.
+constexpr double kPanelCycles = 40;
+constexpr double kTransformCycles = 60;  // To start on a tile...
+constexpr double kLineCycles = 6;        // ...and on each of its lines.
+constexpr double kMemoryBytesPerCycle = 6;
+constexpr double kSharedCacheBytesPerCycle = 16;
+constexpr double kSharedCacheBytes = 16e6;  // What one model can count on.
+constexpr double kExposedShare = 0.3;       // Of the shorter of computing and reading.
 
 // Reading weights that do not stay in the second-level cache goes on beside the products, but only in part.
 double ProductCycles(const Cpu& cpu, double products, double rows, double depth, int64_t columns, double blocks) {
@@ -51,11 +57,11 @@ double ProductCycles(const Cpu& cpu, double products, double rows, double depth,
   const double row_tiles = std::ceil(rows / blocks / static_cast<double>(cpu.simd.tile_rows)) * blocks;
   // A register tile waits four cycles for each sum, however small it is.
   const double step = std::max(rows / row_tiles * vectors / panels / 2, 4.0);
-  const double compute = products * panels * (row_tiles * (step * depth + TUNE("CT", 20)) + blocks * TUNE("CP", 40));
+  const double compute = products * panels * (row_tiles * (step * depth + kRegisterTileCycles) + blocks * kPanelCycles);
   const double bytes = products * depth * vectors * static_cast<double>(cpu.simd.lanes) * kFloat;
   const bool stays = bytes < static_cast<double>(cpu.caches.level2) / 2;
-  const double traffic = bytes / TUNE("BM", 6) + (stays ? 0 : (blocks - 1) * bytes / (bytes > TUNE("L3", 16e6) ? TUNE("BM", 6) : TUNE("B3", 16)));
-  return std::max(compute, traffic) + TUNE("OV", 0.3) * std::min(compute, traffic);
+  const double traffic = bytes / kMemoryBytesPerCycle + (stays ? 0 : (blocks - 1) * bytes / (bytes > kSharedCacheBytes ? kMemoryBytesPerCycle : kSharedCacheBytesPerCycle));
+  return std::max(compute, traffic) + kExposedShare * std::min(compute, traffic);
 }
 
 double DirectCycles(const Cpu& cpu, const ConvProblem& problem) {
@@ -81,8 +87,8 @@ double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& 
     lines += points / axis.points();
     remaining = remaining / axis.points() * axis.outputs;
   }
-  const double memory = points * TUNE("CM", 1.0);  // Each point also passes through the second-level cache.
-  const double overhead = TUNE("CO", 60) + lines * TUNE("CL", 6);
+  const double memory = points;  // Each point also passes through the second-level cache.
+  const double overhead = kTransformCycles + lines * kLineCycles;
   const double input = splits * (static_cast<double>(CeilDiv(problem.inputs, cpu.simd.lanes)) * (input_work + memory) + overhead);
   const double output = static_cast<double>(CeilDiv(problem.outputs, cpu.simd.lanes)) * (output_work + memory) + overhead;
   const double blocks = std::ceil(tiles / static_cast<double>(tiling.BlockTiles(cpu, problem)));
@@ -121,8 +127,7 @@ int64_t Tiling::BlockTiles(const Cpu& cpu, const ConvProblem& problem) const {
   const int64_t tile_bytes = Points() * std::max(depth, problem.outputs) * static_cast<int64_t>(kFloat);
   const int64_t weight_bytes = Points() * depth * problem.outputs * static_cast<int64_t>(kFloat);
   const int64_t unit = cpu.simd.tile_rows;
-  if (TUNE("BT", 0) > 0) return TUNE("BT", 0);
-  if (weight_bytes > 4 * cpu.caches.level2) return TUNE("BTL", 8) * unit;
+  if (weight_bytes > 4 * cpu.caches.level2) return 8 * unit;
   return std::clamp<int64_t>(cpu.caches.level2 / 2 / tile_bytes / unit, weight_bytes > cpu.caches.level2 / 2 ? 4 : 2, 8) * unit;
 }
 
@@ -157,10 +162,6 @@ std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
     }
     if (growth > kMostErrorGrowth) continue;
     const double cycles = WinogradCycles(cpu, problem, tiling);
-    if (const char* force = std::getenv("FORCE")) {
-      if (tiling.ToString() == force) { if (std::getenv("SHOW")) std::printf("model %.3f Mcycles\n", cycles / 1e6); return tiling; }
-      continue;
-    }
     if (cycles >= least) continue;
     least = cycles;
     best = tiling;

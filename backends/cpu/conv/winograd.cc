@@ -4,7 +4,6 @@
 
 #include "backends/cpu/conv/winograd_weights.h"
 #include "backends/cpu/gemm.h"
-#include "backends/cpu/tune.h"
 
 namespace ortlite::cpu {
 
@@ -21,7 +20,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       points_(tiling_.Points()),
       splits_(tiling_.Splits()),
       block_tiles_(std::min(tiling_.BlockTiles(cpu, problem), tiles_)),
-      chunk_(std::max<int64_t>(cpu.caches.level1 / TUNE("CH", 3) / sizeof(float) / points_ / kMostLanes, 1) * kMostLanes),
+      chunk_(std::max<int64_t>(cpu.caches.level1 / 3 / sizeof(float) / points_ / kMostLanes, 1) * kMostLanes),
       input_pitch_(RoundUp((splits_ - 1) * inputs_ + RoundUp(inputs_, cpu.simd.lanes), cpu.simd.lanes)),
       product_pitch_(RoundUp(outputs_, cpu.simd.lanes)),
       point_pitch_(OddLines(block_tiles_ * std::max(input_pitch_, product_pitch_))),
@@ -50,11 +49,13 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
   }
   // Far enough along a line to outlast a wait for memory.
   const Axis& last = axes_.back();
-  tiles_ahead_ = std::max(last.interleave, CeilDiv(TUNE("AH", 2048), points_ * inputs_));
-  input_ahead_ = TUNE("PI", 1) * tiles_ahead_ * last.outputs * problem.axes.back().stride * problem.pixel_pitch;
+  constexpr int64_t kFloatsAhead = 2048;
+  tiles_ahead_ = std::max(last.interleave, CeilDiv(kFloatsAhead, points_ * inputs_));
+  input_ahead_ = tiles_ahead_ * last.outputs * problem.axes.back().stride * problem.pixel_pitch;
 }
 
 void WinogradConv::Run(const ConvRun& run) const {
+  if (run.summary != nullptr) return RunAndSummarize(run);
   Threads& threads = run.context.threads();
   const int64_t unit = cpu_.simd.tile_rows;
   const int64_t tile_cycles = points_ * splits_ * inputs_ * product_pitch_ / cpu_.simd.lanes / 2;
@@ -62,19 +63,11 @@ void WinogradConv::Run(const ConvRun& run) const {
   const auto tiles_of = [&](int64_t index) { return PartOf(tiles_, blocks, index, unit); };
 
   // With enough tiles each thread has blocks of its own. Otherwise all work on one, and each reads part of the weights.
-  const bool small_weights = tile_cycles * 2 * cpu_.simd.lanes * static_cast<int64_t>(sizeof(float)) < cpu_.caches.level2 * TUNE("SW", 0.5);
-  if (threads.count() == 1 || blocks >= TUNE("OWN", 1.5) * threads.count() || (small_weights && tiles_ >= unit * threads.count())) {
+  const bool small_weights = tile_cycles * 2 * cpu_.simd.lanes * static_cast<int64_t>(sizeof(float)) < cpu_.caches.level2 / 2;
+  if (threads.count() == 1 || 2 * blocks >= int64_t{3} * threads.count() || (small_weights && tiles_ >= unit * threads.count())) {
     blocks = std::min(RoundUp(blocks, threads.count()), CeilDiv(tiles_, unit));
     return threads.ParallelFor(blocks, tiles_ / blocks * tile_cycles * 2, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t index = begin; index < end; ++index) {
-        const Range tiles = tiles_of(index);
-        // The products of each point replace the inputs of the one before, which are still in the nearest cache.
-        float* memory = own_block_.In(run.context.scratch_of(worker));
-        const Block block{memory + point_pitch_, memory, tiles.begin};
-        TransformInputs(run, block, tiles, worker);
-        MultiplyPoints(block, tiles.size(), {0, points_});
-        TransformOutputs(run, block, tiles, worker);
-      }
+      for (int64_t index = begin; index < end; ++index) RunBlock(run, tiles_of(index), worker);
     });
   }
   for (int64_t index = 0; index < blocks; ++index) {
@@ -90,6 +83,40 @@ void WinogradConv::Run(const ConvRun& run) const {
       TransformOutputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
     });
   }
+}
+
+void WinogradConv::RunBlock(const ConvRun& run, Range tiles, int worker) const {
+  // The products of each point replace the inputs of the one before, which are still in the nearest cache.
+  float* memory = own_block_.In(run.context.scratch_of(worker));
+  const Block block{memory + point_pitch_, memory, tiles.begin};
+  TransformInputs(run, block, tiles, worker);
+  MultiplyPoints(block, tiles.size(), {0, points_});
+  TransformOutputs(run, block, tiles, worker);
+}
+
+void WinogradConv::RunAndSummarize(const ConvRun& run) const {
+  const int64_t images = axes_[0].size;
+  const Axis& last = axes_.back();
+  run.ForEachSummaryPart(images, tiles_ / images, cpu_.simd.tile_rows, [&](int64_t image, Range share, double* part, int worker) {
+    const int64_t blocks = CeilDiv(share.size(), block_tiles_);
+    const int64_t first = image * (tiles_ / images) + share.begin;
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
+      RunBlock(run, {first + block.begin, first + block.end}, worker);
+      // Neighbouring tiles make long runs of pixels.
+      for (int64_t done = block.begin, count = 0; done < block.end; done += count) {
+        const Index tile = IndexOf(first + done);
+        const int64_t column = tile[axes_.size() - 1];
+        count = std::min(block.end - done, std::ssize(last.spans) - column);
+        const int64_t start = last.spans[column].first;
+        const int64_t pixels = std::min(count * last.outputs, last.size - start);
+        ForEachOutput(tile, [&](int64_t pixel, int64_t offset) {
+          if (pixel % last.size != start) return;
+          run.summary->Add(run.context.output<float>() + offset, last.output_pitch, pixels, part, run.context.scratch_of(worker));
+        });
+      }
+    }
+  });
 }
 
 WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
@@ -211,8 +238,8 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
                     {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
                     count(transformed_.back()),
                     run.finish,
-                    TUNE("PO", 1) == 0 ? 0 : tiles_ahead_ * last.outputs * last.output_pitch,
-                    TUNE("PO", 1) == 0 ? 0 : tiles_ahead_ * last.outputs * last.residual_pitch};
+                    tiles_ahead_ * last.outputs * last.output_pitch,
+                    tiles_ahead_ * last.outputs * last.residual_pitch};
   if (transformed_.size() == 1) return transform(last).scatter({products, 0, point_pitch_}, target, 1, outputs_);
 
   const int line_axis = transformed_[transformed_.size() - 2];

@@ -46,6 +46,8 @@ class WinogradConv final : public ConvMethod {
   Index IndexOf(int64_t tile) const;
   void Advance(Index& tile) const;
 
+  void RunBlock(const ConvRun& run, Range tiles, int worker) const;
+  void RunAndSummarize(const ConvRun& run) const;
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
   void TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const;
   void MultiplyPoints(const Block& block, int64_t tiles, Range points) const;

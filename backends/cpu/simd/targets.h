@@ -1,5 +1,7 @@
-// Which of Highway's targets are compiled. Include it before any Highway header.
+// Which of Highway's targets are compiled. Include it before any other Highway header.
 #pragma once
+
+#include <hwy/base.h>
 
 #include "backends/cpu/simd/routines.h"
 
@@ -22,5 +24,9 @@
 #define ORTLITE_TARGET_IS_USED 1
 #endif
 
-// Loops over registers must vanish, or their arrays end up in memory.
+// Loops over registers must vanish, or their arrays end up in memory. With sanitizers that would take minutes.
+#if HWY_IS_ASAN
+#define ORTLITE_UNROLL
+#else
 #define ORTLITE_UNROLL _Pragma("GCC unroll 32")
+#endif

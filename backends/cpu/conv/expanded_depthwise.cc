@@ -1,0 +1,148 @@
+// A pointwise convolution and the depthwise one after it, line by line: each thread keeps only the expanded lines that
+// its current output line reads.
+#include "backends/cpu/conv/depthwise.h"
+#include "backends/cpu/gemm.h"
+
+namespace ortlite::cpu {
+namespace {
+
+Operands ExpansionOperands(const Operands& operands) {
+  const Operand& data = operands.inputs[EpilogueOp::kData];
+  return {{data, operands.inputs[ExpandedDepthwiseOp::kExpansionWeights], {}, {}}, {data}};
+}
+
+// Its offsets lead into the data before the expansion, and along a line they count pixels.
+ConvProblem DepthwiseProblem(const ExpandedDepthwiseOp& op, Operands operands) {
+  operands.inputs[EpilogueOp::kData].strides.back() = 1;
+  return ProblemsOf(op.depthwise, operands)[0];
+}
+
+TapAxes WholeLines(TapAxes axes) {
+  axes.back() = {.offsets = {0}};
+  return axes;
+}
+
+class ExpandedDepthwiseKernel final : public Kernel {
+ public:
+  ExpandedDepthwiseKernel(const Cpu& cpu, const ExpandedDepthwiseOp& op, const Operands& operands,
+                          const ConvProblem& problem, WeightCache& cache)
+      : cpu_(cpu),
+        depth_(op.expansion.geometry.input_channels),
+        pixels_(operands.inputs[0].shape().back()),
+        pixel_pitch_(operands.inputs[0].strides.back()),
+        outputs_(problem.axes.back().outputs),
+        fill_(problem.groups, problem.fill),
+        expansion_(cpu.simd, op.expansion.epilogue, problem.groups),
+        epilogue_(cpu.simd, op.depthwise.epilogue, problem.groups),
+        depthwise_(cpu, problem, cache, worker_),
+        lines_(WholeLines(problem.axes), 1, 0, worker_),
+        columns_(problem.axes.back().offsets) {
+    columns_.resize(depthwise_.InputsFor(outputs_), kFillOffset);
+    const int64_t channels = problem.groups;
+    const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];
+    weights_ = expansion.Packed(cache, "direct", PackedFloats(cpu.simd, depth_, channels), [&](const float* weights, float* packed) {
+      const WeightLayout& layout = expansion.weight_layout;
+      PackMatrix(cpu.simd, {weights, layout.input_stride, layout.output_stride}, depth_, channels, DataOrNull(expansion.scale), packed);
+    });
+    held_ = worker_.Add<const float*>(lines_.taps());
+    table_ = worker_.Add<const float*>(lines_.taps() * std::ssize(columns_));
+    expanded_ = worker_.Add<float>(lines_.taps() * pixels_ * channels);
+    info_ = {"conv pointwise + depthwise", 0, worker_.bytes(),
+             2 * channels * (expansion.Pixels() * depth_ + problem.Pixels() * ElementCount(problem.Kernel()))};
+  }
+
+  void Run(const KernelContext& context) const override {
+    const ConvRun run{context, epilogue_, epilogue_.finish()};
+    for (int worker = 0; worker < context.threads().count(); ++worker) {
+      std::fill_n(held_.In(context.scratch_of(worker)), lines_.taps(), nullptr);
+    }
+    context.threads().ParallelFor(lines_.pixels(), pixels_ * depth_ * std::ssize(fill_) / 16, [&](int64_t begin, int64_t end, int worker) {
+      std::byte* scratch = context.scratch_of(worker);
+      for (int64_t line = begin; line < end; ++line) {
+        const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {line, line + 1}, scratch);
+        const float** entry = table_.In(scratch);
+        for (int64_t tap = 0; tap < lines_.taps(); ++tap) {
+          const float* pixels = Expanded(sources.table[tap], sources.table, scratch);
+          for (const int64_t column : columns_) {
+            *entry++ = pixels == nullptr || IsFill(column) ? fill_.data() : pixels + column * std::ssize(fill_);
+          }
+        }
+        depthwise_.RunLine(run, {table_.In(scratch), std::ssize(columns_), sources.output_offsets, sources.residual_offsets}, {0, outputs_});
+      }
+    });
+  }
+
+ private:
+  // The expansion of the line at `source`. Unless it is held, it replaces one that is none of the `needed` lines.
+  const float* Expanded(const float* source, const float* const* needed, std::byte* scratch) const {
+    if (source == nullptr) return nullptr;
+    const int64_t count = lines_.taps();
+    const int64_t channels = std::ssize(fill_);
+    const float** held = held_.In(scratch);
+    const float** place = std::find(held, held + count, source);
+    const bool found = place != held + count;
+    if (!found) {
+      place = std::find_if(held, held + count, [&](const float* line) { return line == nullptr || std::count(needed, needed + count, line) == 0; });
+    }
+    const Rows line{expanded_.In(scratch) + (place - held) * pixels_ * channels, channels};
+    if (found) return line.data;
+    *place = source;
+    Multiply(cpu_,
+             {.rows = pixels_,
+              .columns = channels,
+              .a = {.data = source, .pitch = pixel_pitch_, .depth = depth_},
+              .b = static_cast<const float*>(weights_.get()),
+              .output = line,
+              .finish = expansion_.finish(),
+              .ahead = NextRows(pixels_, pixel_pitch_, depth_)},
+             {0, channels});
+    expansion_.SecondPass(line, pixels_, channels);
+    return line.data;
+  }
+
+  Cpu cpu_;
+  int64_t depth_;
+  int64_t pixels_;  // Of one line of the data.
+  int64_t pixel_pitch_;
+  int64_t outputs_;  // Of one line.
+  std::vector<float> fill_;
+  PreparedEpilogue expansion_;
+  PreparedEpilogue epilogue_;
+  ScratchLayout worker_;
+  SlidingDepthwise depthwise_;
+  WindowTable lines_;  // For each line of the output, those of the data that it reads.
+  std::vector<int64_t> columns_;
+  std::shared_ptr<void> weights_;
+  ScratchLayout::Part<const float*> held_;  // The source of each expanded line.
+  ScratchLayout::Part<const float*> table_;
+  ScratchLayout::Part<float> expanded_;
+};
+
+}  // namespace
+
+std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, const Operands& operands) {
+  const auto* fused = dynamic_cast<const ExpandedDepthwiseOp*>(&op);
+  if (fused == nullptr || !TablesFit(fused->depthwise.geometry.window) || operands.inputs[EpilogueOp::kBias].present() ||
+      operands.inputs[ExpandedDepthwiseOp::kExpansionWeights].constant == nullptr) {
+    return std::nullopt;
+  }
+  const AxisOrder order = ChannelsLastOrder(operands.outputs[0].rank());
+  Operands sized = operands;
+  sized.outputs[0].strides = DenseStrides(sized.outputs[0].shape(), order);
+  const ConvProblem problem = DepthwiseProblem(*fused, sized);
+
+  // It pays if the expanded tensor would crowd the cache, while the held lines and the weights fit.
+  const Operand& data = operands.inputs[EpilogueOp::kData];
+  const int64_t pixel_bytes = ByteCount(DType::kFloat32, problem.groups);
+  const int64_t held_pixels = ElementCount(problem.Kernel()) / problem.axes.back().kernel * data.shape().back();
+  const bool pays = data.tensor.size() / data.shape()[1] * pixel_bytes > cpu.caches.level2 / 4 &&
+                    (held_pixels + data.shape()[1]) * pixel_bytes < cpu.caches.level2 * 3 / 4 &&
+                    data.shape().back() >= 2 * cpu.simd.tile_rows;
+  if (!pays || !SlidingDepthwise::Takes(cpu, problem)) return std::nullopt;
+  const LayoutNeed pixels = LayoutNeed::UnitStride(order);
+  return Offer{{pixels, {}, {}, pixels}, {pixels}, {}, [&cpu, fused](const Operands& placed, WeightCache& cache) {
+                 return std::make_unique<ExpandedDepthwiseKernel>(cpu, *fused, placed, DepthwiseProblem(*fused, placed), cache);
+               }};
+}
+
+}  // namespace ortlite::cpu
