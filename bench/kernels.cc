@@ -45,7 +45,8 @@ Graph GraphOf(const Case& test) {
   if (!test.weights.empty()) inputs.push_back(graph.AddValue("w", Filled({DType::kFloat32, test.weights})));
   for (const Ints& list : test.lists) inputs.push_back(graph.AddValue("", IntsTensor(list)));
   graph.outputs = {graph.AddValue("y")};
-  graph.nodes.push_back(MakeNode(graph, "node", {"", test.op_type, kNewestOpset, test.attributes}, inputs, graph.outputs));
+  graph.nodes.push_back(
+      MakeNode(graph, "node", {"", test.op_type, kNewestOpset, test.attributes}, inputs, graph.outputs));
   return graph;
 }
 
@@ -72,12 +73,14 @@ void Measure(benchmark::State& state, const Case& test) {
     std::vector<StepProfile> steps;
     executor.Run(program, {input}, &steps);
     // Beside a convolution stand the copies to channels last and back, which a network does only once.
-    step = *std::max_element(steps.begin(), steps.end(), [](const auto& a, const auto& b) { return a.flops < b.flops; });
+    step =
+        *std::max_element(steps.begin(), steps.end(), [](const auto& a, const auto& b) { return a.flops < b.flops; });
     state.SetIterationTime(step.seconds);
     int64_t work = 2 * bytes;
     const double seconds = step.flops > 0 ? Seconds([&] { work = simd.exercise(step.flops / (32 * simd.lanes)); })
                                           : Seconds([&] { std::memcpy(copy.data(), input.data(), bytes); });
-    best_rate = std::max(best_rate, static_cast<double>(step.flops > 0 ? step.flops : 2 * copy.byte_size()) / step.seconds);
+    best_rate =
+        std::max(best_rate, static_cast<double>(step.flops > 0 ? step.flops : 2 * copy.byte_size()) / step.seconds);
     best_peak = std::max(best_peak, static_cast<double>(work) / seconds);
   }
   state.SetLabel(step.kernel);
@@ -88,12 +91,17 @@ void Measure(benchmark::State& state, const Case& test) {
 
 void Add(const std::string& name, const Case& test) {
   const std::string full_name = fmt::format("{}/{}/{}", test.op_type, Name(*test.options.isa), name);
-  benchmark::RegisterBenchmark(full_name.c_str(), Measure, test)->Iterations(15)->UseManualTime()->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark(full_name.c_str(), Measure, test)
+      ->Iterations(15)
+      ->UseManualTime()
+      ->Unit(benchmark::kMillisecond);
 }
 
 void AddProducts(Isa isa) {
-  for (const auto [rows, depth, columns] : {std::array<int64_t, 3>{1024, 1024, 1024}, {2048, 2048, 2048}, {128, 384, 1536}, {1, 2048, 1000}}) {
-    Add(fmt::format("{}x{}x{}", rows, depth, columns), {"MatMul", {DType::kFloat32, {rows, depth}}, {depth, columns}, {}, {}, {.isa = isa}});
+  for (const auto [rows, depth, columns] :
+       {std::array<int64_t, 3>{1024, 1024, 1024}, {2048, 2048, 2048}, {128, 384, 1536}, {1, 2048, 1000}}) {
+    Add(fmt::format("{}x{}x{}", rows, depth, columns),
+        {"MatMul", {DType::kFloat32, {rows, depth}}, {depth, columns}, {}, {}, {.isa = isa}});
   }
 }
 
@@ -136,8 +144,10 @@ void AddCopies(Isa isa) {
     for (const int64_t run_bytes : {256, 16384}) {
       const int64_t run = run_bytes * 8 / BitWidth(dtype);
       const TensorType type{dtype, {kTensorBytes / run_bytes / 64, 64, run}};
-      const auto add = [&](const char* op_type, std::string_view what, std::vector<Ints> lists, Attributes attributes = {}) {
-        Add(fmt::format("{}/{}/run{}", what, Name(dtype), run_bytes), {op_type, type, {}, std::move(lists), std::move(attributes), {.isa = isa}});
+      const auto add = [&](const char* op_type, std::string_view what, std::vector<Ints> lists,
+                           Attributes attributes = {}) {
+        Add(fmt::format("{}/{}/run{}", what, Name(dtype), run_bytes),
+            {op_type, type, {}, std::move(lists), std::move(attributes), {.isa = isa}});
       };
       for (const std::string mode : {"constant", "reflect", "edge", "wrap"}) {
         add("Pad", mode + "/inner", {{0, 0, 3, 0, 0, 2}}, {{"mode", mode}});

@@ -20,14 +20,16 @@ class AttentionKernel final : public Kernel {
     depth_ = operands.inputs[kQueries].shape().back();
     keys_ = operands.inputs[kKeys].shape().back();
     width_ = output.shape().back();
-    for (const Operand& input : operands.inputs) strides_.push_back(BroadcastStrides(input.shape(), input.strides, output.shape()));
+    for (const Operand& input : operands.inputs)
+      strides_.push_back(BroadcastStrides(input.shape(), input.strides, output.shape()));
     strides_.push_back(output.strides);
 
     key_floats_ = PackedFloats(cpu.simd, depth_, keys_);
     head_floats_ = key_floats_ + PackedFloats(cpu.simd, keys_, width_);
     score_pitch_ = OddLines(keys_);
     const int64_t fitting = cpu.caches.level2 / 4 / (score_pitch_ * static_cast<int64_t>(sizeof(float)));
-    block_rows_ = std::clamp<int64_t>(fitting / cpu.simd.tile_rows, 2, kMostRows / cpu.simd.tile_rows) * cpu.simd.tile_rows;
+    block_rows_ =
+        std::clamp<int64_t>(fitting / cpu.simd.tile_rows, 2, kMostRows / cpu.simd.tile_rows) * cpu.simd.tile_rows;
     info_ = {"attention", ByteCount(DType::kFloat32, CheckedMultiply(ElementCount(heads_), head_floats_)),
              ByteCount(DType::kFloat32, block_rows_ * score_pitch_),
              2 * ElementCount(heads_) * queries_ * keys_ * (depth_ + width_)};
@@ -39,7 +41,8 @@ class AttentionKernel final : public Kernel {
     context.threads().ParallelFor(heads, head_floats_ / 2, [&](int64_t begin, int64_t end, int) {
       for (int64_t head = begin; head < end; ++head) {
         PackMatrix(cpu_.simd, MatrixOf(context, kKeys, head), depth_, keys_, nullptr, packed + head * head_floats_);
-        PackMatrix(cpu_.simd, MatrixOf(context, kValues, head), keys_, width_, nullptr, packed + head * head_floats_ + key_floats_);
+        PackMatrix(cpu_.simd, MatrixOf(context, kValues, head), keys_, width_, nullptr,
+                   packed + head * head_floats_ + key_floats_);
       }
     });
     const int64_t blocks = CeilDiv(queries_, block_rows_);
@@ -60,13 +63,20 @@ class AttentionKernel final : public Kernel {
   StridedMatrix MatrixOf(const KernelContext& context, Array array, int64_t head, int64_t row = 0) const {
     const auto* data = context.input<float>(array);
     if (data == nullptr) return {};
-    return {data + OffsetAt(head, heads_, strides_[array]) + row * RowStride(array), RowStride(array), strides_[array].back()};
+    return {data + OffsetAt(head, heads_, strides_[array]) + row * RowStride(array), RowStride(array),
+            strides_[array].back()};
   }
 
   void Attend(const KernelContext& context, int64_t head, Range rows, const float* packed, float* scores) const {
     const Routines& simd = cpu_.simd;
     const StridedMatrix queries = MatrixOf(context, kQueries, head, rows.begin);
-    Multiply(cpu_, {rows.size(), keys_, {.data = queries.data, .pitch = queries.row_stride, .depth = depth_}, packed, {scores, score_pitch_}}, {0, keys_});
+    Multiply(cpu_,
+             {rows.size(),
+              keys_,
+              {.data = queries.data, .pitch = queries.row_stride, .depth = depth_},
+              packed,
+              {scores, score_pitch_}},
+             {0, keys_});
 
     // The rows of the result are shorter than those of the scores, so they are the ones that are divided by the sum.
     const StridedMatrix mask = MatrixOf(context, kMask, head, rows.begin);
@@ -74,13 +84,20 @@ class AttentionKernel final : public Kernel {
     for (int64_t row = 0; row < rows.size(); ++row) {
       float* weights = scores + row * score_pitch_;
       float largest = 0;
-      factors[row] = 1 / simd.exp_row(weights, scale_, mask.data == nullptr ? nullptr : mask.data + row * mask.row_stride, weights, keys_, &largest);
+      factors[row] =
+          1 / simd.exp_row(weights, scale_, mask.data == nullptr ? nullptr : mask.data + row * mask.row_stride, weights,
+                           keys_, &largest);
       if (!std::isnan(factors[row])) continue;
       std::fill_n(weights, keys_, 0.0F);
       if (zeroes_nan_) factors[row] = 1;
     }
-    const Rows output{context.output<float>() + OffsetAt(head, heads_, strides_[kOutput]) + rows.begin * RowStride(kOutput), RowStride(kOutput)};
-    Multiply(cpu_, {rows.size(), width_, {.data = scores, .pitch = score_pitch_, .depth = keys_}, packed + key_floats_, output}, {0, width_});
+    const Rows output{
+        context.output<float>() + OffsetAt(head, heads_, strides_[kOutput]) + rows.begin * RowStride(kOutput),
+        RowStride(kOutput)};
+    Multiply(
+        cpu_,
+        {rows.size(), width_, {.data = scores, .pitch = score_pitch_, .depth = keys_}, packed + key_floats_, output},
+        {0, width_});
     for (int64_t row = 0; row < rows.size(); ++row) {
       simd.standardize_row(output.Row(row), nullptr, output.Row(row), width_, 0, factors[row], {});
     }
@@ -107,7 +124,8 @@ std::optional<Offer> ConsiderAttention(const Cpu& cpu, const Op& op, const Opera
   const auto* attention = dynamic_cast<const AttentionOp*>(&op);
   if (attention == nullptr) return std::nullopt;
   const Operand& mask = operands.inputs[kMask];
-  if (mask.present() && (mask.rank() == 0 || mask.shape().back() != operands.inputs[kKeys].shape().back())) return std::nullopt;
+  if (mask.present() && (mask.rank() == 0 || mask.shape().back() != operands.inputs[kKeys].shape().back()))
+    return std::nullopt;
   const auto row_major = [&](Array array) { return RowMajorOrder(operands.inputs[array].rank()); };
   // Heads that were interleaved in the queries are so in the result, which makes joining them again free.
   const int rank = operands.outputs[0].rank();

@@ -22,9 +22,14 @@ NormExtents ExtentsOf(const FusedNormOp& norm, const Shape& shape, int channel_a
 }  // namespace
 
 ChannelTotals::ChannelTotals(const Routines& simd, int64_t parts, int64_t channels, ScratchLayout& worker)
-    : simd_(simd), parts_(parts), channels_(channels), padded_(RoundUp(channels, kMostLanes)), sums_(worker.Add<float>(2 * padded_)) {}
+    : simd_(simd),
+      parts_(parts),
+      channels_(channels),
+      padded_(RoundUp(channels, kMostLanes)),
+      sums_(worker.Add<float>(2 * padded_)) {}
 
-void ChannelTotals::Add(const float* pixels, int64_t pitch, int64_t count, double* part, std::byte* worker_scratch) const {
+void ChannelTotals::Add(const float* pixels, int64_t pitch, int64_t count, double* part,
+                        std::byte* worker_scratch) const {
   float* sums = sums_.In(worker_scratch);
   for (; count > 0; count -= kBand, pixels += count > 0 ? kBand * pitch : 0) {
     const int64_t band = std::min(kBand, count);
@@ -38,16 +43,18 @@ void ChannelTotals::Add(const float* pixels, int64_t pitch, int64_t count, doubl
   }
 }
 
-ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, const Operands& operands, int channel_axis,
-                                     ScratchLayout& shared, ScratchLayout& worker)
+ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, const Operands& operands,
+                                     int channel_axis, ScratchLayout& shared, ScratchLayout& worker)
     : extents_(ExtentsOf(norm, operands.inputs[0].shape(), channel_axis)),
       epsilon_(norm.epsilon),
       centred_(norm.centred),
       summarized_(operands.inputs.size() > kSummary),
       scale_(norm.epilogue.scale),
       padded_(RoundUp(extents_.channels, kMostLanes)),
-      totals_(cpu.simd, summarized_ ? operands.inputs[kSummary].shape()[1] : std::min(CeilDiv(extents_.pixels, kBand), kMostParts),
-              extents_.channels, worker),
+      totals_(
+          cpu.simd,
+          summarized_ ? operands.inputs[kSummary].shape()[1] : std::min(CeilDiv(extents_.pixels, kBand), kMostParts),
+          extents_.channels, worker),
       parts_(shared.Add<double>(summarized_ ? 0 : extents_.images * totals_.parts() * totals_.part_size())),
       merged_(shared.Add<double>(extents_.images * 2 * padded_)),
       affines_(shared.Add<float>(extents_.images * 2 * padded_)) {}
@@ -55,19 +62,22 @@ ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, co
 void ChannelStatistics::Gather(const KernelContext& context) const {
   const int64_t parts = totals_.parts();
   const int64_t image_floats = extents_.pixels * extents_.channels;
-  context.threads().ParallelFor(summarized_ ? 0 : extents_.images * parts, image_floats / parts / 4, [&](int64_t begin, int64_t end, int worker) {
-    for (int64_t index = begin; index < end; ++index) {
-      const Range pixels = PartOf(extents_.pixels, parts, index % parts);
-      double* part = parts_.In(context.scratch) + index * totals_.part_size();
-      std::fill_n(part, totals_.part_size(), 0.0);
-      totals_.Add(context.input<float>(0) + index / parts * image_floats + pixels.begin * extents_.channels,
-                  extents_.channels, pixels.size(), part, context.scratch_of(worker));
-    }
-  });
+  context.threads().ParallelFor(
+      summarized_ ? 0 : extents_.images * parts, image_floats / parts / 4, [&](int64_t begin, int64_t end, int worker) {
+        for (int64_t index = begin; index < end; ++index) {
+          const Range pixels = PartOf(extents_.pixels, parts, index % parts);
+          double* part = parts_.In(context.scratch) + index * totals_.part_size();
+          std::fill_n(part, totals_.part_size(), 0.0);
+          totals_.Add(context.input<float>(0) + index / parts * image_floats + pixels.begin * extents_.channels,
+                      extents_.channels, pixels.size(), part, context.scratch_of(worker));
+        }
+      });
   const double* all = summarized_ ? context.input<double>(kSummary) : parts_.In(context.scratch);
-  context.threads().ParallelFor(extents_.images, extents_.channels * (parts + 20), [&](int64_t begin, int64_t end, int) {
-    for (int64_t image = begin; image < end; ++image) Conclude(all + image * parts * totals_.part_size(), image, context);
-  });
+  context.threads().ParallelFor(extents_.images, extents_.channels * (parts + 20),
+                                [&](int64_t begin, int64_t end, int) {
+                                  for (int64_t image = begin; image < end; ++image)
+                                    Conclude(all + image * parts * totals_.part_size(), image, context);
+                                });
 }
 
 void ChannelStatistics::Conclude(const double* parts, int64_t image, const KernelContext& context) const {

@@ -17,7 +17,6 @@ struct NormExtents {
   int64_t groups = 1;
 };
 
-
 // Sums and sums of squares by channel, in float64: [image][part][sums, then squares][channel, padded].
 // The parts of an image never depend on the threads, and so neither does the order of the sums.
 // This is also the summary (see Offer) that a convolution gathers while its output is still in the cache.
@@ -57,7 +56,7 @@ class ChannelStatistics {
   // What normalizes one image, the norm's own scale included.
   Affine AffineOf(int64_t image, const KernelContext& context, const Finish& finish) const;
 
-  private:
+ private:
   void Conclude(const double* parts, int64_t image, const KernelContext& context) const;
 
   NormExtents extents_;

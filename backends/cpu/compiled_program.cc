@@ -5,7 +5,8 @@
 
 namespace ortlite::cpu {
 
-CompiledProgram::CompiledProgram(const Routines& simd, ElementProgram program) : simd_(simd), program_(std::move(program)) {
+CompiledProgram::CompiledProgram(const Routines& simd, ElementProgram program)
+    : simd_(simd), program_(std::move(program)) {
   for (Instruction& instruction : program_.instructions) {
     for (Argument& argument : instruction.arguments) {
       if (argument.kind != Argument::Kind::kConstant) continue;

@@ -11,8 +11,10 @@ constexpr int kFillInput = 2;
 
 class CopyKernel final : public Kernel {
  public:
-  CopyKernel(const Cpu& cpu, std::string name, const std::vector<PadAxis>& extents, PadMode mode, const Operands& operands)
-      : element_bytes_(BitWidth(operands.outputs[0].dtype()) / 8), engine_(cpu, AxesOf(extents, operands), mode, element_bytes_) {
+  CopyKernel(const Cpu& cpu, std::string name, const std::vector<PadAxis>& extents, PadMode mode,
+             const Operands& operands)
+      : element_bytes_(BitWidth(operands.outputs[0].dtype()) / 8),
+        engine_(cpu, AxesOf(extents, operands), mode, element_bytes_) {
     info_ = {std::move(name), 0, CopyEngine::kWorkerScratchBytes};
   }
 
@@ -20,7 +22,8 @@ class CopyKernel final : public Kernel {
   void ReadFillInEachRun() { reads_fill_ = true; }
 
   void Run(const KernelContext& context) const override {
-    engine_.Run(context.inputs[0], context.outputs[0], reads_fill_ ? PatternOf(context.inputs[kFillInput]) : fill_, context);
+    engine_.Run(context.inputs[0], context.outputs[0], reads_fill_ ? PatternOf(context.inputs[kFillInput]) : fill_,
+                context);
   }
 
  private:
@@ -34,7 +37,8 @@ class CopyKernel final : public Kernel {
 
   CopyEngine::Pattern PatternOf(const void* value) const {
     CopyEngine::Pattern pattern;
-    for (size_t byte = 0; byte < pattern.size(); byte += element_bytes_) std::memcpy(&pattern[byte], value, element_bytes_);
+    for (size_t byte = 0; byte < pattern.size(); byte += element_bytes_)
+      std::memcpy(&pattern[byte], value, element_bytes_);
     return pattern;
   }
 

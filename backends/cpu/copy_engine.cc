@@ -3,7 +3,6 @@
 #include <cstring>
 #include <utility>
 
-
 namespace ortlite::cpu {
 namespace {
 
@@ -105,15 +104,16 @@ CopyEngine::CopyEngine(const Cpu& cpu, std::vector<CopyAxis> axes, PadMode mode,
 
 // Sorts the axes as they lie in the output, drops those of size 1, and merges plain neighbours.
 void CopyEngine::Simplify(std::vector<CopyAxis> axes) {
-  std::stable_sort(axes.begin(), axes.end(), [](const CopyAxis& a, const CopyAxis& b) { return a.to_stride > b.to_stride; });
+  std::stable_sort(axes.begin(), axes.end(),
+                   [](const CopyAxis& a, const CopyAxis& b) { return a.to_stride > b.to_stride; });
   for (CopyAxis axis : axes) {
     axis.from_stride *= element_bytes_;
     axis.to_stride *= element_bytes_;
     first_byte_ += std::exchange(axis.extent.first, 0) * axis.from_stride;
     const int64_t size = axis.extent.size();
     if (!axis.padded() && size == 1) continue;
-    if (!outer_.empty() && !outer_.back().padded() && !axis.padded() && outer_.back().from_stride == axis.from_stride * size &&
-        outer_.back().to_stride == axis.to_stride * size) {
+    if (!outer_.empty() && !outer_.back().padded() && !axis.padded() &&
+        outer_.back().from_stride == axis.from_stride * size && outer_.back().to_stride == axis.to_stride * size) {
       axis.extent = Whole(size * outer_.back().extent.size());
       outer_.pop_back();
     }
@@ -128,8 +128,8 @@ void CopyEngine::SplitOffRow() {
   if (outer_.size() > 1) {
     const CopyAxis inner = outer_.back();
     const int64_t bytes = inner.extent.size() * element_bytes_;
-    if (!inner.padded() && inner.from_stride == element_bytes_ && inner.to_stride == element_bytes_ && bytes <= kLargestUnit &&
-        outer_[outer_.size() - 2].to_stride == bytes) {
+    if (!inner.padded() && inner.from_stride == element_bytes_ && inner.to_stride == element_bytes_ &&
+        bytes <= kLargestUnit && outer_[outer_.size() - 2].to_stride == bytes) {
       unit_bytes_ = bytes;
       outer_.pop_back();
     }
@@ -142,9 +142,11 @@ void CopyEngine::SplitOffRow() {
   pieces_ = PiecesOf(row, mode_);
   row_units_ = row.extent.size();
 
-  const auto contiguous = std::find_if(outer_.begin(), outer_.end(), [&](const CopyAxis& axis) { return axis.from_stride == unit_bytes_; });
-  transposes_ = unit_bytes_ == sizeof(float) && element_bytes_ == sizeof(float) && row.from_stride > unit_bytes_ && !row.padded() &&
-                contiguous != outer_.end() && std::none_of(outer_.begin(), outer_.end(), [](const CopyAxis& axis) { return axis.padded(); });
+  const auto contiguous =
+      std::find_if(outer_.begin(), outer_.end(), [&](const CopyAxis& axis) { return axis.from_stride == unit_bytes_; });
+  transposes_ = unit_bytes_ == sizeof(float) && element_bytes_ == sizeof(float) && row.from_stride > unit_bytes_ &&
+                !row.padded() && contiguous != outer_.end() &&
+                std::none_of(outer_.begin(), outer_.end(), [](const CopyAxis& axis) { return axis.padded(); });
   if (transposes_) std::rotate(contiguous, contiguous + 1, outer_.end());
 }
 
@@ -174,20 +176,22 @@ void CopyEngine::Run(const void* from, void* to, const Pattern& fill, const Kern
   const RowCopy copy{pieces_.data(), std::ssize(pieces_), unit_bytes_, row_units_ * unit_bytes_, fill.data()};
   const bool short_rows = copy.row_bytes <= kLongestShortRow;
   const int64_t parts = CeilDiv(copy.row_bytes, kLongRowPartBytes);
-  context.threads().ParallelFor(rows_ * parts, copy.row_bytes / parts / 8 + 4, [&](int64_t begin, int64_t end, int worker) {
-    Sink sink(simd_, static_cast<std::byte*>(to), streams_ ? context.scratch_of(worker) : nullptr);
-    if (short_rows) CopyShortRows(source, {begin, end}, copy, sink);
-    for (int64_t index = begin; index < end && !short_rows; ++index) {
-      CopyLongRow(source, index / parts, PartOf(row_units_, parts, index % parts), copy, sink);
-    }
-    sink.Close();
-  });
+  context.threads().ParallelFor(
+      rows_ * parts, copy.row_bytes / parts / 8 + 4, [&](int64_t begin, int64_t end, int worker) {
+        Sink sink(simd_, static_cast<std::byte*>(to), streams_ ? context.scratch_of(worker) : nullptr);
+        if (short_rows) CopyShortRows(source, {begin, end}, copy, sink);
+        for (int64_t index = begin; index < end && !short_rows; ++index) {
+          CopyLongRow(source, index / parts, PartOf(row_units_, parts, index % parts), copy, sink);
+        }
+        sink.Close();
+      });
 }
 
 void CopyEngine::CopyShortRows(const std::byte* from, Range rows, const RowCopy& copy, Sink& sink) const {
   const CopyAxis& axis = outer_.back();
   const int64_t length = axis.extent.size();
-  const int64_t batch = streams_ ? std::clamp<int64_t>(kBatchBytes / copy.row_bytes, 1, kMostBatchRows) : kMostBatchRows;
+  const int64_t batch =
+      streams_ ? std::clamp<int64_t>(kBatchBytes / copy.row_bytes, 1, kMostBatchRows) : kMostBatchRows;
   std::array<const std::byte*, kMostBatchRows> sources;
   for (int64_t line = rows.begin / length; line * length < rows.end; ++line) {
     const int64_t source = SourceOffset(line, outer_.size() - 1);
@@ -216,7 +220,8 @@ void CopyEngine::CopyLongRow(const std::byte* from, int64_t row, Range units, co
     for (int64_t first = std::max(units.begin, piece_begin); first < end; first += batch) {
       const RowPiece part{piece.source + (first - piece_begin) * piece.step, piece.step, std::min(batch, end - first)};
       const int64_t bytes = part.units * unit_bytes_;
-      simd_.copy_rows({&part, 1, unit_bytes_, bytes, copy.fill}, &start, 1, sink.Reserve(target + first * unit_bytes_), 0);
+      simd_.copy_rows({&part, 1, unit_bytes_, bytes, copy.fill}, &start, 1, sink.Reserve(target + first * unit_bytes_),
+                      0);
       sink.Commit(bytes);
     }
     piece_begin += piece.units;
@@ -236,10 +241,12 @@ void CopyEngine::Transpose(const std::byte* from, std::byte* to, Threads& thread
     for (int64_t index = begin; index < end; ++index) {
       const int64_t row = index % blocks / across * block_rows;
       const int64_t unit = index % across * block_units;
-      const std::byte* source = from + SourceOffset(index / blocks, outer_.size() - 1) + unit * pieces_[0].step + row * kFloat;
+      const std::byte* source =
+          from + SourceOffset(index / blocks, outer_.size() - 1) + unit * pieces_[0].step + row * kFloat;
       std::byte* target = to + TargetOffset(index / blocks, outer_.size() - 1) + row * axis.to_stride + unit * kFloat;
-      simd_.transpose(reinterpret_cast<const float*>(source), pieces_[0].step / kFloat, reinterpret_cast<float*>(target),
-                      axis.to_stride / kFloat, std::min(block_units, row_units_ - unit), std::min(block_rows, length - row));
+      simd_.transpose(reinterpret_cast<const float*>(source), pieces_[0].step / kFloat,
+                      reinterpret_cast<float*>(target), axis.to_stride / kFloat,
+                      std::min(block_units, row_units_ - unit), std::min(block_rows, length - row));
     }
   });
 }

@@ -71,7 +71,9 @@ void ForEachRun(const LoopNest& nest, Range range, const Visit& visit) {
 }
 
 // An operand's strides, or zeros if it is absent.
-inline Strides StridesOr(const Operand& operand, int rank) { return operand.present() ? operand.strides : Strides(rank, 0); }
+inline Strides StridesOr(const Operand& operand, int rank) {
+  return operand.present() ? operand.strides : Strides(rank, 0);
+}
 
 // `order` with `axis` moved to its end.
 inline AxisOrder WithInnermost(AxisOrder order, int axis) {

@@ -9,9 +9,20 @@ namespace ortlite {
 namespace {
 
 constexpr std::array kConsiderations = {
-    cpu::ConsiderAttention, cpu::ConsiderCast,   cpu::ConsiderConv,    cpu::ConsiderCopy,    cpu::ConsiderExpandedDepthwise, cpu::ConsiderMatMul,
-    cpu::ConsiderNorm,      cpu::ConsiderPad,    cpu::ConsiderPool,    cpu::ConsiderProgram, cpu::ConsiderRecurrence,
-    cpu::ConsiderReduce,    cpu::ConsiderResize, cpu::ConsiderSoftmax,
+    cpu::ConsiderAttention,
+    cpu::ConsiderCast,
+    cpu::ConsiderConv,
+    cpu::ConsiderCopy,
+    cpu::ConsiderExpandedDepthwise,
+    cpu::ConsiderMatMul,
+    cpu::ConsiderNorm,
+    cpu::ConsiderPad,
+    cpu::ConsiderPool,
+    cpu::ConsiderProgram,
+    cpu::ConsiderRecurrence,
+    cpu::ConsiderReduce,
+    cpu::ConsiderResize,
+    cpu::ConsiderSoftmax,
 };
 
 class CpuBackend final : public Backend {

@@ -47,11 +47,13 @@ Stream Gather(const void* data, int64_t offset, const BlockLayout& layout, Block
 void Scatter(const float* buffer, Block block, const BlockLayout& layout, void* data, int64_t offset) {
   for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride, buffer += block.columns) {
     if (layout.is_bool) {
-      for (int64_t i = 0; i < block.columns; ++i) static_cast<bool*>(data)[offset + i * layout.column_stride] = buffer[i] != 0;
+      for (int64_t i = 0; i < block.columns; ++i)
+        static_cast<bool*>(data)[offset + i * layout.column_stride] = buffer[i] != 0;
     } else if (layout.column_stride == 1) {
       std::memcpy(static_cast<float*>(data) + offset, buffer, block.columns * sizeof(float));
     } else {
-      for (int64_t i = 0; i < block.columns; ++i) static_cast<float*>(data)[offset + i * layout.column_stride] = buffer[i];
+      for (int64_t i = 0; i < block.columns; ++i)
+        static_cast<float*>(data)[offset + i * layout.column_stride] = buffer[i];
     }
   }
 }
@@ -62,7 +64,8 @@ class ProgramKernel final : public Kernel {
       : program_(cpu.simd, program), inputs_(static_cast<int>(operands.inputs.size())) {
     const Operand& output = operands.outputs[0];
     std::vector<Strides> strides;
-    for (const Operand& input : operands.inputs) strides.push_back(BroadcastStrides(input.shape(), input.strides, output.shape()));
+    for (const Operand& input : operands.inputs)
+      strides.push_back(BroadcastStrides(input.shape(), input.strides, output.shape()));
     strides.push_back(output.strides);
     nest_ = Coalesce(output.shape(), OrderOf(output), strides);
     if (nest_.sizes.size() == 1) {
@@ -85,20 +88,22 @@ class ProgramKernel final : public Kernel {
     const int64_t down = CeilDiv(whole_.rows, step_.rows);
     const int64_t across = CeilDiv(whole_.columns, step_.columns);
     const int64_t blocks = ElementCount(nest_.sizes, 0, static_cast<int>(outer_axes_)) * down * across;
-    context.threads().ParallelFor(blocks, kBlock / 4 * (program_.length() + 1), [&](int64_t begin, int64_t end, int worker) {
-      auto* buffers = reinterpret_cast<float*>(context.scratch_of(worker));
-      for (int64_t index = begin; index < end; ++index) {
-        const int64_t band = index / across;
-        RunBlock(context, band / down, band % down * step_.rows, index % across * step_.columns, buffers);
-      }
-    });
+    context.threads().ParallelFor(
+        blocks, kBlock / 4 * (program_.length() + 1), [&](int64_t begin, int64_t end, int worker) {
+          auto* buffers = reinterpret_cast<float*>(context.scratch_of(worker));
+          for (int64_t index = begin; index < end; ++index) {
+            const int64_t band = index / across;
+            RunBlock(context, band / down, band % down * step_.rows, index % across * step_.columns, buffers);
+          }
+        });
   }
 
  private:
   void RunBlock(const KernelContext& context, int64_t outer, int64_t row, int64_t column, float* buffers) const {
     const Block block{std::min(step_.rows, whole_.rows - row), std::min(step_.columns, whole_.columns - column)};
     const auto offset = [&](int array) {
-      return OffsetIn(nest_, array, outer, outer_axes_) + row * layouts_[array].row_stride + column * layouts_[array].column_stride;
+      return OffsetIn(nest_, array, outer, outer_axes_) + row * layouts_[array].row_stride +
+             column * layouts_[array].column_stride;
     };
     std::array<Stream, ElementProgram::kMostInputs> streams;
     for (int input = 0; input < inputs_; ++input) {
@@ -146,7 +151,8 @@ std::optional<Offer> ConsiderProgram(const Cpu& cpu, const Op& op, const Operand
     const bool full = input.shape() == operands.outputs[0].shape();
     const bool transposed = full && input.tensor.size() > kBlock && OrderOf(input).back() != order.back();
     if (full) offer.overwritable.push_back(static_cast<int>(offer.inputs.size()));
-    offer.inputs.push_back(transposed ? LayoutNeed::UnitStride(order) : LayoutNeed::AnyStrides(RowMajorOrder(input.rank())));
+    offer.inputs.push_back(transposed ? LayoutNeed::UnitStride(order)
+                                      : LayoutNeed::AnyStrides(RowMajorOrder(input.rank())));
   }
   offer.prepare = [&cpu, program](const Operands& placed, WeightCache&) {
     return std::make_unique<ProgramKernel>(cpu, program->program(), placed);

@@ -20,7 +20,8 @@ PreparedEpilogue::PreparedEpilogue(const Routines& simd, const Epilogue& epilogu
 
 Finish PreparedEpilogue::finish() const {
   if (clamp_) return {DataOrNull(bias_), Finish::Activation::kClamp, clamp_->low, clamp_->high};
-  return {DataOrNull(bias_), slopes_.empty() ? Finish::Activation::kNone : Finish::Activation::kLeaky, 0, 0, DataOrNull(slopes_)};
+  return {DataOrNull(bias_), slopes_.empty() ? Finish::Activation::kNone : Finish::Activation::kLeaky, 0, 0,
+          DataOrNull(slopes_)};
 }
 
 void PreparedEpilogue::SecondPass(const Rows& output, int64_t rows, int64_t columns) const {

@@ -15,7 +15,9 @@ std::vector<float> Padded(std::vector<float> values);
 inline const float* DataOrNull(const std::vector<float>& values) { return values.empty() ? nullptr : values.data(); }
 
 // Whether a Finish can do all of this activation.
-inline bool FitsInRegisters(const ElementProgram& activation) { return activation.AsClamp() || activation.AsLeakySlope(); }
+inline bool FitsInRegisters(const ElementProgram& activation) {
+  return activation.AsClamp() || activation.AsLeakySlope();
+}
 
 // The bias and activation of an Epilogue in the routines' terms. Its scale and residual are the kernel's business.
 class PreparedEpilogue {

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-
 namespace ortlite::cpu {
 namespace {
 
@@ -15,18 +14,22 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
   const Routines& simd = cpu.simd;
   const int64_t depth = whole.a.taps * whole.a.depth;
   const int64_t length = a.taps * a.depth;
-  const auto width_at = [&](int64_t column) { return std::min(simd.panel_columns, RoundUp(whole.columns - column, simd.lanes)); };
+  const auto width_at = [&](int64_t column) {
+    return std::min(simd.panel_columns, RoundUp(whole.columns - column, simd.lanes));
+  };
   Finish finish = whole.finish;
   if (first > 0) finish.bias = nullptr;
   if (first + length < depth) finish.activation = Finish::Activation::kNone;
-  const ConstRows addend = first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
+  const ConstRows addend =
+      first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
   Range ahead = first + length < depth ? Range{a.offset + length, a.offset + 2 * length} : whole.ahead;
   if (staging != nullptr) {
     const int64_t pitch = OddLines(length);
     simd.affine_rows({a.data + a.offset, a.pitch}, {}, {staging, pitch}, whole.rows, length, {});
     a = {.data = staging, .pitch = pitch, .depth = length};
   }
-  Product panel{.rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns, .fetch_output = whole.fetch_output};
+  Product panel{
+      .rows = whole.rows, .a = a, .upcoming_floats = length * simd.panel_columns, .fetch_output = whole.fetch_output};
   // Each panel fetches its share of the rows' next chunk, or after the last chunk of what the caller named.
   if (a.table != nullptr || staging != nullptr) ahead = {};
   ahead.end = std::min(ahead.end, ahead.begin + length);
@@ -67,7 +70,8 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
   } else {
     for (int64_t row = 0; row < rows; ++row) {
       const float* source = from.data + row * from.row_stride;
-      for (int64_t column = 0; column < columns; ++column) to[row * width + column] = source[column * from.column_stride];
+      for (int64_t column = 0; column < columns; ++column)
+        to[row * width + column] = source[column * from.column_stride];
     }
   }
   for (int64_t row = 0; row < rows && (scales != nullptr || columns < width); ++row, to += width) {
@@ -76,7 +80,8 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
   }
 }
 
-void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales, float* packed) {
+void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
+                float* packed) {
   for (int64_t column = 0; column < columns; column += simd.panel_columns) {
     const int64_t count = std::min(simd.panel_columns, columns - column);
     PackRows(simd, {from.data + column * from.column_stride, from.row_stride, from.column_stride}, rows, count,
@@ -99,8 +104,12 @@ void Multiply(const Cpu& cpu, const Product& product, Range columns, float* stag
     const Range taps = PartOf(a.taps, tap_parts, tap_part);
     for (int64_t depth_part = 0; depth_part < depth_parts; ++depth_part) {
       const Range depth = PartOf(a.depth, depth_parts, depth_part, kMostLanes);
-      const Gathered chunk{a.table == nullptr ? nullptr : a.table + taps.begin * a.pitch, a.data, a.pitch,
-                           a.offset + depth.begin, taps.size(), depth.size()};
+      const Gathered chunk{a.table == nullptr ? nullptr : a.table + taps.begin * a.pitch,
+                           a.data,
+                           a.pitch,
+                           a.offset + depth.begin,
+                           taps.size(),
+                           depth.size()};
       MultiplyChunk(cpu, product, columns, chunk, taps.begin * a.depth + depth.begin, staging);
     }
   }
@@ -114,7 +123,8 @@ int64_t ProductTasks::MostRows(const Cpu& cpu, int64_t depth, int64_t columns) {
   return std::clamp<int64_t>(rows / cpu.simd.tile_rows, 8, 64) * cpu.simd.tile_rows;
 }
 
-ProductTasks::ProductTasks(const Cpu& cpu, int64_t count, int64_t rows, int64_t depth, int64_t columns, int64_t most_rows)
+ProductTasks::ProductTasks(const Cpu& cpu, int64_t count, int64_t rows, int64_t depth, int64_t columns,
+                           int64_t most_rows)
     : simd_(cpu.simd), count_(count), rows_(rows), depth_(depth), columns_(columns), most_rows_(most_rows) {}
 
 void ProductTasks::Run(Threads& threads, FunctionRef<void(const Task&, int)> run) const {

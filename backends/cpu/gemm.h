@@ -22,7 +22,8 @@ inline int64_t PackedFloats(const Routines& simd, int64_t rows, int64_t columns)
 void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
               float* to, int64_t width);
 
-void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales, float* packed);
+void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
+                float* packed);
 
 // How many rows of a panel are multiplied in one go. They stream from the second-level cache, which is fast enough,
 // and cheaper than coming back to the output more often.

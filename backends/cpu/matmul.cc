@@ -25,9 +25,10 @@ class MatMulKernel final : public Kernel {
     const Shape rows(output.shape().begin(), output.shape().end() - 1);
     Shape b_rows = b_batch_;
     b_rows.push_back(1);
-    nest_ = Coalesce(rows, RowMajorOrder(output.rank() - 1),
-                     {BroadcastStrides({a.shape().begin(), a.shape().end() - 1}, a.strides, rows), BroadcastStrides(b_rows, rows),
-                      output.strides, StridesOr(operands.inputs[EpilogueOp::kResidual], output.rank())});
+    nest_ = Coalesce(
+        rows, RowMajorOrder(output.rank() - 1),
+        {BroadcastStrides({a.shape().begin(), a.shape().end() - 1}, a.strides, rows), BroadcastStrides(b_rows, rows),
+         output.strides, StridesOr(operands.inputs[EpilogueOp::kResidual], output.rank())});
     if (nest_.strides[kPacked].back() != 0) {
       nest_.sizes.push_back(1);
       for (Strides& strides : nest_.strides) strides.push_back(0);
@@ -45,8 +46,8 @@ class MatMulKernel final : public Kernel {
       });
     }
     most_rows_ = ProductTasks::MostRows(cpu, depth_, columns_);
-    info_.worker_scratch_bytes =
-        ByteCount(DType::kFloat32, StagingFloats(cpu, std::min(most_rows_, nest_.sizes.back()), nest_.strides[kLeft].back(), columns_));
+    info_.worker_scratch_bytes = ByteCount(DType::kFloat32, StagingFloats(cpu, std::min(most_rows_, nest_.sizes.back()),
+                                                                          nest_.strides[kLeft].back(), columns_));
     info_.name = "matmul";
     info_.flops = 2 * output.tensor.size() * depth_;
   }
@@ -55,7 +56,9 @@ class MatMulKernel final : public Kernel {
     auto* packed = packed_ != nullptr ? static_cast<float*>(packed_.get()) : reinterpret_cast<float*>(context.scratch);
     if (packed_ == nullptr) {
       context.threads().ParallelFor(PanelCount(), depth_ * cpu_.simd.panel_columns / 2,
-                                    [&](int64_t begin, int64_t end, int) { Pack(context.input<float>(1), {begin, end}, packed); });
+                                    [&](int64_t begin, int64_t end, int) {
+                                      Pack(context.input<float>(1), {begin, end}, packed);
+                                    });
     }
     const int64_t rows = nest_.sizes.back();
     const auto* residual = context.input<float>(EpilogueOp::kResidual);
@@ -73,7 +76,8 @@ class MatMulKernel final : public Kernel {
           .finish = epilogue_.finish(),
           .ahead = NextRows(task.rows.size(), pitch(kLeft), depth_),
           .fetch_output = true};
-      Multiply(cpu_, product, task.columns, info_.worker_scratch_bytes > 0 ? reinterpret_cast<float*>(context.scratch_of(worker)) : nullptr);
+      Multiply(cpu_, product, task.columns,
+               info_.worker_scratch_bytes > 0 ? reinterpret_cast<float*>(context.scratch_of(worker)) : nullptr);
       epilogue_.SecondPass(product.output.From(task.columns.begin), product.rows, task.columns.size());
     });
   }
@@ -90,8 +94,8 @@ class MatMulKernel final : public Kernel {
       const int64_t column = panel % CeilDiv(columns_, width) * width;
       const StridedMatrix from{b + OffsetAt(matrix, b_batch_, b_strides_) + column * b_strides_.back(),
                                b_strides_[b_batch_.size()], b_strides_.back()};
-      PackMatrix(cpu_.simd, from, depth_, std::min(width, columns_ - column), scale_.empty() ? nullptr : &scale_[column],
-                 packed + matrix * packed_floats_ + column * depth_);
+      PackMatrix(cpu_.simd, from, depth_, std::min(width, columns_ - column),
+                 scale_.empty() ? nullptr : &scale_[column], packed + matrix * packed_floats_ + column * depth_);
     }
   }
 
@@ -116,7 +120,9 @@ std::optional<Offer> ConsiderMatMul(const Cpu& cpu, const Op& op, const Operands
   const Operand& b = operands.inputs[1];
   const LayoutNeed rows = LayoutNeed::UnitStride(RowMajorOrder(operands.outputs[0].rank()));
   return Offer{{LayoutNeed::UnitStride(RowMajorOrder(operands.inputs[0].rank())),
-                b.constant != nullptr ? LayoutNeed() : LayoutNeed::AnyStrides(RowMajorOrder(b.rank())), {}, rows},
+                b.constant != nullptr ? LayoutNeed() : LayoutNeed::AnyStrides(RowMajorOrder(b.rank())),
+                {},
+                rows},
                {rows},
                {EpilogueOp::kResidual},
                [&cpu, matmul](const Operands& placed, WeightCache& cache) {

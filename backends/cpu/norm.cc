@@ -11,8 +11,13 @@ namespace {
 class RowNormKernel final : public Kernel {
  public:
   RowNormKernel(const Cpu& cpu, const FusedNormOp& op, int64_t rows, int64_t length)
-      : simd_(cpu.simd), rows_(rows), length_(length), epsilon_(op.epsilon), centred_(op.centred),
-        scale_(Padded(op.epilogue.scale)), epilogue_(cpu.simd, op.epilogue, length) {
+      : simd_(cpu.simd),
+        rows_(rows),
+        length_(length),
+        epsilon_(op.epsilon),
+        centred_(op.centred),
+        scale_(Padded(op.epilogue.scale)),
+        epilogue_(cpu.simd, op.epilogue, length) {
     info_.name = "norm rows";
   }
 
@@ -25,7 +30,8 @@ class RowNormKernel final : public Kernel {
         float* output = context.output<float>() + row * length_;
         const Moments moments = simd_.row_moments(input, length_);
         const double mean = centred_ ? moments.mean : 0;
-        const double spread = std::max(moments.squares, 0.0) / static_cast<double>(length_) + (moments.mean - mean) * (moments.mean - mean);
+        const double spread = std::max(moments.squares, 0.0) / static_cast<double>(length_) +
+                              (moments.mean - mean) * (moments.mean - mean);
         simd_.standardize_row(input, residual == nullptr ? nullptr : residual + row * length_, output, length_,
                               static_cast<float>(mean), static_cast<float>(1 / std::sqrt(spread + epsilon_)), affine);
         epilogue_.SecondPass({output}, 1, length_);
@@ -52,7 +58,8 @@ class ChannelNormKernel final : public Kernel {
         epilogue_(cpu.simd, op.epilogue, extents_.channels) {
     const Operand& output = operands.outputs[0];
     order.pop_back();
-    pixels_ = Coalesce(output.shape(), order, {output.strides, StridesOr(operands.inputs[EpilogueOp::kResidual], output.rank())});
+    pixels_ = Coalesce(output.shape(), order,
+                       {output.strides, StridesOr(operands.inputs[EpilogueOp::kResidual], output.rank())});
     info_ = {"norm channels", shared_.bytes(), worker_.bytes()};
   }
 
@@ -60,22 +67,24 @@ class ChannelNormKernel final : public Kernel {
     statistics_.Gather(context);
     const int64_t band = CeilDiv(4096, extents_.channels);
     const int64_t bands = CeilDiv(extents_.pixels, band);
-    context.threads().ParallelFor(extents_.images * bands, band * extents_.channels / 2, [&](int64_t begin, int64_t end, int) {
-      for (int64_t index = begin; index < end; ++index) {
-        const int64_t image = index / bands;
-        const Range part = PartOf(extents_.pixels, bands, index % bands);
-        const Affine affine = statistics_.AffineOf(image, context, epilogue_.finish());
-        ForEachRun(pixels_, {image * extents_.pixels + part.begin, image * extents_.pixels + part.end},
-                   [&](int64_t pixel, int64_t count) { Apply(context, affine, pixel, count); });
-      }
-    });
+    context.threads().ParallelFor(
+        extents_.images * bands, band * extents_.channels / 2, [&](int64_t begin, int64_t end, int) {
+          for (int64_t index = begin; index < end; ++index) {
+            const int64_t image = index / bands;
+            const Range part = PartOf(extents_.pixels, bands, index % bands);
+            const Affine affine = statistics_.AffineOf(image, context, epilogue_.finish());
+            ForEachRun(pixels_, {image * extents_.pixels + part.begin, image * extents_.pixels + part.end},
+                       [&](int64_t pixel, int64_t count) { Apply(context, affine, pixel, count); });
+          }
+        });
   }
 
  private:
   void Apply(const KernelContext& context, const Affine& affine, int64_t pixel, int64_t count) const {
     const auto* residual = context.input<float>(EpilogueOp::kResidual);
     const Rows output{context.output<float>() + OffsetIn(pixels_, 0, pixel), pixels_.strides[0].back()};
-    const ConstRows addend{residual == nullptr ? nullptr : residual + OffsetIn(pixels_, 1, pixel), pixels_.strides[1].back()};
+    const ConstRows addend{residual == nullptr ? nullptr : residual + OffsetIn(pixels_, 1, pixel),
+                           pixels_.strides[1].back()};
     simd_.affine_rows({context.input<float>(0) + pixel * extents_.channels, extents_.channels}, addend, output, count,
                       extents_.channels, affine);
     epilogue_.SecondPass(output, count, extents_.channels);
@@ -99,26 +108,33 @@ std::optional<Offer> ConsiderNorm(const Cpu& cpu, const Op& op, const Operands& 
   const auto kept = [&](int axis) { return !std::binary_search(norm->axes.begin(), norm->axes.end(), axis); };
   AxisOrder order = OrderOf(input);
   std::optional<int> channel_axis;
-  if (norm->channel_axes.size() == 1 && (norm->channel_axes != norm->axes || norm->groups > 1)) channel_axis = norm->channel_axes[0];
-  if (norm->channel_axes.empty() && kept(order.back()) && input.shape()[order.back()] >= cpu.simd.lanes) channel_axis = order.back();
+  if (norm->channel_axes.size() == 1 && (norm->channel_axes != norm->axes || norm->groups > 1))
+    channel_axis = norm->channel_axes[0];
+  if (norm->channel_axes.empty() && kept(order.back()) && input.shape()[order.back()] >= cpu.simd.lanes)
+    channel_axis = order.back();
   const auto first_reduced = std::stable_partition(order.begin(), order.end(), kept);
   const std::vector<int> overwritable = {EpilogueOp::kData, EpilogueOp::kResidual};
 
   if (channel_axis) {
     order = WithInnermost(order, *channel_axis);
     const LayoutNeed pixels = LayoutNeed::UnitStride(order);
-    return Offer{{LayoutNeed::Dense(order), {}, {}, pixels}, {pixels}, overwritable,
+    return Offer{{LayoutNeed::Dense(order), {}, {}, pixels},
+                 {pixels},
+                 overwritable,
                  [&cpu, norm, order](const Operands& placed, WeightCache&) {
                    return std::make_unique<ChannelNormKernel>(cpu, *norm, placed, order);
-                 }, std::nullopt, *channel_axis == 1 && norm->IsOverImages(input.rank())};
+                 },
+                 std::nullopt,
+                 *channel_axis == 1 && norm->IsOverImages(input.rank())};
   }
   if (!norm->channel_axes.empty()) std::sort(first_reduced, order.end());
   int64_t length = 1;
   for (const int axis : norm->axes) length *= input.shape()[axis];
   const LayoutNeed dense = LayoutNeed::Dense(order);
-  return Offer{{dense, {}, {}, dense}, {dense}, overwritable, [&cpu, norm, length](const Operands& placed, WeightCache&) {
-                 return std::make_unique<RowNormKernel>(cpu, *norm, placed.inputs[0].tensor.size() / length, length);
-               }};
+  return Offer{
+      {dense, {}, {}, dense}, {dense}, overwritable, [&cpu, norm, length](const Operands& placed, WeightCache&) {
+        return std::make_unique<RowNormKernel>(cpu, *norm, placed.inputs[0].tensor.size() / length, length);
+      }};
 }
 
 }  // namespace ortlite::cpu

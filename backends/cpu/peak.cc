@@ -31,7 +31,8 @@ MachinePeak MeasurePeak(Isa isa, int threads) {
   std::atomic<int64_t> flops = 0;
   const double compute_seconds = BestSeconds(8, [&] {
     flops = 0;
-    pool->ParallelFor(threads, kCostly, [&](int64_t begin, int64_t end, int) { flops += simd.exercise((end - begin) << 22); });
+    pool->ParallelFor(threads, kCostly,
+                      [&](int64_t begin, int64_t end, int) { flops += simd.exercise((end - begin) << 22); });
   });
 
   constexpr int64_t kBytes = int64_t{64} << 20;

@@ -41,7 +41,8 @@ class PoolKernel final : public Kernel {
         fill_(operands.inputs[0].shape()[1], how_ == Combination::kMax ? -std::numeric_limits<float>::infinity() : 0),
         table_(AxesOf(window, operands.inputs[0], operands.outputs[0]), kMostRows, 0, worker_) {
     for (const WindowAxis& axis : window) {
-      counts_.push_back(op.counts_padding() ? TapCounts(axis, -axis.pad_begin, axis.input + axis.pad_end) : TapCounts(axis, 0, axis.input));
+      counts_.push_back(op.counts_padding() ? TapCounts(axis, -axis.pad_begin, axis.input + axis.pad_end)
+                                            : TapCounts(axis, 0, axis.input));
     }
     info_ = {how_ == Combination::kMax ? "max pool" : "average pool", 0, worker_.bytes()};
   }
@@ -49,16 +50,20 @@ class PoolKernel final : public Kernel {
   void Run(const KernelContext& context) const override {
     const int64_t channels = std::ssize(fill_);
     const int64_t blocks = CeilDiv(table_.pixels(), kMostRows);
-    context.threads().ParallelFor(blocks, kMostRows * table_.taps() * (channels / 4 + 2), [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t index = begin; index < end; ++index) {
-        const Range pixels = PartOf(table_.pixels(), blocks, index);
-        const WindowTable::Block block = table_.Build(context.input<float>(0), fill_.data(), pixels, context.scratch_of(worker));
-        std::array<float, kMostRows> factors;
-        for (int64_t row = 0; row < pixels.size(); ++row) factors[row] = how_ == Combination::kSum ? Share(pixels.begin + row) : 1;
-        simd_.combine_taps(how_, {.table = block.table, .pitch = block.pitch, .taps = table_.taps(), .depth = channels},
-                           factors.data(), {context.output<float>(), 0, block.output_offsets}, pixels.size());
-      }
-    });
+    context.threads().ParallelFor(
+        blocks, kMostRows * table_.taps() * (channels / 4 + 2), [&](int64_t begin, int64_t end, int worker) {
+          for (int64_t index = begin; index < end; ++index) {
+            const Range pixels = PartOf(table_.pixels(), blocks, index);
+            const WindowTable::Block block =
+                table_.Build(context.input<float>(0), fill_.data(), pixels, context.scratch_of(worker));
+            std::array<float, kMostRows> factors;
+            for (int64_t row = 0; row < pixels.size(); ++row)
+              factors[row] = how_ == Combination::kSum ? Share(pixels.begin + row) : 1;
+            simd_.combine_taps(how_,
+                               {.table = block.table, .pitch = block.pitch, .taps = table_.taps(), .depth = channels},
+                               factors.data(), {context.output<float>(), 0, block.output_offsets}, pixels.size());
+          }
+        });
   }
 
  private:
@@ -83,7 +88,8 @@ class PoolKernel final : public Kernel {
 
 std::optional<Offer> ConsiderPool(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* pool = dynamic_cast<const PoolOp*>(&op);
-  if (pool == nullptr || pool->pooling() == Pooling::kLp || operands.outputs.size() > 1 || operands.inputs[0].dtype() != DType::kFloat32) {
+  if (pool == nullptr || pool->pooling() == Pooling::kLp || operands.outputs.size() > 1 ||
+      operands.inputs[0].dtype() != DType::kFloat32) {
     return std::nullopt;
   }
   Window window = pool->Geometry(operands.Tensors());
@@ -97,7 +103,10 @@ std::optional<Offer> ConsiderPool(const Cpu& cpu, const Op& op, const Operands& 
     if (taps > kMostTaps || std::count(counts.begin(), counts.end(), 0) > 0) return std::nullopt;
   }
   const LayoutNeed channels_last = LayoutNeed::UnitStride(ChannelsLastOrder(operands.inputs[0].rank()));
-  return Offer{{channels_last}, {channels_last}, {}, [&cpu, pool, window = std::move(window)](const Operands& placed, WeightCache&) {
+  return Offer{{channels_last},
+               {channels_last},
+               {},
+               [&cpu, pool, window = std::move(window)](const Operands& placed, WeightCache&) {
                  return std::make_unique<PoolKernel>(cpu, *pool, window, placed);
                }};
 }

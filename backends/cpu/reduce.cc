@@ -16,7 +16,9 @@ struct Extents {
 class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(const Cpu& cpu, Reduction reduction, Extents extents)
-      : simd_(cpu.simd), extents_(extents), factor_(reduction == Reduction::kMean ? 1 / static_cast<double>(extents.reduced) : 1) {
+      : simd_(cpu.simd),
+        extents_(extents),
+        factor_(reduction == Reduction::kMean ? 1 / static_cast<double>(extents.reduced) : 1) {
     if (reduction == Reduction::kMax) how_ = Combination::kMax;
     if (reduction == Reduction::kMin) how_ = Combination::kMin;
     info_.name = "reduce";
@@ -50,7 +52,8 @@ class ReduceKernel final : public Kernel {
       int64_t count = std::min(kBand, extents_.reduced - first);
       for (int64_t row = 0; row < count; ++row) rows[row] = input + (first + row) * extents_.inner;
       if (first > 0 && how_ != Combination::kSum) rows[count++] = output;
-      simd_.combine_taps(how_, {.table = rows.data(), .pitch = 1, .taps = count, .depth = columns}, nullptr, {output}, 1);
+      simd_.combine_taps(how_, {.table = rows.data(), .pitch = 1, .taps = count, .depth = columns}, nullptr, {output},
+                         1);
       for (int64_t column = 0; column < columns && how_ == Combination::kSum; ++column) sums[column] += output[column];
     }
     for (int64_t column = 0; column < columns && how_ == Combination::kSum; ++column) {
@@ -70,7 +73,8 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
   const auto* reduce = dynamic_cast<const ReduceOp*>(&op);
   if (reduce == nullptr || operands.inputs[0].dtype() != DType::kFloat32) return std::nullopt;
   const Reduction reduction = reduce->reduction();
-  if (reduction != Reduction::kSum && reduction != Reduction::kMean && reduction != Reduction::kMax && reduction != Reduction::kMin) {
+  if (reduction != Reduction::kSum && reduction != Reduction::kMean && reduction != Reduction::kMax &&
+      reduction != Reduction::kMin) {
     return std::nullopt;
   }
   const Operand& input = operands.inputs[0];
@@ -79,7 +83,9 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
 
   // The reduced axes gather at the innermost of them; the others keep their order.
   AxisOrder order = OrderOf(input);
-  const auto inner = std::find_if(order.rbegin(), order.rend(), [&](int axis) { return reduced(axis) && input.shape()[axis] > 1; }).base();
+  const auto inner = std::find_if(order.rbegin(), order.rend(), [&](int axis) {
+                       return reduced(axis) && input.shape()[axis] > 1;
+                     }).base();
   std::stable_partition(order.begin(), inner, [&](int axis) { return !reduced(axis); });
   Extents extents;
   AxisOrder output_order;
@@ -88,10 +94,13 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
     if (reduce->keep_dims()) {
       output_order.push_back(*axis);
     } else if (!reduced(*axis)) {
-      output_order.push_back(*axis - static_cast<int>(std::lower_bound(axes.begin(), axes.end(), *axis) - axes.begin()));
+      output_order.push_back(*axis -
+                             static_cast<int>(std::lower_bound(axes.begin(), axes.end(), *axis) - axes.begin()));
     }
   }
-  return Offer{{LayoutNeed::Dense(order)}, {LayoutNeed::Dense(output_order)}, {},
+  return Offer{{LayoutNeed::Dense(order)},
+               {LayoutNeed::Dense(output_order)},
+               {},
                [&cpu, reduction, extents](const Operands&, WeightCache&) {
                  return std::make_unique<ReduceKernel>(cpu, reduction, extents);
                }};

@@ -30,7 +30,8 @@ bool Changes(const ResizeAxis& axis, int64_t size) {
 class ResizeKernel final : public Kernel {
  public:
   // `line` is the position in `order` of the axis along a line.
-  ResizeKernel(const Cpu& cpu, const std::vector<ResizeAxis>& axes, const Operands& operands, const AxisOrder& order, int line)
+  ResizeKernel(const Cpu& cpu, const std::vector<ResizeAxis>& axes, const Operands& operands, const AxisOrder& order,
+               int line)
       : simd_(cpu.simd) {
     const Operand& input = operands.inputs[0];
     const Operand& output = operands.outputs[0];
@@ -50,12 +51,14 @@ class ResizeKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    context.threads().ParallelFor(ElementCount(outer_sizes_), (line_floats_ + outputs_ * run_) / 2, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t line = begin; line < end; ++line) {
-        const float* blend = Blend(context.input<float>(0), line, reinterpret_cast<float*>(context.scratch_of(worker)));
-        Resample(blend, {context.output<float>() + OffsetAt(line, outer_sizes_, outer_strides_), output_pitch_});
-      }
-    });
+    context.threads().ParallelFor(
+        ElementCount(outer_sizes_), (line_floats_ + outputs_ * run_) / 2, [&](int64_t begin, int64_t end, int worker) {
+          for (int64_t line = begin; line < end; ++line) {
+            const float* blend =
+                Blend(context.input<float>(0), line, reinterpret_cast<float*>(context.scratch_of(worker)));
+            Resample(blend, {context.output<float>() + OffsetAt(line, outer_sizes_, outer_strides_), output_pitch_});
+          }
+        });
   }
 
  private:
@@ -83,7 +86,8 @@ class ResizeKernel final : public Kernel {
 
   void Resample(const float* line, const Rows& output) const {
     const Taps& taps = line_taps_;
-    if (run_ > 1) return simd_.interpolate(line, taps.offsets.data(), taps.weights.data(), taps.count, output, outputs_, run_);
+    if (run_ > 1)
+      return simd_.interpolate(line, taps.offsets.data(), taps.weights.data(), taps.count, output, outputs_, run_);
     for (int64_t index = 0; index < outputs_; ++index) {
       float sum = -0.0F;
       for (int64_t tap = index * taps.count; tap < (index + 1) * taps.count; ++tap) {
@@ -108,7 +112,8 @@ class ResizeKernel final : public Kernel {
 
 std::optional<Offer> ConsiderResize(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* resize = dynamic_cast<const ResamplingOp*>(&op);
-  if (resize == nullptr || operands.inputs[0].dtype() != DType::kFloat32 || operands.inputs[0].rank() == 0) return std::nullopt;
+  if (resize == nullptr || operands.inputs[0].dtype() != DType::kFloat32 || operands.inputs[0].rank() == 0)
+    return std::nullopt;
   const Operand& input = operands.inputs[0];
   std::vector<ResizeAxis> axes = resize->Axes(operands.Tensors());
   const AxisOrder order = OrderOf(input);
@@ -120,7 +125,9 @@ std::optional<Offer> ConsiderResize(const Cpu& cpu, const Op& op, const Operands
     if (blended > kMostBlended || !axes[order[position]].outside.empty()) return std::nullopt;
   }
   const LayoutNeed output = line + 2 == input.rank() ? LayoutNeed::UnitStride(order) : LayoutNeed::Dense(order);
-  return Offer{{LayoutNeed::Dense(order)}, {output}, {},
+  return Offer{{LayoutNeed::Dense(order)},
+               {output},
+               {},
                [&cpu, axes = std::move(axes), order, line](const Operands& placed, WeightCache&) {
                  return std::make_unique<ResizeKernel>(cpu, axes, placed, order, line);
                }};

@@ -10,7 +10,10 @@ namespace {
 class SoftmaxKernel final : public Kernel {
  public:
   SoftmaxKernel(const Cpu& cpu, const SoftmaxOp& op, const Operand& input)
-      : simd_(cpu.simd), logarithm_(op.logarithm()), length_(input.shape()[op.axis()]), rows_(input.tensor.size() / length_) {
+      : simd_(cpu.simd),
+        logarithm_(op.logarithm()),
+        length_(input.shape()[op.axis()]),
+        rows_(input.tensor.size() / length_) {
     info_.name = "softmax";
   }
 
@@ -22,7 +25,8 @@ class SoftmaxKernel final : public Kernel {
         float largest = 0;
         const float sum = simd_.exp_row(input, 1, nullptr, output, length_, &largest);
         if (logarithm_) simd_.standardize_row(input, nullptr, output, length_, largest, 1, {});
-        simd_.standardize_row(output, nullptr, output, length_, logarithm_ ? std::log(sum) : 0, logarithm_ ? 1 : 1 / sum, {});
+        simd_.standardize_row(output, nullptr, output, length_, logarithm_ ? std::log(sum) : 0,
+                              logarithm_ ? 1 : 1 / sum, {});
       }
     });
   }

@@ -18,7 +18,8 @@ void FillEvenly(T* to, int64_t count, T first, int64_t step) {
 
 void TapAxis::MapInput(int64_t start, const std::vector<int64_t>& sources, int64_t input_pitch) {
   offsets.assign(extent(), kFillOffset);
-  for (int64_t position = std::max<int64_t>(-start, 0); position < std::min(extent(), std::ssize(sources) - start); ++position) {
+  for (int64_t position = std::max<int64_t>(-start, 0); position < std::min(extent(), std::ssize(sources) - start);
+       ++position) {
     if (sources[start + position] != kFillIndex) offsets[position] = sources[start + position] * input_pitch;
   }
 }
@@ -26,11 +27,12 @@ void TapAxis::MapInput(int64_t start, const std::vector<int64_t>& sources, int64
 bool TablesFit(const Window& window) {
   constexpr size_t kMostAxes = 32;  // Keeps sums of kFillOffset from overflowing.
   constexpr int64_t kSlack = 1 << 16;
-  return !window.empty() && window.size() <= kMostAxes && std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
-    const int64_t limit = axis.input + axis.output + kSlack;
-    return axis.stride <= limit && axis.dilation <= limit && axis.kernel * axis.dilation <= limit &&
-           std::abs(axis.pad_begin) <= limit && std::abs(axis.pad_end) <= limit;
-  });
+  return !window.empty() && window.size() <= kMostAxes &&
+         std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
+           const int64_t limit = axis.input + axis.output + kSlack;
+           return axis.stride <= limit && axis.dilation <= limit && axis.kernel * axis.dilation <= limit &&
+                  std::abs(axis.pad_begin) <= limit && std::abs(axis.pad_end) <= limit;
+         });
 }
 
 std::vector<int64_t> AllIndices(int64_t size) {
@@ -64,11 +66,13 @@ void WindowTable::FindInterior() {
   while (even.begin > 0 && offsets[even.begin - 1] == offsets[even.begin] - pitch) --even.begin;
   while (even.end < last.extent() && offsets[even.end] == offsets[even.end - 1] + pitch) ++even.end;
   interior_.begin = CeilDiv(even.begin, last.stride);
-  interior_.end = std::max(interior_.begin, FloorDiv(even.end - 1 - (last.kernel - 1) * last.dilation, last.stride) + 1);
+  interior_.end =
+      std::max(interior_.begin, FloorDiv(even.end - 1 - (last.kernel - 1) * last.dilation, last.stride) + 1);
   interior_step_ = pitch * last.stride;
 }
 
-int64_t WindowTable::OuterOffsets(int64_t line, int64_t* offsets, int64_t& output_offset, int64_t& residual_offset) const {
+int64_t WindowTable::OuterOffsets(int64_t line, int64_t* offsets, int64_t& output_offset,
+                                  int64_t& residual_offset) const {
   offsets[0] = 0;
   int64_t count = 1;
   for (size_t index = axes_.size() - 1; index-- > 0;) {
@@ -86,7 +90,8 @@ int64_t WindowTable::OuterOffsets(int64_t line, int64_t* offsets, int64_t& outpu
   return count;
 }
 
-WindowTable::Block WindowTable::Build(const float* input, const float* fill, Range pixels, std::byte* worker_scratch) const {
+WindowTable::Block WindowTable::Build(const float* input, const float* fill, Range pixels,
+                                      std::byte* worker_scratch) const {
   int64_t* offsets = offsets_.In(worker_scratch);
   const Block block{table_.In(worker_scratch), pixels.size(), offsets, offsets + most_rows_};
   int64_t* outer = offsets + 2 * most_rows_;
@@ -111,7 +116,8 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
     const int64_t outer_taps = OuterOffsets((pixels.begin + row) / last.outputs, outer, output_offset, residual_offset);
     FillEvenly(block.output_offsets + row, count, output_offset, last.output_pitch);
     FillEvenly(block.residual_offsets + row, count, residual_offset, last.residual_pitch);
-    const Range inside{std::clamp<int64_t>(interior_.begin - first, 0, count), std::clamp<int64_t>(interior_.end - first, 0, count)};
+    const Range inside{std::clamp<int64_t>(interior_.begin - first, 0, count),
+                       std::clamp<int64_t>(interior_.end - first, 0, count)};
     const float** entries = block.table + row;
     for (int64_t outer_tap = 0; outer_tap < outer_taps; ++outer_tap) {
       const int64_t base = outer[outer_tap];
@@ -123,7 +129,8 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
         const int64_t* windows = &last.offsets[first * last.stride + tap * last.dilation];
         for (int64_t i = 0; i < inside.begin; ++i) entries[i] = entry_of(base, windows + i * last.stride);
         if (inside.size() > 0) {
-          FillEvenly(entries + inside.begin, inside.size(), input + base + windows[inside.begin * last.stride], interior_step_);
+          FillEvenly(entries + inside.begin, inside.size(), input + base + windows[inside.begin * last.stride],
+                     interior_step_);
         }
         for (int64_t i = inside.end; i < count; ++i) entries[i] = entry_of(base, windows + i * last.stride);
       }

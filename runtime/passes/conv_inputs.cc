@@ -117,13 +117,17 @@ std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const Fused
   return !norm->epilogue.residual && norm->IsOverImages(editor.TensorOf(data).rank()) ? fused : nullptr;
 }
 
-bool HasPrologue(const FusedConvOp& conv) { return conv.prologue_norm != nullptr || !conv.prologue.instructions.empty(); }
+bool HasPrologue(const FusedConvOp& conv) {
+  return conv.prologue_norm != nullptr || !conv.prologue.instructions.empty();
+}
 
 // Whether each output pixel comes from the same pixel of the data alone.
 bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
   for (size_t index = 0; index < conv.sources.size(); ++index) {
     const WindowAxis& axis = conv.geometry.window[index];
-    if (axis.kernel != 1 || axis.stride != 1 || axis.pad_begin != 0 || axis.output != axis.input || axis.input != data[kFirstSpatialAxis + index]) return false;
+    if (axis.kernel != 1 || axis.stride != 1 || axis.pad_begin != 0 || axis.output != axis.input ||
+        axis.input != data[kFirstSpatialAxis + index])
+      return false;
     for (int64_t position = 0; position < axis.input; ++position) {
       if (conv.sources[index][position] != position) return false;
     }
@@ -142,7 +146,8 @@ void FuseExpansion(GraphEditor& editor, const Node& node) {
   const ValueId wide = inputs[EpilogueOp::kData];
   const auto* expansion = editor.OpOf<FusedConvOp>(wide);
   if (expansion == nullptr || !editor.HasOneUser(wide) || std::count(inputs.begin(), inputs.end(), wide) > 1) return;
-  if (HasPrologue(*expansion) || expansion->epilogue.residual || editor.InputOf(wide, EpilogueOp::kBias) != kNoValue) return;
+  if (HasPrologue(*expansion) || expansion->epilogue.residual || editor.InputOf(wide, EpilogueOp::kBias) != kNoValue)
+    return;
   if (!IsPointwise(*expansion, editor.ShapeOf(editor.InputOf(wide)))) return;
   auto fused = std::make_shared<ExpandedDepthwiseOp>();
   fused->expansion = *expansion;

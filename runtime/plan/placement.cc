@@ -306,7 +306,7 @@ class Placer {
   std::vector<int> slot_of_;  // By value.
   std::vector<PendingStep> pending_;
   std::map<std::pair<int, size_t>, size_t> summarizers_;  // Steps, by the slot that they can sum up and their backend.
-  std::vector<const Node*> on_host_;                          // Those that the preferred device declined.
+  std::vector<const Node*> on_host_;                      // Those that the preferred device declined.
   std::map<std::tuple<int, int, AxisOrder>, int> reordered_;  // By slot, home and order.
   std::map<int, std::map<int, int>> transferred_;             // Buffers, by source buffer and home.
   const Node* node_ = nullptr;                                // The one that copies are being added for.

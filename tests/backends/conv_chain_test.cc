@@ -15,7 +15,8 @@ namespace {
 
 bool Runs(const GraphCase& graph, std::string_view kernel) {
   const std::vector<std::string> names = graph.Kernels();
-  return std::any_of(names.begin(), names.end(), [&](const std::string& name) { return name.find(kernel) != std::string::npos; });
+  return std::any_of(names.begin(), names.end(),
+                     [&](const std::string& name) { return name.find(kernel) != std::string::npos; });
 }
 
 TEST(ConvChainTest, ExpansionRunsInsideTheDepthwiseConv) {
@@ -25,11 +26,13 @@ TEST(ConvChainTest, ExpansionRunsInsideTheDepthwiseConv) {
   for (const std::string mode : {"constant", "reflect", "wrap"}) {
     for (const int64_t stride : {1, 2}) {
       GraphCase graph;
-      ValueId y = graph.Add("Conv", {graph.Input(Random({2, 7, height, kWidth})), graph.Parameter(Random({kChannels, 7, 1, 1}, 1)),
-                                     graph.Parameter(Random({kChannels}, 2))});
+      ValueId y = graph.Add(
+          "Conv", {graph.Input(Random({2, 7, height, kWidth})), graph.Parameter(Random({kChannels, 7, 1, 1}, 1)),
+                   graph.Parameter(Random({kChannels}, 2))});
       y = graph.Add(stride == 1 ? "Relu" : "HardSwish", {y});
       y = graph.Add("Pad", {y, graph.IntList({0, 0, 2, 1, 0, 0, 2, 1}), graph.Scalar(0.5F)}, {{"mode", mode}});
-      y = graph.Add("Conv", {y, graph.Parameter(Random({kChannels, 1, 5, 3}, 3))}, {{"group", kChannels}, {"strides", Ints{stride, stride}}});
+      y = graph.Add("Conv", {y, graph.Parameter(Random({kChannels, 1, 5, 3}, 3))},
+                    {{"group", kChannels}, {"strides", Ints{stride, stride}}});
       graph.Output(graph.Add("Tanh", {y}));
       EXPECT_TRUE(Runs(graph, "pointwise + depthwise"));
       graph.ExpectSameAsReference(5e-5);
@@ -45,7 +48,8 @@ TEST(ConvChainTest, TheProducerGathersTheStatisticsOfALargeNorm) {
     const bool transposed = size == 2;
     GraphCase graph;
     const ValueId x = graph.Input(Random({2, 16, transposed ? height / 4 + 1 : height + 2, kWidth + 2}));
-    const ValueId weights = graph.Constant(Random(transposed ? Shape{16, kChannels, 2, 2} : Shape{kChannels, 16, size, size}, 1));
+    const ValueId weights =
+        graph.Constant(Random(transposed ? Shape{16, kChannels, 2, 2} : Shape{kChannels, 16, size, size}, 1));
     const ValueId bias = graph.Constant(Random({kChannels}, 2));
     const ValueId y = graph.Add(op_type, {x, weights, bias}, {{"strides", Ints(2, transposed ? 2 : 1)}});
     graph.Output(graph.Add("InstanceNormalization", {y, bias, bias}));

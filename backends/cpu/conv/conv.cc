@@ -13,8 +13,8 @@ Epilogue PrologueOf(const FusedConvOp& op) {
 
 class ConvKernel final : public Kernel {
  public:
-  ConvKernel(const Cpu& cpu, const FusedConvOp& op, const Operands& operands, const std::vector<std::optional<Tiling>>& tilings,
-             WeightCache& cache)
+  ConvKernel(const Cpu& cpu, const FusedConvOp& op, const Operands& operands,
+             const std::vector<std::optional<Tiling>>& tilings, WeightCache& cache)
       : channels_(op.geometry.output_channels),
         epilogue_(cpu.simd, op.epilogue, channels_),
         prologue_(cpu.simd, PrologueOf(op), op.geometry.input_channels) {
@@ -43,7 +43,8 @@ class ConvKernel final : public Kernel {
       info_.worker_scratch_bytes = std::max(info_.worker_scratch_bytes, own_worker.bytes());
       info_.flops += 2 * problem.Pixels() * ElementCount(problem.Kernel()) * problem.inputs * channels_;
     }
-    info_.name = fmt::format("{}conv {}{}", statistics_ ? "norm + " : "", op.transposed ? "transpose " : "", methods_.back()->name());
+    info_.name = fmt::format("{}conv {}{}", statistics_ ? "norm + " : "", op.transposed ? "transpose " : "",
+                             methods_.back()->name());
     if (summary_) info_.name += " + statistics";
   }
 
@@ -83,16 +84,22 @@ bool PrologueIsCheap(const ConvProblem& problem, const std::optional<Tiling>& ti
 // Into how many parts each image can be cut for a summary, with whole blocks in each; 0 where it cannot.
 int64_t SummaryParts(const Cpu& cpu, const ConvProblem& problem, const std::optional<Tiling>& tiling) {
   const int64_t images = problem.axes[0].outputs;
-  if (tiling) return problem.axes.back().dilation > 1 ? 0 : CeilDiv(tiling->Tiles(problem) / images, tiling->BlockTiles(cpu, problem));
+  if (tiling)
+    return problem.axes.back().dilation > 1
+               ? 0
+               : CeilDiv(tiling->Tiles(problem) / images, tiling->BlockTiles(cpu, problem));
   const int64_t depth = ElementCount(problem.Kernel()) * problem.inputs;
-  return problem.IsDepthwise() ? 0 : CeilDiv(problem.Pixels() / images, ProductTasks::MostRows(cpu, depth, problem.outputs));
+  return problem.IsDepthwise()
+             ? 0
+             : CeilDiv(problem.Pixels() / images, ProductTasks::MostRows(cpu, depth, problem.outputs));
 }
 
 }  // namespace
 
 std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* conv = dynamic_cast<const FusedConvOp*>(&op);
-  if (conv == nullptr || !TablesFit(conv->geometry.window) || !FitsInRegisters(PrologueOf(*conv).activation)) return std::nullopt;
+  if (conv == nullptr || !TablesFit(conv->geometry.window) || !FitsInRegisters(PrologueOf(*conv).activation))
+    return std::nullopt;
   const Operand& output = operands.outputs[0];
   const AxisOrder order = ChannelsLastOrder(output.rank());
 
@@ -113,7 +120,8 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
                LayoutNeed::Dense(RowMajorOrder(1)), pixels},
               {pixels}};
   // Redoing a tile reads the residual a second time.
-  if (std::count(tilings.begin(), tilings.end(), std::nullopt) == std::ssize(tilings)) offer.overwritable = {EpilogueOp::kResidual};
+  if (std::count(tilings.begin(), tilings.end(), std::nullopt) == std::ssize(tilings))
+    offer.overwritable = {EpilogueOp::kResidual};
   // Gathering statistics pays if a pass of its own would have to read memory, and the parts still keep threads busy.
   const ConvGeometry& geometry = conv->geometry;
   if (output.tensor.byte_size() >= 8 * cpu.caches.level2 && summary_parts * geometry.batch >= 16) {

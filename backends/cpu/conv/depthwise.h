@@ -18,7 +18,9 @@ class SlidingDepthwise final : public ConvMethod {
   void Run(const ConvRun& run) const override;
 
   // How many entries the table needs for each input line.
-  int64_t InputsFor(int64_t outputs) const { return (RoundUp(outputs, kSlidingOutputs) - 1) * line_.stride + line_.kernel; }
+  int64_t InputsFor(int64_t outputs) const {
+    return (RoundUp(outputs, kSlidingOutputs) - 1) * line_.stride + line_.kernel;
+  }
 
   // Computes part of the line of the output whose offsets are the first in `inputs`.
   void RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const;

@@ -45,7 +45,8 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
     const int64_t floats = StagingFloats(cpu, table_.most_rows(), even_->strides[0][0], problem_.outputs);
     if (floats > 0) staging_ = worker.Add<float>(floats);
   }
-  if (problem_.has_prologue) prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
+  if (problem_.has_prologue)
+    prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
   if (problem_.weights.constant == nullptr) {
     fed_weights_ = shared.Add<float>(GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups));
   } else if (!most_rows) {
@@ -56,14 +57,16 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
 DirectConv::Style DirectConv::ChooseStyle() const {
   if (problem_.IsDepthwise()) return Style::kDepthwise;
   // Each dot product ends in a sum across lanes, which only a long one is worth.
-  const bool deep = problem_.inputs >= cpu_.simd.lanes && ElementCount(problem_.Kernel()) * problem_.inputs >= 8 * cpu_.simd.lanes;
+  const bool deep =
+      problem_.inputs >= cpu_.simd.lanes && ElementCount(problem_.Kernel()) * problem_.inputs >= 8 * cpu_.simd.lanes;
   return problem_.outputs <= kMostNarrowColumns && deep ? Style::kNarrow : Style::kPanels;
 }
 
 // With few channels, loading a tap's addresses would take as long as its products.
 int64_t DirectConv::MergedChannels() const {
   const TapAxis& last = problem_.axes.back();
-  const bool merges = style_ == Style::kPanels && problem_.groups == 1 && problem_.inputs < 16 && last.kernel > 1 && !problem_.has_prologue;
+  const bool merges = style_ == Style::kPanels && problem_.groups == 1 && problem_.inputs < 16 && last.kernel > 1 &&
+                      !problem_.has_prologue;
   return merges ? problem_.inputs : 0;
 }
 
@@ -89,7 +92,8 @@ int64_t DirectConv::GroupFloats() const {
 const float* DirectConv::ConstantWeights() const {
   std::call_once(packing_, [&] {
     const int64_t floats = GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups);
-    packed_ = problem_.Packed(cache_, name(), floats, [&](const float* weights, float* packed) { Pack(weights, packed); });
+    packed_ =
+        problem_.Packed(cache_, name(), floats, [&](const float* weights, float* packed) { Pack(weights, packed); });
   });
   return static_cast<const float*>(packed_.get());
 }
@@ -147,27 +151,32 @@ void DirectConv::Run(const ConvRun& run) const {
   }
   if (run.summary != nullptr) return RunAndSummarize(run, packed);
   // To the tasks, all groups are one deeper product, so only a single group's columns are ever shared out.
-  const int64_t depth = table_.taps() * depth_ * (style_ == Style::kDepthwise ? CeilDiv(problem_.groups, 4) : problem_.groups);
+  const int64_t depth =
+      table_.taps() * depth_ * (style_ == Style::kDepthwise ? CeilDiv(problem_.groups, 4) : problem_.groups);
   const ProductTasks tasks(cpu_, 1, table_.pixels(), depth, problem_.outputs, table_.most_rows());
-  tasks.Run(run.context.threads(), [&](const ProductTasks::Task& task, int worker) { RunBlock(run, packed, task.rows, task.columns, worker); });
+  tasks.Run(run.context.threads(), [&](const ProductTasks::Task& task, int worker) {
+    RunBlock(run, packed, task.rows, task.columns, worker);
+  });
 }
 
 void DirectConv::RunAndSummarize(const ConvRun& run, const float* packed) const {
   const int64_t images = problem_.axes[0].outputs;
   const int64_t image_pixels = table_.pixels() / images;
   const TapAxis& line = problem_.axes.back();
-  run.ForEachSummaryPart(images, image_pixels, cpu_.simd.tile_rows, [&](int64_t image, Range share, double* part, int worker) {
-    const int64_t blocks = CeilDiv(share.size(), table_.most_rows());
-    const int64_t first = image * image_pixels + share.begin;
-    for (int64_t index = 0; index < blocks; ++index) {
-      const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
-      const Rows output = RunBlock(run, packed, {first + block.begin, first + block.end}, {0, problem_.outputs}, worker);
-      for (int64_t row = 0, count = 0; row < block.size(); row += count) {
-        count = std::min(block.size() - row, line.outputs - (first + block.begin + row) % line.outputs);
-        run.summary->Add(output.Row(row), line.output_pitch, count, part, run.context.scratch_of(worker));
-      }
-    }
-  });
+  run.ForEachSummaryPart(
+      images, image_pixels, cpu_.simd.tile_rows, [&](int64_t image, Range share, double* part, int worker) {
+        const int64_t blocks = CeilDiv(share.size(), table_.most_rows());
+        const int64_t first = image * image_pixels + share.begin;
+        for (int64_t index = 0; index < blocks; ++index) {
+          const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
+          const Rows output =
+              RunBlock(run, packed, {first + block.begin, first + block.end}, {0, problem_.outputs}, worker);
+          for (int64_t row = 0, count = 0; row < block.size(); row += count) {
+            count = std::min(block.size() - row, line.outputs - (first + block.begin + row) % line.outputs);
+            run.summary->Add(output.Row(row), line.output_pitch, count, part, run.context.scratch_of(worker));
+          }
+        }
+      });
 }
 
 void DirectConv::Redo(const ConvRun& run, Range pixels, int worker) const {
@@ -205,7 +214,8 @@ void DirectConv::ApplyPrologue(const ConvRun& run, Range pixels, Gathered& a, st
     const int64_t end = std::min(pixels.size(), (image + 1) * image_pixels - pixels.begin);
     const Affine affine = run.PrologueOf(image);
     if (a.table == nullptr) {
-      cpu_.simd.affine_rows({a.data + row * a.pitch, a.pitch}, {}, {results + row * channels, channels}, end - row, channels, affine);
+      cpu_.simd.affine_rows({a.data + row * a.pitch, a.pitch}, {}, {results + row * channels, channels}, end - row,
+                            channels, affine);
       row = end;
     }
     for (; row < end; ++row) {

@@ -40,10 +40,12 @@ class ExpandedDepthwiseKernel final : public Kernel {
     columns_.resize(depthwise_.InputsFor(outputs_), kFillOffset);
     const int64_t channels = problem.groups;
     const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];
-    weights_ = expansion.Packed(cache, "direct", PackedFloats(cpu.simd, depth_, channels), [&](const float* weights, float* packed) {
-      const WeightLayout& layout = expansion.weight_layout;
-      PackMatrix(cpu.simd, {weights, layout.input_stride, layout.output_stride}, depth_, channels, DataOrNull(expansion.scale), packed);
-    });
+    weights_ = expansion.Packed(cache, "direct", PackedFloats(cpu.simd, depth_, channels),
+                                [&](const float* weights, float* packed) {
+                                  const WeightLayout& layout = expansion.weight_layout;
+                                  PackMatrix(cpu.simd, {weights, layout.input_stride, layout.output_stride}, depth_,
+                                             channels, DataOrNull(expansion.scale), packed);
+                                });
     held_ = worker_.Add<const float*>(lines_.taps());
     table_ = worker_.Add<const float*>(lines_.taps() * std::ssize(columns_));
     expanded_ = worker_.Add<float>(lines_.taps() * pixels_ * channels);
@@ -56,20 +58,23 @@ class ExpandedDepthwiseKernel final : public Kernel {
     for (int worker = 0; worker < context.threads().count(); ++worker) {
       std::fill_n(held_.In(context.scratch_of(worker)), lines_.taps(), nullptr);
     }
-    context.threads().ParallelFor(lines_.pixels(), pixels_ * depth_ * std::ssize(fill_) / 16, [&](int64_t begin, int64_t end, int worker) {
-      std::byte* scratch = context.scratch_of(worker);
-      for (int64_t line = begin; line < end; ++line) {
-        const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {line, line + 1}, scratch);
-        const float** entry = table_.In(scratch);
-        for (int64_t tap = 0; tap < lines_.taps(); ++tap) {
-          const float* pixels = Expanded(sources.table[tap], sources.table, scratch);
-          for (const int64_t column : columns_) {
-            *entry++ = pixels == nullptr || IsFill(column) ? fill_.data() : pixels + column * std::ssize(fill_);
+    context.threads().ParallelFor(
+        lines_.pixels(), pixels_ * depth_ * std::ssize(fill_) / 16, [&](int64_t begin, int64_t end, int worker) {
+          std::byte* scratch = context.scratch_of(worker);
+          for (int64_t line = begin; line < end; ++line) {
+            const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {line, line + 1}, scratch);
+            const float** entry = table_.In(scratch);
+            for (int64_t tap = 0; tap < lines_.taps(); ++tap) {
+              const float* pixels = Expanded(sources.table[tap], sources.table, scratch);
+              for (const int64_t column : columns_) {
+                *entry++ = pixels == nullptr || IsFill(column) ? fill_.data() : pixels + column * std::ssize(fill_);
+              }
+            }
+            depthwise_.RunLine(
+                run, {table_.In(scratch), std::ssize(columns_), sources.output_offsets, sources.residual_offsets},
+                {0, outputs_});
           }
-        }
-        depthwise_.RunLine(run, {table_.In(scratch), std::ssize(columns_), sources.output_offsets, sources.residual_offsets}, {0, outputs_});
-      }
-    });
+        });
   }
 
  private:
@@ -82,7 +87,9 @@ class ExpandedDepthwiseKernel final : public Kernel {
     const float** place = std::find(held, held + count, source);
     const bool found = place != held + count;
     if (!found) {
-      place = std::find_if(held, held + count, [&](const float* line) { return line == nullptr || std::count(needed, needed + count, line) == 0; });
+      place = std::find_if(held, held + count, [&](const float* line) {
+        return line == nullptr || std::count(needed, needed + count, line) == 0;
+      });
     }
     const Rows line{expanded_.In(scratch) + (place - held) * pixels_ * channels, channels};
     if (found) return line.data;
@@ -122,7 +129,8 @@ class ExpandedDepthwiseKernel final : public Kernel {
 
 std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* fused = dynamic_cast<const ExpandedDepthwiseOp*>(&op);
-  if (fused == nullptr || !TablesFit(fused->depthwise.geometry.window) || operands.inputs[EpilogueOp::kBias].present() ||
+  if (fused == nullptr || !TablesFit(fused->depthwise.geometry.window) ||
+      operands.inputs[EpilogueOp::kBias].present() ||
       operands.inputs[ExpandedDepthwiseOp::kExpansionWeights].constant == nullptr) {
     return std::nullopt;
   }
@@ -141,7 +149,8 @@ std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, con
   if (!pays || !SlidingDepthwise::Takes(cpu, problem)) return std::nullopt;
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
   return Offer{{pixels, {}, {}, pixels}, {pixels}, {}, [&cpu, fused](const Operands& placed, WeightCache& cache) {
-                 return std::make_unique<ExpandedDepthwiseKernel>(cpu, *fused, placed, DepthwiseProblem(*fused, placed), cache);
+                 return std::make_unique<ExpandedDepthwiseKernel>(cpu, *fused, placed, DepthwiseProblem(*fused, placed),
+                                                                  cache);
                }};
 }
 

@@ -14,7 +14,8 @@ void AddPhaseAxis(const WindowAxis& window, int64_t phase, const std::vector<int
   const int64_t divisor = std::gcd(window.stride, window.dilation);
   const int64_t tap_step = window.stride / divisor;
   int64_t last_tap = window.kernel - 1;
-  while (last_tap >= 0 && FloorMod(phase + window.pad_begin - last_tap * window.dilation, window.stride) != 0) --last_tap;
+  while (last_tap >= 0 && FloorMod(phase + window.pad_begin - last_tap * window.dilation, window.stride) != 0)
+    --last_tap;
   problem.output_start += phase * axis.output_pitch;
   problem.residual_start += phase * axis.residual_pitch;
   axis.outputs = CeilDiv(window.output - phase, window.stride);
@@ -49,7 +50,9 @@ int64_t ConvProblem::Pixels() const {
 std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, const std::string& format, int64_t floats,
                                           FunctionRef<void(const float*, float*)> pack) const {
   const WeightLayout& layout = weight_layout;
-  const std::string key = format + ToString(Shape{groups, inputs, outputs, layout.start, layout.group_stride, layout.output_stride, layout.input_stride}) +
+  const std::string key = format +
+                          ToString(Shape{groups, inputs, outputs, layout.start, layout.group_stride,
+                                         layout.output_stride, layout.input_stride}) +
                           ToString(Kernel()) + ToString(layout.tap_strides) + ScaleKey(scale);
   return cache.Get(weights.constant_owner, weights.constant, key, [&] {
     std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, floats));
@@ -58,12 +61,14 @@ std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, const std::string&
   });
 }
 
-void ConvRun::ForEachSummaryPart(int64_t images, int64_t items, int64_t unit, FunctionRef<void(int64_t, Range, double*, int)> work) const {
+void ConvRun::ForEachSummaryPart(int64_t images, int64_t items, int64_t unit,
+                                 FunctionRef<void(int64_t, Range, double*, int)> work) const {
   constexpr int64_t kLongEnoughToShare = 1 << 20;
   const int64_t parts = summary->parts();
   context.threads().ParallelFor(images * parts, kLongEnoughToShare, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; ++index) {
-      work(index / parts, PartOf(items, parts, index % parts, unit), context.output<double>(1) + index * summary->part_size(), worker);
+      work(index / parts, PartOf(items, parts, index % parts, unit),
+           context.output<double>(1) + index * summary->part_size(), worker);
     }
   });
 }
@@ -75,7 +80,8 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
   const Strides& output = operands.outputs[0].strides;
   const Strides residual = StridesOr(operands.inputs[EpilogueOp::kResidual], static_cast<int>(output.size()));
 
-  ConvProblem common{geometry.groups, geometry.input_channels / geometry.groups, geometry.output_channels / geometry.groups};
+  ConvProblem common{geometry.groups, geometry.input_channels / geometry.groups,
+                     geometry.output_channels / geometry.groups};
   common.pixel_pitch = input.back();
   common.fill = op.fill;
   common.has_prologue = op.prologue_norm != nullptr || !op.prologue.instructions.empty();
@@ -87,7 +93,8 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
   common.axes[0].MapInput(0, AllIndices(geometry.batch), input[0]);
 
   Shape phases;
-  for (const WindowAxis& window : geometry.window) phases.push_back(op.transposed ? std::min(window.stride, window.output) : 1);
+  for (const WindowAxis& window : geometry.window)
+    phases.push_back(op.transposed ? std::min(window.stride, window.output) : 1);
   std::vector<ConvProblem> problems;
   std::vector<int64_t> phase(phases.size(), 0);
   do {
@@ -99,7 +106,8 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
         AddPhaseAxis(window, phase[index], op.sources[index], input[axis], weights[axis],
                      {.output_pitch = output[axis], .residual_pitch = residual[axis]}, problem);
       } else {
-        problem.axes.push_back({window.output, window.kernel, window.stride, window.dilation, {}, output[axis], residual[axis]});
+        problem.axes.push_back(
+            {window.output, window.kernel, window.stride, window.dilation, {}, output[axis], residual[axis]});
         problem.axes.back().MapInput(-window.pad_begin, op.sources[index], input[axis]);
         problem.weight_layout.tap_strides.push_back(weights[axis]);
       }

@@ -57,7 +57,8 @@ struct ConvRun {
   const ChannelTotals* summary = nullptr;  // If it is to be gathered, into output 1.
 
   // Calls work(image, range, part, worker) for each part of the summary, with its share of the `items` of an image.
-  void ForEachSummaryPart(int64_t images, int64_t items, int64_t unit, FunctionRef<void(int64_t, Range, double*, int)> work) const;
+  void ForEachSummaryPart(int64_t images, int64_t items, int64_t unit,
+                          FunctionRef<void(int64_t, Range, double*, int)> work) const;
 
   const float* input() const { return context.input<float>(EpilogueOp::kData); }
   Affine PrologueOf(int64_t image) const {

@@ -17,7 +17,8 @@ double ErrorGrowth(const AxisTiling& tiling) {
   static const auto table = [] {
     std::array<std::array<double, kMostPoints>, kMostPoints + 1> growth{};
     for (int points = ToomCook::kFewestPoints; points <= kMostPoints; ++points) {
-      for (int outputs = 2; outputs < points; ++outputs) growth[points][outputs] = ToomCook(points).ErrorGrowth(outputs);
+      for (int outputs = 2; outputs < points; ++outputs)
+        growth[points][outputs] = ToomCook(points).ErrorGrowth(outputs);
     }
     return growth;
   }();
@@ -60,14 +61,19 @@ double ProductCycles(const Cpu& cpu, double products, double rows, double depth,
   const double compute = products * panels * (row_tiles * (step * depth + kRegisterTileCycles) + blocks * kPanelCycles);
   const double bytes = products * depth * vectors * static_cast<double>(cpu.simd.lanes) * kFloat;
   const bool stays = bytes < static_cast<double>(cpu.caches.level2) / 2;
-  const double traffic = bytes / kMemoryBytesPerCycle + (stays ? 0 : (blocks - 1) * bytes / (bytes > kSharedCacheBytes ? kMemoryBytesPerCycle : kSharedCacheBytesPerCycle));
+  const double traffic =
+      bytes / kMemoryBytesPerCycle +
+      (stays ? 0
+             : (blocks - 1) * bytes / (bytes > kSharedCacheBytes ? kMemoryBytesPerCycle : kSharedCacheBytesPerCycle));
   return std::max(compute, traffic) + kExposedShare * std::min(compute, traffic);
 }
 
 double DirectCycles(const Cpu& cpu, const ConvProblem& problem) {
   const auto pixels = static_cast<double>(problem.Pixels());
   const auto taps = static_cast<double>(ElementCount(problem.Kernel()));
-  return ProductCycles(cpu, 1, pixels, taps * static_cast<double>(problem.inputs), problem.outputs, std::ceil(pixels / 144)) + pixels * taps;
+  return ProductCycles(cpu, 1, pixels, taps * static_cast<double>(problem.inputs), problem.outputs,
+                       std::ceil(pixels / 144)) +
+         pixels * taps;
 }
 
 double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling) {
@@ -89,10 +95,13 @@ double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& 
   }
   const double memory = points;  // Each point also passes through the second-level cache.
   const double overhead = kTransformCycles + lines * kLineCycles;
-  const double input = splits * (static_cast<double>(CeilDiv(problem.inputs, cpu.simd.lanes)) * (input_work + memory) + overhead);
-  const double output = static_cast<double>(CeilDiv(problem.outputs, cpu.simd.lanes)) * (output_work + memory) + overhead;
+  const double input =
+      splits * (static_cast<double>(CeilDiv(problem.inputs, cpu.simd.lanes)) * (input_work + memory) + overhead);
+  const double output =
+      static_cast<double>(CeilDiv(problem.outputs, cpu.simd.lanes)) * (output_work + memory) + overhead;
   const double blocks = std::ceil(tiles / static_cast<double>(tiling.BlockTiles(cpu, problem)));
-  return tiles * (input + output) + ProductCycles(cpu, points, tiles, splits * static_cast<double>(problem.inputs), problem.outputs, blocks);
+  return tiles * (input + output) +
+         ProductCycles(cpu, points, tiles, splits * static_cast<double>(problem.inputs), problem.outputs, blocks);
 }
 
 }  // namespace
@@ -128,7 +137,9 @@ int64_t Tiling::BlockTiles(const Cpu& cpu, const ConvProblem& problem) const {
   const int64_t weight_bytes = Points() * depth * problem.outputs * static_cast<int64_t>(kFloat);
   const int64_t unit = cpu.simd.tile_rows;
   if (weight_bytes > 4 * cpu.caches.level2) return 8 * unit;
-  return std::clamp<int64_t>(cpu.caches.level2 / 2 / tile_bytes / unit, weight_bytes > cpu.caches.level2 / 2 ? 4 : 2, 8) * unit;
+  return std::clamp<int64_t>(cpu.caches.level2 / 2 / tile_bytes / unit, weight_bytes > cpu.caches.level2 / 2 ? 4 : 2,
+                             8) *
+         unit;
 }
 
 std::string Tiling::ToString() const {

@@ -36,7 +36,8 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     Axis axis{cut, taps.outputs, cut.Interleave(taps), taps.output_pitch, taps.residual_pitch};
     for (int64_t tile = 0; tile < cut.Tiles(taps); ++tile) {
       const int64_t first = cut.FirstOutput(taps, tile);
-      axis.spans.push_back({first, static_cast<int>(std::min<int64_t>(CeilDiv(taps.outputs - first, axis.interleave), cut.outputs))});
+      axis.spans.push_back(
+          {first, static_cast<int>(std::min<int64_t>(CeilDiv(taps.outputs - first, axis.interleave), cut.outputs))});
       for (int64_t split = 0; split < cut.splits; ++split) {
         for (int point = 0; point < cut.points(); ++point) {
           const int64_t position = first * taps.stride + cut.TapOf(taps, split, point) * taps.dilation;
@@ -63,8 +64,10 @@ void WinogradConv::Run(const ConvRun& run) const {
   const auto tiles_of = [&](int64_t index) { return PartOf(tiles_, blocks, index, unit); };
 
   // With enough tiles each thread has blocks of its own. Otherwise all work on one, and each reads part of the weights.
-  const bool small_weights = tile_cycles * 2 * cpu_.simd.lanes * static_cast<int64_t>(sizeof(float)) < cpu_.caches.level2 / 2;
-  if (threads.count() == 1 || 2 * blocks >= int64_t{3} * threads.count() || (small_weights && tiles_ >= unit * threads.count())) {
+  const bool small_weights =
+      tile_cycles * 2 * cpu_.simd.lanes * static_cast<int64_t>(sizeof(float)) < cpu_.caches.level2 / 2;
+  if (threads.count() == 1 || 2 * blocks >= int64_t{3} * threads.count() ||
+      (small_weights && tiles_ >= unit * threads.count())) {
     blocks = std::min(RoundUp(blocks, threads.count()), CeilDiv(tiles_, unit));
     return threads.ParallelFor(blocks, tiles_ / blocks * tile_cycles * 2, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t index = begin; index < end; ++index) RunBlock(run, tiles_of(index), worker);
@@ -77,8 +80,9 @@ void WinogradConv::Run(const ConvRun& run) const {
     threads.ParallelFor(tiles.size(), points_ * input_pitch_, [&](int64_t begin, int64_t end, int worker) {
       TransformInputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
     });
-    threads.ParallelFor(points_, tiles.size() * tile_cycles / points_,
-                        [&](int64_t begin, int64_t end, int) { MultiplyPoints(block, tiles.size(), {begin, end}); });
+    threads.ParallelFor(points_, tiles.size() * tile_cycles / points_, [&](int64_t begin, int64_t end, int) {
+      MultiplyPoints(block, tiles.size(), {begin, end});
+    });
     threads.ParallelFor(tiles.size(), points_ * product_pitch_, [&](int64_t begin, int64_t end, int worker) {
       TransformOutputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
     });
@@ -97,31 +101,34 @@ void WinogradConv::RunBlock(const ConvRun& run, Range tiles, int worker) const {
 void WinogradConv::RunAndSummarize(const ConvRun& run) const {
   const int64_t images = axes_[0].size;
   const Axis& last = axes_.back();
-  run.ForEachSummaryPart(images, tiles_ / images, cpu_.simd.tile_rows, [&](int64_t image, Range share, double* part, int worker) {
-    const int64_t blocks = CeilDiv(share.size(), block_tiles_);
-    const int64_t first = image * (tiles_ / images) + share.begin;
-    for (int64_t index = 0; index < blocks; ++index) {
-      const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
-      RunBlock(run, {first + block.begin, first + block.end}, worker);
-      // Neighbouring tiles make long runs of pixels.
-      for (int64_t done = block.begin, count = 0; done < block.end; done += count) {
-        const Index tile = IndexOf(first + done);
-        const int64_t column = tile[axes_.size() - 1];
-        count = std::min(block.end - done, std::ssize(last.spans) - column);
-        const int64_t start = last.spans[column].first;
-        const int64_t pixels = std::min(count * last.outputs, last.size - start);
-        ForEachOutput(tile, [&](int64_t pixel, int64_t offset) {
-          if (pixel % last.size != start) return;
-          run.summary->Add(run.context.output<float>() + offset, last.output_pitch, pixels, part, run.context.scratch_of(worker));
-        });
-      }
-    }
-  });
+  run.ForEachSummaryPart(images, tiles_ / images, cpu_.simd.tile_rows,
+                         [&](int64_t image, Range share, double* part, int worker) {
+                           const int64_t blocks = CeilDiv(share.size(), block_tiles_);
+                           const int64_t first = image * (tiles_ / images) + share.begin;
+                           for (int64_t index = 0; index < blocks; ++index) {
+                             const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
+                             RunBlock(run, {first + block.begin, first + block.end}, worker);
+                             // Neighbouring tiles make long runs of pixels.
+                             for (int64_t done = block.begin, count = 0; done < block.end; done += count) {
+                               const Index tile = IndexOf(first + done);
+                               const int64_t column = tile[axes_.size() - 1];
+                               count = std::min(block.end - done, std::ssize(last.spans) - column);
+                               const int64_t start = last.spans[column].first;
+                               const int64_t pixels = std::min(count * last.outputs, last.size - start);
+                               ForEachOutput(tile, [&](int64_t pixel, int64_t offset) {
+                                 if (pixel % last.size != start) return;
+                                 run.summary->Add(run.context.output<float>() + offset, last.output_pitch, pixels, part,
+                                                  run.context.scratch_of(worker));
+                               });
+                             }
+                           }
+                         });
 }
 
 WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
   Index index{};
-  for (size_t axis = axes_.size(); axis-- > 0; tile /= std::ssize(axes_[axis].spans)) index[axis] = tile % std::ssize(axes_[axis].spans);
+  for (size_t axis = axes_.size(); axis-- > 0; tile /= std::ssize(axes_[axis].spans))
+    index[axis] = tile % std::ssize(axes_[axis].spans);
   return index;
 }
 
@@ -150,7 +157,8 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
           continue;
         }
         for (int point = axis.points(); point-- > 0;) {
-          for (int line = 0; line < lines; ++line) line_offsets[point * lines + line] = line_offsets[line] + offsets[point];
+          for (int line = 0; line < lines; ++line)
+            line_offsets[point * lines + line] = line_offsets[line] + offsets[point];
         }
         lines *= axis.points();
       }
@@ -176,7 +184,8 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
     if (has_prologue_) shifted = prologue.From(channel);
     transforms[first].gather(source, {buffer, width, lines * width}, lines, count);
     if (middle > 1) {
-      transforms[middle].apply({buffer, lines * width, last * width}, {buffer, lines * width, last * width}, first, last * width);
+      transforms[middle].apply({buffer, lines * width, last * width}, {buffer, lines * width, last * width}, first,
+                               last * width);
     }
     transforms[last].apply({buffer, last * width, width}, {to + channel, last * point_pitch_, point_pitch_},
                            int64_t{first} * middle, width);
@@ -188,7 +197,10 @@ void WinogradConv::MultiplyPoints(const Block& block, int64_t tiles, Range point
   const int64_t floats = depth * product_pitch_;
   const auto* weights = static_cast<const float*>(weights_.get());
   if (depth % 4 == 0 && depth <= ChunkDepth(cpu_)) {
-    return cpu_.simd.multiply_plain({points.size(), tiles, depth, product_pitch_,
+    return cpu_.simd.multiply_plain({points.size(),
+                                     tiles,
+                                     depth,
+                                     product_pitch_,
                                      {block.inputs + points.begin * point_pitch_, input_pitch_, point_pitch_},
                                      weights + points.begin * floats,
                                      {block.products + points.begin * point_pitch_, product_pitch_, point_pitch_}});
@@ -215,14 +227,18 @@ void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Rang
     if (!TransformBack(run, tile, products, buffer_.In(run.context.scratch_of(worker)))) {
       ForEachOutput(tile, [&](int64_t pixel, int64_t) { direct_.Redo(run, {pixel, pixel + 1}, worker); });
     } else if (run.epilogue.has_second_pass()) {
-      ForEachOutput(tile, [&](int64_t, int64_t offset) { run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_); });
+      ForEachOutput(tile, [&](int64_t, int64_t offset) {
+        run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
+      });
     }
   }
 }
 
 // Returns whether the tile is finite.
 bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const {
-  const auto transform = [&](const Axis& axis) -> const OutputTransform& { return cpu_.simd.output_transforms[axis.points()][axis.outputs]; };
+  const auto transform = [&](const Axis& axis) -> const OutputTransform& {
+    return cpu_.simd.output_transforms[axis.points()][axis.outputs];
+  };
   const auto count = [&](int axis) { return axes_[axis].spans[tile[axis]].count; };
   float* output = run.context.output<float>() + output_start_;
   int64_t residual_offset = residual_start_;
@@ -234,12 +250,13 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
   const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   const Axis& first = axes_[transformed_.front()];
   const Axis& last = axes_[transformed_.back()];
-  TileTarget target{{output, 0, last.interleave * last.output_pitch},
-                    {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
-                    count(transformed_.back()),
-                    run.finish,
-                    tiles_ahead_ * last.outputs * last.output_pitch,
-                    tiles_ahead_ * last.outputs * last.residual_pitch};
+  TileTarget target{
+      {output, 0, last.interleave * last.output_pitch},
+      {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
+      count(transformed_.back()),
+      run.finish,
+      tiles_ahead_ * last.outputs * last.output_pitch,
+      tiles_ahead_ * last.outputs * last.residual_pitch};
   if (transformed_.size() == 1) return transform(last).scatter({products, 0, point_pitch_}, target, 1, outputs_);
 
   const int line_axis = transformed_[transformed_.size() - 2];
@@ -253,13 +270,16 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
   for (int64_t channel = 0; channel < outputs_; channel += chunk_) {
     const int64_t width = std::min(chunk_, product_pitch_ - channel);
     const int64_t line = last.points() * width;
-    transform(first).apply({products + channel, point_pitch_, lines * point_pitch_}, {buffer, width, lines * width}, lines, width);
+    transform(first).apply({products + channel, point_pitch_, lines * point_pitch_}, {buffer, width, lines * width},
+                           lines, width);
     if (volume) transform(middle).apply({buffer, lines * width, line}, {buffer, lines * width, line}, planes, line);
     target.finish = run.finish.From(channel);
     for (int64_t plane = 0; plane < planes; ++plane) {
       target.output.data = output + channel + plane * first.interleave * first.output_pitch;
-      if (residual != nullptr) target.addend.data = residual + residual_offset + channel + plane * first.interleave * first.residual_pitch;
-      finite &= transform(last).scatter({buffer + plane * lines * width, line, width}, target, count(line_axis), std::min(chunk_, outputs_ - channel));
+      if (residual != nullptr)
+        target.addend.data = residual + residual_offset + channel + plane * first.interleave * first.residual_pitch;
+      finite &= transform(last).scatter({buffer + plane * lines * width, line, width}, target, count(line_axis),
+                                        std::min(chunk_, outputs_ - channel));
     }
   }
   return finite;

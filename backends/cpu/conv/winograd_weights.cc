@@ -102,7 +102,8 @@ class WeightTransform {
 
 }  // namespace
 
-std::shared_ptr<void> WinogradWeights(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling, WeightCache& cache) {
+std::shared_ptr<void> WinogradWeights(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling,
+                                      WeightCache& cache) {
   const int64_t floats = PackedFloats(cpu.simd, tiling.Points() * tiling.Splits() * problem.inputs, problem.outputs);
   return problem.Packed(cache, tiling.ToString(), floats, [&](const float* weights, float* packed) {
     WeightTransform(cpu.simd, problem, tiling).Run(weights, packed);

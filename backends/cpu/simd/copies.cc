@@ -17,8 +17,12 @@ namespace {
 using Bytes = hn::ScalableTag<uint8_t>;
 constexpr int64_t kVectorBytes = kLanes * sizeof(float);
 
-HWY_INLINE hn::Vec<Bytes> LoadBytes(const std::byte* from) { return hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from)); }
-HWY_INLINE void StoreBytes(hn::Vec<Bytes> value, std::byte* to) { hn::StoreU(value, Bytes(), reinterpret_cast<uint8_t*>(to)); }
+HWY_INLINE hn::Vec<Bytes> LoadBytes(const std::byte* from) {
+  return hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from));
+}
+HWY_INLINE void StoreBytes(hn::Vec<Bytes> value, std::byte* to) {
+  hn::StoreU(value, Bytes(), reinterpret_cast<uint8_t*>(to));
+}
 
 // From kBytes to twice as many, as two copies that may overlap.
 template <int64_t kBytes>
@@ -92,8 +96,8 @@ HWY_INLINE void CopyElements(const std::byte* from, int64_t step, std::byte* to,
 }
 
 template <typename T>
-HWY_NOINLINE void CopyRowsOf(const RowCopy& description, const std::byte* const* sources, int64_t rows, std::byte* output,
-                             int64_t output_pitch) {
+HWY_NOINLINE void CopyRowsOf(const RowCopy& description, const std::byte* const* sources, int64_t rows,
+                             std::byte* output, int64_t output_pitch) {
   const RowCopy copy = description;
   for (int64_t row = 0; row < rows; ++row) {
     std::byte* to = output + row * output_pitch;
@@ -121,7 +125,8 @@ HWY_NOINLINE void CopyRowsOf(const RowCopy& description, const std::byte* const*
   }
 }
 
-void CopyRows(const RowCopy& copy, const std::byte* const* sources, int64_t rows, std::byte* output, int64_t output_pitch) {
+void CopyRows(const RowCopy& copy, const std::byte* const* sources, int64_t rows, std::byte* output,
+              int64_t output_pitch) {
   if (copy.unit_bytes == 1) return CopyRowsOf<uint8_t>(copy, sources, rows, output, output_pitch);
   if (copy.unit_bytes == 2) return CopyRowsOf<uint16_t>(copy, sources, rows, output, output_pitch);
   if (copy.unit_bytes == 4) return CopyRowsOf<uint32_t>(copy, sources, rows, output, output_pitch);
@@ -166,15 +171,18 @@ void Transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitc
     }
   }
   for (int64_t row = whole_rows; row < rows; ++row) {
-    for (int64_t column = 0; column < whole_columns; ++column) std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, 4);
+    for (int64_t column = 0; column < whole_columns; ++column)
+      std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, 4);
   }
   for (int64_t column = whole_columns; column < columns; ++column) {
-    for (int64_t row = 0; row < rows; ++row) std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, 4);
+    for (int64_t row = 0; row < rows; ++row)
+      std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, 4);
   }
 }
 
 void StreamLines(const std::byte* from, std::byte* to, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kVectorBytes) hn::Stream(LoadBytes(from + i), Bytes(), reinterpret_cast<uint8_t*>(to + i));
+  for (int64_t i = 0; i < bytes; i += kVectorBytes)
+    hn::Stream(LoadBytes(from + i), Bytes(), reinterpret_cast<uint8_t*>(to + i));
 }
 
 void FinishStreaming() { hwy::FlushStream(); }

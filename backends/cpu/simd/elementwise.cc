@@ -19,7 +19,9 @@ namespace {
 
 HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, Splat(1.0F)); }
 
-HWY_INLINE hn::Mask<Floats> Within(Vector x, float low, float high) { return hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high))); }
+HWY_INLINE hn::Mask<Floats> Within(Vector x, float low, float high) {
+  return hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high)));
+}
 
 HWY_NOINLINE Vector EachLane(Vector x, Vector y, float (*function)(float, float)) {
   float first[kLanes];
@@ -32,7 +34,8 @@ HWY_NOINLINE Vector EachLane(Vector x, Vector y, float (*function)(float, float)
 
 // A vector formula's result in the lanes that it covers, and function(x, y) in the others. No lane may depend on its
 // neighbours, since the number of threads decides who those are.
-HWY_INLINE Vector Completed(Vector result, hn::Mask<Floats> covered, Vector x, Vector y, float (*function)(float, float)) {
+HWY_INLINE Vector Completed(Vector result, hn::Mask<Floats> covered, Vector x, Vector y,
+                            float (*function)(float, float)) {
   return hn::AllTrue(Floats(), covered) ? result : hn::IfThenElse(covered, result, EachLane(x, y, function));
 }
 
@@ -49,19 +52,23 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kSqrt) return hn::Sqrt(x);
   if constexpr (kFunction == kExp) return Exp(x);
   if constexpr (kFunction == kLog) {
-    return Completed(hn::Log(Floats(), x), Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x, x,
+    return Completed(hn::Log(Floats(), x),
+                     Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x, x,
                      [](float value, float) { return std::log(value); });
   }
   if constexpr (kFunction == kSin) {
-    return Completed(hn::Sin(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x, [](float value, float) { return std::sin(value); });
+    return Completed(hn::Sin(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x,
+                     [](float value, float) { return std::sin(value); });
   }
   if constexpr (kFunction == kCos) {
-    return Completed(hn::Cos(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x, [](float value, float) { return std::cos(value); });
+    return Completed(hn::Cos(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x,
+                     [](float value, float) { return std::cos(value); });
   }
   if constexpr (kFunction == kErf) return Erf(x);
   if constexpr (kFunction == kTanh) return Tanh(x);
   if constexpr (kFunction == kSigmoid) return Sigmoid(x);
-  if constexpr (kFunction == kSoftplus) return hn::Add(AtLeast(x, Zeros()), hn::Log1p(Floats(), Exp(hn::Neg(hn::Abs(x)))));
+  if constexpr (kFunction == kSoftplus)
+    return hn::Add(AtLeast(x, Zeros()), hn::Log1p(Floats(), Exp(hn::Neg(hn::Abs(x)))));
   if constexpr (kFunction == kFloor) return hn::Floor(x);
   if constexpr (kFunction == kCeil) return hn::Ceil(x);
   if constexpr (kFunction == kRound) return hn::Round(x);
@@ -106,7 +113,8 @@ void ApplyFunction(float alpha_value, float beta_value, const Stream* arguments,
     Vector results[2];
     ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
       const int64_t at = i + half * kLanes;
-      results[half] = Evaluate<kFunction>(Load(x.data + (at & x.mask)), Load(y.data + (at & y.mask)), Load(z.data + (at & z.mask)), alpha, beta);
+      results[half] = Evaluate<kFunction>(Load(x.data + (at & x.mask)), Load(y.data + (at & y.mask)),
+                                          Load(z.data + (at & z.mask)), alpha, beta);
     }
     ORTLITE_UNROLL for (int half = 0; half < 2; ++half) Store(results[half], output + i + half * kLanes);
   }

@@ -93,8 +93,8 @@ HWY_INLINE Vector NormalTail(Vector size) {
 HWY_INLINE Vector Erf(Vector x) {
   const Vector size = hn::Abs(x);
   // |x| <= 0.75; relative error 2e-9.
-  const Vector near = hn::Mul(x, Polynomial(hn::Mul(x, x), -0.000676109585F, 0.00511598187F, -0.0268354347F, 0.11283393F,
-                                            -0.376126199F, 1.12837917F));
+  const Vector near = hn::Mul(x, Polynomial(hn::Mul(x, x), -0.000676109585F, 0.00511598187F, -0.0268354347F,
+                                            0.11283393F, -0.376126199F, 1.12837917F));
   const Vector far = hn::MulAdd(NormalTail(hn::Mul(size, Splat(1.41421356F))), Splat(-2.0F), Splat(1.0F));
   return hn::IfThenElse(hn::Gt(size, Splat(0.75F)), hn::CopySign(far, x), near);
 }

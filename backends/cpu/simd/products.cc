@@ -41,14 +41,15 @@ class RowWalk {
   int64_t index_;
 };
 
-HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, int64_t first_row, int rows, int vectors) {
+HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, int64_t first_row, int rows,
+                                    int vectors) {
   Finish finish = product.finish;
   finish.bias = nullptr;
   for (int row = 0; row < rows; ++row) {
     const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(first_row + row);
     for (int vector = 0; vector < vectors; ++vector) {
-      FinishAndStore(Load(sums + (vector * rows + row) * kLanes), finish, addend,
-                     product.output.Row(first_row + row), vector * kLanes, product.columns);
+      FinishAndStore(Load(sums + (vector * rows + row) * kLanes), finish, addend, product.output.Row(first_row + row),
+                     vector * kLanes, product.columns);
     }
   }
 }
@@ -74,7 +75,8 @@ HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& produ
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k, const float* b) {
+HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k,
+                                const float* b) {
   Vector weights[kVectors];
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -103,7 +105,8 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
     const Gathered& from = product.a;
     if (product.fetch_output) {
       FetchRows<kRows, kVectors, kEven>(product.output, row);
-      if (product.addend.data != nullptr && product.addend.data != product.output.data) FetchRows<kRows, kVectors, kEven>(product.addend, row);
+      if (product.addend.data != nullptr && product.addend.data != product.output.data)
+        FetchRows<kRows, kVectors, kEven>(product.addend, row);
     }
     const float* a[kRows];
     const float* const* table = from.table;
@@ -155,7 +158,8 @@ using TileRoutine = void (*)(const Product&, int64_t, int64_t, Prefetcher&);
 
 template <bool kEven, int... kIndices>
 constexpr auto TileRoutines(std::integer_sequence<int, kIndices...> /*all*/) {
-  return std::array<TileRoutine, sizeof...(kIndices)>{MultiplyTiles<kIndices % kTileRows + 1, kIndices / kTileRows + 1, kEven>...};
+  return std::array<TileRoutine, sizeof...(kIndices)>{
+      MultiplyTiles<kIndices % kTileRows + 1, kIndices / kTileRows + 1, kEven>...};
 }
 
 // Those for one width, by height - 1.
@@ -193,10 +197,11 @@ void MultiplyPanel(const Product& product) {
   const TileHeights cut(product.rows);
   Prefetcher prefetcher{product.b, 0};
   if (product.upcoming != nullptr) {
-    prefetcher = {product.upcoming, FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * (product.a.depth / kRound))};
+    prefetcher = {product.upcoming,
+                  FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * (product.a.depth / kRound))};
   }
-  const bool even = product.a.table == nullptr && product.output.offsets == nullptr && product.addend.offsets == nullptr &&
-                    product.columns % kLanes == 0 && product.a.depth % kRound == 0;
+  const bool even = product.a.table == nullptr && product.output.offsets == nullptr &&
+                    product.addend.offsets == nullptr && product.columns % kLanes == 0 && product.a.depth % kRound == 0;
   cut.Run(TileRoutinesFor(product.columns, even), product, prefetcher);
 }
 
@@ -205,7 +210,8 @@ void MultiplyPlain(const PlainProducts& products) {
   const TileHeights cut(products.rows);
   const int64_t step = FetchStep(products.depth * kWidth, cut.tiles * products.depth / kRound);
   const int64_t distance = std::max<int64_t>(products.depth * kWidth, 64 * kLineFloats);
-  Product panel{.a = {.pitch = products.a.line_pitch, .depth = products.depth}, .output = {nullptr, products.output.line_pitch}};
+  Product panel{.a = {.pitch = products.a.line_pitch, .depth = products.depth},
+                .output = {nullptr, products.output.line_pitch}};
   for (int64_t index = 0; index < products.count; ++index) {
     panel.a.data = products.a.data + index * products.a.point_pitch;
     for (int64_t column = 0; column < products.columns; column += kWidth) {

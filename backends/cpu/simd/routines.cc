@@ -14,7 +14,8 @@ std::vector<Isa> AvailableIsas() {
   std::vector<Isa> isas;
 #if defined(__x86_64__)
   const bool sse4 = __builtin_cpu_supports("sse4.2");
-  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool avx2 =
+      sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   if (avx512) isas.push_back(Isa::kAvx512);

@@ -37,7 +37,8 @@ struct Finish {
 
   // The same for the columns from `column` on.
   Finish From(int64_t column) const {
-    return {bias == nullptr ? nullptr : bias + column, activation, low, high, slopes == nullptr ? nullptr : slopes + column};
+    return {bias == nullptr ? nullptr : bias + column, activation, low, high,
+            slopes == nullptr ? nullptr : slopes + column};
   }
 };
 
@@ -122,7 +123,7 @@ struct TileSource {
   const int64_t* point_offsets = nullptr;
   const float* fill = nullptr;
   const Affine* prologue = nullptr;  // Optional; not applied to the fill.
-  int64_t ahead = 0;  // From each point to memory that a later tile will need.
+  int64_t ahead = 0;                 // From each point to memory that a later tile will need.
 };
 
 // One tile of a convolution's output, of which only the first `points` points of each line exist.
@@ -197,11 +198,12 @@ struct Routines {
   // Does `rounds` rounds of multiply-adds in registers, and returns how many floating-point operations that was.
   int64_t (*exercise)(int64_t rounds) = nullptr;
 
-  std::array<InputTransform, kMostPoints + 1> input_transforms;                                  // By points.
+  std::array<InputTransform, kMostPoints + 1> input_transforms;                             // By points.
   std::array<std::array<OutputTransform, kMostPoints>, kMostPoints + 1> output_transforms;  // By points and outputs.
 
   // The output may be one of the arguments.
-  void (*apply)(Function function, float alpha, float beta, const Stream* arguments, float* output, int64_t count) = nullptr;
+  void (*apply)(Function function, float alpha, float beta, const Stream* arguments, float* output,
+                int64_t count) = nullptr;
   void (*widen_float16)(const uint16_t* from, float* to, int64_t count) = nullptr;
 
   // output = affine(input) with an optional addend, for each row.
@@ -215,20 +217,24 @@ struct Routines {
   void (*column_sums)(const ConstRows& input, int64_t rows, int64_t columns, float* sums, float* squares) = nullptr;
   // output = exp(z - max z) with z = input * scale + mask. Returns the sum, and the maximum in `largest`.
   // Where the softmax is NaN, so is the sum, and the output is unspecified.
-  float (*exp_row)(const float* input, float scale, const float* mask, float* output, int64_t count, float* largest) = nullptr;
+  float (*exp_row)(const float* input, float scale, const float* mask, float* output, int64_t count,
+                   float* largest) = nullptr;
   double (*combine_row)(Combination how, const float* input, int64_t count) = nullptr;
 
   // For each row, the taps combined, times factors[row] if there are factors. Needs a table.
-  void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output, int64_t rows) = nullptr;
+  void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output,
+                       int64_t rows) = nullptr;
   // For each row, the sum over its taps of weights[row][tap] times the run at input + offsets[row][tap].
   // Taps of weight 0 are skipped.
-  void (*interpolate)(const float* input, const int64_t* offsets, const float* weights, int64_t taps, const Rows& output,
-                      int64_t rows, int64_t columns) = nullptr;
+  void (*interpolate)(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
+                      const Rows& output, int64_t rows, int64_t columns) = nullptr;
 
   // A null source gives a whole row of fill.
-  void (*copy_rows)(const RowCopy& copy, const std::byte* const* sources, int64_t rows, std::byte* output, int64_t output_pitch) = nullptr;
+  void (*copy_rows)(const RowCopy& copy, const std::byte* const* sources, int64_t rows, std::byte* output,
+                    int64_t output_pitch) = nullptr;
   // to[c * to_pitch + r] = from[r * from_pitch + c], for elements of four bytes.
-  void (*transpose)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns) = nullptr;
+  void (*transpose)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows,
+                    int64_t columns) = nullptr;
   // Copies whole cache lines to an aligned place, past the caches. finish_streaming() makes them visible.
   void (*stream_lines)(const std::byte* from, std::byte* to, int64_t bytes) = nullptr;
   void (*finish_streaming)() = nullptr;

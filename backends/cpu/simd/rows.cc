@@ -28,7 +28,8 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
     float* to = output.Row(row);
     for (int64_t column = 0; column < columns; column += kLanes) {
       Vector value = Load(from + column, columns - column);
-      if (affine.scale != nullptr) value = hn::Mul(hn::Sub(value, Load(affine.centre + column)), Load(affine.scale + column));
+      if (affine.scale != nullptr)
+        value = hn::Mul(hn::Sub(value, Load(affine.centre + column)), Load(affine.scale + column));
       FinishAndStore(value, affine.finish, extra, to, column, columns);
     }
   }
@@ -61,18 +62,21 @@ HWY_INLINE Vector CombineVectors(const float* input, int64_t count) {
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
     ORTLITE_UNROLL for (int p = 0; p < 4; ++p) parts[p] = Combine<kHow>(parts[p], Load(input + i + p * kLanes));
   }
-  for (; i < count; i += kLanes) parts[0] = Combine<kHow>(parts[0], FirstOr(Load(input + i, count - i), count - i, neutral));
+  for (; i < count; i += kLanes)
+    parts[0] = Combine<kHow>(parts[0], FirstOr(Load(input + i, count - i), count - i, neutral));
   return Combine<kHow>(Combine<kHow>(parts[0], parts[1]), Combine<kHow>(parts[2], parts[3]));
 }
 
 double CombineRow(Combination how, const float* input, int64_t count) {
   if (how == Combination::kSum) {
     double sum = 0;
-    for (int64_t i = 0; i < count; i += kChunk) sum += Sum(CombineVectors<Combination::kSum>(input + i, std::min(kChunk, count - i)));
+    for (int64_t i = 0; i < count; i += kChunk)
+      sum += Sum(CombineVectors<Combination::kSum>(input + i, std::min(kChunk, count - i)));
     return sum;
   }
   const bool largest = how == Combination::kMax;
-  const Vector lanes = largest ? CombineVectors<Combination::kMax>(input, count) : CombineVectors<Combination::kMin>(input, count);
+  const Vector lanes =
+      largest ? CombineVectors<Combination::kMax>(input, count) : CombineVectors<Combination::kMin>(input, count);
   if (!hn::AllTrue(Floats(), hn::Eq(lanes, lanes))) return std::numeric_limits<double>::quiet_NaN();
   return hn::GetLane(largest ? hn::MaxOfLanes(Floats(), lanes) : hn::MinOfLanes(Floats(), lanes));
 }
@@ -103,14 +107,16 @@ Moments RowMoments(const float* input, int64_t count) {
     const double correction = sum / static_cast<double>(length);
     const double shift = rough + correction - total.mean;
     const double share = done == 0 ? 1 : static_cast<double>(length) / static_cast<double>(done + length);
-    total.squares += Sum(hn::Add(squares[0], squares[1])) - sum * correction + shift * shift * share * static_cast<double>(done);
+    total.squares +=
+        Sum(hn::Add(squares[0], squares[1])) - sum * correction + shift * shift * share * static_cast<double>(done);
     total.mean += shift * share;
   }
   return total;
 }
 
 template <int kRows>
-HWY_INLINE void AddColumnSums(const float* first, const float* rows, int64_t pitch, int64_t columns, float* sums, float* squares) {
+HWY_INLINE void AddColumnSums(const float* first, const float* rows, int64_t pitch, int64_t columns, float* sums,
+                              float* squares) {
   for (int64_t column = 0; column < columns; column += kLanes) {
     const Vector origin = Load(first + column, columns - column);
     Vector sum = Zeros();
@@ -165,7 +171,8 @@ float ExpRow(const float* input, float scale_value, const float* mask, float* ou
   }
   const Vector top = hn::MaxOfLanes(Floats(), hn::Max(most[0], most[1]));
   *largest = hn::GetLane(top);
-  if (!hn::AllTrue(Floats(), ordered) || !(std::abs(*largest) < kInfinity)) return std::numeric_limits<float>::quiet_NaN();
+  if (!hn::AllTrue(Floats(), ordered) || !(std::abs(*largest) < kInfinity))
+    return std::numeric_limits<float>::quiet_NaN();
   double total = 0;
   for (i = 0; i < count;) {
     Vector sum = Zeros();
@@ -188,15 +195,19 @@ float ExpRow(const float* input, float scale_value, const float* mask, float* ou
 }
 
 template <Combination kHow, int kVectors>
-HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t column, int64_t count, float factor, float* output) {
+HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t column, int64_t count, float factor,
+                               float* output) {
   Vector results[kVectors];
   const float* const* table = input.table + row;
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] = Load(*table + input.offset + column + v * kLanes, count);
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] =
+      Load(*table + input.offset + column + v * kLanes, count);
   for (int64_t tap = 1; tap < input.taps; ++tap) {
     const float* from = table[tap * input.pitch] + input.offset + column;
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] = Combine<kHow>(results[v], Load(from + v * kLanes, count));
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] =
+        Combine<kHow>(results[v], Load(from + v * kLanes, count));
   }
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(hn::Mul(results[v], Splat(factor)), output + column + v * kLanes, count);
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v)
+      Store(hn::Mul(results[v], Splat(factor)), output + column + v * kLanes, count);
 }
 
 template <Combination kHow>
@@ -206,8 +217,10 @@ void CombineTapsBy(const Gathered& gathered, const float* factors, const Rows& o
     const float factor = factors == nullptr ? 1 : factors[row];
     float* to = output.Row(row);
     int64_t column = 0;
-    for (; column + 4 * kLanes <= input.depth; column += 4 * kLanes) CombineColumns<kHow, 4>(input, row, column, kLanes, factor, to);
-    for (; column < input.depth; column += kLanes) CombineColumns<kHow, 1>(input, row, column, input.depth - column, factor, to);
+    for (; column + 4 * kLanes <= input.depth; column += 4 * kLanes)
+      CombineColumns<kHow, 4>(input, row, column, kLanes, factor, to);
+    for (; column < input.depth; column += kLanes)
+      CombineColumns<kHow, 1>(input, row, column, input.depth - column, factor, to);
   }
 }
 
@@ -236,8 +249,10 @@ void Interpolate(const float* input, const int64_t* offsets, const float* weight
   for (int64_t row = 0; row < rows; ++row, offsets += taps, weights += taps) {
     float* to = output.Row(row);
     int64_t column = 0;
-    for (; column + 4 * kLanes <= columns; column += 4 * kLanes) InterpolateColumns<4>(input + column, offsets, weights, taps, to + column, kLanes);
-    for (; column < columns; column += kLanes) InterpolateColumns<1>(input + column, offsets, weights, taps, to + column, columns - column);
+    for (; column + 4 * kLanes <= columns; column += 4 * kLanes)
+      InterpolateColumns<4>(input + column, offsets, weights, taps, to + column, kLanes);
+    for (; column < columns; column += kLanes)
+      InterpolateColumns<1>(input + column, offsets, weights, taps, to + column, columns - column);
   }
 }
 

@@ -15,8 +15,8 @@ namespace {
 constexpr int kTileRows = 6;
 
 template <int kRows, int kColumns>
-HWY_INLINE void AddDotProducts(Vector (&sums)[kRows][kColumns], const float* const (&a)[kRows], int64_t k, int64_t count,
-                               const float* b) {
+HWY_INLINE void AddDotProducts(Vector (&sums)[kRows][kColumns], const float* const (&a)[kRows], int64_t k,
+                               int64_t count, const float* b) {
   Vector weights[kColumns];
   ORTLITE_UNROLL for (int c = 0; c < kColumns; ++c) weights[c] = Load(b + c * kLanes);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -92,7 +92,8 @@ HWY_INLINE void DepthwiseTile(const Product& product, int64_t row, int64_t colum
   if (product.addend.data != nullptr) {
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
       const float* addend = product.addend.Row(row + r) + column;
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::Add(sums[v][r], Load(addend + v * kLanes, count));
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] =
+          hn::Add(sums[v][r], Load(addend + v * kLanes, count));
     }
   }
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, column + v * kLanes);
@@ -105,8 +106,10 @@ HWY_INLINE void DepthwiseTile(const Product& product, int64_t row, int64_t colum
 template <int kRows>
 HWY_NOINLINE void DepthwiseRows(const Product& product, int64_t row) {
   int64_t column = 0;
-  for (; column + 2 * kLanes <= product.columns; column += 2 * kLanes) DepthwiseTile<kRows, 2>(product, row, column, kLanes);
-  for (; column < product.columns; column += kLanes) DepthwiseTile<kRows, 1>(product, row, column, product.columns - column);
+  for (; column + 2 * kLanes <= product.columns; column += 2 * kLanes)
+    DepthwiseTile<kRows, 2>(product, row, column, kLanes);
+  for (; column < product.columns; column += kLanes)
+    DepthwiseTile<kRows, 1>(product, row, column, product.columns - column);
 }
 
 void MultiplyDepthwise(const Product& product) {
@@ -117,7 +120,8 @@ void MultiplyDepthwise(const Product& product) {
 
 // kSlidingOutputs outputs of a line, for one vector of channels. Each input is loaded once for all taps that read it.
 template <int kTaps, int kStride>
-HWY_INLINE void SlideTile(const Product& product, const float* const* table, int64_t row, int64_t column, int64_t count) {
+HWY_INLINE void SlideTile(const Product& product, const float* const* table, int64_t row, int64_t column,
+                          int64_t count) {
   constexpr int kRows = kSlidingOutputs;
   const int64_t weights_pitch = (product.columns + kLanes - 1) & -kLanes;
   Vector sums[kRows];
@@ -138,7 +142,8 @@ HWY_INLINE void SlideTile(const Product& product, const float* const* table, int
   const int64_t rows = product.rows - row;
   if (product.addend.data != nullptr) {
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      if (r < rows) sums[r] = hn::Add(sums[r], Load(product.addend.data + (row + r) * product.addend.pitch + column, count));
+      if (r < rows)
+        sums[r] = hn::Add(sums[r], Load(product.addend.data + (row + r) * product.addend.pitch + column, count));
     }
   }
   ActivateAll(sums, product.finish, column);
@@ -155,7 +160,8 @@ void SlideDepthwise(const Product& description) {
   for (int64_t row = 0; row < product.rows; row += kSlidingOutputs) {
     const float* const* table = product.a.table + row * kStride;
     int64_t column = 0;
-    for (; column + kLanes <= product.columns; column += kLanes) SlideTile<kTaps, kStride>(product, table, row, column, kLanes);
+    for (; column + kLanes <= product.columns; column += kLanes)
+      SlideTile<kTaps, kStride>(product, table, row, column, kLanes);
     if (column < product.columns) SlideTile<kTaps, kStride>(product, table, row, column, product.columns - column);
   }
 }

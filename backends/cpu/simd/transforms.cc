@@ -35,7 +35,8 @@ HWY_INLINE void TransformInput(const Vector (&values)[kPoints], float* to, int64
     const Vector shifted = Evaluate<kPoints, 2 * kPair, 2, 1>(values);
     const Vector plain = Evaluate<kPoints, 2 * kPair, 2, 0>(values);
     Store(kPoint == 1 ? hn::Add(shifted, plain) : hn::MulAdd(Splat(kPoint), plain, shifted), to + 2 * kPair * pitch);
-    Store(kPoint == 1 ? hn::Sub(shifted, plain) : hn::NegMulAdd(Splat(kPoint), plain, shifted), to + (2 * kPair + 1) * pitch);
+    Store(kPoint == 1 ? hn::Sub(shifted, plain) : hn::NegMulAdd(Splat(kPoint), plain, shifted),
+          to + (2 * kPair + 1) * pitch);
     TransformInput<kPoints, kPair + 1>(values, to, pitch);
   } else {
     if constexpr (kScheme.has_zero()) Store(Evaluate<kPoints, kPoints - 2, 1, 0>(values), to + (kPoints - 2) * pitch);
@@ -166,7 +167,8 @@ void ApplyOutput(const ConstLines& from_lines, const Lines& to_lines, int64_t li
   }
 }
 
-HWY_NOINLINE void FinishPartialLine(const float* outputs, const TileTarget& to, int64_t line, int64_t channel, int64_t channels) {
+HWY_NOINLINE void FinishPartialLine(const float* outputs, const TileTarget& to, int64_t line, int64_t channel,
+                                    int64_t channels) {
   for (int o = 0; o < to.points; ++o) {
     const float* addend =
         to.addend.data == nullptr ? nullptr : to.addend.data + line * to.addend.line_pitch + o * to.addend.point_pitch;
@@ -199,7 +201,8 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
       }
       if (to.addend.data != nullptr) {
         const float* addend = to.addend.data + line * to.addend.line_pitch + channel;
-        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], LoadAndFetch(addend + o * to.addend.point_pitch, to.addend_ahead));
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] =
+            hn::Add(outputs[o], LoadAndFetch(addend + o * to.addend.point_pitch, to.addend_ahead));
       }
       ActivateAll(outputs, to.finish, channel);
       float* output = to.output.data + line * to.output.line_pitch + channel;
