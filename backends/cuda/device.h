@@ -2,18 +2,17 @@
 // definitions of the same names, and compiles the .cu files as C++.
 //
 // Runtime calls, always on the current device:
-//   cudaDriverGetVersion, cudaRuntimeGetVersion, cudaGetDeviceCount, cudaGetDevice, cudaGetLastError,
-//   cudaGetErrorString, cudaDeviceGetAttribute (ComputeCapabilityMajor, ComputeCapabilityMinor, MultiProcessorCount,
-//   MaxSharedMemoryPerMultiprocessor, MaxSharedMemoryPerBlockOptin), cudaMalloc, cudaFree, cudaMallocHost,
-//   cudaFreeHost, cudaMemcpyAsync (HostToDevice, DeviceToHost), cudaMemsetAsync, cudaStreamCreateWithFlags
-//   (NonBlocking), cudaStreamDestroy, cudaStreamSynchronize, cudaStreamBeginCapture (ThreadLocal),
-//   cudaStreamEndCapture, cudaGraphInstantiateWithFlags, cudaGraphLaunch, cudaGraphDestroy, cudaGraphExecDestroy, and
-//   Launch and AllowSharedBytes below.
+//   cudaDriverGetVersion, cudaGetDeviceCount, cudaGetDevice, cudaGetLastError, cudaGetErrorString,
+//   cudaDeviceGetAttribute (the compute capability, the multiprocessors, and shared memory by multiprocessor and
+//   block), cudaMalloc, cudaFree, cudaMallocHost, cudaFreeHost, cudaMemcpyAsync (HostToDevice, DeviceToHost),
+//   cudaMemsetAsync, cudaStreamCreateWithFlags (NonBlocking), cudaStreamDestroy, cudaStreamSynchronize,
+//   cudaStreamBeginCapture (ThreadLocal), cudaStreamEndCapture, cudaGraphInstantiateWithFlags, cudaGraphLaunch,
+//   cudaGraphDestroy, cudaGraphExecDestroy, and Launch and AllowSharedBytes below.
 // In kernels:
-//   __global__, __device__, __host__, __forceinline__, __noinline__, __launch_bounds__, __restrict__, #pragma unroll,
-//   threadIdx, blockIdx, blockDim, gridDim, dim3, float2, float4, uint2, uint4, __syncthreads, __threadfence,
-//   atomicAdd and atomicCAS on int, __umulhi, __float_as_uint, __uint_as_float, the C library's math functions, and the
-//   functions below. There are no __shared__ variables. Threads may return early only if no barrier or shuffle follows.
+//   __global__, __device__, __host__, __forceinline__, __launch_bounds__, #pragma unroll, threadIdx, blockIdx,
+//   blockDim, gridDim, dim3, float2, float4, uint4, __syncthreads, atomicCAS on int, __umulhi, __float_as_uint,
+//   __uint_as_float, memcpy, the C library's math functions, and the functions below. There are no __shared__
+//   variables. Threads may return early only if no barrier or shuffle follows.
 #pragma once
 
 #include <cstdint>

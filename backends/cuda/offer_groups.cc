@@ -129,9 +129,9 @@ std::unique_ptr<Kernel> PrepareNorm(const Gpu& gpu, const FusedNormOp& op, const
     arrays.strides[Grouping::kResidual] = BroadcastStrides(added.shape(), added.strides, arrays.shape);
   }
   int64_t channels = 1;
-  for (auto axis = op.channel_axes.rbegin(); axis != op.channel_axes.rend(); ++axis) {
-    arrays.strides[Grouping::kChannel][*axis] = channels;
-    channels *= arrays.shape[*axis];
+  for (const int axis : std::vector(op.channel_axes.rbegin(), op.channel_axes.rend())) {
+    arrays.strides[Grouping::kChannel][axis] = channels;
+    channels *= arrays.shape[axis];
   }
   std::vector<int> member_axes = op.axes;
   if (op.groups > 1) {

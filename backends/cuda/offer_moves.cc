@@ -34,10 +34,11 @@ struct Move {
 
 Move PlanMove(const Operand& from, const Operand& to, const std::vector<PadAxis>& pads) {
   Move move{.element_bytes = BitWidth(from.dtype()) / 8};
-  const AxisOrder order = OrderOf(to);
-  for (auto index = order.rbegin(); index != order.rend(); ++index) {
-    const PadAxis& pad = pads[*index];
-    const Axis axis{pad.size(), pad.before, pad.kept, from.strides[*index], to.strides[*index]};
+  AxisOrder order = OrderOf(to);
+  std::ranges::reverse(order);
+  for (const int index : order) {
+    const PadAxis& pad = pads[index];
+    const Axis axis{pad.size(), pad.before, pad.kept, from.strides[index], to.strides[index]};
     if (pad.kept > 0) move.skipped_bytes += pad.first * axis.from_stride * move.element_bytes;
     if (axis.size == 1 && !axis.padded()) continue;
     Axis* inner = move.axes.empty() ? nullptr : &move.axes.back();

@@ -24,6 +24,8 @@ int StagesFor(const Gpu& gpu, const Tile& tile, int blocks) {
   return stages;
 }
 
+// A rough estimate for an H100: the blocks that take turns on a multiprocessor, the waits of each wave, and the sum of
+// the splits.
 double Microseconds(const Gpu& gpu, Arithmetic arithmetic, const GemmSize& size, const Tiling& tiling) {
   const Tile& tile = kTiles[tiling.tile];
   const int64_t blocks =

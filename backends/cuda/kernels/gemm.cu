@@ -200,7 +200,8 @@ __device__ __forceinline__ void MultiplyFloats(Pipeline<T>& pipeline, int count,
   for (int index = 0; index < count; ++index) {
     const auto* stage = reinterpret_cast<const float4*>(pipeline.Advance());
     pipeline.Refill();
-#pragma unroll 2
+    // Unrolled, the large tiles would spill registers.
+#pragma unroll(T::kBlocksDown < 4 ? 2 : 1)
     for (int chunk = 0; chunk < T::kDepth; ++chunk) {
       float4 a[kLaneRows];
 #pragma unroll
