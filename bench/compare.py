@@ -106,7 +106,7 @@ def describe_method(arguments: argparse.Namespace, versions: dict[str, str]) -> 
         f"{processor()}, float32. onnxruntime {versions['onnxruntime']} with all optimizations; "
         f"OpenVINO {versions['openvino']} with static shapes and the latency hint.{limit}\n"
         f"The runtimes take turns of {TURN_MS} ms or one run, for at least {arguments.rounds} rounds and "
-        f"{arguments.seconds:g} s a row. A time is the median of its turns; a ratio is the median of the rounds' ratios."
+        f"{arguments.seconds:g} s a row. A time is the median turn; a ratio is the median of the rounds' ratios."
     )
 
 
