@@ -196,7 +196,7 @@ void WinogradConv::MultiplyPoints(const Block& block, int64_t tiles, Range point
   const int64_t depth = splits_ * inputs_;
   const int64_t floats = depth * product_pitch_;
   const auto* weights = static_cast<const float*>(weights_.get());
-  if (depth % 4 == 0 && depth <= ChunkDepth(cpu_)) {
+  if (depth % 8 == 0 && depth <= ChunkDepth(cpu_)) {
     return cpu_.simd.multiply_plain({points.size(),
                                      tiles,
                                      depth,

@@ -15,7 +15,8 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 constexpr int64_t kLineFloats = 16;
-constexpr int kRound = 4;  // Steps along the depth in one pass of the innermost loop.
+constexpr int kRound = 4;  // Steps along the depth for each prefetch.
+constexpr int kPass = 2 * kRound;
 
 // Walks through the memory that the next product starts with, a little in each round of this one.
 struct Prefetcher {
@@ -94,12 +95,13 @@ HWY_INLINE void FetchRows(const RowsOf<Float>& all, int64_t first_row) {
   }
 }
 
-// `tiles` tiles from `row` on. An even product has no tables, and whole vectors and rounds: the tiles of a shallow one
+// `tiles` tiles from `row` on. An even product has no tables, and whole vectors and passes: the tiles of a shallow one
 // are so short that testing for those would show.
 template <int kRows, int kVectors, bool kEven>
 HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t tiles, Prefetcher& prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const float* upcoming = prefetcher.next;
+  const int64_t step = prefetcher.step;
   for (; tiles > 0; --tiles, row += kRows) {
     const Product& product = *Opaque(&description);
     const Gathered& from = product.a;
@@ -129,10 +131,12 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
     const float* b = product.b;
     for (int64_t taps = from.taps;;) {
       int64_t k = from.offset;
-      for (const int64_t end = k + (from.depth & -kRound); k < end; k += kRound, b += kRound * kWidth) {
+      // Two rounds to a pass: where a core is shared, the count of instructions is what limits this loop.
+      for (const int64_t end = k + (from.depth & -kPass); k < end; k += kPass, b += kPass * kWidth) {
         __builtin_prefetch(upcoming, 0, 2);
-        upcoming += prefetcher.step;
-        ORTLITE_UNROLL for (int i = 0; i < kRound; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
+        __builtin_prefetch(upcoming + step, 0, 2);
+        upcoming += 2 * step;
+        ORTLITE_UNROLL for (int i = 0; i < kPass; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
       }
       if constexpr (kEven) break;
       for (; k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
@@ -201,7 +205,7 @@ void MultiplyPanel(const Product& product) {
                   FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * (product.a.depth / kRound))};
   }
   const bool even = product.a.table == nullptr && product.output.offsets == nullptr &&
-                    product.addend.offsets == nullptr && product.columns % kLanes == 0 && product.a.depth % kRound == 0;
+                    product.addend.offsets == nullptr && product.columns % kLanes == 0 && product.a.depth % kPass == 0;
   cut.Run(TileRoutinesFor(product.columns, even), product, prefetcher);
 }
 

@@ -97,7 +97,7 @@ using ConstLines = LinesOf<const float>;
 struct PlainProducts {
   int64_t count = 0;
   int64_t rows = 0;
-  int64_t depth = 0;    // A multiple of 4.
+  int64_t depth = 0;    // A multiple of 8.
   int64_t columns = 0;  // A multiple of the lanes.
   ConstLines a;
   const float* b = nullptr;
