@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <ranges>
 
 #include "core/builder.h"
 #include "ops/math/formula.h"
@@ -15,9 +16,9 @@ namespace ortlite {
 namespace {
 
 Shape ReducedShape(Shape shape, const std::vector<int>& ascending_axes, bool keep_dims) {
-  for (auto axis = ascending_axes.rbegin(); axis != ascending_axes.rend(); ++axis) {
-    shape[*axis] = 1;
-    if (!keep_dims) shape.erase(shape.begin() + *axis);
+  for (const int axis : std::views::reverse(ascending_axes)) {
+    shape[axis] = 1;
+    if (!keep_dims) shape.erase(shape.begin() + axis);
   }
   return shape;
 }
