@@ -1,6 +1,7 @@
 #include "backends/cpu/copy_engine.h"
 
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 namespace ortlite::cpu {
@@ -93,8 +94,8 @@ CopyEngine::CopyEngine(const Cpu& cpu, std::vector<CopyAxis> axes, PadMode mode,
     : simd_(cpu.simd), mode_(mode), element_bytes_(element_bytes) {
   Simplify(std::move(axes));
   int64_t dense_bytes = element_bytes;
-  for (auto axis = outer_.rbegin(); axis != outer_.rend(); ++axis) {
-    dense_bytes = axis->to_stride == dense_bytes ? dense_bytes * axis->extent.size() : -1;
+  for (const auto& axis : std::views::reverse(outer_)) {
+    dense_bytes = axis.to_stride == dense_bytes ? dense_bytes * axis.extent.size() : -1;
   }
   streams_ = dense_bytes >= kStreamingBytes;
   SplitOffRow();

@@ -2,6 +2,7 @@
 #include "ops/nn/pool.h"
 
 #include <limits>
+#include <ranges>
 
 #include "backends/cpu/window_table.h"
 
@@ -69,9 +70,9 @@ class PoolKernel final : public Kernel {
  private:
   float Share(int64_t pixel) const {
     int64_t count = 1;
-    for (auto axis = counts_.rbegin(); axis != counts_.rend(); ++axis) {
-      count *= (*axis)[pixel % std::ssize(*axis)];
-      pixel /= std::ssize(*axis);
+    for (const auto& axis : std::views::reverse(counts_)) {
+      count *= axis[pixel % std::ssize(axis)];
+      pixel /= std::ssize(axis);
     }
     return 1 / static_cast<float>(count);
   }
