@@ -30,7 +30,8 @@ struct Layer {
   ValueId AddTo(GraphCase& graph, ValueId data, Dice& dice) const {
     Shape shape = transposed ? Shape{input[1], outputs / groups} : Shape{outputs, input[1] / groups};
     shape.insert(shape.end(), kernel.begin(), kernel.end());
-    const float spread = 2 / std::sqrt(static_cast<float>(ElementCount(shape) / outputs));
+    const int64_t fan_in = ElementCount(shape) / outputs;
+    const float spread = 2 / std::sqrt(static_cast<float>(fan_in));
     const ValueId weights = graph.Parameter(dice.Floats(shape, spread));
     const ValueId bias = dice.OneIn(3) ? kNoValue : graph.Parameter(dice.Floats({outputs}));
     Attributes all = attributes;
