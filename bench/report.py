@@ -1,7 +1,6 @@
 """The results of a comparison, as a Markdown table and a chart."""
 
 import itertools
-import operator
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +28,7 @@ class Result:
     def speed_over(self, *peers: str) -> float:
         """Over the fastest of them. Turns of one round met the same machine, so each round gives a ratio."""
         own = self.rounds["ortlite"]
-        return min(statistics.median(map(operator.truediv, self.rounds[peer], own)) for peer in peers)
+        return min(statistics.median(a / b for a, b in zip(self.rounds[peer], own, strict=True)) for peer in peers)
 
     @property
     def lead(self) -> float:
