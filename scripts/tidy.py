@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # The commands are g++'s, and warnings are the compilers' own business.
 EXTRA_FLAGS = ["-w", "-Wno-unknown-warning-option"]
+GCC_ONLY_PREFIX = "-fsched"
 
 
 def compile_flags(build: Path) -> dict[Path, list[str]]:
@@ -22,7 +23,7 @@ def compile_flags(build: Path) -> dict[Path, list[str]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
         if source.suffix == ".cc" and not source.is_relative_to(build):
-            words = shlex.split(entry["command"])
+            words = [word for word in shlex.split(entry["command"]) if not word.startswith(GCC_ONLY_PREFIX)]
             flags[source] = words[1 : words.index("-o")] + EXTRA_FLAGS
     return flags
 
