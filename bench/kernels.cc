@@ -92,7 +92,7 @@ void Measure(benchmark::State& state, const Case& test) {
 void Add(const std::string& name, const Case& test) {
   const std::string full_name = fmt::format("{}/{}/{}", test.op_type, Name(*test.options.isa), name);
   benchmark::RegisterBenchmark(full_name.c_str(), Measure, test)
-      ->Iterations(15)
+      ->Iterations(50)
       ->UseManualTime()
       ->Unit(benchmark::kMillisecond);
 }

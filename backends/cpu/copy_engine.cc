@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kLine = 64;
 constexpr int64_t kStreamingBytes = int64_t{16} << 20;
-constexpr int64_t kBatchBytes = 1024;
+constexpr int64_t kBatchBytes = 2048;
 constexpr int64_t kLongestShortRow = 4096;
 constexpr int64_t kMostBatchRows = 64;
 constexpr int64_t kLongRowPartBytes = 64 << 10;

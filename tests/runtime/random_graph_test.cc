@@ -114,7 +114,7 @@ class RandomGraph {
       strides.push_back(dice_.OneIn(5) ? 2 : 1);
       if (x.shape()[axis] < 3 || !dice_.OneIn(3)) pads[axis - 2] = pads[axis + x.rank() - 4] = weights.back() / 2;
     }
-    const float spread = 2 / std::sqrt(static_cast<float>(ElementCount(weights) / outputs));
+    const float spread = 2 * std::sqrt(static_cast<float>(outputs) / static_cast<float>(ElementCount(weights)));
     const std::vector<Known> operands = {x, Parameter(weights, spread),
                                          dice_.OneIn(2) ? Parameter({outputs}) : Known()};
     return Add(transposed ? "ConvTranspose" : "Conv", operands,
