@@ -36,13 +36,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_source_files_properties(backends/cpu/simd/elementwise.cc backends/cpu/simd/rows.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
+set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
 add_library(ortlite::ortlite ALIAS ortlite)
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)
 target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy TBB::tbb Eigen3::Eigen
                                       ${CMAKE_DL_LIBS})
 
-foreach(folder ops/extras backends/cuda tools)
+foreach(folder ops/extras backends/cuda tools bindings/python)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

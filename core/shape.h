@@ -10,13 +10,6 @@
 
 namespace ortlite {
 
-struct TensorType {
-  DType dtype = DType::kUndefined;
-  Shape shape;
-
-  bool operator==(const TensorType&) const = default;
-};
-
 inline TensorType TypeOf(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
 
 int64_t CheckedAdd(int64_t a, int64_t b);

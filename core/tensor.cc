@@ -30,10 +30,10 @@ Tensor Tensor::Borrow(DType dtype, Shape shape, const void* data, Device device,
   return tensor;
 }
 
-Tensor Tensor::CopyOf(DType dtype, Shape shape, const void* values, int64_t count) {
+Tensor Tensor::ViewOf(DType dtype, Shape shape, const void* values, int64_t count) {
   if (dtype == DType::kUndefined) Invalid("a tensor cannot hold this C++ type");
   if (ElementCount(shape) != count) Invalid("{} values cannot fill the shape {}", count, ToString(shape));
-  return Borrow(dtype, std::move(shape), values).Clone();
+  return Borrow(dtype, std::move(shape), values);
 }
 
 int64_t Tensor::byte_size() const { return ByteCount(dtype_, size_); }

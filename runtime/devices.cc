@@ -31,6 +31,16 @@ std::shared_ptr<const Backend> MakeCudaBackend(Precision precision, PlanningCont
   return backend;
 }
 
+std::vector<Device> AvailableDevices() {
+  try {
+    PlanningContext silent;
+    MakeCudaBackend(Precision::kFloat32, silent);
+    return {Device::kCpu, Device::kCuda};
+  } catch (const Error&) {
+    return {Device::kCpu};
+  }
+}
+
 void UseLinkedCudaBackend(CudaEntry* entry) { linked_entry = entry; }
 
 void ReportFallback(const std::vector<const Node*>& nodes, PlanningContext& context) {

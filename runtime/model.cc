@@ -23,7 +23,7 @@ void Configure(PlanningContext& context, const ModelOptions& options) {
   } else if (options.precision != Precision::kFloat32) {
     Invalid("a precision other than float32 needs the device CUDA");
   }
-  std::shared_ptr<const Backend> cpu = MakeCpuBackend(options.isa, options.conv);
+  std::shared_ptr<const Backend> cpu = MakeCpuBackend(options.isa, options.conv, options.memory);
   if (options.optimize && cpu != nullptr) context.backends.push_back(std::move(cpu));
   context.backends.push_back(MakeReferenceBackend());
 }

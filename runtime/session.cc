@@ -124,9 +124,11 @@ Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
-std::vector<Value> Session::Run(const std::vector<NamedValue>& inputs) { return state_->Run(inputs, nullptr); }
+std::vector<Value> Session::Run(const std::vector<NamedValue>& inputs, const RunOptions& /*options*/) {
+  return state_->Run(inputs, nullptr);
+}
 
-std::vector<StepProfile> Session::Profile(const std::vector<NamedValue>& inputs) {
+std::vector<StepProfile> Session::Profile(const std::vector<NamedValue>& inputs, const RunOptions& /*options*/) {
   std::vector<StepProfile> steps;
   state_->Run(inputs, &steps);
   return steps;

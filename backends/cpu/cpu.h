@@ -19,6 +19,7 @@ struct Cpu {
   const Routines& simd;
   CacheSizes caches;
   ConvAlgorithm conv;
+  MemoryMode memory;
 };
 
 // Hands out the aligned parts of a scratch area, while preparing.

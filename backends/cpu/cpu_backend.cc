@@ -27,7 +27,8 @@ constexpr std::array kConsiderations = {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(Isa isa, ConvAlgorithm conv) : cpu_{cpu::RoutinesFor(isa), ProcessorCaches(), conv} {}
+  CpuBackend(Isa isa, ConvAlgorithm conv, MemoryMode memory)
+      : cpu_{cpu::RoutinesFor(isa), ProcessorCaches(), conv, memory} {}
 
   std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
     // A plain operator's later inputs, such as Resize's, may be empty to say that they are absent.
@@ -47,7 +48,7 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> isa, ConvAlgorithm conv) {
+std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> isa, ConvAlgorithm conv, MemoryMode memory) {
   const std::vector<Isa> available = AvailableIsas();
   if (!isa && available.empty()) return nullptr;
   if (isa && std::count(available.begin(), available.end(), *isa) == 0) {
@@ -55,7 +56,7 @@ std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> isa, ConvAlgori
     for (const Isa other : available) names += (names.empty() ? "" : ", ") + std::string(Name(other));
     Unsupported("this processor cannot run the {} kernels; it has {}", Name(*isa), names.empty() ? "no others" : names);
   }
-  return std::make_shared<CpuBackend>(isa.value_or(available.front()), conv);
+  return std::make_shared<CpuBackend>(isa.value_or(available.front()), conv, memory);
 }
 
 }  // namespace ortlite

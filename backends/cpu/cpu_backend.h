@@ -10,6 +10,7 @@ namespace ortlite {
 
 // The vector kernels for `isa`, or for the best one that the machine has; null if it has none.
 // Asking for one that it lacks is an error.
-std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> isa, ConvAlgorithm conv);
+std::shared_ptr<const Backend> MakeCpuBackend(std::optional<Isa> isa, ConvAlgorithm conv,
+                                              MemoryMode memory = MemoryMode::kFast);
 
 }  // namespace ortlite

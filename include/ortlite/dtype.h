@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "ortlite/export.h"
+
 namespace ortlite {
 
 // Element types, numbered as in ONNX's TensorProto.
@@ -39,10 +41,10 @@ enum class DType : uint8_t {
 
 // Bits that one element takes in memory. Types narrower than a byte are packed, first element in the low bits.
 // A string element is a std::string.
-int BitWidth(DType dtype);
+ORTLITE_API int BitWidth(DType dtype);
 
 // "float32", "int64", ...
-std::string_view Name(DType dtype);
+ORTLITE_API std::string_view Name(DType dtype);
 
 // The DType of a C++ element type.
 template <typename T>

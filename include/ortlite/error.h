@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "ortlite/export.h"
+
 namespace ortlite {
 
 enum class ErrorKind {
@@ -10,10 +12,11 @@ enum class ErrorKind {
   kUnsupported,  // Possibly valid, but beyond this build or this machine.
   kIo,
   kOutOfMemory,
+  kCancelled,  // By RunOptions::cancelled or RunOptions::deadline.
 };
 
 // Every failure that ortlite reports. The message names the node, the operator and the offending values.
-class Error : public std::runtime_error {
+class ORTLITE_API Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
 

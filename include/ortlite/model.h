@@ -1,26 +1,35 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ortlite/custom_operator.h"
 #include "ortlite/value.h"
 
 namespace ortlite {
+
+// "0.1.0"
+ORTLITE_API std::string_view Version();
+
+// The CPU, and CUDA if its module loads and finds a card that it can use.
+ORTLITE_API std::vector<Device> AvailableDevices();
 
 // Instruction sets of the CPU kernels. kBaseline is SSE4 on x86 and SIMD128 in WebAssembly.
 enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512, kNeon };
 
 // "baseline", "avx2", "avx512" or "neon".
-std::string_view Name(Isa isa);
+ORTLITE_API std::string_view Name(Isa isa);
 
 // Those that this machine runs, best first. Where there is none, the reference kernels run.
-std::vector<Isa> AvailableIsas();
+ORTLITE_API std::vector<Isa> AvailableIsas();
 
 enum class ConvAlgorithm : uint8_t {
   kAuto,    // Winograd wherever the cost model expects it to be faster.
@@ -30,6 +39,11 @@ enum class ConvAlgorithm : uint8_t {
 // What the factors of convolutions and matrix products are rounded to. Sums and all stored values stay float32.
 enum class Precision : uint8_t { kFloat32, kTf32, kFloat16 };
 
+enum class MemoryMode : uint8_t {
+  kFast,  // Keeps enlarged forms of weights, and larger working memory, where they save time.
+  kLow,   // Holds weights at their own size.
+};
+
 struct ModelOptions {
   Device device = Device::kCpu;
   std::optional<Isa> isa;  // The best available by default.
@@ -38,16 +52,55 @@ struct ModelOptions {
   std::function<void(std::string_view)> on_warning;  // Warnings go to standard error by default.
   Precision precision = Precision::kFloat32;         // The others need Device::kCuda, and use its tensor cores.
   bool fallback = true;  // Whether a node that the device lacks runs on the CPU, with a warning, or is an error.
+  MemoryMode memory = MemoryMode::kFast;
+
+  // The most bytes of host memory for the weights and all sessions together. 0 allows what the machine has.
+  int64_t memory_limit = 0;
+
+  // Maps the weights that are used as they lie, such as embedding tables, so that processes share them. Their files
+  // must then stay unchanged for as long as the model lives.
+  bool mmap = false;
+
+  int load_threads = 0;  // That read and pack weights. 0 takes as many as the process may use.
+  std::vector<CustomOperator> operators;
+  std::function<void(std::string_view)> on_note;  // Tells what is loaded and planned. Silent by default.
+};
+
+// Where a model that comes as bytes finds its external data: in `buffers` by location, or else under `folder`.
+struct ExternalData {
+  std::map<std::string, std::span<const std::byte>> buffers;
+  std::optional<std::string> folder;
+};
+
+// What a model file says about itself.
+struct ModelProperties {
+  int64_t ir_version = 0;
+  std::map<std::string, int64_t> opsets;  // By domain; the default one is "".
+  std::string producer;
+  std::string producer_version;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::vector<std::string> external_files;  // The locations that its tensors name, each once.
 };
 
 // A loaded model with its packed weights and plans. Copies share them, and any number of threads may use one.
-class Model {
+class ORTLITE_API Model {
  public:
+  // Once these return, the model needs neither its files nor the bytes.
   static Model Load(const std::string& path, const ModelOptions& options = {});
+  static Model FromBytes(std::span<const std::byte> bytes, const ModelOptions& options = {},
+                         const ExternalData& external = {});
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   const std::map<std::string, std::string>& metadata() const;
+  const ModelProperties& properties() const;
+
+  // Bytes of host memory that the weights take now, in all their forms.
+  int64_t weight_bytes() const;
 
   struct State;
 

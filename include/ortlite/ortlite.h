@@ -1,6 +1,7 @@
 // The whole public API.
 #pragma once
 
+#include "ortlite/custom_operator.h"
 #include "ortlite/dtype.h"
 #include "ortlite/error.h"
 #include "ortlite/model.h"

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ortlite/model.h"
@@ -16,7 +19,24 @@ struct SessionOptions {
   std::optional<uint64_t> seed;  // For random operators without a seed of their own; unpredictable by default.
 };
 
+struct RunOptions {
+  // The tensors to return, in this order: any that the main graph names. By default, the model's outputs.
+  std::vector<std::string> outputs;
+
+  // Either ends a run with ErrorKind::kCancelled. They are checked between steps, on the thread that called Run.
+  std::function<bool()> cancelled;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+};
+
+// A value without a name goes by its position: among the inputs that have no default, or among the outputs.
 struct NamedValue {
+  NamedValue() = default;
+  NamedValue(std::string name, Value value) : name(std::move(name)), value(std::move(value)) {}
+  // NOLINTBEGIN(google-explicit-constructor): inputs are written as {x, y}.
+  NamedValue(Value value) : value(std::move(value)) {}
+  NamedValue(Tensor tensor) : value(std::move(tensor)) {}
+  // NOLINTEND(google-explicit-constructor)
+
   std::string name;
   Value value;
 };
@@ -34,7 +54,7 @@ struct StepProfile {
 };
 
 // A run context: threads and working memory. Use each from one thread at a time.
-class Session {
+class ORTLITE_API Session {
  public:
   explicit Session(const Model& model, const SessionOptions& options = {});
   Session(Session&& other) noexcept;
@@ -42,15 +62,23 @@ class Session {
   ~Session();
 
   // The outputs in the order of Model::outputs(). They own their memory and outlive later runs.
-  std::vector<Value> Run(const std::vector<NamedValue>& inputs);
+  std::vector<Value> Run(const std::vector<NamedValue>& inputs, const RunOptions& options = {});
+
+  // Writes into the caller's tensors, which must have the results' types and shapes, and overlap no input. `outputs`
+  // takes the place of RunOptions::outputs. Repeating such a run at one shape allocates nothing.
+  void RunInto(const std::vector<NamedValue>& inputs, const std::vector<NamedValue>& outputs,
+               const RunOptions& options = {});
 
   // Runs once and times each step.
-  std::vector<StepProfile> Profile(const std::vector<NamedValue>& inputs);
+  std::vector<StepProfile> Profile(const std::vector<NamedValue>& inputs, const RunOptions& options = {});
 
   int threads() const;
 
   // Bytes of working memory that the session holds between runs.
   int64_t arena_bytes() const;
+
+  // Gives that memory back to the system. The next run takes what it needs.
+  void ReleaseMemory();
 
  private:
   struct State;

@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "ortlite/dtype.h"
@@ -15,8 +17,15 @@ using Shape = std::vector<int64_t>;
 
 enum class Device : uint8_t { kCpu, kCuda };
 
+struct TensorType {
+  DType dtype = DType::kUndefined;
+  Shape shape;
+
+  bool operator==(const TensorType&) const = default;
+};
+
 // A dense row-major array. Copies of a Tensor share its elements; Clone() makes new ones.
-class Tensor {
+class ORTLITE_API Tensor {
  public:
   // No tensor: its type is DType::kUndefined.
   Tensor() = default;
@@ -27,7 +36,7 @@ class Tensor {
   // Owns a copy of `values`.
   template <typename T>
   static Tensor From(Shape shape, std::span<const T> values) {
-    return CopyOf(kDTypeOf<T>, std::move(shape), values.data(), static_cast<int64_t>(values.size()));
+    return Borrow(std::move(shape), values).Clone();
   }
   template <typename T>
   static Tensor From(Shape shape, std::initializer_list<T> values) {
@@ -37,6 +46,12 @@ class Tensor {
   // Refers to memory that the caller, or else `owner`, keeps alive. A run never writes to its inputs.
   static Tensor Borrow(DType dtype, Shape shape, const void* data, Device device = Device::kCpu,
                        std::shared_ptr<void> owner = nullptr);
+
+  // The same for host memory, which must have as many elements as the shape.
+  template <typename T, size_t kExtent>
+  static Tensor Borrow(Shape shape, std::span<T, kExtent> values) {
+    return ViewOf(kDTypeOf<std::remove_const_t<T>>, std::move(shape), values.data(), std::ssize(values));
+  }
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
@@ -64,7 +79,7 @@ class Tensor {
   Tensor Clone() const;
 
  private:
-  static Tensor CopyOf(DType dtype, Shape shape, const void* values, int64_t count);
+  static Tensor ViewOf(DType dtype, Shape shape, const void* values, int64_t count);
   void* CheckedData(DType wanted) const;
 
   DType dtype_ = DType::kUndefined;

@@ -14,7 +14,7 @@ enum class ValueKind : uint8_t { kNone, kTensor, kSequence };
 
 // What flows through a graph: a tensor, a sequence of tensors, or an optional that holds nothing.
 // An optional that holds something is that thing.
-class Value {
+class ORTLITE_API Value {
  public:
   Value() = default;
   // NOLINTNEXTLINE(google-explicit-constructor): a tensor is a value.

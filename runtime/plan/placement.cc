@@ -7,6 +7,7 @@
 
 #include "core/allocator.h"
 #include "core/elements.h"
+#include "core/panels.h"
 #include "ops/tensor/concat.h"
 #include "runtime/devices.h"
 #include "runtime/plan/slots.h"
@@ -72,8 +73,11 @@ class Placer {
     if (value == kNoValue) return -1;
     if (slot_of_[value] < 0) {
       const Tensor& constant = TensorOf(value);
-      const Buffer buffer{
-          .kind = Buffer::Kind::kConstant, .home = host_, .data = constant.data(), .owner = constant.owner()};
+      const Buffer buffer{.kind = Buffer::Kind::kConstant,
+                          .home = host_,
+                          .data = constant.data(),
+                          .owner = constant.owner(),
+                          .panels = PanelsOf(constant)};
       slot_of_[value] = slots_.AddBuffer(buffer, constant, RowMajorOrder(constant.rank()));
     }
     return slot_of_[value];
@@ -200,6 +204,7 @@ class Placer {
 
   // The same value on the device of `home`, in a layout that meets `need`.
   int Provide(int slot, const LayoutNeed& need, int home) {
+    slot = Restored(slot);
     const Tensor tensor = slots_[slot].tensor;
     if (tensor.size() == 0 || need.MetBy(tensor.shape(), slots_[slot].layout.strides)) return Transfer(slot, home);
     const std::tuple key(slot, home, need.order);
@@ -231,8 +236,21 @@ class Placer {
     return slots_.AddBuffer(buffer, Placeholder(from.dtype(), from.shape()), order);
   }
 
+  // The same view of a weight's original, for a reader that cannot use its panels.
+  int Restored(int slot) {
+    const std::shared_ptr<const Panels> panels = slots_.BufferOf(slot).panels;
+    if (panels == nullptr) return slot;
+    const Tensor whole = panels->Restored(context_.weights);
+    const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = whole.data(), .owner = whole.owner()};
+    const int restored = slots_.AddBuffer(buffer, whole, RowMajorOrder(whole.rank()));
+    if (whole.shape() == slots_[slot].tensor.shape() && slots_.Fills(slot, RowMajorOrder(whole.rank())))
+      return restored;
+    return slots_.AddView(slots_[restored].buffer, slots_[slot].layout, TypeOf(slots_[slot].tensor));
+  }
+
   // The same view of a copy of the whole buffer, on the device of `home`.
   int Transfer(int slot, int home) {
+    slot = Restored(slot);
     const int from_home = slots_.BufferOf(slot).home;
     if (from_home == home) return slot;
     if (from_home != host_ && home != host_) return Transfer(Transfer(slot, host_), home);

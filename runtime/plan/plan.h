@@ -23,10 +23,11 @@ struct Buffer {
   int home = 0;  // The first of the backends that are on its device.
   TensorType type;
   int64_t bytes = 0;
-  int64_t offset = -1;          // kArena; negative if no step uses it.
-  const void* data = nullptr;   // kConstant
-  std::shared_ptr<void> owner;  // kConstant
-  ValueId input = kNoValue;     // kInput
+  int64_t offset = -1;                   // kArena; negative if no step uses it.
+  const void* data = nullptr;            // kConstant
+  std::shared_ptr<void> owner;           // kConstant
+  ValueId input = kNoValue;              // kInput
+  std::shared_ptr<const Panels> panels;  // kConstant, in place of data.
 };
 
 struct Place {

@@ -86,7 +86,9 @@ Operand Slots::OperandOf(int slot) const {
   Operand operand{slots_[slot].tensor, slots_[slot].layout.strides};
   operand.offset = slots_[slot].layout.offset;
   const Buffer& buffer = BufferOf(slot);
-  if (buffer.kind == Buffer::Kind::kConstant) {
+  if (buffer.panels != nullptr) {
+    operand.panels = buffer.panels;
+  } else if (buffer.kind == Buffer::Kind::kConstant) {
     operand.constant = static_cast<const std::byte*>(buffer.data) + PlaceOf(slot).byte_offset;
     operand.constant_owner = buffer.owner;
   }

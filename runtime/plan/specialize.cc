@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/elements.h"
+#include "core/panels.h"
 #include "runtime/passes/graph_builder.h"
 
 namespace ortlite {
@@ -55,7 +56,7 @@ class Specializer {
     if (value == kNoValue) return kNoValue;
     if (const auto found = mapped_.find(value); found != mapped_.end()) return found->second;
     const GraphValue& declared = source_.graph.values[value];
-    if (HasElements(declared.tensor)) return mapped_[value] = segment_.graph.AddValue(declared.name, declared.tensor);
+    if (IsConstant(declared.tensor)) return mapped_[value] = segment_.graph.AddValue(declared.name, declared.tensor);
 
     const Tensor& actual = values_[value].tensor();
     const Tensor placeholder = Placeholder(actual.dtype(), actual.shape());
