@@ -1,6 +1,7 @@
 // The command line's grammar. This is the only file that includes CLI11.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <string>
@@ -53,6 +54,21 @@ CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::optional<s
   return command.add_option_function<std::string>(flag, store, help);
 }
 
+// "512M", "1.5GiB": every suffix is a power of 1024.
+int64_t ParseSize(const std::string& flag, const std::string& text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const std::string unit = CLI::detail::to_lower(end);
+  const size_t power = unit.empty() || unit == "b" ? 0 : std::string_view(" kmgt").find(unit[0], 1);
+  const bool known =
+      power != std::string_view::npos && (unit.size() < 2 || unit.substr(1) == "b" || unit.substr(1) == "ib");
+  const double bytes = known ? std::ldexp(number, 10 * static_cast<int>(power)) : 0;
+  if (error != std::errc() || !(bytes >= 1 && bytes < 0x1p62)) {
+    throw CLI::ValidationError(flag, fmt::format("{} is not a size such as 512M or 2G", text));
+  }
+  return static_cast<int64_t>(bytes);
+}
+
 void AddRuntimeFlags(CLI::App& command, Arguments& arguments) {
   ModelOptions& model = arguments.model_options;
   SessionOptions& session = arguments.session_options;
@@ -72,6 +88,15 @@ void AddRuntimeFlags(CLI::App& command, Arguments& arguments) {
   AddChoice<ConvAlgorithm>(command, "--conv", model.conv,
                            {{"auto", ConvAlgorithm::kAuto}, {"direct", ConvAlgorithm::kDirect}},
                            "direct turns Winograd convolution off (default: auto)");
+  AddChoice<MemoryMode>(command, "--memory", model.memory, {{"fast", MemoryMode::kFast}, {"low", MemoryMode::kLow}},
+                        "low holds weights at their own size (default: fast)");
+  command.add_flag("--mmap", model.mmap, "Map the weights that are used as they lie");
+  command
+      .add_option_function<std::string>(
+          "--memory-limit",
+          [&model](const std::string& text) { model.memory_limit = ParseSize("--memory-limit", text); },
+          "The most memory for weights and work, as 512M or 2G")
+      ->type_name("SIZE");
   AddNumber(command, "--seed", session.seed, uint64_t{0}, std::numeric_limits<uint64_t>::max(),
             "Seed of the random operators (default: unpredictable)");
 }
@@ -152,6 +177,7 @@ int Dispatch(int argc, char** argv) {
 
   const CLI::App& command = *app.get_subcommands()[0];
   arguments.inputs = InputsAsTyped(command);
+  arguments.model_options.load_threads = arguments.session_options.threads;
   const std::map<std::string, int (*)(const Arguments&)> commands = {
       {"run", Run}, {"bench", Bench}, {"profile", Profile}, {"test", Test}, {"operators", Operators}};
   return commands.at(command.get_name())(arguments);
