@@ -19,7 +19,7 @@ bool LayoutNeed::MetBy(const Shape& shape, const Strides& strides) const {
   return true;
 }
 
-std::shared_ptr<void> Backend::Allocate(int64_t bytes) const { return AllocateHost(bytes); }
+std::shared_ptr<void> Backend::Allocate(int64_t bytes) const { return AllocateLasting(bytes); }
 
 void Backend::Upload(const void* host, int64_t bytes, void* device) const { std::memcpy(device, host, bytes); }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -14,9 +15,11 @@
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
+#include <cstring>
 #include <system_error>
 
 #include "core/allocator.h"
+#include "core/control_groups.h"
 #include "core/error.h"
 #include "core/shape.h"
 
@@ -29,17 +32,37 @@ constexpr int64_t kHugePage = int64_t{2} << 20;
   Fail(ErrorKind::kIo, "cannot {} {}: {}", action, Quoted(path), std::generic_category().message(error));
 }
 
-// The first two numbers in a small system file; 0 for each that is missing or is a word such as "max".
-std::array<int64_t, 2> ReadNumbers(const char* path) {
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return {};
-  std::array<char, 64> text{};
-  const ssize_t length = read(descriptor, text.data(), text.size() - 1);
+// Empty if it is missing.
+std::string ReadSystemFile(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return "";
+  std::string text;
+  std::array<char, 4096> block{};
+  for (ssize_t count = 0; (count = read(descriptor, block.data(), block.size())) > 0;) text.append(block.data(), count);
   close(descriptor);
-  if (length <= 0) return {};
-  char* rest = nullptr;
-  const int64_t first = std::strtoll(text.data(), &rest, 10);
-  return {first, std::strtoll(rest, nullptr, 10)};
+  return text;
+}
+
+// The amount on a line such as "VmRSS:  1234 kB", or 0.
+int64_t ProcessStatusBytes(std::string_view label) {
+  const std::string status = ReadSystemFile("/proc/self/status");
+  const size_t at = status.find(label);
+  return at == std::string::npos ? 0 : std::strtoll(status.c_str() + at + label.size(), nullptr, 10) * 1024;
+}
+
+FileVersion VersionOf(const struct stat& status) {
+  return {static_cast<int64_t>(status.st_ino), status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+int64_t PageBytes() { return sysconf(_SC_PAGESIZE); }
+
+int64_t AddressOf(const void* memory) { return static_cast<int64_t>(reinterpret_cast<uintptr_t>(memory)); }
+
+// The tail stays on small pages, so no more is resident than was asked for.
+void PreferHugePages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
 }
 
 // With its last slash, or empty if unknown.
@@ -69,11 +92,36 @@ InputFile::InputFile(std::string path) : path_(std::move(path)) {
     Fail(ErrorKind::kIo, "{} is {}", Quoted(path_), S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   }
   size_ = status.st_size;
+  version_ = VersionOf(status);
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::InputFile(std::string name, std::span<const std::byte> bytes)
+    : path_(std::move(name)), bytes_(bytes.data()), size_(std::ssize(bytes)) {}
+
+InputFile::~InputFile() {
+  if (!in_memory()) close(descriptor_);
+}
+
+FileVersion InputFile::CurrentVersion() const {
+  if (in_memory()) return version_;
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0) FailOnFile("read", path_, errno);
+  return VersionOf(status);
+}
+
+std::shared_ptr<void> InputFile::Map() const {
+  if (in_memory()) return nullptr;
+  void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  return {memory, [bytes = size_](void* mapped) { munmap(mapped, bytes); }};
+}
 
 void InputFile::Read(int64_t offset, int64_t bytes, void* destination) const {
+  if (in_memory() && bytes > 0) {
+    if (bytes > size_ - offset) Fail(ErrorKind::kIo, "{} is truncated: it ends at byte {}", Quoted(path_), size_);
+    std::memcpy(destination, bytes_ + offset, bytes);
+    return;
+  }
   for (int64_t done = 0; done < bytes;) {
     const ssize_t count = pread(descriptor_, static_cast<char*>(destination) + done, bytes - done, offset + done);
     if (count < 0 && errno == EINTR) continue;
@@ -87,38 +135,64 @@ void* AllocateAligned(int64_t bytes) {
   const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
   if (posix_memalign(&memory, huge ? kHugePage : kAlignment, std::max<int64_t>(bytes, 1)) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
+  PreferHugePages(memory, bytes);
   return memory;
 }
 
-void FreeAligned(void* memory, int64_t /*bytes*/) { std::free(memory); }
+void FreeAligned(void* memory) { std::free(memory); }
+
+void* MapPages(int64_t bytes) {
+  const int64_t length = RoundUp(bytes, PageBytes());
+  const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapped = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  if (slack == 0) return mapped;
+  const int64_t before = RoundUp(AddressOf(mapped), kHugePage) - AddressOf(mapped);
+  std::byte* memory = static_cast<std::byte*>(mapped) + before;
+  if (before > 0) munmap(mapped, before);
+  munmap(memory + length, slack - before);
+  PreferHugePages(memory, bytes);
+  return memory;
+}
+
+void UnmapPages(void* memory, int64_t bytes) { munmap(memory, bytes); }
+
+void PopulatePages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  const int64_t before = AddressOf(memory) % PageBytes();
+  madvise(static_cast<std::byte*>(memory) - before, before + bytes, MADV_POPULATE_WRITE);
+#endif
+}
+
+void TrimHeap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 int64_t AvailableMemoryBytes() {
   static const int64_t bytes = [] {
-    int64_t least = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-    for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-      if (const int64_t limit = ReadNumbers(path)[0]; limit > 0) least = std::min(least, limit);
-    }
-    return least;
+    const int64_t installed = sysconf(_SC_PHYS_PAGES) * PageBytes();
+    const auto read = [](const std::string& path) { return ReadSystemFile(path); };
+    return std::min(installed, ControlGroupMemoryBytes(read).value_or(installed));
   }();
   return bytes;
 }
 
 int AvailableCores() {
-  cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
-  auto [quota, period] = ReadNumbers("/sys/fs/cgroup/cpu.max");
-  if (quota <= 0) {
-    quota = ReadNumbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us")[0];
-    period = ReadNumbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us")[0];
-  }
-  if (quota > 0 && period > 0) cores = std::min(cores, CeilDiv(quota, period));
-  return static_cast<int>(std::max<int64_t>(cores, 1));
+  std::array<cpu_set_t, 8> mask{};  // One set is too small for a machine with more than 1024 processors.
+  const int64_t cores = sched_getaffinity(0, sizeof(mask), mask.data()) == 0 ? CPU_COUNT_S(sizeof(mask), mask.data())
+                                                                             : sysconf(_SC_NPROCESSORS_ONLN);
+  if (cores <= 1) return 1;
+  const auto read = [](const std::string& path) { return ReadSystemFile(path); };
+  return static_cast<int>(std::min(cores, ControlGroupCores(read).value_or(cores)));
 }
 
+int64_t ResidentBytes() { return ProcessStatusBytes("VmRSS:"); }
+
 int64_t PeakResidentBytes() {
+  // getrusage also counts the process that this one was forked from, before it became this program.
+  if (const int64_t bytes = ProcessStatusBytes("VmHWM:"); bytes > 0) return bytes;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   return int64_t{usage.ru_maxrss} * 1024;

@@ -29,6 +29,7 @@ std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const
     // Once a constant has gone, another may get its address.
     if (found != entries_.end() && !found->second.source.expired()) return found->second.made;
   }
+  const MemoryScope scope(MemoryScope::Use::kWeights);
   std::shared_ptr<void> made = make();
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= next_sweep_) {

@@ -1,6 +1,9 @@
 #include "ortlite/model.h"
 
+#include <algorithm>
 #include <cstdio>
+#include <new>
+#include <unordered_map>
 #include <utility>
 
 #include "backends/cpu/cpu_backend.h"
@@ -9,6 +12,52 @@
 #include "runtime/model_state.h"
 
 namespace ortlite {
+namespace {
+
+constexpr size_t kMostPrograms = 16;
+
+std::vector<ValueId> FindValues(const ImportedModel& model, std::span<const std::string> names) {
+  std::unordered_map<std::string_view, ValueId> by_name;
+  for (ValueId value = 0; value < model.named_values; ++value) by_name.emplace(model.graph.values[value].name, value);
+  std::vector<ValueId> values;
+  for (const std::string& name : names) {
+    const auto found = by_name.find(name);
+    if (found == by_name.end()) Invalid("the model has no output or other tensor named {}", Quoted(name));
+    values.push_back(found->second);
+  }
+  return values;
+}
+
+Graph GraphFor(const ImportedModel& model, const std::vector<bool>& fed, std::span<const std::string> outputs) {
+  Graph graph = model.graph;
+  graph.inputs.clear();
+  for (size_t index = 0; index < fed.size(); ++index) {
+    if (!fed[index]) continue;
+    graph.inputs.push_back(model.graph.inputs[index]);
+    graph.values[graph.inputs.back()].tensor = {};
+  }
+  if (!outputs.empty()) graph.outputs = FindValues(model, outputs);
+  return graph;
+}
+
+std::shared_ptr<Model::State> LoadState(const InputFile& file, const ExternalData* external,
+                                        const ModelOptions& options) {
+  if (options.memory_limit < 0) Invalid("the memory limit is {}, but must be 0 or more", options.memory_limit);
+  auto state = std::make_shared<Model::State>();
+  Configure(state->context, options);
+  state->on_note = options.on_note;
+  state->memory->limit = options.memory_limit;
+  const MemoryScope scope(state->memory, MemoryScope::Use::kWeights);
+  const auto warn = [&](std::string_view message) { state->context.Warn(message); };
+  try {
+    state->imported = ImportModel(file, {warn, options.operators, external});
+  } catch (const std::bad_alloc&) {
+    Fail(ErrorKind::kOutOfMemory, "not enough memory to load the model");
+  }
+  return state;
+}
+
+}  // namespace
 
 void Configure(PlanningContext& context, const ModelOptions& options) {
   context.optimize = options.optimize;
@@ -28,33 +77,36 @@ void Configure(PlanningContext& context, const ModelOptions& options) {
   context.backends.push_back(MakeReferenceBackend());
 }
 
-const Program& Model::State::ProgramFor(const std::vector<bool>& fed) {
+std::shared_ptr<const Program> Model::State::ProgramFor(const std::vector<bool>& fed,
+                                                        std::span<const std::string> outputs) {
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<Program>& program = programs_[fed];
-  if (program == nullptr) {
-    Graph graph = imported.graph;
-    graph.inputs.clear();
-    for (size_t index = 0; index < fed.size(); ++index) {
-      if (!fed[index]) continue;
-      graph.inputs.push_back(imported.graph.inputs[index]);
-      graph.values[graph.inputs.back()].tensor = {};
-    }
-    program = std::make_unique<Program>(std::move(graph), context);
+  const auto found = std::ranges::find_if(
+      requests_, [&](const Request& known) { return known.fed == fed && std::ranges::equal(known.outputs, outputs); });
+  if (found != requests_.end()) {
+    std::rotate(requests_.begin(), found, found + 1);
+    return requests_.front().program;
   }
-  return *program;
+  const MemoryScope scope(memory, MemoryScope::Use::kWeights);
+  auto program = std::make_shared<const Program>(GraphFor(imported, fed, outputs), context);
+  if (requests_.size() == kMostPrograms) requests_.pop_back();
+  requests_.insert(requests_.begin(), {fed, {outputs.begin(), outputs.end()}, program});
+  return program;
 }
 
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Model Model::Load(const std::string& path, const ModelOptions& options) {
-  auto state = std::make_shared<State>();
-  Configure(state->context, options);
-  state->imported = ImportModel(path, [&](std::string_view message) { state->context.Warn(message); });
-  return Model(std::move(state));
+  return Model(LoadState(InputFile(path), nullptr, options));
+}
+
+Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options, const ExternalData& external) {
+  return Model(LoadState(InputFile("<bytes>", bytes), &external, options));
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->imported.inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->imported.outputs; }
 const std::map<std::string, std::string>& Model::metadata() const { return state_->imported.metadata; }
+const ModelProperties& Model::properties() const { return state_->imported.properties; }
+int64_t Model::weight_bytes() const { return state_->memory->weight_bytes; }
 
 }  // namespace ortlite

@@ -85,7 +85,7 @@ Wire AddMatMul(Builder& builder, const Wire& a, const Wire& b) {
 }
 
 // The MatMul operator: a vector counts as one row on the left and as one column on the right.
-class VectorMatMulOp final : public CompositeOp {
+class VectorMatMulOp final : public ProductOp {
  public:
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire& a = inputs[0];
@@ -100,13 +100,15 @@ class VectorMatMulOp final : public CompositeOp {
 };
 
 // alpha * A * B + beta * C, where C is optional.
-class GemmOp final : public CompositeOp {
+class GemmOp final : public ProductOp {
  public:
   explicit GemmOp(NodeDef& node)
       : alpha_(node.GetFloat("alpha", 1)),
         beta_(node.GetFloat("beta", 1)),
         transpose_a_(node.GetBool("transA", false)),
         transpose_b_(node.GetBool("transB", false)) {}
+
+  bool TransposesRight() const override { return transpose_b_; }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Inputs tensors = TensorInputs(inputs);

@@ -13,4 +13,10 @@ class MatMulOp final : public TensorOp {
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
 };
 
+// The MatMul and Gemm operators, whose right operand is input 1.
+class ProductOp : public CompositeOp {
+ public:
+  virtual bool TransposesRight() const { return false; }
+};
+
 }  // namespace ortlite

@@ -21,6 +21,7 @@ class ConvOp final : public TensorOp {
  public:
   explicit ConvOp(NodeDef& node);
 
+  int64_t groups() const { return groups_; }
   ConvGeometry Geometry(const Inputs& inputs) const;
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override;
@@ -36,6 +37,7 @@ class ConvTransposeOp final : public TensorOp {
  public:
   explicit ConvTransposeOp(NodeDef& node);
 
+  int64_t groups() const { return groups_; }
   ConvGeometry Geometry(const Inputs& inputs) const;
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override;

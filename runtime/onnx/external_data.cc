@@ -25,7 +25,8 @@ bool IsUnder(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
-std::string Resolve(const fs::path& model, const std::string& location) {
+// `real_model_folder` holds the model file itself, where `folder` may hold a link to it.
+std::string Resolve(const fs::path& folder, const fs::path& real_model_folder, const std::string& location) {
   if (location.empty() || location.find('\0') != std::string::npos) {
     Invalid("the external data location {} is not a file name", Quoted(location));
   }
@@ -33,8 +34,6 @@ std::string Resolve(const fs::path& model, const std::string& location) {
   if (relative.has_root_path() || *relative.begin() == "..") {
     Invalid("the external data location {} is absolute or leads outside the model's folder", Quoted(location));
   }
-  const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
-  const fs::path real_model_folder = RealPath(model).parent_path();
 
   // A link to a model may stand alone, with the data beside its target.
   std::error_code ignored;
@@ -53,11 +52,31 @@ std::string Resolve(const fs::path& model, const std::string& location) {
 }  // namespace
 
 const InputFile& ExternalFiles::Open(const std::string& location) {
-  if (open_file_ == nullptr || location != open_location_) {
-    open_file_ = std::make_unique<InputFile>(Resolve(model_path_, location));
-    open_location_ = location;
+  if (open_file_ != nullptr && location == open_location_) return *open_file_;
+  if (given_ != nullptr) {
+    open_file_ = OpenGiven(location);
+  } else {
+    const fs::path model = model_path_;
+    const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+    open_file_ = std::make_unique<InputFile>(Resolve(folder, RealPath(model).parent_path(), location));
   }
+  open_location_ = location;
+  if (seen_.insert(location).second) locations_.push_back(location);
   return *open_file_;
+}
+
+std::unique_ptr<InputFile> ExternalFiles::OpenGiven(const std::string& location) const {
+  // Exporters write "./weights" as well as "weights".
+  for (const std::string& name : {location, fs::path(location).lexically_normal().string()}) {
+    const auto found = given_->buffers.find(name);
+    if (found != given_->buffers.end()) return std::make_unique<InputFile>(location, found->second);
+  }
+  if (!given_->folder) {
+    Invalid("its data is in the external file {}. A model that comes as bytes needs that as a buffer, or its folder",
+            Quoted(location));
+  }
+  const fs::path folder = given_->folder->empty() ? "." : *given_->folder;
+  return std::make_unique<InputFile>(Resolve(folder, RealPath(folder), location));
 }
 
 }  // namespace ortlite

@@ -66,8 +66,9 @@ void CheckCall(const proto::FunctionProto& function, const proto::NodeProto& cal
 
 class GraphImporter {
  public:
-  GraphImporter(const proto::ModelProto& model, TensorReader& tensors, FunctionRef<void(std::string_view)> warn)
-      : model_(model), functions_(model), tensors_(tensors), warn_(warn) {
+  GraphImporter(const proto::ModelProto& model, const CustomOperators& custom, TensorReader& tensors,
+                FunctionRef<void(std::string_view)> warn)
+      : model_(model), custom_(custom), functions_(model, custom), tensors_(tensors), warn_(warn) {
     if (model.ir_version() < kFirstIrWithOpsets && model.opset_import().empty()) model_opsets_[""] = 1;
     AddOpsets(model.opset_import(), model_opsets_);
   }
@@ -78,7 +79,8 @@ class GraphImporter {
     const Frame frame{.opsets = &model_opsets_};
     Scope scope{draft, frame};
     SubgraphInfo signature = AddGraph(model_.graph(), scope);
-    return {std::move(draft.graph()), std::move(signature.inputs), std::move(signature.outputs)};
+    return {std::move(draft.graph()), static_cast<int>(scope.names.size()), std::move(signature.inputs),
+            std::move(signature.outputs)};
   }
 
  private:
@@ -208,6 +210,10 @@ class GraphImporter {
     }
 
     Graph& graph = scope.draft.graph();
+    if (custom_.Has(definition.domain, definition.op_type)) {
+      graph.nodes.push_back(custom_.MakeNode(graph, label.name, definition, std::move(inputs), std::move(outputs)));
+      return;
+    }
     Node node = MakeNode(graph, label.name, std::move(definition), std::move(inputs), std::move(outputs));
     // As a value rather than a node, subgraphs can share it like an initializer.
     if (const auto* constant = dynamic_cast<const ConstantOp*>(node.op.get())) {
@@ -282,6 +288,7 @@ class GraphImporter {
   }
 
   const proto::ModelProto& model_;
+  const CustomOperators& custom_;
   const FunctionTable functions_;
   TensorReader& tensors_;
   FunctionRef<void(std::string_view)> warn_;
@@ -294,9 +301,9 @@ class GraphImporter {
 
 }  // namespace
 
-ImportedModel ImportGraph(const proto::ModelProto& model, TensorReader& tensors,
+ImportedModel ImportGraph(const proto::ModelProto& model, const CustomOperators& custom, TensorReader& tensors,
                           FunctionRef<void(std::string_view)> warn) {
-  return GraphImporter(model, tensors, warn).Import();
+  return GraphImporter(model, custom, tensors, warn).Import();
 }
 
 }  // namespace ortlite

@@ -1,9 +1,12 @@
 #include "runtime/onnx/importer.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "runtime/onnx/foreign_file.h"
 #include "runtime/onnx/graph_importer.h"
 #include "runtime/onnx/message_file.h"
+#include "runtime/onnx/operator_lookup.h"
 #include "runtime/onnx/tensor_reader.h"
 
 namespace ortlite {
@@ -27,18 +30,38 @@ void ParseModel(MessageFile& source, proto::ModelProto& model) {
   }
 }
 
+ModelProperties PropertiesOf(const proto::ModelProto& model) {
+  ModelProperties properties{.ir_version = model.ir_version(),
+                             .producer = model.producer_name(),
+                             .producer_version = model.producer_version(),
+                             .domain = model.domain(),
+                             .version = model.model_version(),
+                             .description = model.doc_string(),
+                             .graph_name = model.graph().name(),
+                             .graph_description = model.graph().doc_string()};
+  for (const proto::OperatorSetIdProto& import : model.opset_import()) {
+    int64_t& version = properties.opsets[std::string(CanonicalDomain(import.domain()))];
+    version = std::max(version, import.version());
+  }
+  return properties;
+}
+
 }  // namespace
 
-ImportedModel ImportModel(const std::string& path, FunctionRef<void(std::string_view)> warn) {
-  MessageFile source(path);
+ImportedModel ImportModel(const InputFile& file, const ImportOptions& options) {
+  const CustomOperators custom(options.operators);
+  MessageFile source(file);
   proto::ModelProto model;
   ParseModel(source, model);
   if (model.ir_version() > kNewestIrVersion) {
-    warn(fmt::format("the model has IR version {}; it is read as version {}, the newest one known", model.ir_version(),
-                     kNewestIrVersion));
+    options.warn(fmt::format("the model has IR version {}; it is read as version {}, the newest one known",
+                             model.ir_version(), kNewestIrVersion));
   }
-  TensorReader tensors(source);
-  ImportedModel imported = ImportGraph(model, tensors, warn);
+  ExternalFiles external = options.external != nullptr ? ExternalFiles(*options.external) : ExternalFiles(file.path());
+  TensorReader tensors(source, external);
+  ImportedModel imported = ImportGraph(model, custom, tensors, options.warn);
+  imported.properties = PropertiesOf(model);
+  imported.properties.external_files = external.locations();
   for (const proto::StringStringEntryProto& entry : model.metadata_props()) {
     imported.metadata[entry.key()] = entry.value();
   }

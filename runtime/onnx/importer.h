@@ -2,22 +2,33 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/function_ref.h"
 #include "core/graph.h"
+#include "core/platform.h"
+#include "ortlite/model.h"
 
 namespace ortlite {
 
 struct ImportedModel {
   Graph graph;
+  int named_values = 0;           // The first values of the graph are those that the main graph names.
   std::vector<ValueInfo> inputs;  // Parallel to graph.inputs.
   std::vector<ValueInfo> outputs;
   std::map<std::string, std::string> metadata;
+  ModelProperties properties;
 };
 
-ImportedModel ImportModel(const std::string& path, FunctionRef<void(std::string_view)> warn);
+struct ImportOptions {
+  FunctionRef<void(std::string_view)> warn;
+  std::span<const CustomOperator> operators;
+  const ExternalData* external = nullptr;  // Null if it lies beside the file.
+};
+
+ImportedModel ImportModel(const InputFile& file, const ImportOptions& options);
 
 }  // namespace ortlite

@@ -19,7 +19,7 @@ struct FileRange {
 
 class MessageFile {
  public:
-  explicit MessageFile(const std::string& path) : file_(path) {}
+  explicit MessageFile(const InputFile& file) : file_(file) {}
 
   // Each throws if the file is no such message. A message must stay where it is while RawData is asked about it.
   void Parse(proto::ModelProto& message);
@@ -33,7 +33,7 @@ class MessageFile {
   const InputFile& file() const { return file_; }
 
  private:
-  InputFile file_;
+  const InputFile& file_;
   std::unordered_map<const proto::TensorProto*, FileRange> raw_data_;
 };
 

@@ -18,10 +18,6 @@ using NodesByOperator = std::map<OperatorName, std::vector<const proto::NodeProt
 
 constexpr size_t kNodesNamedPerOperator = 5;
 
-bool IsRegistered(const proto::NodeProto& node) {
-  return Registry::Global().Find(CanonicalDomain(node.domain()), node.op_type()) != nullptr;
-}
-
 NodesByOperator FindUnsupported(const proto::GraphProto& graph, const FunctionTable& functions) {
   NodesByOperator unsupported;
   std::unordered_set<const proto::FunctionProto*> seen;
@@ -36,7 +32,7 @@ NodesByOperator FindUnsupported(const proto::GraphProto& graph, const FunctionTa
     pending.pop_back();
     for (const proto::NodeProto& node : nodes) {
       add_subgraphs(node.attribute());
-      if (IsRegistered(node)) continue;
+      if (functions.IsRegistered(node)) continue;
       const proto::FunctionProto* function = functions.Find(node);
       if (function == nullptr) {
         unsupported[{CanonicalDomain(node.domain()), node.op_type()}].push_back(&node);
@@ -81,7 +77,7 @@ std::string ListNodes(const std::vector<const proto::NodeProto*>& nodes) {
 
 }  // namespace
 
-FunctionTable::FunctionTable(const proto::ModelProto& model) {
+FunctionTable::FunctionTable(const proto::ModelProto& model, const CustomOperators& custom) : custom_(custom) {
   for (const proto::FunctionProto& function : model.functions()) {
     const auto [place, added] =
         functions_.try_emplace({CanonicalDomain(function.domain()), function.name(), function.overload()}, &function);
@@ -90,6 +86,11 @@ FunctionTable::FunctionTable(const proto::ModelProto& model) {
               Quoted(function.domain()));
     }
   }
+}
+
+bool FunctionTable::IsRegistered(const proto::NodeProto& node) const {
+  const std::string_view domain = CanonicalDomain(node.domain());
+  return Registry::Global().Find(domain, node.op_type()) != nullptr || custom_.Has(domain, node.op_type());
 }
 
 const proto::FunctionProto* FunctionTable::Find(const proto::NodeProto& node) const {

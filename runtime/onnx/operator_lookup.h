@@ -7,20 +7,26 @@
 #include <string_view>
 #include <tuple>
 
+#include "ops/custom.h"
+
 namespace ortlite {
 
 // The default domain has two spellings; this gives the empty one.
 inline std::string_view CanonicalDomain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-// The local functions of a model, which must outlive this.
+// The local functions of a model. It and the custom operators must outlive this.
 class FunctionTable {
  public:
-  explicit FunctionTable(const proto::ModelProto& model);
+  FunctionTable(const proto::ModelProto& model, const CustomOperators& custom);
+
+  // Whether a built-in or custom operator has the name.
+  bool IsRegistered(const proto::NodeProto& node) const;
 
   // The function that `node` calls, or null. A registered operator wins over a function of its name.
   const proto::FunctionProto* Find(const proto::NodeProto& node) const;
 
  private:
+  const CustomOperators& custom_;
   // By domain, name and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const proto::FunctionProto*> functions_;
 };

@@ -34,11 +34,13 @@ Value ToOptional(const proto::OptionalProto& message, DType declared, TensorRead
 // Parses the file afresh and converts it. Errors name the file.
 template <typename Message, typename Convert>
 auto ReadAs(const std::string& path, const Convert& convert) {
-  MessageFile source(path);
-  RefuseFailedDownload(source.file());
+  const InputFile file(path);
+  RefuseFailedDownload(file);
+  MessageFile source(file);
   Message message;
   source.Parse(message);
-  TensorReader reader(source);
+  ExternalFiles external(path);
+  TensorReader reader(source, external);
   try {
     return convert(message, reader);
   } catch (const Error& error) {

@@ -13,7 +13,7 @@ namespace ortlite {
 class TensorReader {
  public:
   // Reads the tensors that were parsed from `source`.
-  explicit TensorReader(const MessageFile& source) : source_(source), external_(source.file().path()) {}
+  TensorReader(const MessageFile& source, ExternalFiles& external) : source_(source), external_(external) {}
 
   // Errors name the tensor.
   Tensor Read(const proto::TensorProto& message);
@@ -24,7 +24,7 @@ class TensorReader {
   Tensor ReadExternal(const proto::TensorProto& message, const TensorType& type);
 
   const MessageFile& source_;
-  ExternalFiles external_;
+  ExternalFiles& external_;
   // Every call of a function shares its constants.
   std::unordered_map<const proto::TensorProto*, Tensor> read_;
 };

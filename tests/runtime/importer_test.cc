@@ -70,7 +70,7 @@ class ImporterTest : public testing::Test {
 
   ImportedModel Import() const {
     Save();
-    return ImportModel(path(), [](std::string_view warning) { ADD_FAILURE() << warning; });
+    return ImportModel(InputFile(path()), {[](std::string_view warning) { ADD_FAILURE() << warning; }});
   }
 
  private:
@@ -88,7 +88,8 @@ TEST_F(ImporterTest, LeavesLargeTensorsToOneAlignedRead) {
   EXPECT_EQ(std::string_view(static_cast<const char*>(weights.data()), weights.size()), large);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(weights.data()) % kAlignment, 0U);
 
-  MessageFile file(path());
+  const InputFile input(path());
+  MessageFile file(input);
   proto::ModelProto parsed;
   file.Parse(parsed);
   ASSERT_EQ(parsed.graph().initializer_size(), 3);

@@ -1,0 +1,140 @@
+#include "ops/custom.h"
+
+#include <algorithm>
+#include <exception>
+#include <new>
+
+#include "core/elements.h"
+#include "core/function_ref.h"
+
+namespace ortlite {
+namespace {
+
+AttributeValue ValueOf(const Attribute& attribute) {
+  switch (attribute.kind) {
+    case Attribute::Kind::kInt:
+      return attribute.ints[0];
+    case Attribute::Kind::kInts:
+      return attribute.ints;
+    case Attribute::Kind::kFloat:
+      return attribute.floats[0];
+    case Attribute::Kind::kFloats:
+      return attribute.floats;
+    case Attribute::Kind::kString:
+      return attribute.strings[0];
+    case Attribute::Kind::kStrings:
+      return attribute.strings;
+    case Attribute::Kind::kTensor:
+      return attribute.tensor;
+    default:
+      Unsupported("attribute {} is a graph or a type, which a custom operator cannot take", Quoted(attribute.name));
+  }
+}
+
+// Only an Error gets the name of the node on its way up.
+void CallApplication(FunctionRef<void()> call) {
+  try {
+    call();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    Fail(ErrorKind::kOutOfMemory, "the custom operator ran out of memory");
+  } catch (const std::exception& error) {
+    Invalid("{}", Printable(error.what()));
+  } catch (...) {
+    if (!std::current_exception()) throw;  // The thread is being ended.
+    Invalid("the custom operator threw something that is no std::exception");
+  }
+}
+
+std::vector<Tensor> TensorsOf(const Inputs& inputs) {
+  std::vector<Tensor> tensors(inputs.size());
+  for (int index = 0; index < inputs.size(); ++index) {
+    if (inputs.has(index)) tensors[index] = inputs[index];
+  }
+  return tensors;
+}
+
+class CustomOp final : public TensorOp {
+ public:
+  CustomOp(std::shared_ptr<const CustomOperator> definition, CustomNode node)
+      : definition_(std::move(definition)), node_(std::move(node)) {}
+
+  bool ReadsValue(int input) const override { return std::ranges::count(definition_->shape_inputs, input) > 0; }
+
+  // Nothing is known of it: it may have a state, and may mean something by a 16-bit type.
+  bool Foldable() const override { return false; }
+  bool AllowsWidening() const override { return false; }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    std::vector<TensorType> types;
+    CallApplication([&] { types = definition_->infer(node_, TensorsOf(inputs)); });
+    if (std::ssize(types) < node_.output_count) {
+      Invalid("it names {} outputs, but its shape function describes {}", node_.output_count, types.size());
+    }
+    for (size_t index = 0; index < types.size(); ++index) {
+      try {
+        ByteCount(DTypeFromCode(static_cast<int64_t>(types[index].dtype)), ElementCount(types[index].shape));
+      } catch (const Error& error) {
+        Invalid("its shape function describes output {} wrongly: {}", index, error.what());
+      }
+    }
+    return types;
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    std::vector<Tensor> results(outputs.begin(), outputs.end());
+    CallApplication([&] { definition_->compute(node_, TensorsOf(inputs), results); });
+    // A kernel may have assigned to an output where it was to fill it.
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      const Tensor& result = results[index];
+      if (TypeOf(result) != TypeOf(outputs[index]) || !HasElements(result) || result.device() != Device::kCpu) {
+        Invalid("its kernel replaced output {} with something other than {} in host memory", index,
+                ToString(TypeOf(outputs[index])));
+      }
+      if (result.data() != outputs[index].data()) CopyElements(result, 0, outputs[index], 0, result.size());
+    }
+  }
+
+ private:
+  std::shared_ptr<const CustomOperator> definition_;
+  CustomNode node_;
+};
+
+}  // namespace
+
+CustomOperators::CustomOperators(std::span<const CustomOperator> operators) {
+  for (const CustomOperator& given : operators) {
+    if (given.name.empty()) Invalid("a custom operator of the domain {} has no name", Quoted(given.domain));
+    const std::string label =
+        fmt::format("the custom operator {} of the domain {}", Quoted(given.name), Quoted(given.domain));
+    if (!given.infer || !given.compute) Invalid("{} has no {}", label, given.infer ? "kernel" : "shape function");
+    for (const int input : given.shape_inputs) {
+      if (input < 0) Invalid("{} lists {} among its shape inputs", label, input);
+    }
+    const auto kept = std::make_shared<CustomOperator>(given);
+    if (kept->domain == "ai.onnx") kept->domain.clear();
+    if (!operators_.try_emplace({kept->domain, kept->name}, kept).second) Invalid("{} is given twice", label);
+  }
+}
+
+Node CustomOperators::MakeNode(Graph& graph, std::string name, const NodeDef& definition, std::vector<ValueId> inputs,
+                               std::vector<ValueId> outputs) const {
+  Node node{.name = std::move(name), .op_type = definition.op_type};
+  CustomNode use{.opset = definition.opset, .output_count = static_cast<int>(outputs.size())};
+  try {
+    if (outputs.empty()) Invalid("it has no output");
+    for (const Attribute& attribute : definition.attributes) use.attributes[attribute.name] = ValueOf(attribute);
+  } catch (const Error& error) {
+    RethrowIn(node, error);
+  }
+  node.op = std::make_shared<CustomOp>(operators_.at({definition.domain, definition.op_type}), std::move(use));
+  for (ValueId& output : outputs) {
+    if (output == kNoValue) output = graph.AddValue("");
+  }
+  node.inputs = std::move(inputs);
+  node.outputs = std::move(outputs);
+  return node;
+}
+
+}  // namespace ortlite

@@ -1,0 +1,35 @@
+// Operators that an application supplies.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/graph.h"
+#include "core/node_def.h"
+#include "ortlite/custom_operator.h"
+
+namespace ortlite {
+
+// Those of one model.
+class CustomOperators {
+ public:
+  // Throws if one is incomplete, or if two have the same domain and name.
+  explicit CustomOperators(std::span<const CustomOperator> operators);
+
+  // The default domain is "".
+  bool Has(std::string_view domain, std::string_view name) const { return operators_.contains({domain, name}); }
+
+  // Like ortlite::MakeNode, for an operator that this Has.
+  Node MakeNode(Graph& graph, std::string name, const NodeDef& definition, std::vector<ValueId> inputs,
+                std::vector<ValueId> outputs) const;
+
+ private:
+  std::map<std::pair<std::string_view, std::string_view>, std::shared_ptr<const CustomOperator>> operators_;
+};
+
+}  // namespace ortlite
