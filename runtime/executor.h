@@ -1,30 +1,48 @@
 // Runs programs. It holds all that a run writes to: threads, arenas and scratch.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/threads.h"
 #include "ortlite/session.h"
+#include "runtime/frame.h"
 #include "runtime/program.h"
 
 namespace ortlite {
 
+// What one run is given. All of it outlives the run.
+struct Request {
+  std::span<const Value* const> inputs;       // Tensors are in host memory, and aligned to their elements.
+  std::span<const Destination> destinations;  // None, or a host tensor for each output. They overlap nothing.
+  const RunOptions* options = nullptr;        // For `cancelled` and `deadline`.
+  std::vector<StepProfile>* profile = nullptr;
+};
+
 class Executor final : public OpContext {
  public:
-  Executor(int threads, std::optional<uint64_t> seed);
+  Executor(std::unique_ptr<Threads> threads, std::optional<uint64_t> seed);
+  Executor(int threads, std::optional<uint64_t> seed) : Executor(Threads::Create(threads), seed) {}
 
-  // Results may share elements with the inputs and with constants. Each step is timed into `profile`, if given.
-  std::vector<Value> Run(const Program& program, std::vector<Value> inputs,
+  // Returns the outputs, unless they have destinations. They may share elements with the inputs and with constants.
+  std::vector<Value> Serve(const Program& program, const Request& request);
+
+  // The same for plain lists.
+  std::vector<Value> Run(const Program& program, const std::vector<Value>& inputs,
                          std::vector<StepProfile>* profile = nullptr);
 
-  int64_t arena_bytes() const;
+  // Any thread may ask, during a run too.
+  int64_t arena_bytes() const { return arena_bytes_.load(std::memory_order_relaxed); }
+  void ReleaseMemory();
 
   Threads& threads() override { return *threads_; }
   uint64_t NextSeed() override;
@@ -32,20 +50,22 @@ class Executor final : public OpContext {
  private:
   using Clock = std::chrono::steady_clock;
   class NodeContext;
+  class OpenFrame;
 
   struct Memory {
     std::shared_ptr<void> owner;
     int64_t bytes = 0;
 
     std::byte* data() const { return static_cast<std::byte*>(owner.get()); }
-    void Reserve(int64_t wanted, const Backend& backend);
   };
 
-  std::vector<Value> RunGraph(const Program& program, std::vector<Value> inputs);
-  void RunDynamicNode(const Program& program, int index, std::vector<Value>& values);
-  void RunSegment(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context,
-                  std::vector<Value>& values);
-  void BindBuffers(const Plan& plan, const PlanningContext& context, const std::vector<Value>& values);
+  void CheckCancelled() const;
+  void RunNodes(const Program& program, Frame& frame);
+  void RunDynamicNode(const Program& program, int index, Frame& frame);
+  void RunSegment(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context, Frame& frame);
+  void Reserve(Memory& memory, int64_t bytes, const Backend& backend);
+  void BindBuffers(const Plan& plan, const PlanningContext& context, const Frame& frame);
+  void StoreResult(const Plan& plan, const Result& result, Frame& frame);
   void RunStep(const Step& step, int64_t guard_bytes);
   void RunStepsChecked(const Plan& plan, const PlanningContext& context);
   void RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context);
@@ -54,6 +74,11 @@ class Executor final : public OpContext {
 
   std::unique_ptr<Threads> threads_;
   std::optional<uint64_t> random_state_;
+  std::deque<Frame> frames_;  // By the depth of nesting.
+  size_t depth_ = 0;
+
+  // Of the run.
+  const RunOptions* stop_ = nullptr;  // Null if nothing can stop it.
   std::vector<StepProfile>* profile_ = nullptr;
   Clock::time_point run_start_;
 
@@ -61,6 +86,7 @@ class Executor final : public OpContext {
   std::vector<Memory> arenas_;  // By backend.
   Memory worker_scratch_;
   int64_t worker_scratch_pitch_ = 0;
+  std::atomic<int64_t> arena_bytes_ = 0;
 
   // A device's work. For each plan that has run in the present arenas, its stretches of device steps by their first.
   std::unique_ptr<DeviceQueue> queue_;
@@ -68,8 +94,8 @@ class Executor final : public OpContext {
   bool waits_for_steps_ = false;
 
   // Of the segment that is running.
-  std::vector<std::byte*> addresses_;  // By buffer.
-  std::vector<std::shared_ptr<void>> owners_;
+  std::vector<std::byte*> addresses_;          // By buffer.
+  std::vector<std::shared_ptr<void>> owners_;  // By buffer, of the fresh ones.
   std::vector<void*> operands_;
 };
 

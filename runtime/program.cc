@@ -33,10 +33,10 @@ Program::Program(Graph graph, PlanningContext& context)
   }
 }
 
-std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value> values) const {
+std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* const> values) const {
   const auto fits = [&](const std::shared_ptr<const Plan>& plan) {
     return std::all_of(plan->guards.begin(), plan->guards.end(),
-                       [&](const Guard& guard) { return guard.HoldsFor(values[guard.value]); });
+                       [&](const Guard& guard) { return guard.HoldsFor(*values[guard.value]); });
   };
   {
     const std::lock_guard lock(mutex_);
@@ -54,7 +54,7 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value> va
   return plan;
 }
 
-std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value> values) const {
+std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value* const> values) const {
   Segment segment = Specialize(source_, begin, values, context_);
   if (context_.optimize) segment.absorbed = Optimize(segment.graph, context_);
   auto plan = std::make_shared<Plan>(PlaceSegment(std::move(segment), context_));

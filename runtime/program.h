@@ -22,10 +22,10 @@ class Program {
   const Program& Subprogram(int node, int subgraph) const { return *subprograms_.at(node).at(subgraph); }
 
   // The plan of the segment that starts at node `begin`, given the values computed before it.
-  std::shared_ptr<const Plan> PlanAt(int begin, std::span<const Value> values) const;
+  std::shared_ptr<const Plan> PlanAt(int begin, std::span<const Value* const> values) const;
 
  private:
-  std::shared_ptr<const Plan> MakePlan(int begin, std::span<const Value> values) const;
+  std::shared_ptr<const Plan> MakePlan(int begin, std::span<const Value* const> values) const;
 
   PlanningContext& context_;
   AnalyzedGraph source_;

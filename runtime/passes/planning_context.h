@@ -22,6 +22,7 @@ class PlanningContext {
   std::vector<std::shared_ptr<const Backend>> backends;  // In order of preference; the last is the reference.
   int64_t guard_bytes = 0;  // For tests: the width of a checked gap on both sides of every buffer that a step writes.
   std::function<void(std::string_view)> on_warning;
+  std::function<void(std::string_view)> on_note;  // May be empty.
   WeightCache weights;
 
   // Reports each text once.

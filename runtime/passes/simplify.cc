@@ -1,61 +1,244 @@
 #include "runtime/passes/simplify.h"
 
+#include <algorithm>
 #include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "core/elements.h"
+#include "core/float_mode.h"
+#include "core/panels.h"
 #include "ops/tensor/constant.h"
 #include "runtime/passes/graph_builder.h"
 
 namespace ortlite {
 namespace {
 
-// Gives the node's outputs their elements, if they fold.
-bool TryFold(Graph& graph, const Node& node, PlanningContext& context) {
-  if (dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr) return false;
-  for (const ValueId input : node.inputs) {
-    if (input != kNoValue && !HasElements(graph.values[input].tensor)) return false;
+// A view of a large constant is not folded, since packing applies it for nothing. For that, it must be planned along
+// with its reader, so it is repeated in front of each one: within a subgraph, or behind a node that ends a segment.
+struct ConstantView {
+  ValueId base = kNoValue;
+  std::vector<Node> nodes;   // Each reads the one before as its input 0, and constants.
+  std::vector<int> outputs;  // By node: which of its outputs leads on.
+};
+
+class Simplifier {
+ public:
+  Simplifier(Graph graph, PlanningContext& context) : graph_(std::move(graph)), context_(context) {}
+
+  Graph Run() {
+    RemoveDeadNodes(graph_);
+    std::vector<ValueId> stands_for(graph_.values.size());
+    std::iota(stands_for.begin(), stands_for.end(), 0);
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      for (ValueId& input : node.inputs) {
+        if (input != kNoValue) input = stands_for[input];
+      }
+      if (dynamic_cast<const IdentityOp*>(node.op.get()) != nullptr && node.outputs.size() == 1) {
+        stands_for[node.outputs[0]] = node.inputs[0];
+      } else if (!Fold(node) && !Postpone(node)) {
+        Keep(std::move(node));
+      }
+    }
+    for (ValueId& output : graph_.outputs) output = Spell(stands_for[output]);
+    DropUnusedValues();
+    return std::move(graph_);
   }
-  Graph scratch;
-  GraphBuilder builder(scratch, context);
-  std::vector<Wire> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) {
-    inputs.push_back(input == kNoValue ? Wire() : builder.Constant(graph.values[input].tensor));
+
+ private:
+  bool IsKnown(ValueId value) const { return IsConstant(graph_.values[value].tensor) || views_.contains(value); }
+
+  bool ReadsOnlyConstants(const Node& node) const {
+    return std::ranges::all_of(node.inputs, [&](ValueId input) { return input == kNoValue || IsKnown(input); });
   }
-  std::vector<Wire> outputs;
-  try {
-    outputs = builder.AddNode(node, inputs);
-  } catch (const Error&) {
-    return false;  // It is reported if a run reaches the node, which in a branch may be never.
+
+  // Gives the node's outputs their elements, if they fold.
+  bool Fold(const Node& node) {
+    if (!ReadsOnlyConstants(node) || dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr) return false;
+    Graph scratch;
+    GraphBuilder builder(scratch, context_);
+    std::vector<Wire> outputs;
+    try {
+      std::vector<Wire> inputs;
+      for (const ValueId input : node.inputs) inputs.push_back(input == kNoValue ? Wire() : WireOf(input, builder));
+      outputs = builder.AddNode(node, inputs);
+      // Unless the node only makes views, it needs the elements of those that it reads.
+      if (!AllHaveElements(node, outputs) && node.op->Foldable() && !IsView(node)) {
+        if (!Materialize(inputs, scratch, builder)) return false;
+        outputs = builder.AddNode(node, inputs);
+      }
+    } catch (const Error&) {
+      return false;  // It is reported if a run reaches the node, which in a branch may be never.
+    }
+    if (!AllHaveElements(node, outputs)) return false;
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      graph_.values[node.outputs[index]].tensor = outputs[index].tensor();
+    }
+    return true;
   }
-  for (size_t index = 0; index < node.outputs.size(); ++index) {
-    if (!outputs[index] || !HasElements(outputs[index].tensor())) return false;
+
+  static bool IsView(const Node& node) { return dynamic_cast<const ViewOp*>(node.op.get()) != nullptr; }
+
+  static bool AllHaveElements(const Node& node, const std::vector<Wire>& outputs) {
+    return std::all_of(outputs.begin(), outputs.begin() + std::ssize(node.outputs),
+                       [](const Wire& output) { return output && HasElements(output.tensor()); });
   }
-  for (size_t index = 0; index < node.outputs.size(); ++index) {
-    graph.values[node.outputs[index]].tensor = outputs[index].tensor();
+
+  Wire WireOf(ValueId value, GraphBuilder& builder) const {
+    const auto found = views_.find(value);
+    if (found == views_.end()) return builder.Constant(graph_.values[value].tensor);
+    const ConstantView& view = found->second;
+    Wire wire = WireOf(view.base, builder);
+    for (size_t link = 0; link < view.nodes.size(); ++link) {
+      std::vector<Wire> inputs = {wire};
+      for (const ValueId input : std::span(view.nodes[link].inputs).subspan(1)) {
+        inputs.push_back(input == kNoValue ? Wire() : WireOf(input, builder));
+      }
+      wire = builder.AddNode(view.nodes[link], inputs)[view.outputs[link]];
+    }
+    return wire;
   }
-  return true;
-}
+
+  // Gives elements to the wires that have none. False if all had some, or if one is far larger than its source.
+  static bool Materialize(std::vector<Wire>& wires, const Graph& scratch, GraphBuilder& builder) {
+    bool changed = false;
+    for (Wire& wire : wires) {
+      if (!wire || HasElements(wire.tensor())) continue;
+      const Tensor elements = ElementsOf(wire.id(), scratch);
+      if (!HasElements(elements)) return false;
+      wire = builder.Constant(elements);
+      changed = true;
+    }
+    return changed;
+  }
+
+  static Tensor ElementsOf(ValueId value, const Graph& scratch) {
+    const Tensor& tensor = scratch.values[value].tensor;
+    if (const std::shared_ptr<const Panels> panels = PanelsOf(tensor)) return panels->Restored();
+    if (HasElements(tensor)) return tensor;
+    const auto position = [&](const Node& node) {
+      return std::ranges::find(node.outputs, value) - node.outputs.begin();
+    };
+    const Node& node = *std::ranges::find_if(
+        scratch.nodes, [&](const Node& other) { return position(other) < std::ssize(other.outputs); });
+    if (!IsView(node) || tensor.size() > scratch.values[node.inputs[0]].tensor.size()) return {};
+    const Tensor source = ElementsOf(node.inputs[0], scratch);
+    if (!HasElements(source)) return {};
+    const std::optional<Layout> layout = static_cast<const ViewOp&>(*node.op).View(
+        scratch.InputsOf(node), DenseStrides(source.shape()), static_cast<int>(position(node)), tensor.shape());
+    if (!layout) return {};
+    Tensor copy = UninitializedTensor(tensor.dtype(), tensor.shape());
+    CopyStrided(copy.shape(), source, *layout, copy, {0, DenseStrides(copy.shape())});
+    return copy;
+  }
+
+  bool Postpone(const Node& node) {
+    constexpr size_t kLongestChain = 4;
+    constexpr size_t kMostOutputs = 8;
+    if (!context_.optimize || !ReadsOnlyConstants(node) || !IsView(node) || node.outputs.size() > kMostOutputs)
+      return false;
+    if (std::any_of(node.inputs.begin() + 1, node.inputs.end(),
+                    [&](ValueId input) { return views_.contains(input); })) {
+      return false;
+    }
+    const auto earlier = views_.find(node.inputs[0]);
+    ConstantView view = earlier == views_.end() ? ConstantView{node.inputs[0]} : earlier->second;
+    if (view.nodes.size() == kLongestChain) return false;
+    view.nodes.push_back(node);
+    view.outputs.push_back(0);
+    for (const ValueId output : node.outputs) {
+      views_[output] = view;
+      ++view.outputs.back();
+    }
+    return true;
+  }
+
+  // Adds the nodes of a view to `target`, which is this graph or a subgraph, and returns the view's value there.
+  ValueId Spell(const ConstantView& view, Graph& target, std::vector<Node>& nodes) const {
+    const auto constant = [&](ValueId value) {
+      if (value == kNoValue || &target == &graph_) return value;
+      return target.AddValue(graph_.values[value].name, graph_.values[value].tensor);
+    };
+    ValueId value = constant(view.base);
+    for (size_t link = 0; link < view.nodes.size(); ++link) {
+      Node& node = nodes.emplace_back(view.nodes[link]);
+      node.inputs[0] = value;
+      std::transform(node.inputs.begin() + 1, node.inputs.end(), node.inputs.begin() + 1, constant);
+      for (ValueId& output : node.outputs) output = target.AddValue(graph_.values[output].name);
+      value = node.outputs[view.outputs[link]];
+    }
+    return value;
+  }
+
+  ValueId Spell(ValueId value) {
+    const auto found = views_.find(value);
+    return found == views_.end() ? value : Spell(found->second, graph_, graph_.nodes);
+  }
+
+  void Keep(Node node) {
+    MoveConstantsInside(node);
+    for (ValueId& input : node.inputs) input = Spell(input);
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  // A subgraph can fold and pack only what is a constant of its own.
+  void MoveConstantsInside(Node& node) {
+    const std::vector<ValueId> captures(node.inputs.end() - node.capture_count, node.inputs.end());
+    const auto known = [&](ValueId value) { return IsKnown(value); };
+    if (std::ranges::none_of(captures, known)) return;
+    for (std::shared_ptr<const Graph>& subgraph : node.subgraphs) {
+      Graph body = *subgraph;
+      const std::vector<ValueId> inner(body.inputs.end() - node.capture_count, body.inputs.end());
+      body.inputs.resize(body.inputs.size() - inner.size());
+      std::vector<Node> views;
+      for (size_t index = 0; index < captures.size(); ++index) {
+        if (const auto found = views_.find(captures[index]); found != views_.end()) {
+          Spell(found->second, body, views);
+          views.back().outputs[found->second.outputs.back()] = inner[index];
+        } else if (known(captures[index])) {
+          body.values[inner[index]].tensor = graph_.values[captures[index]].tensor;
+        } else {
+          body.inputs.push_back(inner[index]);
+        }
+      }
+      body.nodes.insert(body.nodes.begin(), views.begin(), views.end());
+      subgraph = std::make_shared<const Graph>(std::move(body));
+    }
+    node.inputs.erase(std::remove_if(node.inputs.end() - node.capture_count, node.inputs.end(), known),
+                      node.inputs.end());
+    node.capture_count -= static_cast<int>(std::ranges::count_if(captures, known));
+  }
+
+  // That frees the constants that were only steps on the way to others.
+  void DropUnusedValues() {
+    std::vector<GraphValue> all = std::exchange(graph_.values, {});
+    std::vector<ValueId> renumbered(all.size(), kNoValue);
+    const auto keep = [&](std::vector<ValueId>& ids) {
+      for (ValueId& id : ids) {
+        if (id == kNoValue) continue;
+        if (renumbered[id] == kNoValue)
+          renumbered[id] = graph_.AddValue(std::move(all[id].name), std::move(all[id].tensor));
+        id = renumbered[id];
+      }
+    };
+    keep(graph_.inputs);
+    for (Node& node : graph_.nodes) {
+      keep(node.inputs);
+      keep(node.outputs);
+    }
+    keep(graph_.outputs);
+  }
+
+  Graph graph_;
+  PlanningContext& context_;
+  std::unordered_map<ValueId, ConstantView> views_;
+};
 
 }  // namespace
 
 Graph Simplify(Graph graph, PlanningContext& context) {
-  RemoveDeadNodes(graph);
-  std::vector<ValueId> stands_for(graph.values.size());
-  std::iota(stands_for.begin(), stands_for.end(), 0);
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    for (ValueId& input : node.inputs) {
-      if (input != kNoValue) input = stands_for[input];
-    }
-    if (dynamic_cast<const IdentityOp*>(node.op.get()) != nullptr && node.outputs.size() == 1) {
-      stands_for[node.outputs[0]] = node.inputs[0];
-    } else if (!TryFold(graph, node, context)) {
-      graph.nodes.push_back(std::move(node));
-    }
-  }
-  for (ValueId& output : graph.outputs) output = stands_for[output];
-  return graph;
+  const StandardFloatMode float_mode;
+  return Simplifier(std::move(graph), context).Run();
 }
 
 }  // namespace ortlite

@@ -12,13 +12,13 @@ namespace {
 
 class Specializer {
  public:
-  Specializer(const AnalyzedGraph& source, std::span<const Value> values, PlanningContext& context)
-      : source_(source), values_(values), builder_(segment_.graph, context) {}
+  Specializer(const AnalyzedGraph& source, std::span<const Value* const> values, PlanningContext& context)
+      : source_(source), values_(values), context_(context), builder_(segment_.graph, context) {}
 
   Segment Run(int begin) {
     const std::vector<Node>& nodes = source_.graph.nodes;
     int end = begin;
-    while (end < std::ssize(nodes) && Add(nodes[end])) ++end;
+    while (end < std::ssize(nodes) && !source_.dynamic[end] && Add(nodes[end])) ++end;
     for (int index = begin; index < end; ++index) {
       for (const ValueId output : nodes[index].outputs) {
         if (source_.last_use[output] < end) continue;
@@ -34,7 +34,6 @@ class Specializer {
 
  private:
   bool Add(const Node& node) {
-    if (dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr) return false;
     std::vector<Wire> inputs;
     for (int index = 0; index < std::ssize(node.inputs); ++index) {
       ValueId input = kNoValue;
@@ -58,7 +57,7 @@ class Specializer {
     const GraphValue& declared = source_.graph.values[value];
     if (IsConstant(declared.tensor)) return mapped_[value] = segment_.graph.AddValue(declared.name, declared.tensor);
 
-    const Tensor& actual = values_[value].tensor();
+    const Tensor& actual = values_[value]->tensor();
     const Tensor placeholder = Placeholder(actual.dtype(), actual.shape());
     const ValueId input = segment_.graph.AddValue(declared.name, placeholder);
     guard_of_[input] = segment_.guards.size();
@@ -72,15 +71,20 @@ class Specializer {
   bool Pin(ValueId value) {
     Tensor& tensor = segment_.graph.values[value].tensor;
     if (HasElements(tensor)) return true;
+    if (const std::shared_ptr<const Panels> panels = PanelsOf(tensor)) {
+      tensor = panels->Restored(context_.weights);
+      return true;
+    }
     const auto found = guard_of_.find(value);
     if (found == guard_of_.end()) return false;
     Guard& guard = segment_.guards[found->second];
-    tensor = guard.expected = values_[guard.value].tensor().Clone();
+    tensor = guard.expected = values_[guard.value]->tensor().Clone();
     return true;
   }
 
   const AnalyzedGraph& source_;
-  std::span<const Value> values_;
+  std::span<const Value* const> values_;
+  PlanningContext& context_;
   Segment segment_;
   GraphBuilder builder_;
   std::unordered_map<ValueId, ValueId> mapped_;
@@ -93,13 +97,14 @@ AnalyzedGraph::AnalyzedGraph(Graph simplified)
     : graph(std::move(simplified)), last_use(graph.values.size(), -1), shape_derived(graph.values.size(), false) {
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
+    dynamic.push_back(dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr);
     bool derived = node.op->Foldable() && node.subgraphs.empty();
     for (int position = 0; position < std::ssize(node.inputs); ++position) {
       const ValueId input = node.inputs[position];
       if (input == kNoValue) continue;
       last_use[input] = index;
       derived = derived &&
-                (shape_derived[input] || HasElements(graph.values[input].tensor) || node.op->IgnoresElements(position));
+                (shape_derived[input] || IsConstant(graph.values[input].tensor) || node.op->IgnoresElements(position));
     }
     for (const ValueId output : node.outputs) shape_derived[output] = derived;
   }
@@ -113,7 +118,8 @@ bool Guard::HoldsFor(const Value& actual) const {
   return expected.dtype() == tensor.dtype() && expected.shape() == tensor.shape();
 }
 
-Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value> values, PlanningContext& context) {
+Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values,
+                   PlanningContext& context) {
   return Specializer(source, values, context).Run(begin);
 }
 

@@ -15,6 +15,7 @@ struct AnalyzedGraph {
   explicit AnalyzedGraph(Graph simplified);
 
   Graph graph;
+  std::vector<bool> dynamic;        // By node: whether it is a DynamicOp.
   std::vector<int> last_use;        // By value: the last node that reads it; past all nodes for an output; else -1.
   std::vector<bool> shape_derived;  // By value: whether it depends on nothing but shapes and constants.
 };
@@ -36,6 +37,7 @@ struct Segment {
 };
 
 // `values` holds, by id, what has been computed before node `begin`, which is not a DynamicOp.
-Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value> values, PlanningContext& context);
+Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values,
+                   PlanningContext& context);
 
 }  // namespace ortlite

@@ -177,7 +177,7 @@ std::vector<Value> GraphCase::Run(const Way& way, std::vector<StepProfile>* prof
   context.guard_bytes = way.guarded ? 256 : 0;
   if (way.first_backend != nullptr) context.backends.insert(context.backends.begin(), way.first_backend);
   const Program program(std::move(graph), context);
-  return Executor(way.threads, 0).Run(program, std::move(inputs), profile);
+  return Executor(way.threads, 0).Run(program, inputs, profile);
 }
 
 std::vector<std::string> GraphCase::Kernels() const {

@@ -27,14 +27,14 @@ class Repeated {
  public:
   explicit Repeated(const GraphCase& graph) : program_(graph.WithOpenInputs(), Configured()) {}
 
-  void Expect(std::vector<Value> inputs, const Value& want) {
-    EXPECT_EQ(Mismatch(executor_.Run(program_, std::move(inputs))[0], want, 1e-6), "");
+  void Expect(const std::vector<Value>& inputs, const Value& want) {
+    EXPECT_EQ(Mismatch(executor_.Run(program_, inputs)[0], want, 1e-6), "");
   }
 
   std::shared_ptr<const Plan> FirstPlan(const std::vector<Value>& inputs) const {
     const Graph& graph = program_.source().graph;
-    std::vector<Value> values(graph.values.size());
-    for (size_t index = 0; index < inputs.size(); ++index) values[graph.inputs[index]] = inputs[index];
+    std::vector<const Value*> values(graph.values.size());
+    for (size_t index = 0; index < inputs.size(); ++index) values[graph.inputs[index]] = &inputs[index];
     return program_.PlanAt(0, values);
   }
 

@@ -1,0 +1,73 @@
+// Matches what a caller passes with a model's inputs and outputs, and checks it.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "core/backend.h"
+#include "ortlite/session.h"
+#include "runtime/frame.h"
+
+namespace ortlite {
+
+// Kept from run to run, so that binding like arguments again allocates nothing.
+class Arguments {
+ public:
+  // All three must outlive it. Tensors may lie on the host, or on the device of `backend`.
+  Arguments(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs, const Backend& backend)
+      : declared_inputs_(inputs), declared_outputs_(outputs), backend_(backend) {}
+
+  // These refer to `given` until Clear(). Inputs come first.
+  void BindInputs(const std::vector<NamedValue>& given);
+  void BindOutputs(const std::vector<NamedValue>& given);
+
+  const std::vector<bool>& fed() const { return fed_; }  // By input of the model.
+  std::span<const Value* const> inputs() const { return inputs_; }
+  std::span<const Destination> destinations() const { return destinations_; }
+  const std::vector<std::string>& output_names() const { return output_names_; }
+
+  // After a run, fills the caller's tensors that were not written directly.
+  void FinishOutputs() const;
+
+  void Clear();
+
+ private:
+  struct Extent {
+    Device device;
+    uintptr_t begin;
+    uintptr_t end;
+    bool written;
+    std::string_view name;
+  };
+
+  size_t FindInput(const std::string& name, size_t position);
+  void CheckInput(const ValueInfo& declared, const Value& value) const;
+  void CheckReachable(std::string_view role, std::string_view name, const Tensor& tensor) const;
+  void CheckOverlaps();
+  const Value& Usable(const Value& value);
+  Tensor HostCopy(const Tensor& tensor) const;
+
+  const std::vector<ValueInfo>& declared_inputs_;
+  const std::vector<ValueInfo>& declared_outputs_;
+  const Backend& backend_;
+  std::vector<size_t> required_;  // The inputs without a default.
+  std::unordered_map<std::string_view, size_t> input_by_name_;
+
+  std::vector<const Value*> matched_;  // By input of the model, or null.
+  std::vector<bool> fed_;
+  std::vector<const Value*> inputs_;
+  std::vector<Destination> destinations_;
+  std::vector<std::string> output_names_;
+  std::vector<Extent> extents_;
+  const std::vector<NamedValue>* given_outputs_ = nullptr;
+
+  // In place of tensors that kernels cannot reach, being misaligned or on a device.
+  std::deque<Value> stand_ins_;
+};
+
+}  // namespace ortlite
