@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Lowest first. The clients of the library share the top.
 CLIENTS = ("tools", "bindings", "bench", "examples", "tests")
 LEVELS = {"include": 0, "core": 1, "ops": 2, "backends": 3, "runtime": 4} | dict.fromkeys(CLIENTS, 5)
-SOURCE_SUFFIXES = {".h", ".cc", ".cu", ".cuh"}
+SOURCE_SUFFIXES = {".h", ".c", ".cc", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -20,7 +20,7 @@ def violation(source: str, header: str) -> str | None:
     if ".." in used:
         return "name headers from the project's root"
     if used[0] not in LEVELS or len(used) == 1:
-        is_standard = re.fullmatch(r"[a-z_]+", header)
+        is_standard = re.fullmatch(r"[a-z_]+|std[a-z]+\.h", header)
         return "the public API uses the standard library only" if user[0] == "include" and not is_standard else None
     if LEVELS[used[0]] > LEVELS[user[0]]:
         return f"{user[0]}/ lies below {used[0]}/"

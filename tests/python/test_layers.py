@@ -9,6 +9,7 @@ class LayersTest(unittest.TestCase):
     def test_allows(self) -> None:
         for source, header in [
             ("include/ortlite/model.h", "vector"),
+            ("include/ortlite/ortlite_c.h", "stdint.h"),
             ("include/ortlite/model.h", "ortlite/value.h"),
             ("core/error.h", "fmt/core.h"),
             ("ops/nn/conv.cc", "ops/tensor/pad.h"),
@@ -21,6 +22,7 @@ class LayersTest(unittest.TestCase):
     def test_refuses(self) -> None:
         for source, header in [
             ("include/ortlite/model.h", "fmt/core.h"),
+            ("include/ortlite/ortlite_c.h", "unistd.h"),
             ("include/ortlite/model.h", "core/graph.h"),
             ("core/graph.cc", "ops/registry.h"),
             ("core/graph.cc", "../ops/registry.h"),
