@@ -1,9 +1,35 @@
 cmake_minimum_required(VERSION 3.22)
+
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Debug, RelWithDebInfo or MinSizeRel")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "The kernels are tuned and measured with these")
+endif()
 project(ortlite VERSION 0.1.0 DESCRIPTION "A fast, exact inference runtime for ONNX models" LANGUAGES CXX)
 
-option(ORTLITE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(ORTLITE_BUILD_BENCHMARKS "Build the kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
+# A subproject builds only the libraries, and a wheel (SKBUILD) no tests and no files for developers.
+set(standalone ${PROJECT_IS_TOP_LEVEL})
+if(SKBUILD)
+  set(standalone OFF)
+endif()
+option(ORTLITE_BUILD_TOOLS "Build the ortlite command" ${PROJECT_IS_TOP_LEVEL})
+option(ORTLITE_BUILD_TESTS "Build the tests and the examples" ${standalone})
+option(ORTLITE_BUILD_BENCHMARKS "Build the kernel benchmarks" ${standalone})
+option(ORTLITE_CUDA "Build the CUDA module if nvcc is found" ${PROJECT_IS_TOP_LEVEL})
+option(ORTLITE_INSTALL "Install the libraries, the headers, and the files for find_package and pkg-config" ${standalone})
 option(ORTLITE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+
+# For packages and wheels: -DORTLITE_SELF_CONTAINED=ON. Whatever links a target of ours then holds hidden copies of
+# protobuf and fmt, and needs only oneTBB and the C++ runtime. protobuf's source is fetched once with apt, into
+# ~/.cache/ortlite, unless ORTLITE_PROTOBUF_SOURCE names it. Our own objects stay the same, so ccache serves them.
+option(ORTLITE_SELF_CONTAINED "Build protobuf and fmt into the library" OFF)
+
+if((ORTLITE_BUILD_TESTS OR ORTLITE_BUILD_BENCHMARKS) AND NOT ORTLITE_BUILD_TOOLS)
+  message(FATAL_ERROR "The tests and the benchmarks need ORTLITE_BUILD_TOOLS")
+endif()
+# An application that names no build type does not mean to run its models ten times slower.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(PREPEND CMAKE_CXX_FLAGS "-O2 -DNDEBUG ")
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,6 +45,12 @@ if(ORTLITE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
                                   ${ORTLITE_CCACHE})
 endif()
 
+# Modules are sought in ../lib from the command.
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_INSTALL_LIBDIR)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
+include(GNUInstallDirs)
+
 include(third_party/dependencies.cmake)
 
 # What all of our own code is compiled with.
@@ -26,8 +58,10 @@ add_library(ortlite_settings INTERFACE)
 target_include_directories(ortlite_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(ortlite_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers
                                                   $<$<BOOL:${ORTLITE_WARNINGS_AS_ERRORS}>:-Werror>)
-target_link_libraries(ortlite_settings INTERFACE fmt::fmt)
+target_link_libraries(ortlite_settings INTERFACE ortlite_fmt)
+target_link_options(ortlite_settings INTERFACE LINKER:--as-needed)
 
+# The library with its internals, for the rest of this project. Applications link the targets of libraries.cmake.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
 list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
 add_library(ortlite STATIC ${library_sources})
@@ -37,24 +71,33 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
-add_library(ortlite::ortlite ALIAS ortlite)
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)
 target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy TBB::tbb Eigen3::Eigen
                                       ${CMAKE_DL_LIBS})
 
-foreach(folder ops/extras backends/cuda tools bindings/python)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(ops/extras)
+add_subdirectory(backends/cuda)
+add_subdirectory(bindings/c)
+include(packaging/libraries.cmake)
+
 if(ORTLITE_BUILD_TESTS)
+  enable_language(C)
   enable_testing()
-  add_subdirectory(tests)
 endif()
-if(PROJECT_IS_TOP_LEVEL)
+if(ORTLITE_BUILD_TOOLS)
+  add_subdirectory(tools)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND EXISTS ${PROJECT_SOURCE_DIR}/bindings/python/CMakeLists.txt)
+  add_subdirectory(bindings/python)
+endif()
+if(ORTLITE_BUILD_TESTS)
   add_subdirectory(examples)
+  add_subdirectory(tests)
 endif()
 if(ORTLITE_BUILD_BENCHMARKS)
   add_subdirectory(bench)
+endif()
+if(ORTLITE_INSTALL)
+  include(packaging/install.cmake)
 endif()

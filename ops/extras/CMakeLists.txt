@@ -19,3 +19,6 @@ add_library(ortlite_extras STATIC extras.cc)
 add_dependencies(ortlite_extras ortlite_codecs)
 target_link_libraries(ortlite_extras PUBLIC ortlite PRIVATE ortlite_settings)
 target_compile_definitions(ortlite_extras PUBLIC ORTLITE_HAS_EXTRAS)
+
+add_library(ortlite_extras_at_start OBJECT at_start.cc)
+target_link_libraries(ortlite_extras_at_start PRIVATE ortlite_settings)

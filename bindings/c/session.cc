@@ -1,0 +1,215 @@
+#include "ortlite/session.h"
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <memory>
+#include <optional>
+
+#include "bindings/c/handles.h"
+
+struct OrtliteSessionOptions {
+  ortlite::SessionOptions options;
+};
+
+struct OrtliteRunOptions {
+  std::optional<std::chrono::nanoseconds> timeout;
+  int32_t (*cancelled)(void* user_data) = nullptr;
+  void* user_data = nullptr;
+};
+
+struct OrtliteSession {
+  ortlite::Session session;
+  size_t output_count = 0;  // Of the model.
+
+  // Kept between runs, so that a repeated run allocates nothing.
+  std::vector<ortlite::NamedValue> inputs;
+  std::vector<ortlite::NamedValue> outputs;
+};
+
+namespace ortlite::c_api {
+namespace {
+
+// Thirty years, which the clock can still add to the present.
+constexpr double kLongestTimeoutSeconds = 1e9;
+
+RunOptions StartRun(const OrtliteRunOptions* given) {
+  RunOptions options;
+  if (given == nullptr) return options;
+  if (given->timeout) options.deadline = std::chrono::steady_clock::now() + *given->timeout;
+  if (given->cancelled != nullptr) options.cancelled = [given] { return given->cancelled(given->user_data) != 0; };
+  return options;
+}
+
+// Lends the caller's values to one of the session's lists.
+class Arguments {
+ public:
+  Arguments(std::vector<NamedValue>& list, const char* const* names, OrtliteValue* const* values, size_t count,
+            const char* what)
+      : list_(list) {
+    for (const OrtliteValue* value : ListOf(values, count, what)) {
+      if (value == nullptr) Invalid("one of the {} is NULL", what);
+    }
+    if (names != nullptr && std::count(names, names + count, nullptr) > 0) Invalid("a name of the {} is NULL", what);
+    list.resize(count);
+    for (size_t index = 0; index < count; ++index) {
+      list[index].name = names != nullptr ? names[index] : "";
+      list[index].value = values[index]->value;
+    }
+  }
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+
+  ~Arguments() {
+    const Value none;  // Copying it, unlike moving, keeps the room for each shape.
+    for (NamedValue& entry : list_) entry.value = none;
+  }
+
+  const std::vector<NamedValue>& list() const { return list_; }
+
+ private:
+  std::vector<NamedValue>& list_;
+};
+
+Arguments InputsOf(OrtliteSession* session, const char* const* names, OrtliteValue* const* values, size_t count) {
+  return {NotNull(session, "session")->inputs, names, values, count, "inputs"};
+}
+
+OrtliteStatus RefreshingViews(OrtliteValue* const* outputs, size_t count, FunctionRef<void()> run) {
+  // A run that fails may have written some strings too.
+  const OrtliteStatus status = Guard(run);
+  const OrtliteStatus refreshed = Guard([&] {
+    for (size_t index = 0; outputs != nullptr && index < count; ++index) {
+      if (outputs[index] != nullptr) outputs[index]->RefreshView();
+    }
+  });
+  return status != ORTLITE_OK ? status : refreshed;
+}
+
+}  // namespace
+
+extern "C" {
+
+OrtliteStatus OrtliteSessionOptionsCreate(OrtliteSessionOptions** options) {
+  return Create(options, "options", [] { return new OrtliteSessionOptions; });
+}
+
+OrtliteStatus OrtliteSessionOptionsSet(OrtliteSessionOptions* options, OrtliteSessionOption option, int64_t value) {
+  return Guard([&] {
+    SessionOptions& target = NotNull(options, "options")->options;
+    if (option == ORTLITE_SESSION_THREADS) {
+      target.threads = UpTo(INT_MAX, value, "ORTLITE_SESSION_THREADS");
+    } else if (option == ORTLITE_SESSION_SEED) {
+      target.seed = static_cast<uint64_t>(value);
+    } else {
+      Unsupported("this ortlite has no session option {}", option);
+    }
+  });
+}
+
+void OrtliteSessionOptionsRelease(OrtliteSessionOptions* options) { delete options; }
+
+OrtliteStatus OrtliteRunOptionsCreate(OrtliteRunOptions** options) {
+  return Create(options, "options", [] { return new OrtliteRunOptions; });
+}
+
+OrtliteStatus OrtliteRunOptionsSetTimeout(OrtliteRunOptions* options, double seconds) {
+  return Guard([&] {
+    if (!(seconds >= 0)) Invalid("the timeout is {} seconds, but must be at least 0", seconds);
+    const std::chrono::duration<double> timeout(std::min(seconds, kLongestTimeoutSeconds));
+    NotNull(options, "options")->timeout = std::chrono::duration_cast<std::chrono::nanoseconds>(timeout);
+  });
+}
+
+OrtliteStatus OrtliteRunOptionsSetCancelled(OrtliteRunOptions* options, int32_t (*cancelled)(void* user_data),
+                                            void* user_data) {
+  return Guard([&] {
+    NotNull(options, "options")->cancelled = NotNull(cancelled, "cancelled");
+    options->user_data = user_data;
+  });
+}
+
+void OrtliteRunOptionsRelease(OrtliteRunOptions* options) { delete options; }
+
+OrtliteStatus OrtliteSessionCreate(const OrtliteModel* model, const OrtliteSessionOptions* options,
+                                   OrtliteSession** session) {
+  return Create(session, "session", [&] {
+    const Model& loaded = ModelOf(*NotNull(model, "model"));
+    return new OrtliteSession{Session(loaded, options != nullptr ? options->options : SessionOptions()),
+                              loaded.outputs().size()};
+  });
+}
+
+OrtliteStatus OrtliteSessionRun(OrtliteSession* session, const OrtliteRunOptions* options,
+                                const char* const* input_names, OrtliteValue* const* inputs, size_t input_count,
+                                const char* const* output_names, OrtliteValue** outputs, size_t output_count) {
+  return Guard([&] {
+    std::ranges::fill(ListOf(outputs, output_count, "outputs"), nullptr);
+    const Arguments given = InputsOf(session, input_names, inputs, input_count);
+    RunOptions run = StartRun(options);
+    for (size_t index = 0; output_names != nullptr && index < output_count; ++index) {
+      run.outputs.emplace_back(NotNull(output_names[index], "output_names[i]"));
+    }
+    if (run.outputs.empty() && output_count != session->output_count) {
+      Invalid("the model has {} outputs, but there is room for {}", session->output_count, output_count);
+    }
+    std::vector<std::unique_ptr<OrtliteValue>> handles;
+    for (const Value& result : session->session.Run(given.list(), run)) {
+      handles.push_back(std::make_unique<OrtliteValue>(result));
+    }
+    for (size_t index = 0; index < output_count; ++index) outputs[index] = handles[index].release();
+  });
+}
+
+OrtliteStatus OrtliteSessionRunInto(OrtliteSession* session, const OrtliteRunOptions* options,
+                                    const char* const* input_names, OrtliteValue* const* inputs, size_t input_count,
+                                    const char* const* output_names, OrtliteValue* const* outputs,
+                                    size_t output_count) {
+  return RefreshingViews(outputs, output_count, [&] {
+    const Arguments given = InputsOf(session, input_names, inputs, input_count);
+    const Arguments targets(session->outputs, output_names, outputs, output_count, "outputs");
+    session->session.RunInto(given.list(), targets.list(), StartRun(options));
+  });
+}
+
+OrtliteStatus OrtliteSessionProfile(OrtliteSession* session, const OrtliteRunOptions* options,
+                                    const char* const* input_names, OrtliteValue* const* inputs, size_t input_count,
+                                    void (*report)(void* user_data, const OrtliteStepProfile* step), void* user_data) {
+  return Guard([&] {
+    NotNull(report, "report");
+    const Arguments given = InputsOf(session, input_names, inputs, input_count);
+    for (const StepProfile& step : session->session.Profile(given.list(), StartRun(options))) {
+      const std::vector<const char*> nodes = CStrings(step.nodes);
+      const std::vector<const char*> op_types = CStrings(step.op_types);
+      const OrtliteStepProfile view = {.kernel = step.kernel.c_str(),
+                                       .node_count = nodes.size(),
+                                       .nodes = nodes.data(),
+                                       .op_type_count = op_types.size(),
+                                       .op_types = op_types.data(),
+                                       .output_rank = step.output_shape.size(),
+                                       .output_shape = step.output_shape.data(),
+                                       .start_seconds = step.start_seconds,
+                                       .seconds = step.seconds,
+                                       .flops = step.flops,
+                                       .bytes = step.bytes};
+      report(user_data, &view);
+    }
+  });
+}
+
+OrtliteStatus OrtliteSessionThreads(const OrtliteSession* session, int32_t* threads) {
+  return Guard([&] { *NotNull(threads, "threads") = NotNull(session, "session")->session.threads(); });
+}
+
+OrtliteStatus OrtliteSessionArenaBytes(const OrtliteSession* session, int64_t* bytes) {
+  return Guard([&] { *NotNull(bytes, "bytes") = NotNull(session, "session")->session.arena_bytes(); });
+}
+
+OrtliteStatus OrtliteSessionFreeArena(OrtliteSession* session) {
+  return Guard([&] { NotNull(session, "session")->session.ReleaseMemory(); });
+}
+
+void OrtliteSessionRelease(OrtliteSession* session) { delete session; }
+
+}  // extern "C"
+}  // namespace ortlite::c_api
