@@ -44,16 +44,16 @@ static_assert(ORTLITE_MEMORY_LOW == static_cast<int>(MemoryMode::kLow));
 extern "C" {
 
 // Both views are of string literals.
-const char* OrtliteVersion() { return Version().data(); }
-const char* OrtliteDTypeName(OrtliteDType dtype) { return Name(KnownOrUndefined(dtype)).data(); }
+ORTLITE_API const char* OrtliteVersion() { return Version().data(); }
+ORTLITE_API const char* OrtliteDTypeName(OrtliteDType dtype) { return Name(KnownOrUndefined(dtype)).data(); }
 
-int32_t OrtliteDTypeBits(OrtliteDType dtype) {
+ORTLITE_API int32_t OrtliteDTypeBits(OrtliteDType dtype) {
   return dtype == ORTLITE_STRING ? 8 * int32_t{sizeof(OrtliteString)} : BitWidth(KnownOrUndefined(dtype));
 }
 
-const char* OrtliteLastError() { return last_error.c_str(); }
+ORTLITE_API const char* OrtliteLastError() { return last_error.c_str(); }
 
-int32_t OrtliteDeviceAvailable(OrtliteDevice device) {
+ORTLITE_API int32_t OrtliteDeviceAvailable(OrtliteDevice device) {
   // Asking for the CPU should not start a driver.
   bool available = device == ORTLITE_CPU;
   if (device == ORTLITE_CUDA) Guard([&] { available = std::ranges::count(AvailableDevices(), Device::kCuda) > 0; });

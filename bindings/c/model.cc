@@ -144,15 +144,17 @@ const Model& ModelOf(const OrtliteModel& handle) { return handle.model; }
 
 extern "C" {
 
-OrtliteStatus OrtliteModelOptionsCreate(OrtliteModelOptions** options) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsCreate(OrtliteModelOptions** options) {
   return Create(options, "options", [] { return new OrtliteModelOptions; });
 }
 
-OrtliteStatus OrtliteModelOptionsSet(OrtliteModelOptions* options, OrtliteModelOption option, int64_t value) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsSet(OrtliteModelOptions* options, OrtliteModelOption option,
+                                                 int64_t value) {
   return Guard([&] { Set(NotNull(options, "options")->options, option, value); });
 }
 
-OrtliteStatus OrtliteModelOptionsSetLog(OrtliteModelOptions* options, OrtliteLogFunction log, void* user_data) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsSetLog(OrtliteModelOptions* options, OrtliteLogFunction log,
+                                                    void* user_data) {
   return Guard([&] {
     const auto at = [log = NotNull(log, "log"), user_data](OrtliteLogLevel level) {
       return [=](std::string_view text) { log(user_data, level, std::string(text).c_str()); };
@@ -162,30 +164,30 @@ OrtliteStatus OrtliteModelOptionsSetLog(OrtliteModelOptions* options, OrtliteLog
   });
 }
 
-OrtliteStatus OrtliteModelOptionsAddOperators(OrtliteModelOptions* options, const OrtliteOperatorSet* set) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsAddOperators(OrtliteModelOptions* options, const OrtliteOperatorSet* set) {
   return Guard([&] { Append(*NotNull(options, "options"), OperatorsOf(*NotNull(set, "set"))); });
 }
 
-OrtliteStatus OrtliteModelOptionsAddPlugin(OrtliteModelOptions* options, const char* path) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsAddPlugin(OrtliteModelOptions* options, const char* path) {
   return Guard([&] {
     NotNull(options, "options");
     Append(*options, LoadPlugin(NotNull(path, "path")));
   });
 }
 
-OrtliteStatus OrtliteModelOptionsAddExternalBuffer(OrtliteModelOptions* options, const char* location, const void* data,
-                                                   size_t bytes) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsAddExternalBuffer(OrtliteModelOptions* options, const char* location,
+                                                               const void* data, size_t bytes) {
   return Guard(
       [&] { NotNull(options, "options")->external.buffers[NotNull(location, "location")] = BytesOf(data, bytes); });
 }
 
-OrtliteStatus OrtliteModelOptionsSetExternalFolder(OrtliteModelOptions* options, const char* folder) {
+ORTLITE_API OrtliteStatus OrtliteModelOptionsSetExternalFolder(OrtliteModelOptions* options, const char* folder) {
   return Guard([&] { NotNull(options, "options")->external.folder = NotNull(folder, "folder"); });
 }
 
-void OrtliteModelOptionsRelease(OrtliteModelOptions* options) { delete options; }
+ORTLITE_API void OrtliteModelOptionsRelease(OrtliteModelOptions* options) { delete options; }
 
-OrtliteStatus OrtliteModelLoad(const char* path, const OrtliteModelOptions* options, OrtliteModel** model) {
+ORTLITE_API OrtliteStatus OrtliteModelLoad(const char* path, const OrtliteModelOptions* options, OrtliteModel** model) {
   return Create(model, "model", [&] {
     const OrtliteModelOptions& given = OrDefault(options);
     if (given.external.folder || !given.external.buffers.empty()) {
@@ -195,23 +197,23 @@ OrtliteStatus OrtliteModelLoad(const char* path, const OrtliteModelOptions* opti
   });
 }
 
-OrtliteStatus OrtliteModelFromBytes(const void* data, size_t bytes, const OrtliteModelOptions* options,
-                                    OrtliteModel** model) {
+ORTLITE_API OrtliteStatus OrtliteModelFromBytes(const void* data, size_t bytes, const OrtliteModelOptions* options,
+                                                OrtliteModel** model) {
   return Create(model, "model", [&] {
     const OrtliteModelOptions& given = OrDefault(options);
     return new OrtliteModel(Model::FromBytes(BytesOf(data, bytes), given.options, given.external));
   });
 }
 
-OrtliteStatus OrtliteModelDescribe(const OrtliteModel* model, const OrtliteModelInfo** info) {
+ORTLITE_API OrtliteStatus OrtliteModelDescribe(const OrtliteModel* model, const OrtliteModelInfo** info) {
   return Create(info, "info", [&] { return &NotNull(model, "model")->info; });
 }
 
-OrtliteStatus OrtliteModelWeightBytes(const OrtliteModel* model, int64_t* bytes) {
+ORTLITE_API OrtliteStatus OrtliteModelWeightBytes(const OrtliteModel* model, int64_t* bytes) {
   return Guard([&] { *NotNull(bytes, "bytes") = NotNull(model, "model")->model.weight_bytes(); });
 }
 
-void OrtliteModelRelease(OrtliteModel* model) { delete model; }
+ORTLITE_API void OrtliteModelRelease(OrtliteModel* model) { delete model; }
 
 }  // extern "C"
 }  // namespace ortlite::c_api

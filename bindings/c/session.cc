@@ -90,11 +90,12 @@ OrtliteStatus RefreshingViews(OrtliteValue* const* outputs, size_t count, Functi
 
 extern "C" {
 
-OrtliteStatus OrtliteSessionOptionsCreate(OrtliteSessionOptions** options) {
+ORTLITE_API OrtliteStatus OrtliteSessionOptionsCreate(OrtliteSessionOptions** options) {
   return Create(options, "options", [] { return new OrtliteSessionOptions; });
 }
 
-OrtliteStatus OrtliteSessionOptionsSet(OrtliteSessionOptions* options, OrtliteSessionOption option, int64_t value) {
+ORTLITE_API OrtliteStatus OrtliteSessionOptionsSet(OrtliteSessionOptions* options, OrtliteSessionOption option,
+                                                   int64_t value) {
   return Guard([&] {
     SessionOptions& target = NotNull(options, "options")->options;
     if (option == ORTLITE_SESSION_THREADS) {
@@ -107,13 +108,13 @@ OrtliteStatus OrtliteSessionOptionsSet(OrtliteSessionOptions* options, OrtliteSe
   });
 }
 
-void OrtliteSessionOptionsRelease(OrtliteSessionOptions* options) { delete options; }
+ORTLITE_API void OrtliteSessionOptionsRelease(OrtliteSessionOptions* options) { delete options; }
 
-OrtliteStatus OrtliteRunOptionsCreate(OrtliteRunOptions** options) {
+ORTLITE_API OrtliteStatus OrtliteRunOptionsCreate(OrtliteRunOptions** options) {
   return Create(options, "options", [] { return new OrtliteRunOptions; });
 }
 
-OrtliteStatus OrtliteRunOptionsSetTimeout(OrtliteRunOptions* options, double seconds) {
+ORTLITE_API OrtliteStatus OrtliteRunOptionsSetTimeout(OrtliteRunOptions* options, double seconds) {
   return Guard([&] {
     if (!(seconds >= 0)) Invalid("the timeout is {} seconds, but must be at least 0", seconds);
     const std::chrono::duration<double> timeout(std::min(seconds, kLongestTimeoutSeconds));
@@ -121,18 +122,18 @@ OrtliteStatus OrtliteRunOptionsSetTimeout(OrtliteRunOptions* options, double sec
   });
 }
 
-OrtliteStatus OrtliteRunOptionsSetCancelled(OrtliteRunOptions* options, int32_t (*cancelled)(void* user_data),
-                                            void* user_data) {
+ORTLITE_API OrtliteStatus OrtliteRunOptionsSetCancelled(OrtliteRunOptions* options,
+                                                        int32_t (*cancelled)(void* user_data), void* user_data) {
   return Guard([&] {
     NotNull(options, "options")->cancelled = NotNull(cancelled, "cancelled");
     options->user_data = user_data;
   });
 }
 
-void OrtliteRunOptionsRelease(OrtliteRunOptions* options) { delete options; }
+ORTLITE_API void OrtliteRunOptionsRelease(OrtliteRunOptions* options) { delete options; }
 
-OrtliteStatus OrtliteSessionCreate(const OrtliteModel* model, const OrtliteSessionOptions* options,
-                                   OrtliteSession** session) {
+ORTLITE_API OrtliteStatus OrtliteSessionCreate(const OrtliteModel* model, const OrtliteSessionOptions* options,
+                                               OrtliteSession** session) {
   return Create(session, "session", [&] {
     const Model& loaded = ModelOf(*NotNull(model, "model"));
     return new OrtliteSession{Session(loaded, options != nullptr ? options->options : SessionOptions()),
@@ -140,9 +141,10 @@ OrtliteStatus OrtliteSessionCreate(const OrtliteModel* model, const OrtliteSessi
   });
 }
 
-OrtliteStatus OrtliteSessionRun(OrtliteSession* session, const OrtliteRunOptions* options,
-                                const char* const* input_names, OrtliteValue* const* inputs, size_t input_count,
-                                const char* const* output_names, OrtliteValue** outputs, size_t output_count) {
+ORTLITE_API OrtliteStatus OrtliteSessionRun(OrtliteSession* session, const OrtliteRunOptions* options,
+                                            const char* const* input_names, OrtliteValue* const* inputs,
+                                            size_t input_count, const char* const* output_names, OrtliteValue** outputs,
+                                            size_t output_count) {
   return Guard([&] {
     std::ranges::fill(ListOf(outputs, output_count, "outputs"), nullptr);
     const Arguments given = InputsOf(session, input_names, inputs, input_count);
@@ -161,10 +163,10 @@ OrtliteStatus OrtliteSessionRun(OrtliteSession* session, const OrtliteRunOptions
   });
 }
 
-OrtliteStatus OrtliteSessionRunInto(OrtliteSession* session, const OrtliteRunOptions* options,
-                                    const char* const* input_names, OrtliteValue* const* inputs, size_t input_count,
-                                    const char* const* output_names, OrtliteValue* const* outputs,
-                                    size_t output_count) {
+ORTLITE_API OrtliteStatus OrtliteSessionRunInto(OrtliteSession* session, const OrtliteRunOptions* options,
+                                                const char* const* input_names, OrtliteValue* const* inputs,
+                                                size_t input_count, const char* const* output_names,
+                                                OrtliteValue* const* outputs, size_t output_count) {
   return RefreshingViews(outputs, output_count, [&] {
     const Arguments given = InputsOf(session, input_names, inputs, input_count);
     const Arguments targets(session->outputs, output_names, outputs, output_count, "outputs");
@@ -172,9 +174,11 @@ OrtliteStatus OrtliteSessionRunInto(OrtliteSession* session, const OrtliteRunOpt
   });
 }
 
-OrtliteStatus OrtliteSessionProfile(OrtliteSession* session, const OrtliteRunOptions* options,
-                                    const char* const* input_names, OrtliteValue* const* inputs, size_t input_count,
-                                    void (*report)(void* user_data, const OrtliteStepProfile* step), void* user_data) {
+ORTLITE_API OrtliteStatus OrtliteSessionProfile(OrtliteSession* session, const OrtliteRunOptions* options,
+                                                const char* const* input_names, OrtliteValue* const* inputs,
+                                                size_t input_count,
+                                                void (*report)(void* user_data, const OrtliteStepProfile* step),
+                                                void* user_data) {
   return Guard([&] {
     NotNull(report, "report");
     const Arguments given = InputsOf(session, input_names, inputs, input_count);
@@ -197,19 +201,19 @@ OrtliteStatus OrtliteSessionProfile(OrtliteSession* session, const OrtliteRunOpt
   });
 }
 
-OrtliteStatus OrtliteSessionThreads(const OrtliteSession* session, int32_t* threads) {
+ORTLITE_API OrtliteStatus OrtliteSessionThreads(const OrtliteSession* session, int32_t* threads) {
   return Guard([&] { *NotNull(threads, "threads") = NotNull(session, "session")->session.threads(); });
 }
 
-OrtliteStatus OrtliteSessionArenaBytes(const OrtliteSession* session, int64_t* bytes) {
+ORTLITE_API OrtliteStatus OrtliteSessionArenaBytes(const OrtliteSession* session, int64_t* bytes) {
   return Guard([&] { *NotNull(bytes, "bytes") = NotNull(session, "session")->session.arena_bytes(); });
 }
 
-OrtliteStatus OrtliteSessionFreeArena(OrtliteSession* session) {
+ORTLITE_API OrtliteStatus OrtliteSessionFreeArena(OrtliteSession* session) {
   return Guard([&] { NotNull(session, "session")->session.ReleaseMemory(); });
 }
 
-void OrtliteSessionRelease(OrtliteSession* session) { delete session; }
+ORTLITE_API void OrtliteSessionRelease(OrtliteSession* session) { delete session; }
 
 }  // extern "C"
 }  // namespace ortlite::c_api

@@ -42,8 +42,8 @@ Tensor ForAnotherHandle(const Tensor& tensor) { return tensor.dtype() == DType::
 
 extern "C" {
 
-OrtliteStatus OrtliteTensorCreate(OrtliteDType dtype, const int64_t* shape, size_t rank, const void* data, size_t bytes,
-                                  OrtliteValue** tensor) {
+ORTLITE_API OrtliteStatus OrtliteTensorCreate(OrtliteDType dtype, const int64_t* shape, size_t rank, const void* data,
+                                              size_t bytes, OrtliteValue** tensor) {
   return Create(tensor, "tensor", [&] {
     const DType type = DTypeFromCode(dtype);
     const Shape sizes = ShapeOf(shape, rank);
@@ -53,8 +53,8 @@ OrtliteStatus OrtliteTensorCreate(OrtliteDType dtype, const int64_t* shape, size
   });
 }
 
-OrtliteStatus OrtliteTensorBorrow(OrtliteDType dtype, const int64_t* shape, size_t rank, const void* data, size_t bytes,
-                                  OrtliteDevice device, OrtliteValue** tensor) {
+ORTLITE_API OrtliteStatus OrtliteTensorBorrow(OrtliteDType dtype, const int64_t* shape, size_t rank, const void* data,
+                                              size_t bytes, OrtliteDevice device, OrtliteValue** tensor) {
   return Create(tensor, "tensor", [&] {
     const DType type = DTypeFromCode(dtype);
     if (type == DType::kString) Invalid("strings cannot be borrowed; copy them with OrtliteTensorCreate");
@@ -69,7 +69,7 @@ OrtliteStatus OrtliteTensorBorrow(OrtliteDType dtype, const int64_t* shape, size
   });
 }
 
-OrtliteStatus OrtliteTensorView(const OrtliteValue* tensor, OrtliteArray* view) {
+ORTLITE_API OrtliteStatus OrtliteTensorView(const OrtliteValue* tensor, OrtliteArray* view) {
   return Guard([&] {
     *NotNull(view, "view") = {};
     NotNull(tensor, "tensor")->value.tensor();  // Throws for another kind.
@@ -77,8 +77,8 @@ OrtliteStatus OrtliteTensorView(const OrtliteValue* tensor, OrtliteArray* view) 
   });
 }
 
-OrtliteStatus OrtliteSequenceCreate(OrtliteDType dtype, OrtliteValue* const* tensors, size_t count,
-                                    OrtliteValue** sequence) {
+ORTLITE_API OrtliteStatus OrtliteSequenceCreate(OrtliteDType dtype, OrtliteValue* const* tensors, size_t count,
+                                                OrtliteValue** sequence) {
   return Create(sequence, "sequence", [&] {
     std::vector<Tensor> elements;
     for (const OrtliteValue* tensor : ListOf(tensors, count, "tensors")) {
@@ -88,11 +88,11 @@ OrtliteStatus OrtliteSequenceCreate(OrtliteDType dtype, OrtliteValue* const* ten
   });
 }
 
-OrtliteStatus OrtliteSequenceLength(const OrtliteValue* sequence, size_t* length) {
+ORTLITE_API OrtliteStatus OrtliteSequenceLength(const OrtliteValue* sequence, size_t* length) {
   return Guard([&] { *NotNull(length, "length") = NotNull(sequence, "sequence")->value.sequence().size(); });
 }
 
-OrtliteStatus OrtliteSequenceAt(const OrtliteValue* sequence, size_t index, OrtliteValue** tensor) {
+ORTLITE_API OrtliteStatus OrtliteSequenceAt(const OrtliteValue* sequence, size_t index, OrtliteValue** tensor) {
   return Create(tensor, "tensor", [&] {
     const std::vector<Tensor>& elements = NotNull(sequence, "sequence")->value.sequence();
     if (index >= elements.size()) Invalid("a sequence of {} tensors has none at {}", elements.size(), index);
@@ -100,18 +100,18 @@ OrtliteStatus OrtliteSequenceAt(const OrtliteValue* sequence, size_t index, Ortl
   });
 }
 
-OrtliteStatus OrtliteNoneCreate(OrtliteValue** none) {
+ORTLITE_API OrtliteStatus OrtliteNoneCreate(OrtliteValue** none) {
   return Create(none, "none", [] { return new OrtliteValue(Value()); });
 }
 
-OrtliteStatus OrtliteValueType(const OrtliteValue* value, OrtliteValueKind* kind, OrtliteDType* dtype) {
+ORTLITE_API OrtliteStatus OrtliteValueType(const OrtliteValue* value, OrtliteValueKind* kind, OrtliteDType* dtype) {
   return Guard([&] {
     *NotNull(kind, "kind") = static_cast<OrtliteValueKind>(NotNull(value, "value")->value.kind());
     *NotNull(dtype, "dtype") = static_cast<OrtliteDType>(value->value.dtype());
   });
 }
 
-void OrtliteValueRelease(OrtliteValue* value) { delete value; }
+ORTLITE_API void OrtliteValueRelease(OrtliteValue* value) { delete value; }
 
 }  // extern "C"
 }  // namespace ortlite::c_api
