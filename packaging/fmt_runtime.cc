@@ -1,6 +1,9 @@
-// Compiled in fmt's header-only mode, this emits the one function of its library that ortlite calls.
+// Compiled in fmt's header-only mode, this emits the functions of its library that ortlite calls.
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <string>
 
 [[gnu::used]] static std::string (*const kFormat)(fmt::string_view, fmt::format_args) = &fmt::vformat;
+[[gnu::used]] static void (*const kPrint)(fmt::string_view, fmt::format_args) = &fmt::vprint;
+[[gnu::used]] static void (*const kPrintTo)(std::FILE*, fmt::string_view, fmt::format_args) = &fmt::vprint;
