@@ -1,18 +1,23 @@
 #include "core/weight_cache.h"
 
+#include <algorithm>
+
 #include "core/allocator.h"
 #include "core/shape.h"
 
 namespace ortlite {
 
 std::shared_ptr<void> WeightCache::Allocate(int64_t bytes) {
-  constexpr int64_t kSlabBytes = int64_t{8} << 20;
-  constexpr int64_t kSmallModelBytes = 256 << 10;  // Clearing a huge page would be most of such a model's start.
+  constexpr int64_t kHugePage = 2 << 20;
+  constexpr int64_t kSmallModelBytes = 1 << 20;  // Clearing a huge page would be much of such a model's start.
   const std::lock_guard lock(mutex_);
   allocated_ += bytes;
-  if (bytes > kSlabBytes / 2 || allocated_ < kSmallModelBytes) return AllocateHost(bytes);
-  if (slab_ == nullptr || slab_used_ + bytes > kSlabBytes) {
-    slab_ = AllocateHost(kSlabBytes);
+  if (bytes > slab_bytes_ - slab_used_) {
+    // Slabs grow with the model, so that the unused end of the last is small beside the rest.
+    const int64_t slab_bytes = std::min(RoundUp(allocated_ / 2 + 1, kHugePage), 8 * kHugePage);
+    if (bytes > slab_bytes / 3 || allocated_ < kSmallModelBytes) return AllocateLasting(bytes);
+    slab_ = AllocateLasting(slab_bytes);
+    slab_bytes_ = slab_bytes;
     slab_used_ = 0;
   }
   std::shared_ptr<void> part(slab_, static_cast<std::byte*>(slab_.get()) + slab_used_);

@@ -33,6 +33,7 @@ class WeightCache {
   std::map<std::pair<const void*, std::string>, Entry> entries_;
   size_t next_sweep_ = 64;
   std::shared_ptr<void> slab_;
+  int64_t slab_bytes_ = 0;
   int64_t slab_used_ = 0;
   int64_t allocated_ = 0;
 };

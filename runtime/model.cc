@@ -10,11 +10,20 @@
 #include "backends/reference/reference_backend.h"
 #include "runtime/devices.h"
 #include "runtime/model_state.h"
+#include "runtime/weights/weights.h"
 
 namespace ortlite {
 namespace {
 
 constexpr size_t kMostPrograms = 16;
+constexpr int kMostThreads = 1024;
+
+// The kernels that will run the model's products, if they are the CPU's vector kernels.
+std::optional<Isa> PanelsFor(const ModelOptions& options) {
+  const std::vector<Isa> available = AvailableIsas();
+  if (!options.optimize || options.device != Device::kCpu || available.empty()) return std::nullopt;
+  return options.isa.value_or(available.front());
+}
 
 std::vector<ValueId> FindValues(const ImportedModel& model, std::span<const std::string> names) {
   std::unordered_map<std::string_view, ValueId> by_name;
@@ -36,23 +45,32 @@ Graph GraphFor(const ImportedModel& model, const std::vector<bool>& fed, std::sp
     graph.inputs.push_back(model.graph.inputs[index]);
     graph.values[graph.inputs.back()].tensor = {};
   }
-  if (!outputs.empty()) graph.outputs = FindValues(model, outputs);
+  if (!outputs.empty()) SetOutputs(graph, FindValues(model, outputs));
   return graph;
 }
 
-std::shared_ptr<Model::State> LoadState(const InputFile& file, const ExternalData* external,
+std::shared_ptr<Model::State> LoadState(std::shared_ptr<const InputFile> file, const ExternalData* external,
                                         const ModelOptions& options) {
   if (options.memory_limit < 0) Invalid("the memory limit is {}, but must be 0 or more", options.memory_limit);
+  if (options.load_threads < 0 || options.load_threads > kMostThreads) {
+    Invalid("the number of threads for loading is {}, but must be from 0 to {}", options.load_threads, kMostThreads);
+  }
   auto state = std::make_shared<Model::State>();
   Configure(state->context, options);
-  state->on_note = options.on_note;
   state->memory->limit = options.memory_limit;
   const MemoryScope scope(state->memory, MemoryScope::Use::kWeights);
   const auto warn = [&](std::string_view message) { state->context.Warn(message); };
+  const auto load_weights = [&](Graph& graph) {
+    LoadWeights(graph, {PanelsFor(options), options.mmap, options.load_threads}, state->context);
+  };
   try {
-    state->imported = ImportModel(file, {warn, options.operators, external});
+    state->imported = ImportModel(std::move(file), {warn, load_weights, options.operators, external});
   } catch (const std::bad_alloc&) {
     Fail(ErrorKind::kOutOfMemory, "not enough memory to load the model");
+  }
+  if (options.on_note) {
+    options.on_note(fmt::format("loaded {} nodes and {:.1f} MiB of weights", state->imported.graph.nodes.size(),
+                                static_cast<double>(state->memory->weight_bytes) / (1 << 20)));
   }
   return state;
 }
@@ -62,6 +80,7 @@ std::shared_ptr<Model::State> LoadState(const InputFile& file, const ExternalDat
 void Configure(PlanningContext& context, const ModelOptions& options) {
   context.optimize = options.optimize;
   context.fallback = options.fallback;
+  context.on_note = options.on_note;
   context.on_warning = options.on_warning;
   if (!context.on_warning) {
     context.on_warning = [](std::string_view text) { std::fputs(fmt::format("warning: {}\n", text).c_str(), stderr); };
@@ -96,11 +115,11 @@ std::shared_ptr<const Program> Model::State::ProgramFor(const std::vector<bool>&
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Model Model::Load(const std::string& path, const ModelOptions& options) {
-  return Model(LoadState(InputFile(path), nullptr, options));
+  return Model(LoadState(std::make_shared<InputFile>(path), nullptr, options));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options, const ExternalData& external) {
-  return Model(LoadState(InputFile("<bytes>", bytes), &external, options));
+  return Model(LoadState(std::make_shared<InputFile>("<bytes>", bytes), &external, options));
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->imported.inputs; }

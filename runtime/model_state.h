@@ -1,12 +1,10 @@
 // What is behind a Model.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/allocator.h"
@@ -23,13 +21,11 @@ struct Model::State {
   // The program in which the inputs that are not `fed` are constants. Its inputs are the fed ones, in order, and its
   // outputs the tensors named in `outputs`, or the model's if there are none. A recent request allocates nothing.
   std::shared_ptr<const Program> ProgramFor(const std::vector<bool>& fed, std::span<const std::string> outputs);
-  const Program& ProgramFor(const std::vector<bool>& fed) { return *ProgramFor(fed, {}); }
 
   // Whatever allocates for the model or its sessions does so in a MemoryScope of this.
   const std::shared_ptr<MemoryAccount> memory = std::make_shared<MemoryAccount>();
   PlanningContext context;
   ImportedModel imported;
-  std::function<void(std::string_view)> on_note;
 
  private:
   struct Request {

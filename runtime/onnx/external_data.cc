@@ -51,32 +51,31 @@ std::string Resolve(const fs::path& folder, const fs::path& real_model_folder, c
 
 }  // namespace
 
-const InputFile& ExternalFiles::Open(const std::string& location) {
-  if (open_file_ != nullptr && location == open_location_) return *open_file_;
-  if (given_ != nullptr) {
-    open_file_ = OpenGiven(location);
-  } else {
-    const fs::path model = model_path_;
-    const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
-    open_file_ = std::make_unique<InputFile>(Resolve(folder, RealPath(model).parent_path(), location));
-  }
-  open_location_ = location;
-  if (seen_.insert(location).second) locations_.push_back(location);
-  return *open_file_;
+std::shared_ptr<DataFile> ExternalFiles::Find(const std::string& location) {
+  constexpr size_t kMostOpenFiles = 16;
+  if (const auto found = files_.find(location); found != files_.end()) return found->second;
+  const std::shared_ptr<InputFile> file = Open(location);
+  const bool kept = file->in_memory() || files_.size() < kMostOpenFiles;
+  return files_[location] = std::make_shared<DataFile>(file, kept);
 }
 
-std::unique_ptr<InputFile> ExternalFiles::OpenGiven(const std::string& location) const {
+std::shared_ptr<InputFile> ExternalFiles::Open(const std::string& location) const {
+  if (given_ == nullptr) {
+    const fs::path model = model_path_;
+    const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+    return std::make_shared<InputFile>(Resolve(folder, RealPath(model).parent_path(), location));
+  }
   // Exporters write "./weights" as well as "weights".
   for (const std::string& name : {location, fs::path(location).lexically_normal().string()}) {
     const auto found = given_->buffers.find(name);
-    if (found != given_->buffers.end()) return std::make_unique<InputFile>(location, found->second);
+    if (found != given_->buffers.end()) return std::make_shared<InputFile>(location, found->second);
   }
   if (!given_->folder) {
     Invalid("its data is in the external file {}. A model that comes as bytes needs that as a buffer, or its folder",
             Quoted(location));
   }
   const fs::path folder = given_->folder->empty() ? "." : *given_->folder;
-  return std::make_unique<InputFile>(Resolve(folder, RealPath(folder), location));
+  return std::make_shared<InputFile>(Resolve(folder, RealPath(folder), location));
 }
 
 }  // namespace ortlite

@@ -112,7 +112,7 @@ class GraphImporter {
     SubgraphInfo signature;
     AddInputs(message, scope, signature.inputs);
     for (const proto::TensorProto& initializer : message.initializer()) {
-      AddInitializer(initializer.name(), tensors_.Read(initializer), scope);
+      AddInitializer(initializer.name(), tensors_.ReadOrLeave(initializer), scope);
     }
     for (const proto::SparseTensorProto& initializer : message.sparse_initializer()) {
       AddInitializer(initializer.values().name(), tensors_.ReadAsDense(initializer), scope);
@@ -155,7 +155,8 @@ class GraphImporter {
     }
     Tensor& stored = graph.values[known->second].tensor;
     if (stored.dtype() != DType::kUndefined) {
-      if (!Identical(stored, tensor)) Invalid("the initializer {} is defined twice, differently", Quoted(name));
+      if (!Identical(WithElements(stored), WithElements(tensor)))
+        Invalid("the initializer {} is defined twice, differently", Quoted(name));
     } else if (!scope.draft.is_subgraph()) {  // A subgraph's inputs are always fed.
       stored = std::move(tensor);
     }
@@ -222,7 +223,7 @@ class GraphImporter {
     }
     for (Draft& subgraph : subgraphs) {
       subgraph.AppendCaptures();
-      node.subgraphs.push_back(std::make_shared<const Graph>(std::move(subgraph.graph())));
+      node.subgraphs.push_back(std::make_shared<Graph>(std::move(subgraph.graph())));
     }
     node.capture_count = static_cast<int>(captures.values().size());
     node.inputs.insert(node.inputs.end(), captures.values().begin(), captures.values().end());
@@ -231,12 +232,19 @@ class GraphImporter {
 
   Attributes ReadAttributes(const proto::NodeProto& message, const Scope& scope, Captures& captures,
                             std::deque<Draft>& subgraphs) {
+    // Only the built-in Constant is known not to look at the elements of its attribute.
+    const bool constant =
+        message.op_type() == "Constant" && CanonicalDomain(message.domain()).empty() && !custom_.Has("", "Constant");
     Attributes attributes;
     std::unordered_set<std::string_view> names;
     for (const proto::AttributeProto& attribute : message.attribute()) {
       if (!names.insert(attribute.name()).second) Invalid("attribute {} is given twice", Quoted(attribute.name()));
       const std::optional<BoundAttribute> bound = Bind(attribute, scope);
       if (!bound) continue;
+      if (constant && attribute.name() == "value" && bound->message->type() == proto::AttributeProto::TENSOR) {
+        attributes.emplace_back(attribute.name(), tensors_.ReadOrLeave(bound->message->t()));
+        continue;
+      }
       if (!bound->message->has_g()) {
         attributes.push_back(ToAttribute(attribute.name(), *bound->message, tensors_));
         continue;

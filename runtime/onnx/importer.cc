@@ -46,25 +46,43 @@ ModelProperties PropertiesOf(const proto::ModelProto& model) {
   return properties;
 }
 
-}  // namespace
-
-ImportedModel ImportModel(const InputFile& file, const ImportOptions& options) {
+ImportedModel Import(MessageFile& source, ExternalFiles& external, const ImportOptions& options) {
   const CustomOperators custom(options.operators);
-  MessageFile source(file);
   proto::ModelProto model;
   ParseModel(source, model);
   if (model.ir_version() > kNewestIrVersion) {
     options.warn(fmt::format("the model has IR version {}; it is read as version {}, the newest one known",
                              model.ir_version(), kNewestIrVersion));
   }
-  ExternalFiles external = options.external != nullptr ? ExternalFiles(*options.external) : ExternalFiles(file.path());
   TensorReader tensors(source, external);
   ImportedModel imported = ImportGraph(model, custom, tensors, options.warn);
   imported.properties = PropertiesOf(model);
-  imported.properties.external_files = external.locations();
+  for (const auto& [location, data] : external.files()) imported.properties.external_files.push_back(location);
   for (const proto::StringStringEntryProto& entry : model.metadata_props()) {
     imported.metadata[entry.key()] = entry.value();
   }
+  return imported;
+}
+
+}  // namespace
+
+ImportedModel ImportModel(std::shared_ptr<const InputFile> file, const ImportOptions& options) {
+  MessageFile source(std::move(file));
+  ExternalFiles external =
+      options.external != nullptr ? ExternalFiles(*options.external) : ExternalFiles(source.file().path());
+  const auto require_unchanged = [&] {
+    source.data()->RequireUnchanged();
+    for (const auto& [location, data] : external.files()) data->RequireUnchanged();
+  };
+  ImportedModel imported;
+  try {
+    imported = Import(source, external, options);
+    options.load_weights(imported.graph);
+  } catch (const Error&) {
+    require_unchanged();  // A file that is being written fails in any way.
+    throw;
+  }
+  require_unchanged();
   return imported;
 }
 

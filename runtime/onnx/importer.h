@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,10 +26,11 @@ struct ImportedModel {
 
 struct ImportOptions {
   FunctionRef<void(std::string_view)> warn;
+  FunctionRef<void(Graph&)> load_weights;  // Must replace every StoredTensor. Until it has, no file may change.
   std::span<const CustomOperator> operators;
   const ExternalData* external = nullptr;  // Null if it lies beside the file.
 };
 
-ImportedModel ImportModel(const InputFile& file, const ImportOptions& options);
+ImportedModel ImportModel(std::shared_ptr<const InputFile> file, const ImportOptions& options);
 
 }  // namespace ortlite

@@ -21,6 +21,17 @@ constexpr int kMaxDepth = 100;
 
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
+// Packed float_data that comes in one piece is the same bytes as raw_data.
+bool HoldsAllFloats(const proto::TensorProto& tensor, int64_t bytes) {
+  if (tensor.data_type() != proto::TensorProto::FLOAT || tensor.float_data_size() > 0 || tensor.has_raw_data())
+    return false;
+  for (const int64_t size : tensor.dims()) {
+    if (size <= 0 || bytes % size != 0) return false;
+    bytes /= size;
+  }
+  return bytes == sizeof(float);
+}
+
 // Skips without reading.
 class FileStream : public io::CopyingInputStream {
  public:
@@ -179,7 +190,9 @@ class Walker {
            Enter(optional.mutable_tensor_value(), field);
   }
   bool Follow(proto::TensorProto& tensor, const Field& field) {
-    if (field.number != proto::TensorProto::kRawDataFieldNumber) return false;
+    const bool floats =
+        field.number == proto::TensorProto::kFloatDataFieldNumber && HoldsAllFloats(tensor, field.bytes);
+    if (field.number != proto::TensorProto::kRawDataFieldNumber && !floats) return false;
     places_[&tensor] = {position(), field.bytes};
     Skip(field.bytes);
     return true;
@@ -197,16 +210,16 @@ class Walker {
 
 }  // namespace
 
-void MessageFile::Parse(proto::ModelProto& message) { Walker(file_, raw_data_, "an ONNX model").WalkFile(message); }
+void MessageFile::Parse(proto::ModelProto& message) { Walker(*file_, raw_data_, "an ONNX model").WalkFile(message); }
 
-void MessageFile::Parse(proto::TensorProto& message) { Walker(file_, raw_data_, "an ONNX tensor").WalkFile(message); }
+void MessageFile::Parse(proto::TensorProto& message) { Walker(*file_, raw_data_, "an ONNX tensor").WalkFile(message); }
 
 void MessageFile::Parse(proto::SequenceProto& message) {
-  Walker(file_, raw_data_, "an ONNX sequence").WalkFile(message);
+  Walker(*file_, raw_data_, "an ONNX sequence").WalkFile(message);
 }
 
 void MessageFile::Parse(proto::OptionalProto& message) {
-  Walker(file_, raw_data_, "an ONNX optional").WalkFile(message);
+  Walker(*file_, raw_data_, "an ONNX optional").WalkFile(message);
 }
 
 std::optional<FileRange> MessageFile::RawData(const proto::TensorProto& tensor) const {

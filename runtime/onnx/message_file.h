@@ -4,11 +4,12 @@
 #include <ortlite_onnx.pb.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
 
-#include "core/platform.h"
+#include "runtime/onnx/stored_tensor.h"
 
 namespace ortlite {
 
@@ -19,7 +20,8 @@ struct FileRange {
 
 class MessageFile {
  public:
-  explicit MessageFile(const InputFile& file) : file_(file) {}
+  explicit MessageFile(std::shared_ptr<const InputFile> file)
+      : file_(file), data_(std::make_shared<DataFile>(std::move(file), true)) {}
 
   // Each throws if the file is no such message. A message must stay where it is while RawData is asked about it.
   void Parse(proto::ModelProto& message);
@@ -27,13 +29,15 @@ class MessageFile {
   void Parse(proto::SequenceProto& message);
   void Parse(proto::OptionalProto& message);
 
-  // Where the raw_data of a parsed tensor lies, if it was left in the file.
+  // Where the bytes of a parsed tensor lie, if they were left in the file.
   std::optional<FileRange> RawData(const proto::TensorProto& tensor) const;
 
-  const InputFile& file() const { return file_; }
+  const InputFile& file() const { return *file_; }
+  const std::shared_ptr<DataFile>& data() const { return data_; }
 
  private:
-  const InputFile& file_;
+  std::shared_ptr<const InputFile> file_;
+  std::shared_ptr<DataFile> data_;
   std::unordered_map<const proto::TensorProto*, FileRange> raw_data_;
 };
 

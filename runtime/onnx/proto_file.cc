@@ -34,9 +34,8 @@ Value ToOptional(const proto::OptionalProto& message, DType declared, TensorRead
 // Parses the file afresh and converts it. Errors name the file.
 template <typename Message, typename Convert>
 auto ReadAs(const std::string& path, const Convert& convert) {
-  const InputFile file(path);
-  RefuseFailedDownload(file);
-  MessageFile source(file);
+  MessageFile source(std::make_shared<InputFile>(path));
+  RefuseFailedDownload(source.file());
   Message message;
   source.Parse(message);
   ExternalFiles external(path);

@@ -27,18 +27,20 @@ static_assert(std::endian::native == std::endian::little, "ONNX stores numbers l
 int64_t BytesOf(const TensorType& type) { return ByteCount(type.dtype, ElementCount(type.shape)); }
 
 // Sizes are compared before allocating, so that a damaged shape costs no memory.
-Tensor AllocateForBytes(const TensorType& type, int64_t stored_bytes) {
+void RequireBytes(const TensorType& type, int64_t stored_bytes) {
   if (type.dtype == DType::kString) Invalid("strings cannot be stored as raw or external data");
   if (stored_bytes != BytesOf(type)) {
     Invalid("{} takes {} bytes, but {} are stored", ToString(type), BytesOf(type), stored_bytes);
   }
-  return UninitializedTensor(type.dtype, type.shape);
 }
 
-Tensor ReadRange(const TensorType& type, const InputFile& file, FileRange range) {
-  Tensor tensor = AllocateForBytes(type, range.bytes);
-  if (range.bytes > 0) file.Read(range.offset, range.bytes, tensor.data());
-  return tensor;
+// One that Normalize may change is read at once, like a small one.
+Tensor FromRange(const TensorType& type, const std::shared_ptr<DataFile>& file, FileRange range) {
+  RequireBytes(type, range.bytes);
+  if (range.bytes == 0) return {type.dtype, type.shape};
+  const Tensor stored = AsTensor({file, range.offset}, type);
+  const bool normal = type.dtype != DType::kBool && stored.size() % 8 * BitWidth(type.dtype) % 8 == 0;
+  return normal && range.bytes >= kLargeTensorBytes ? stored : WithElements(stored);
 }
 
 void RequireEntries(const TensorType& type, std::string_view field, int64_t wanted, int64_t stored) {
@@ -89,7 +91,7 @@ Tensor ReadTypedField(const proto::TensorProto& message, const TensorType& type)
 
 // Kernels rely on a bool being 0 or 1, and comparisons on the spare bits of a packed tensor being 0.
 void Normalize(Tensor& tensor) {
-  if (tensor.dtype() == DType::kString || tensor.size() == 0) return;
+  if (tensor.dtype() == DType::kString || tensor.size() == 0 || !HasElements(tensor)) return;
   const std::span bytes(static_cast<uint8_t*>(tensor.data()), static_cast<size_t>(tensor.byte_size()));
   if (tensor.dtype() == DType::kBool) {
     for (uint8_t& byte : bytes) byte = byte != 0 ? 1 : 0;
@@ -138,6 +140,15 @@ Tensor Densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
 }  // namespace
 
 Tensor TensorReader::Read(const proto::TensorProto& message) {
+  const Tensor tensor = ReadOrLeave(message);
+  try {
+    return read_[&message] = WithElements(tensor);
+  } catch (const Error& error) {
+    RethrowInTensor(message.name(), error);
+  }
+}
+
+Tensor TensorReader::ReadOrLeave(const proto::TensorProto& message) {
   if (const auto found = read_.find(&message); found != read_.end()) return found->second;
   try {
     Tensor tensor = Decode(message);
@@ -154,7 +165,7 @@ Tensor TensorReader::ReadAsDense(const proto::SparseTensorProto& message) {
   try {
     const Shape shape(message.dims().begin(), message.dims().end());
     if (values.size() == 0) return {values.dtype(), shape};
-    return Densify(values, Decode(message.indices()), shape);
+    return Densify(values, WithElements(Decode(message.indices())), shape);
   } catch (const Error& error) {
     RethrowInTensor(message.values().name(), error);
   }
@@ -166,10 +177,11 @@ Tensor TensorReader::Decode(const proto::TensorProto& message) {
   const TensorType type{DTypeFromCode(message.data_type()), Shape(message.dims().begin(), message.dims().end())};
 
   if (message.data_location() == proto::TensorProto::EXTERNAL) return ReadExternal(message, type);
-  if (const std::optional<FileRange> range = source_.RawData(message)) return ReadRange(type, source_.file(), *range);
+  if (const std::optional<FileRange> range = source_.RawData(message)) return FromRange(type, source_.data(), *range);
   const std::string& raw = message.raw_data();
   if (raw.empty()) return ReadTypedField(message, type);
-  Tensor tensor = AllocateForBytes(type, static_cast<int64_t>(raw.size()));
+  RequireBytes(type, std::ssize(raw));
+  Tensor tensor = UninitializedTensor(type.dtype, type.shape);
   std::memcpy(tensor.data(), raw.data(), raw.size());
   return tensor;
 }
@@ -183,14 +195,16 @@ Tensor TensorReader::ReadExternal(const proto::TensorProto& message, const Tenso
     // Some writers state a length of 0 to mean none.
     if (entry.key() == "length" && entry.value() != "0") range.bytes = ParseSize(entry);
   }
-  const InputFile& file = external_.Open(location);
+  const std::shared_ptr<DataFile> data = external_.Find(location);
+  const std::shared_ptr<const InputFile> opened = data->Open();
+  const InputFile& file = *opened;
   // A pointer file is long enough to pass for a small tensor.
   if (file.size() < 1024 || range.bytes > file.size() - range.offset) RefuseFailedDownload(file);
   if (range.bytes > file.size() - range.offset) {
     Invalid("the external data file {} is truncated: it has {} bytes, but {} are wanted from offset {}",
             Quoted(location), file.size(), range.bytes, range.offset);
   }
-  return ReadRange(type, file, range);
+  return FromRange(type, data, range);
 }
 
 }  // namespace ortlite

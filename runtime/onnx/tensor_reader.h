@@ -19,6 +19,9 @@ class TensorReader {
   Tensor Read(const proto::TensorProto& message);
   Tensor ReadAsDense(const proto::SparseTensorProto& message);
 
+  // Gives a large tensor as a StoredTensor, once its size has been checked against its file.
+  Tensor ReadOrLeave(const proto::TensorProto& message);
+
  private:
   Tensor Decode(const proto::TensorProto& message);
   Tensor ReadExternal(const proto::TensorProto& message, const TensorType& type);

@@ -5,6 +5,7 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/panels.h"
 #include "core/threads.h"
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
@@ -182,6 +183,8 @@ Wire GraphBuilder::Widened(const Wire& wire) {
           return converted.owner();
         });
     wide = Constant(Tensor::Borrow(DType::kFloat32, narrow.shape(), memory.get(), Device::kCpu, memory));
+  } else if (const std::shared_ptr<const Panels> panels = PanelsOf(narrow)) {
+    wide = Constant(panels->AsTensor());
   } else {
     wide = EmitCast(wire, DType::kFloat32);
   }

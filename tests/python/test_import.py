@@ -44,6 +44,11 @@ class TensorTest(CommandTest):
         model = model_of([constant, op("If", "x", then_branch=branch, else_branch=branch)], untyped("x"))
         self.assert_same(self.output(model, x=np.array(True)), -2 * large)
 
+    def test_large_typed_fields(self) -> None:
+        for code in TensorProto.FLOAT, TensorProto.COMPLEX64, TensorProto.INT32:
+            array = count(50, 100).astype(helper.tensor_dtype_to_np_dtype(code))
+            self.assert_same(self.output(holding(helper.make_tensor("y", code, array.shape, array))), array)
+
     def test_sparse(self) -> None:
         expected = floats([[0, 5, 0], [0, 0, 7]])
         for indices in ints([1, 5]), ints([[0, 1], [1, 2]]):
@@ -81,6 +86,28 @@ class ExternalDataTest(CommandTest):
         self.write("weights/all", b"abc" + X.tobytes() + b"more")
         self.assert_same(self.output(self.model(location="weights/all", offset="3", length="12")), X)
         self.assert_same(self.output(self.model(location="./weights/../weights/all", offset="3")), X)
+
+    def test_a_file_for_each_of_many_tensors(self) -> None:
+        names = [f"w{index}" for index in range(40)]
+        weights = [numpy_helper.from_array(count(5000) + index, name) for index, name in enumerate(names)]
+        model = model_of([op("Sum", ",".join(names))], initializers=weights)
+        onnx.save(model, self.folder / "many.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
+        for flags in [], ["--mmap"]:
+            self.ortlite("run", "many.onnx", "--output-dir=out", *flags)
+            self.assert_same(self.saved("y"), 40 * count(5000) + 780)
+
+    def test_more_than_2_gib(self) -> None:
+        rows, offset = 2**19 + 8, 2**32 + 4  # The file is sparse, and mapping it takes no memory.
+        with (self.folder / "data").open("wb") as file:
+            file.seek(offset + (rows - 1) * 4096)
+            file.write(count(1024).tobytes())
+        model = self.model(location="data", offset=str(offset))
+        model.graph.initializer[0].name = "table"
+        model.graph.initializer[0].dims[:] = [rows, 1024]
+        model.graph.node.append(op("Gather", "table,x"))
+        model.graph.input.extend(untyped("x"))
+        self.run_model(model, "--mmap", "--output-dir=out", x=ints([-1]))
+        self.assert_same(self.saved("y"), count(1, 1024))
 
     def test_data_beside_the_target_of_a_link(self) -> None:
         self.write("store/data", X.tobytes())

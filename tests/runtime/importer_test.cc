@@ -12,6 +12,7 @@
 
 #include "core/allocator.h"
 #include "runtime/onnx/message_file.h"
+#include "runtime/weights/weights.h"
 
 namespace ortlite {
 namespace {
@@ -70,7 +71,9 @@ class ImporterTest : public testing::Test {
 
   ImportedModel Import() const {
     Save();
-    return ImportModel(InputFile(path()), {[](std::string_view warning) { ADD_FAILURE() << warning; }});
+    PlanningContext context;
+    return ImportModel(std::make_shared<InputFile>(path()), {[](std::string_view warning) { ADD_FAILURE() << warning; },
+                                                             [&](Graph& graph) { LoadWeights(graph, {}, context); }});
   }
 
  private:
@@ -88,8 +91,7 @@ TEST_F(ImporterTest, LeavesLargeTensorsToOneAlignedRead) {
   EXPECT_EQ(std::string_view(static_cast<const char*>(weights.data()), weights.size()), large);
   EXPECT_EQ(reinterpret_cast<uintptr_t>(weights.data()) % kAlignment, 0U);
 
-  const InputFile input(path());
-  MessageFile file(input);
+  MessageFile file(std::make_shared<InputFile>(path()));
   proto::ModelProto parsed;
   file.Parse(parsed);
   ASSERT_EQ(parsed.graph().initializer_size(), 3);

@@ -1,0 +1,36 @@
+// Brings weights from their files into memory, as they lie or as panels, on all threads.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/threads.h"
+#include "ortlite/model.h"
+
+namespace ortlite {
+
+struct WeightRequest {
+  Tensor source;                  // A stored tensor, or for panels also one with elements.
+  std::optional<int> panel_axis;  // Of the columns. Without one, the result is row-major.
+};
+
+class WeightReader {
+ public:
+  // Panels need an `isa`. With 0 `threads`, as many work as the process may use.
+  WeightReader(std::optional<Isa> isa, int threads) : isa_(isa), thread_count_(threads) {}
+
+  // The results share one block of memory, so that they fill huge pages. Panels keep their source's element type.
+  std::vector<Tensor> Read(std::span<const WeightRequest> requests);
+
+ private:
+  Threads& ThreadsFor(int64_t bytes);
+
+  std::optional<Isa> isa_;
+  int thread_count_;
+  std::unique_ptr<Threads> serial_ = Threads::Create(1);
+  std::unique_ptr<Threads> threads_;
+};
+
+}  // namespace ortlite

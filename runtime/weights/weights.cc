@@ -1,0 +1,183 @@
+#include "runtime/weights/weights.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "core/panels.h"
+#include "ops/tensor/cast.h"
+#include "ops/tensor/constant.h"
+#include "runtime/onnx/stored_tensor.h"
+#include "runtime/weights/folding.h"
+#include "runtime/weights/reader.h"
+#include "runtime/weights/uses.h"
+
+namespace ortlite {
+namespace {
+
+// Weights that are in memory already are packed this much at a time, since both forms exist meanwhile.
+constexpr int64_t kBatchBytes = 16 << 20;
+
+struct Holder {
+  Graph* graph;
+  ValueId value;
+
+  Tensor& tensor() const { return graph->values[value].tensor; }
+};
+
+// A large constant, which several graphs may share.
+struct Weight {
+  Tensor source;
+  bool has_readers = false;
+  Uses plain_uses = 0;
+  std::map<std::optional<int>, std::vector<Holder>> forms;  // By panel axis.
+  std::vector<Holder> indifferent;                          // They take any form.
+};
+
+class Loader {
+ public:
+  explicit Loader(const WeightOptions& options) : options_(options), reader_(options.panels, options.threads) {}
+
+  void Load(Graph& main, PlanningContext& context) {
+    if (options_.panels) ForEachGraph(main, [&](Graph& graph) { FoldIntoWeights(graph, reader_, context, consumed_); });
+    ForEachGraph(main, [&](Graph& graph) { Collect(graph); });
+    for (Weight& weight : weights_) {
+      if (StoredOf(weight.source) != nullptr) Request(weight);
+    }
+    Flush();
+    int64_t bytes = 0;
+    for (Weight& weight : weights_) {
+      if (!HasElements(weight.source)) continue;
+      bytes += weight.source.byte_size();
+      Request(weight);
+      if (bytes < kBatchBytes) continue;
+      Flush();
+      bytes = 0;
+    }
+    Flush();
+  }
+
+ private:
+  std::optional<int> AxisFor(const Weight& weight, Uses uses) const {
+    return options_.panels ? PanelAxis(weight.source, uses) : std::nullopt;
+  }
+
+  void Want(Weight& weight, Uses uses, Holder holder) {
+    const std::optional<int> axis = AxisFor(weight, uses);
+    if (!axis) weight.plain_uses |= uses;
+    (uses == 0 ? weight.indifferent : weight.forms[axis]).push_back(holder);
+  }
+
+  // Takes the large constants out of a graph, and notes what it wants in their place.
+  void Collect(Graph& graph) {
+    const UseAnalysis uses(graph);
+    std::vector<Weight*> weight_of(graph.values.size(), nullptr);
+    std::vector<Uses> own_uses(graph.values.size(), 0);
+    for (size_t value = 0; value < weight_of.size(); ++value) {
+      Tensor& tensor = graph.values[value].tensor;
+      if (tensor.dtype() == DType::kUndefined || tensor.byte_size() < kLargeTensorBytes) continue;
+      Weight*& weight = by_identity_[{HasElements(tensor) ? tensor.data() : tensor.owner().get(), tensor.shape()}];
+      if (weight == nullptr) weight = &weights_.emplace_back(Weight{tensor});
+      weight_of[value] = weight;
+      tensor = {};
+    }
+    for (const ValueId output : graph.outputs) own_uses[output] = kElements;
+    for (Node& node : graph.nodes) {
+      for (int index = 0; index < std::ssize(node.inputs); ++index) {
+        const ValueId value = node.inputs[index];
+        if (value == kNoValue || weight_of[value] == nullptr) continue;
+        weight_of[value]->has_readers = true;
+        const Uses use = uses.By(node, index);
+        // A value of its own lets a product have panels where others need elements, as with tied embeddings.
+        if (uses.IsFixed(value) && use != uses.Of(value) && AxisFor(*weight_of[value], use)) {
+          node.inputs[index] = graph.AddValue(graph.values[value].name);
+          Want(*weight_of[value], use, {&graph, node.inputs[index]});
+        } else {
+          own_uses[value] |= use;
+        }
+      }
+    }
+    for (ValueId value = 0; value < std::ssize(weight_of); ++value) {
+      if (weight_of[value] != nullptr) Want(*weight_of[value], own_uses[value], {&graph, value});
+    }
+  }
+
+  // The row-major form where that needs no reading.
+  std::optional<Tensor> AsItLies(const Weight& weight) const {
+    const StoredTensor* stored = StoredOf(weight.source);
+    if (stored == nullptr) return weight.source;
+    const bool aligned = stored->offset % ByteCount(weight.source.dtype(), 1) == 0;
+    if (!options_.mmap || (!aligned && weight.plain_uses != kGatheredTable)) return std::nullopt;
+    const std::shared_ptr<void> mapping = stored->file->Mapping();
+    if (mapping == nullptr) return std::nullopt;
+    const std::shared_ptr<void> own(mapping, static_cast<std::byte*>(mapping.get()) + stored->offset);
+    return Tensor::Borrow(weight.source.dtype(), weight.source.shape(), own.get(), Device::kCpu, own);
+  }
+
+  void Request(Weight& weight) {
+    // What nothing reads is kept, since a run may ask for it, unless it has gone into another weight.
+    if (weight.has_readers || !weight.forms.empty() || !consumed_.contains(weight.source.owner())) {
+      std::vector<Holder>& first = weight.forms.empty() ? weight.forms[std::nullopt] : weight.forms.begin()->second;
+      first.insert(first.end(), weight.indifferent.begin(), weight.indifferent.end());
+    }
+    for (auto& [axis, holders] : weight.forms) {
+      if (const std::optional<Tensor> ready = axis ? std::nullopt : AsItLies(weight)) {
+        for (const Holder& holder : holders) holder.tensor() = *ready;
+      } else {
+        requests_.push_back({weight.source, axis});
+        waiting_.push_back(std::move(holders));
+      }
+    }
+    weight = {};
+  }
+
+  void Flush() {
+    const std::vector<Tensor> results = reader_.Read(requests_);
+    for (size_t index = 0; index < results.size(); ++index) {
+      for (const Holder& holder : waiting_[index]) holder.tensor() = results[index];
+    }
+    requests_.clear();
+    waiting_.clear();
+  }
+
+  const WeightOptions& options_;
+  WeightReader reader_;
+  std::set<std::shared_ptr<void>> consumed_;
+  std::deque<Weight> weights_;
+  std::map<std::pair<const void*, Shape>, Weight*> by_identity_;
+  std::vector<WeightRequest> requests_;
+  std::vector<std::vector<Holder>> waiting_;  // By request.
+};
+
+}  // namespace
+
+void LoadWeights(Graph& graph, const WeightOptions& options, PlanningContext& context) {
+  Loader(options).Load(graph, context);
+}
+
+void SetOutputs(Graph& graph, std::vector<ValueId> outputs) {
+  std::vector<const Node*> producers(graph.values.size(), nullptr);
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) producers[output] = &node;
+  }
+  for (ValueId& output : outputs) {
+    ValueId source = output;
+    while (producers[source] != nullptr && dynamic_cast<const IdentityOp*>(producers[source]->op.get()) != nullptr &&
+           producers[source]->outputs.size() == 1) {
+      source = producers[source]->inputs[0];
+    }
+    const GraphValue value = graph.values[source];
+    if (const std::shared_ptr<const Panels> panels = PanelsOf(value.tensor)) {
+      output = graph.AddValue(value.name, CastTensor(panels->Restored(), value.tensor.dtype()));
+    } else if (producers[source] == nullptr && !HasElements(value.tensor) &&
+               std::ranges::count(graph.inputs, source) == 0) {
+      Unsupported("the tensor {} went into a weight when the model was loaded. Load it without optimization to get it",
+                  Quoted(value.name));
+    }
+  }
+  graph.outputs = std::move(outputs);
+}
+
+}  // namespace ortlite

@@ -1,0 +1,58 @@
+#include "backends/cpu/panel_packing.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+#include "ops/tensor/cast.h"
+#include "tests/harness/op_case.h"
+
+namespace ortlite::testing {
+namespace {
+
+void ExpectPacks(Isa isa, const Tensor& weight, int column_axis) {
+  SCOPED_TRACE(fmt::format("{} {} by axis {}", Name(isa), ToString(TypeOf(weight)), column_axis));
+  const PanelPacker packer(isa, weight.dtype(), weight.shape(), column_axis);
+  Tensor packed(DType::kFloat32, {Panels::Floats(weight.shape(), packer.format())});
+  const std::span<float> floats = packed.values<float>();
+  std::fill(floats.begin(), floats.end(), std::numeric_limits<float>::infinity());
+  std::vector<float> scratch(packer.scratch_floats(), std::numeric_limits<float>::infinity());
+  const int64_t width = ByteCount(weight.dtype(), 1);
+  const auto source = [&](int64_t first, int64_t count, void* to) {
+    ASSERT_LE(first + count, weight.size());
+    std::memcpy(to, static_cast<const std::byte*>(weight.data()) + first * width, count * width);
+  };
+  for (int64_t block = packer.blocks(); block-- > 0;) packer.Pack(block, source, scratch.data(), floats.data());
+
+  const Tensor wide = CastTensor(weight, DType::kFloat32);
+  EXPECT_TRUE(Identical(Panels(weight.shape(), packer.format(), packed.owner()).Restored(), wide));
+  EXPECT_EQ(std::ranges::count(floats, 0.0F) - std::ranges::count(wide.values<float>(), 0.0F),
+            packed.size() - wide.size());
+}
+
+TEST(PanelPacking, LosesNothingAndPadsWithZeros) {
+  // Among them are several blocks along either axis, and a kernel that alone is more than a block.
+  const std::vector<Shape> shapes = {{1, 1},       {70, 33},        {3, 66'000},   {130, 1100},
+                                     {7, 3, 7, 7}, {67, 130, 3, 3}, {9, 65, 1100}, {20, 5, 1, 1, 2}};
+  for (const Shape& shape : shapes) {
+    const Tensor weight = Random(shape);
+    for (const Isa isa : AvailableIsas()) {
+      for (const int axis : {0, 1}) ExpectPacks(isa, weight, axis);
+    }
+  }
+}
+
+TEST(PanelPacking, WidensSixteenBitFloats) {
+  for (const DType dtype : {DType::kFloat16, DType::kBfloat16}) {
+    const Tensor weight = CastTensor(Random({67, 130, 3, 3}), dtype);
+    for (const Isa isa : AvailableIsas()) {
+      for (const int axis : {0, 1}) ExpectPacks(isa, weight, axis);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ortlite::testing
