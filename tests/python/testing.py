@@ -11,6 +11,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 ORTLITE = os.environ.get("ORTLITE", str(ROOT / "build/bin/ortlite"))
 CUDASIM = f"{ORTLITE}-cudasim"
+PYTHON_PACKAGES = Path(ORTLITE).absolute().parents[1] / "python"
 ZOO = ROOT / "build/zoo"
 
 ISAS = ["avx512", "avx2", "neon", "baseline"]

@@ -1,0 +1,46 @@
+"""What pip builds with: scikit-build-core, and then auditwheel, so that every wheel carries the libraries it needs.
+
+They get names of their own there, and so cannot be mistaken for another package's copy of oneTBB or protobuf.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from scikit_build_core import build
+
+build_sdist = build.build_sdist
+get_requires_for_build_sdist = build.get_requires_for_build_sdist
+get_requires_for_build_wheel = build.get_requires_for_build_wheel
+prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
+
+
+def cuda_architectures() -> str:
+    """Each takes minutes to compile, so by default only those of this machine's cards are."""
+    if "CUDAARCHS" in os.environ or not shutil.which("nvidia-smi"):
+        return os.environ.get("CUDAARCHS", "")
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    found = re.findall(r"^(\d+)\.(\d)$", subprocess.run(query, capture_output=True, text=True).stdout, re.MULTILINE)
+    return ";".join(sorted({major + minor for major, minor in found}))
+
+
+def build_wheel(
+    wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None
+) -> str:
+    # As deep in the source tree as build/ is, so that ccache finds the same commands.
+    with tempfile.TemporaryDirectory(prefix=".wheel-", dir=".") as folder:
+        settings = {"build-dir": folder, "cmake.define.ORTLITE_CUDA": "OFF"}
+        if architectures := cuda_architectures():
+            settings |= {"cmake.define.ORTLITE_CUDA": "ON", "cmake.define.CMAKE_CUDA_ARCHITECTURES": architectures}
+        bare = Path(folder, build.build_wheel(folder, settings | (config_settings or {}), metadata_directory))
+        repaired = Path(folder, "repaired")
+        subprocess.run([sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", repaired, bare], check=True)
+        [wheel] = repaired.iterdir()
+        Path(wheel_directory).mkdir(parents=True, exist_ok=True)
+        shutil.copy(wheel, wheel_directory)
+        return wheel.name

@@ -1,0 +1,137 @@
+"""Loading a model, and describing it as onnxruntime does."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from operator import index
+from typing import Any
+
+from ortlite import _native
+from ortlite._dtypes import type_string
+from ortlite._environment import CUDA, INFO, WARNING, defaults
+from ortlite._errors import InvalidArgument, InvalidGraph, InvalidProtobuf
+from ortlite._operators import Adaptor, CustomOperator
+from ortlite._options import SessionOptions
+from ortlite._source import Source
+
+# Each in the order of its enum in model.h.
+_CHOICES = {"conv": ("auto", "direct"), "precision": ("fp32", "tf32", "fp16"), "memory": ("fast", "low")}
+_MOST_THREADS = 1024
+
+# The library has one kind of error for both a bad file and a bad graph.
+_BAD_FILE = re.compile(r"not an ONNX model|is truncated|Git LFS pointer|is an HTML page|is empty\. ")
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """An input or output. A dimension is a size, a name, or None."""
+
+    name: str
+    type: str
+    shape: list[Any]
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+@dataclass
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that a session is made from, besides its model."""
+
+    options: SessionOptions
+    providers: dict[str, dict[str, str]]
+    may_fall_back: bool
+    operators: tuple[CustomOperator, ...]
+    conv: str
+    precision: str
+    memory: str
+    memory_limit: int
+    mmap: bool
+
+
+def _choice(name: str, value: str) -> int:
+    if value not in _CHOICES[name]:
+        raise InvalidArgument(f"{name} is {value!r}, but must be one of {', '.join(_CHOICES[name])}")
+    return _CHOICES[name].index(value)
+
+
+def _native_settings(settings: Settings, adaptors: list[Adaptor]) -> dict[str, Any]:
+    options = settings.options
+    severity = options.log_severity_level if options.log_severity_level >= 0 else defaults.severity
+    threads = index(options.intra_op_num_threads)
+    if threads > _MOST_THREADS:
+        raise InvalidArgument(f"intra_op_num_threads is {threads}, but must be at most {_MOST_THREADS}")
+    if not 0 <= index(settings.memory_limit) < 2**63:
+        raise InvalidArgument(f"memory_limit is {settings.memory_limit}, but must be a number of bytes, or 0 for none")
+    if settings.precision != "fp32" and CUDA not in settings.providers:
+        raise InvalidArgument(f"precision is {settings.precision!r}, but the CPU has only fp32")
+    return {name: _choice(name, getattr(settings, name)) for name in _CHOICES} | {
+        "cuda": CUDA in settings.providers,
+        "memory_limit": index(settings.memory_limit),
+        "mmap": bool(settings.mmap),
+        "threads": max(threads, 0),
+        "seed": defaults.seed,
+        "warnings": severity <= WARNING,
+        "notes": severity <= INFO,
+        "plugins": options._plugins,
+        "operators": adaptors,
+    }
+
+
+class Model:
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source, self.settings = source, settings
+        # The pool does not keep these alive, so whoever uses it holds this object meanwhile.
+        self._adaptors = [Adaptor(operator) for operator in settings.operators]
+        native_settings = _native_settings(settings, self._adaptors)
+        path, folder = (os.fsencode(place) if place else None for place in (source.path, source.folder))
+        start_ns = time.time_ns()
+        try:
+            self.pool = _native.SessionPool(path, source.content, source.buffers, folder, native_settings)
+        except InvalidArgument as error:
+            kind = InvalidProtobuf if _BAD_FILE.search(str(error)) else InvalidGraph
+            raise kind(str(error)) from error.__cause__
+        self._properties = self.pool.properties()
+        source.remember(self._properties["external_files"], start_ns)
+
+    def _describe(self, which: str, defaulted: bool = False) -> list[NodeArg]:
+        sizes = self.settings.options._dimensions
+        return [
+            NodeArg(name, type_string(code, sequence, optional), [] if sequence else [sizes.get(n, n) for n in shape])
+            for name, code, shape, sequence, optional, has_default in self._properties[which]
+            if has_default == defaulted
+        ]
+
+    def inputs(self) -> list[NodeArg]:
+        return self._describe("inputs")
+
+    def outputs(self) -> list[NodeArg]:
+        return self._describe("outputs")
+
+    def overridable_initializers(self) -> list[NodeArg]:
+        # Until IR version 4, every weight had to be listed as an input.
+        return self._describe("inputs", defaulted=True) if self._properties["ir_version"] >= 4 else []
+
+    def metadata(self) -> ModelMetadata:
+        found = self._properties
+        return ModelMetadata(
+            producer_name=found["producer"],
+            graph_name=found["graph_name"],
+            graph_description=found["graph_description"],
+            domain=found["domain"],
+            description=found["description"],
+            version=found["version"],
+            custom_metadata_map=dict(found["metadata"]),
+        )

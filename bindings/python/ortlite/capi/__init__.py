@@ -1,0 +1,5 @@
+"""The places that code written for onnxruntime imports its classes from."""
+
+from . import _pybind_state, onnxruntime_inference_collection, onnxruntime_pybind11_state
+
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]

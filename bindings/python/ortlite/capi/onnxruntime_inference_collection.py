@@ -1,0 +1,5 @@
+from ortlite import InferenceSession, IOBinding, OrtValue
+
+Session = InferenceSession
+
+__all__ = ["IOBinding", "InferenceSession", "OrtValue", "Session"]

@@ -1,0 +1,268 @@
+"""The same calls, made of onnxruntime and of ortlite."""
+
+import inspect
+import queue
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import ortlite
+from tests.python.binding.support import NEGATE, WEIGHTS, BindingTest, X, identity, model, parse, product
+
+onnxruntime.set_default_logger_severity(4)
+
+Call = Callable[[Any], Any]
+WITH_DEFAULT = "(float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
+
+
+def described(session: Any) -> Any:
+    groups = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
+    return [[(value.name, value.type, value.shape, str(value)) for value in group] for group in groups]
+
+
+def running(source: Any, feed: Any, names: Any = None) -> Call:
+    return lambda runtime: runtime.InferenceSession(source).run(names, feed)
+
+
+def loading(source: Any) -> Call:
+    return lambda runtime: runtime.InferenceSession(source)
+
+
+def public(thing: object) -> list[str]:
+    return [name for name in dir(thing) if not name.startswith("_")]
+
+
+class LikeOnnxruntimeTest(BindingTest):
+    def assert_agree(self, call: Call) -> None:
+        self.assertEqual(call(ortlite), call(onnxruntime))
+
+    def assert_same_results(self, call: Call) -> None:
+        self.assert_same(call(ortlite), call(onnxruntime))
+
+    def test_describes_types_and_shapes(self) -> None:
+        elements = "float double float16 bfloat16 bool string int8 int16 int32 int64 uint8 uint16 uint32 uint64"
+        declarations = [f"{name}[2]" for name in [*elements.split(), "float8e4m3fn", "float8e5m2fnuz"]]
+        declarations += ["float", "float[]", "float[N,3,?,-1]", "seq(float[N])", "optional(float[N])"]
+        for declared in [*declarations, "optional(seq(int64[2]))"]:
+            with self.subTest(declared):
+                ours, theirs = (runtime.InferenceSession(identity(declared)) for runtime in (ortlite, onnxruntime))
+                self.assertEqual(described(ours), described(theirs))
+
+    def test_initializers_that_are_inputs(self) -> None:
+        source = model(WITH_DEFAULT)
+        self.assert_agree(lambda runtime: described(runtime.InferenceSession(source)))
+        self.assert_same_results(running(source, {"x": X[0]}))
+        self.assert_same_results(running(source, {"x": X[0], "w": X[1]}))
+        old = parse(WITH_DEFAULT)
+        old.ir_version = 3
+        self.assert_agree(lambda runtime: described(runtime.InferenceSession(old.SerializeToString())))
+
+    def test_free_dimension_override(self) -> None:
+        def call(runtime: Any) -> Any:
+            options = runtime.SessionOptions()
+            options.add_free_dimension_override_by_name("N", 5)
+            return described(runtime.InferenceSession(NEGATE, options))
+
+        self.assert_agree(call)
+
+    def test_metadata(self) -> None:
+        proto = product()
+        proto.producer_name, proto.domain, proto.doc_string, proto.model_version = "maker", "org.é", "about", 7
+        proto.graph.doc_string = "of the graph"
+        onnx.helper.set_model_props(proto, {"labels": "a\nb", "rate": "16000"})
+
+        def call(runtime: Any) -> Any:
+            found = runtime.InferenceSession(proto.SerializeToString()).get_modelmeta()
+            return {name: getattr(found, name) for name in public(onnxruntime.ModelMetadata)}
+
+        self.assert_agree(call)
+
+    def test_values(self) -> None:
+        numbers = [("float", "f4"), ("double", "f8"), ("float16", "f2"), ("bool", "?"), ("int64", "q")]
+        numbers += [(f"{sign}int{bits}", f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+        cases: list[tuple[str, Any]] = [(f"{name}[2,2]", (X - 1).astype(dtype)) for name, dtype in numbers]
+        cases += [
+            ("float", np.array(3, np.float32)),
+            ("float[N,2]", X[:0]),
+            ("float[N,2]", [[1, 2.5]]),
+            ("float[N,2]", [X[1], X[0]]),
+            ("int64[N]", []),
+            ("int64[N]", [2**62 + 1, -1]),
+            ("bool[N]", [2, 0]),
+            ("string[N]", ["a", "é", ""]),
+            ("string[1,2]", np.array([["long one", "短"]])),
+            ("string[N]", np.array(["a", "bc"], object)),
+            ("string[N]", np.array([], object)),
+            ("seq(float[N])", [X[0], X.ravel()]),
+            ("seq(float[N])", []),
+            ("optional(float[N])", X[0]),
+            ("optional(float[N])", None),
+        ]
+        for declared, value in cases:
+            with self.subTest(declared, value=value):
+                self.assert_same_results(running(identity(declared), {"x": value}))
+        self.assert_same_results(running(identity("optional(float[N])"), {}))
+
+    def test_output_names(self) -> None:
+        source = model("(float[2,2] x) => (float[2,2] a, float[2,2] b) { a = Neg(x) b = Add(x, x) }")
+        for names in (None, [], ["b"], ("b", "a"), ["a", "a"]):
+            with self.subTest(names):
+                self.assert_same_results(running(source, {"x": X}, names))
+
+    def test_ways_to_give_a_model(self) -> None:
+        path = self.save_in_two_files()
+        for source in (path, str(path), product().SerializeToString()):
+            self.assert_same_results(running(source, {"x": X}))
+
+        def from_folder(runtime: Any) -> Any:
+            options = runtime.SessionOptions()
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(self.folder))
+            return runtime.InferenceSession(path.read_bytes(), options).run(None, {"x": X})
+
+        def from_buffers(runtime: Any) -> Any:
+            options, data = runtime.SessionOptions(), WEIGHTS.tobytes()
+            options.add_external_initializers_from_files_in_memory(["weights.bin"], [data], [len(data)])
+            return runtime.InferenceSession(path.read_bytes(), options).run(None, {"x": X})
+
+        self.assert_same_results(from_folder)
+        self.assert_same_results(from_buffers)
+
+    def test_a_handler_for_onnxruntimes_exception_catches_ours(self) -> None:
+        def terminated(runtime: Any) -> None:
+            options = runtime.RunOptions()
+            options.terminate = True
+            runtime.InferenceSession(NEGATE).run(None, {"x": X}, options)
+
+        def nothing_bound(runtime: Any) -> None:
+            session = runtime.InferenceSession(NEGATE)
+            session.run_with_iobinding(session.io_binding())
+
+        (self.folder / "junk.onnx").write_text("junk and more junk")
+        pair = "(float[N] x, int64[M] z) => (float[] y)"
+        mistakes: dict[str, Call] = {
+            "no file": loading(self.folder / "absent.onnx"),
+            "junk file": loading(self.folder / "junk.onnx"),
+            "junk bytes": loading(b"junk and more junk"),
+            "half a model": loading(NEGATE[: len(NEGATE) // 2]),
+            "no model": loading(3),
+            "bad node": loading(model("(float x) => (float y) { y = Neg(x, x) }")),
+            "unknown operator": loading(model("(float x) => (float y) { y = my.Op(x) }")),
+            "missing input": running(NEGATE, {}),
+            "unknown input": running(NEGATE, {"x": X, "z": X}),
+            "misspelt input": running(NEGATE, {"z": X}),
+            "unknown output": running(NEGATE, {"x": X}, ["z"]),
+            "one name as a string": running(NEGATE, {"x": X}, "y"),
+            "type": running(NEGATE, {"x": X.astype(np.float64)}),
+            "rank": running(NEGATE, {"x": X[0]}),
+            "size": running(NEGATE, {"x": X.reshape(1, 4)}),
+            "none": running(NEGATE, {"x": None}),
+            "ragged list": running(NEGATE, {"x": [[1, 2], [3]]}),
+            "texts for numbers": running(NEGATE, {"x": [["a", "b"]]}),
+            "out of range": running(identity("uint8[N]"), {"x": [300]}),
+            "tensor for a sequence": running(identity("seq(float[N])"), {"x": X}),
+            "index": running(model(pair + "{ y = Gather(x, z) }"), {"x": X[0], "z": [5]}),
+            "reshape": running(model(pair + "{ y = Reshape(x, z) }"), {"x": X[0], "z": [5]}),
+            "terminated": terminated,
+            "nothing bound": nothing_bound,
+            "no such entry": lambda runtime: runtime.SessionOptions().get_session_config_entry("a"),
+            "misspelt option": lambda runtime: setattr(runtime.SessionOptions(), "threads", 1),
+            "no such library": lambda runtime: runtime.SessionOptions().register_custom_ops_library("./absent.so"),
+        }
+        for name, call in mistakes.items():
+            with self.subTest(name):
+                with self.assertRaises(Exception) as theirs:
+                    call(onnxruntime)
+                kind = type(theirs.exception)
+                with self.assertRaises(getattr(ortlite.capi.onnxruntime_pybind11_state, kind.__name__, kind)):
+                    call(ortlite)
+
+    def test_has_the_exception_classes_and_enums(self) -> None:
+        for name, value in vars(onnxruntime.capi.onnxruntime_pybind11_state).items():
+            if inspect.isclass(value) and issubclass(value, Exception):
+                self.assertTrue(issubclass(getattr(ortlite.capi.onnxruntime_pybind11_state, name), ortlite.Fail))
+        for name in ("GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder"):
+            theirs = {key: int(value) for key, value in getattr(onnxruntime, name).__members__.items()}
+            self.assertEqual(dict(getattr(ortlite, name).__members__), theirs)
+
+    def test_options_have_the_same_fields_and_defaults(self) -> None:
+        for kind in ("SessionOptions", "RunOptions"):
+            ours, theirs = getattr(ortlite, kind)(), getattr(onnxruntime, kind)()
+            for name in public(theirs):
+                if not callable(value := getattr(theirs, name)):
+                    self.assertEqual(getattr(ours, name), getattr(value, "value", value), name)
+                    setattr(ours, name, getattr(ours, name))
+
+    def test_methods_name_their_arguments_alike(self) -> None:
+        for kind in ("InferenceSession", "IOBinding", "OrtValue"):
+            ours, theirs = getattr(ortlite, kind), getattr(onnxruntime, kind)
+            for name in set(public(ours)) & set(public(theirs)):
+                own, other = (list(inspect.signature(getattr(side, name)).parameters) for side in (ours, theirs))
+                self.assertEqual(own, other[: len(own)], name)
+
+    def test_providers(self) -> None:
+        cpu = "CPUExecutionProvider"
+        cases: list[Any] = [(None,), ([],), ([cpu],), ([(cpu, {})],), ([cpu], [{}])]
+        for arguments in [*cases, (["CoreMLExecutionProvider", cpu],)]:
+            with self.subTest(arguments), warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                ours = ortlite.InferenceSession(NEGATE, None, *arguments)
+                self.assertEqual([warning.filename for warning in caught], [__file__] * ("CoreML" in str(arguments)))
+                theirs = onnxruntime.InferenceSession(NEGATE, None, *arguments)
+                self.assertEqual(ours.get_providers(), theirs.get_providers())
+                self.assertEqual(ours.get_provider_options(), theirs.get_provider_options())
+
+    def test_run_async(self) -> None:
+        def call(runtime: Any, x: Any) -> Any:
+            options = runtime.SessionOptions()
+            options.intra_op_num_threads = 2
+            session, answers, feed = runtime.InferenceSession(NEGATE, options), queue.Queue[Any](), {"x": x}
+            session.run_async(["y"], feed, lambda *answer: answers.put(answer), "mine")
+            results, user_data, error = answers.get(timeout=100)
+            return [result.tolist() for result in results], user_data, bool(error)
+
+        self.assert_agree(lambda runtime: call(runtime, X))
+        self.assert_agree(lambda runtime: call(runtime, X[0]))
+
+    def test_ort_values(self) -> None:
+        def call(runtime: Any) -> Any:
+            array = X.copy()
+            value = runtime.OrtValue.ortvalue_from_numpy(array)
+            value.update_inplace(2 * X)
+            session = runtime.InferenceSession(NEGATE)
+            [result] = session.run_with_ort_values(["y"], {"x": value})
+            fresh = runtime.OrtValue.ortvalue_from_shape_and_type([3, 1], np.int32)
+            facts = (
+                "shape data_type element_type device_name is_tensor is_tensor_sequence has_value tensor_size_in_bytes"
+            )
+            return (
+                [[getattr(each, fact)() for fact in facts.split()] for each in (value, result, fresh)],
+                value.data_ptr() == array.ctypes.data,
+                [each.tolist() for each in (array, result.numpy(), session.run(None, {"x": value})[0])],
+                np.from_dlpack(result).tolist(),
+            )
+
+        self.assert_agree(call)
+
+    def test_io_binding(self) -> None:
+        source = model("(float[2,2] x) => (float[2,2] a, float[2,2] b, float[2,2] c) {a=Neg(x) b=Add(x,x) c=Mul(x,x)}")
+
+        def call(runtime: Any) -> Any:
+            session, x, b = runtime.InferenceSession(source), X.copy(), np.zeros_like(X)
+            c = runtime.OrtValue.ortvalue_from_shape_and_type([2, 2], np.float32)
+            binding = session.io_binding()
+            binding.bind_cpu_input("x", X + 7)
+            binding.bind_ortvalue_output("c", c)
+            binding.bind_output("a")
+            binding.bind_output("b", "cpu", 0, np.float32, [2, 2], b.ctypes.data)
+            session.run_with_iobinding(binding)
+            first = [array.copy() for array in binding.copy_outputs_to_cpu()]
+            binding.bind_input("x", "cpu", 0, onnx.TensorProto.FLOAT, x.shape, x.ctypes.data)
+            x += 1
+            session.run_with_iobinding(binding)
+            return [*first, b, c.numpy().copy(), *(output.numpy().copy() for output in binding.get_outputs())]
+
+        self.assert_same_results(call)

@@ -1,0 +1,27 @@
+"""A user of silero-vad, who knows nothing of ortlite: `detect_speech.py OUT.npz SPEECH.npz`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import torch
+from silero_vad import get_speech_timestamps, load_silero_vad
+
+speech = np.load(sys.argv[2])
+
+
+def resampled(rate: int) -> Any:
+    places = np.arange(speech["audio"].size)
+    return np.interp(np.arange(0, places.size, speech["rate"] / rate), places, speech["audio"]).astype(np.float32)
+
+
+results: dict[str, Any] = {}
+for opset, rate in ((16, 16000), (16, 8000), (15, 16000)):
+    model = load_silero_vad(onnx=True, opset_version=opset)
+    audio = torch.from_numpy(resampled(rate))
+    spans = get_speech_timestamps(audio, model, sampling_rate=rate)
+    assert len(spans) >= 2, "it must hear both sentences"
+    results[f"spans_{opset}_{rate}"] = np.array([[span["start"], span["end"]] for span in spans])
+    results[f"probabilities_{opset}_{rate}"] = model.audio_forward(audio, rate).numpy()
+results["probabilities_sequence"] = load_silero_vad(sequence=True).audio_forward(resampled(16000))
+np.savez(sys.argv[1], runtime=type(model.session).__module__, **results)
