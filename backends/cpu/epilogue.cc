@@ -8,7 +8,7 @@ std::vector<float> Padded(std::vector<float> values) {
 }
 
 PreparedEpilogue::PreparedEpilogue(const Routines& simd, const Epilogue& epilogue, int64_t channels)
-    : bias_(Padded(epilogue.bias)), slopes_(Padded(epilogue.slopes)) {
+    : scale_(Padded(epilogue.scale)), bias_(Padded(epilogue.bias)), slopes_(Padded(epilogue.slopes)) {
   if (epilogue.activation.instructions.empty()) return;
   clamp_ = epilogue.activation.AsClamp();
   if (const std::optional<float> slope = epilogue.activation.AsLeakySlope()) {
@@ -24,6 +24,12 @@ Finish PreparedEpilogue::finish() const {
           DataOrNull(slopes_)};
 }
 
+Finish PreparedEpilogue::ScaledFinish() const {
+  Finish scaled = finish();
+  scaled.scale = DataOrNull(scale_);
+  return scaled;
+}
+
 void PreparedEpilogue::SecondPass(const Rows& output, int64_t rows, int64_t columns) const {
   if (!second_pass_) return;
   for (int64_t row = 0; row < rows;) {
@@ -33,11 +39,6 @@ void PreparedEpilogue::SecondPass(const Rows& output, int64_t rows, int64_t colu
     second_pass_->RunInPlace(first, count * columns);
     row += count;
   }
-}
-
-std::string ScaleKey(const std::vector<float>& scale) {
-  if (scale.empty()) return "";
-  return {reinterpret_cast<const char*>(scale.data()), scale.size() * sizeof(float)};
 }
 
 }  // namespace ortlite::cpu

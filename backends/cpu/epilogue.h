@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "backends/cpu/compiled_program.h"
@@ -19,25 +18,26 @@ inline bool FitsInRegisters(const ElementProgram& activation) {
   return activation.AsClamp() || activation.AsLeakySlope();
 }
 
-// The bias and activation of an Epilogue in the routines' terms. Its scale and residual are the kernel's business.
+// The bias and activation of an Epilogue in the routines' terms. Its residual is the kernel's business.
 class PreparedEpilogue {
  public:
   PreparedEpilogue(const Routines& simd, const Epilogue& epilogue, int64_t channels);
 
   Finish finish() const;
 
+  // The same with the scale, for a product.
+  Finish ScaledFinish() const;
+
   // Applies an activation that does not fit in registers to finished results, which are still in the cache.
   bool has_second_pass() const { return second_pass_.has_value(); }
   void SecondPass(const Rows& output, int64_t rows, int64_t columns) const;
 
  private:
+  std::vector<float> scale_;
   std::vector<float> bias_;
   std::vector<float> slopes_;
   std::optional<Clamp> clamp_;
   std::optional<CompiledProgram> second_pass_;
 };
-
-// The part of a weight cache's key that tells scales apart.
-std::string ScaleKey(const std::vector<float>& scale);
 
 }  // namespace ortlite::cpu

@@ -1,6 +1,9 @@
 #include "backends/cpu/gemm.h"
 
-#include <cstring>
+#include <utility>
+
+#include "core/panels.h"
+#include "core/weight_cache.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -9,13 +12,18 @@ constexpr int64_t kFloat = sizeof(float);
 
 int64_t LongestChunk(const Cpu& cpu) { return ChunkDepth(cpu) * 3 / 2; }
 
-// One pass of every panel over part of the depth, which starts at row `first` of the panels.
-void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered a, int64_t first, float* staging) {
+// One pass of every panel over part of the depth, which starts at `first`.
+void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered a, int64_t first, float* staging,
+                   PanelRows rows) {
   const Routines& simd = cpu.simd;
   const int64_t depth = whole.a.taps * whole.a.depth;
   const int64_t length = a.taps * a.depth;
   const auto width_at = [&](int64_t column) {
     return std::min(simd.panel_columns, RoundUp(whole.columns - column, simd.lanes));
+  };
+  const auto b_at = [&](int64_t column, int64_t k) {
+    if (rows.tap_starts == nullptr) return whole.b + column * depth + k * width_at(column);
+    return whole.b + column * rows.count + (rows.tap_starts[k / whole.a.depth] + k % whole.a.depth) * width_at(column);
   };
   Finish finish = whole.finish;
   if (first > 0) finish.bias = nullptr;
@@ -37,16 +45,16 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
   for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
     const int64_t next = column + simd.panel_columns;
     panel.columns = std::min(next, columns.end) - column;
-    panel.b = whole.b + column * depth + first * width_at(column);
+    panel.b = b_at(column, first);
     panel.output = whole.output.From(column);
     panel.addend = addend.From(column);
     panel.finish = finish.From(column);
     panel.ahead = {ahead.begin, std::min(ahead.begin + share, ahead.end)};
     ahead.begin = panel.ahead.end;
     if (next < columns.end) {
-      panel.upcoming = whole.b + next * depth + first * width_at(next);
+      panel.upcoming = b_at(next, first);
     } else if (first + length < depth) {
-      panel.upcoming = whole.b + columns.begin * depth + (first + length) * width_at(columns.begin);
+      panel.upcoming = b_at(columns.begin, first + length);
     } else {
       panel.upcoming = whole.upcoming;
     }
@@ -89,17 +97,34 @@ void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, i
   }
 }
 
+std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, std::string key, int64_t floats,
+                                 FunctionRef<void(const float*, float*)> pack) {
+  const auto pack_from = [&](const void* first) {
+    std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, floats));
+    pack(static_cast<const float*>(first), static_cast<float*>(memory.get()));
+    return memory;
+  };
+  if (constant.panels == nullptr) {
+    return cache.Get(constant.constant_owner, constant.constant, std::move(key),
+                     [&] { return pack_from(constant.constant); });
+  }
+  const Panels& panels = *constant.panels;
+  return cache.Get(panels.memory(), panels.data() + constant.offset, std::move(key),
+                   [&] { return pack_from(panels.Restored().values<float>().data() + constant.offset); });
+}
+
 int64_t StagingFloats(const Cpu& cpu, int64_t rows, int64_t pitch, int64_t columns) {
   const bool conflicts = pitch % 512 == 0 && columns >= 256 && rows > 4 * cpu.simd.tile_rows;
   return conflicts ? rows * OddLines(LongestChunk(cpu)) : 0;
 }
 
-void Multiply(const Cpu& cpu, const Product& product, Range columns, float* staging) {
+void Multiply(const Cpu& cpu, const Product& product, Range columns, float* staging, PanelRows rows) {
   const Gathered& a = product.a;
   const int64_t limit = LongestChunk(cpu);
-  if (a.taps * a.depth <= limit) return MultiplyChunk(cpu, product, columns, a, 0, staging);
+  const int64_t most_taps = rows.tap_starts != nullptr ? 1 : std::max<int64_t>(limit / a.depth, 1);
+  if (a.taps <= most_taps && a.depth <= limit) return MultiplyChunk(cpu, product, columns, a, 0, staging, rows);
   const int64_t depth_parts = a.depth <= limit ? 1 : CeilDiv(a.depth, ChunkDepth(cpu));
-  const int64_t tap_parts = CeilDiv(a.taps, std::max<int64_t>(limit / a.depth, 1));
+  const int64_t tap_parts = CeilDiv(a.taps, most_taps);
   for (int64_t tap_part = 0; tap_part < tap_parts; ++tap_part) {
     const Range taps = PartOf(a.taps, tap_parts, tap_part);
     for (int64_t depth_part = 0; depth_part < depth_parts; ++depth_part) {
@@ -110,7 +135,7 @@ void Multiply(const Cpu& cpu, const Product& product, Range columns, float* stag
                            a.offset + depth.begin,
                            taps.size(),
                            depth.size()};
-      MultiplyChunk(cpu, product, columns, chunk, taps.begin * a.depth + depth.begin, staging);
+      MultiplyChunk(cpu, product, columns, chunk, taps.begin * a.depth + depth.begin, staging, rows);
     }
   }
 }

@@ -4,6 +4,9 @@
 // narrower: its width is rounded up to whole vectors, with zeros.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "backends/cpu/cpu.h"
 
 namespace ortlite::cpu {
@@ -25,6 +28,17 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
 void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
                 float* packed);
 
+// Part of the name of a packed form.
+template <typename T>
+void AppendToKey(std::string& key, const std::vector<T>& values) {
+  key += static_cast<char>(values.size());
+  if (!values.empty()) key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+}
+
+// The `floats` floats that `pack` makes of a constant, once for each `key`.
+std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, std::string key, int64_t floats,
+                                 FunctionRef<void(const float* first, float* packed)> pack);
+
 // How many rows of a panel are multiplied in one go. They stream from the second-level cache, which is fast enough,
 // and cheaper than coming back to the output more often.
 int64_t ChunkDepth(const Cpu& cpu);
@@ -39,9 +53,15 @@ inline int64_t OddLines(int64_t floats) { return RoundUp(floats, kMostLanes) | k
 // them first. This is the room for that, or 0.
 int64_t StagingFloats(const Cpu& cpu, int64_t rows, int64_t pitch, int64_t columns);
 
+// For a product that uses only some rows of its packed matrix, of which each panel has `count`.
+struct PanelRows {
+  int64_t count = 0;
+  const int64_t* tap_starts = nullptr;
+};
+
 // The `columns` of a product whose b is a packed matrix of product.columns. They start at a panel's edge.
 // The order of each sum depends on nothing but the machine and the depth.
-void Multiply(const Cpu& cpu, const Product& product, Range columns, float* staging = nullptr);
+void Multiply(const Cpu& cpu, const Product& product, Range columns, float* staging = nullptr, PanelRows rows = {});
 
 // Cuts `count` products of equal size into tasks that fit the caches, and into enough of them for the threads.
 class ProductTasks {

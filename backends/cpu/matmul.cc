@@ -1,7 +1,7 @@
 // MatMul with an epilogue. A constant right operand is packed once, any other in each run.
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/gemm.h"
-#include "core/weight_cache.h"
+#include "core/panels.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -13,8 +13,7 @@ class MatMulKernel final : public Kernel {
         depth_(operands.inputs[0].shape().back()),
         columns_(operands.outputs[0].shape().back()),
         packed_floats_(PackedFloats(cpu.simd, depth_, columns_)),
-        epilogue_(cpu.simd, op.epilogue, columns_),
-        scale_(op.epilogue.scale) {
+        epilogue_(cpu.simd, op.epilogue, columns_) {
     const Operand& a = operands.inputs[0];
     const Operand& b = operands.inputs[1];
     const Operand& output = operands.outputs[0];
@@ -34,15 +33,19 @@ class MatMulKernel final : public Kernel {
       for (Strides& strides : nest_.strides) strides.push_back(0);
     }
 
-    const int64_t bytes = ByteCount(DType::kFloat32, CheckedMultiply(ElementCount(b_batch_), packed_floats_));
-    if (b.constant == nullptr) {
-      info_.scratch_bytes = bytes;
+    const int64_t floats = CheckedMultiply(ElementCount(b_batch_), packed_floats_);
+    const PanelFormat format{b.rank() - 1, RowMajorOrder(b.rank() - 1), cpu.simd.panel_columns, cpu.simd.lanes};
+    if (!b.is_constant()) {
+      info_.scratch_bytes = ByteCount(DType::kFloat32, floats);
+    } else if (b.panels != nullptr && floats == packed_floats_ &&
+               b.panels->Holds(b.shape(), b.strides, b.offset, format)) {
+      packed_ = b.panels->memory();
     } else {
-      const std::string format = "matmul" + ToString(b.shape()) + ToString(b.strides) + ScaleKey(scale_);
-      packed_ = cache.Get(b.constant_owner, b.constant, format, [&] {
-        std::shared_ptr<void> memory = cache.Allocate(bytes);
-        Pack(static_cast<const float*>(b.constant), {0, PanelCount()}, static_cast<float*>(memory.get()));
-        return memory;
+      std::string key = "matmul";
+      AppendToKey(key, b.shape());
+      AppendToKey(key, b.strides);
+      packed_ = PackedOnce(cache, b, std::move(key), floats, [&](const float* first, float* packed) {
+        Pack(first, {0, PanelCount()}, packed);
       });
     }
     most_rows_ = ProductTasks::MostRows(cpu, depth_, columns_);
@@ -73,7 +76,7 @@ class MatMulKernel final : public Kernel {
           .b = packed + offset(kPacked) * packed_floats_,
           .output = {context.output<float>() + offset(kOutput), pitch(kOutput)},
           .addend = {residual == nullptr ? nullptr : residual + offset(kResidual), pitch(kResidual)},
-          .finish = epilogue_.finish(),
+          .finish = epilogue_.ScaledFinish(),
           .ahead = NextRows(task.rows.size(), pitch(kLeft), depth_),
           .fetch_output = true};
       Multiply(cpu_, product, task.columns,
@@ -94,8 +97,8 @@ class MatMulKernel final : public Kernel {
       const int64_t column = panel % CeilDiv(columns_, width) * width;
       const StridedMatrix from{b + OffsetAt(matrix, b_batch_, b_strides_) + column * b_strides_.back(),
                                b_strides_[b_batch_.size()], b_strides_.back()};
-      PackMatrix(cpu_.simd, from, depth_, std::min(width, columns_ - column),
-                 scale_.empty() ? nullptr : &scale_[column], packed + matrix * packed_floats_ + column * depth_);
+      PackMatrix(cpu_.simd, from, depth_, std::min(width, columns_ - column), nullptr,
+                 packed + matrix * packed_floats_ + column * depth_);
     }
   }
 
@@ -105,7 +108,6 @@ class MatMulKernel final : public Kernel {
   int64_t packed_floats_;  // Of one matrix.
   int64_t most_rows_ = 0;
   PreparedEpilogue epilogue_;
-  std::vector<float> scale_;
   Shape b_batch_;
   Strides b_strides_;
   LoopNest nest_;  // Its innermost axis is the rows of one product.
@@ -120,7 +122,7 @@ std::optional<Offer> ConsiderMatMul(const Cpu& cpu, const Op& op, const Operands
   const Operand& b = operands.inputs[1];
   const LayoutNeed rows = LayoutNeed::UnitStride(RowMajorOrder(operands.outputs[0].rank()));
   return Offer{{LayoutNeed::UnitStride(RowMajorOrder(operands.inputs[0].rank())),
-                b.constant != nullptr ? LayoutNeed() : LayoutNeed::AnyStrides(RowMajorOrder(b.rank())),
+                b.is_constant() ? LayoutNeed() : LayoutNeed::AnyStrides(RowMajorOrder(b.rank())),
                 {},
                 rows},
                {rows},

@@ -99,14 +99,21 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
   const TapAxis& last = axes_.back();
   const int64_t line_taps = merged_channels_ > 0 ? 1 : last.kernel;
   const auto address = [&](int64_t offset) { return IsFill(offset) ? fill : input + offset; };
-  // The entry of an output near a border, whose window starts at `window`.
-  const auto entry_of = [&](int64_t base, const int64_t* window) -> const float* {
-    if (merged_channels_ == 0) return address(base + *window);
-    for (int64_t tap = 0; tap < last.kernel; ++tap) {
-      const float* pixel = address(base + window[tap * last.dilation]);
-      for (int64_t channel = 0; channel < merged_channels_; ++channel) *copies++ = pixel[channel];
+  // The entries of outputs near a border. Windows that overlap share one copy.
+  const bool overlap = last.dilation == 1 && last.stride <= last.kernel;
+  const auto add_border = [&](const float** entries, Range outputs, int64_t base, const int64_t* windows) {
+    for (int64_t i = outputs.begin; i < outputs.end; ++i) {
+      const int64_t* window = windows + i * last.stride;
+      if (merged_channels_ == 0) {
+        entries[i] = address(base + *window);
+        continue;
+      }
+      for (int64_t tap = overlap && i > outputs.begin ? last.kernel - last.stride : 0; tap < last.kernel; ++tap) {
+        const float* pixel = address(base + window[tap * last.dilation]);
+        for (int64_t channel = 0; channel < merged_channels_; ++channel) *copies++ = pixel[channel];
+      }
+      entries[i] = copies - last.kernel * merged_channels_;
     }
-    return copies - last.kernel * merged_channels_;
   };
   for (int64_t row = 0; row < pixels.size();) {
     const int64_t first = (pixels.begin + row) % last.outputs;
@@ -127,12 +134,12 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
           continue;
         }
         const int64_t* windows = &last.offsets[first * last.stride + tap * last.dilation];
-        for (int64_t i = 0; i < inside.begin; ++i) entries[i] = entry_of(base, windows + i * last.stride);
+        add_border(entries, {0, inside.begin}, base, windows);
         if (inside.size() > 0) {
           FillEvenly(entries + inside.begin, inside.size(), input + base + windows[inside.begin * last.stride],
                      interior_step_);
         }
-        for (int64_t i = inside.end; i < count; ++i) entries[i] = entry_of(base, windows + i * last.stride);
+        add_border(entries, {inside.end, count}, base, windows);
       }
     }
     row += count;

@@ -8,6 +8,7 @@
 #include "backends/cpu/simd/toom_cook.h"
 #include "tests/harness/dice.h"
 #include "tests/harness/graph_case.h"
+#include "tests/harness/panels.h"
 
 namespace ortlite::testing {
 namespace {
@@ -26,13 +27,15 @@ struct Layer {
   Attributes attributes;
   int64_t groups = 1;
   bool transposed = false;
+  bool as_panels = false;
 
   ValueId AddTo(GraphCase& graph, ValueId data, Dice& dice) const {
     Shape shape = transposed ? Shape{input[1], outputs / groups} : Shape{outputs, input[1] / groups};
     shape.insert(shape.end(), kernel.begin(), kernel.end());
     const int64_t fan_in = ElementCount(shape) / outputs;
     const float spread = 2 / std::sqrt(static_cast<float>(fan_in));
-    const ValueId weights = graph.Parameter(dice.Floats(shape, spread));
+    const Tensor values = dice.Floats(shape, spread);
+    const ValueId weights = as_panels ? graph.Constant(AsPanels(values, transposed ? 1 : 0)) : graph.Parameter(values);
     const ValueId bias = dice.OneIn(3) ? kNoValue : graph.Parameter(dice.Floats({outputs}));
     Attributes all = attributes;
     all.emplace_back("group", groups);
@@ -166,6 +169,26 @@ TEST(CpuConv, DepthwiseAlongLines) {
   });
 }
 
+TEST(CpuConv, NarrowAlongLines) {
+  ForEachSeed(40, [](Dice& dice) {
+    const Ints kernel = {dice.Between(1, 3), dice.Pick({3, 5, 7, 9})};
+    const Attributes attributes = {{"strides", Ints{dice.Between(1, 2), 1}},
+                                   {"pads", Ints{1, dice.Between(0, 4), 0, dice.Between(0, 4)}}};
+    const Shape input = {dice.Between(1, 2), dice.Pick({48, 53}), 3, dice.Pick({12, 13, 22, 37, 241})};
+    const Layer layer{input, dice.Between(1, 4), kernel, attributes, 1, dice.OneIn(5)};
+    ExpectNear(Surrounded(layer, dice), 2e-5);
+  });
+}
+
+// The panels suit the best instruction set. The others, and all layers that cannot use panels, restore the original.
+TEST(CpuConv, WeightsHeldAsPanels) {
+  ForEachSeed(60, [](Dice& dice) {
+    Layer layer = RandomLayer(dice, dice.OneIn(2));
+    layer.as_panels = true;
+    ExpectNear(Surrounded(layer, dice), 1e-4);
+  });
+}
+
 // They are cut along the channels, along the taps, and along both; the epilogue must run once.
 TEST(CpuConv, DeepSums) {
   const Attributes strided = {{"strides", Ints{2}}};
@@ -226,7 +249,7 @@ TEST(CpuWinograd, EveryTransform) {
   for (const Isa isa : AvailableIsas()) {
     const cpu::Routines& simd = cpu::RoutinesFor(isa);
     for (int points = cpu::ToomCook::kFewestPoints; points <= cpu::kMostPoints; ++points) {
-      for (int outputs = std::max(2, points - cpu::ToomCook::kMostTaps + 1); outputs < points; ++outputs) {
+      for (int outputs = std::max(2, points - cpu::kMostTaps + 1); outputs < points; ++outputs) {
         SCOPED_TRACE(fmt::format("{} points, {} outputs, {}", points, outputs, Name(isa)));
         ASSERT_NE(simd.output_transforms[points][outputs].apply, nullptr);
         CheckTransform(simd, points, outputs, false);
@@ -265,6 +288,39 @@ TEST(CpuWinograd, AmidWhatFuses) {
       ExpectNear(Surrounded(layer, dice), 2e-4);
     }
   });
+}
+
+// Too large to be transformed whole: with few tiles, in pieces, by phase, and in one to three dimensions.
+TEST(CpuWinograd, StreamsLargeFilters) {
+  const std::vector<Layer> layers = {{{1, 203, 12, 12}, 197, {3, 3}, {{"pads", Ints{1, 1, 1, 1}}}},
+                                     {{1, 451, 90}, 333, {7}},
+                                     {{1, 131, 18, 18}, 140, {7, 6}},
+                                     {{1, 150, 11, 11}, 141, {6, 6}, {{"strides", Ints{2, 2}}}, 1, true},
+                                     {{1, 93, 8, 8, 8}, 101, {3, 3, 3}, {{"pads", Ints{1, 1, 1, 1, 1, 1}}}}};
+  Dice dice(0);
+  for (Layer layer : layers) {
+    SCOPED_TRACE(ToString(layer.input));
+    layer.as_panels = true;
+    Tensor data = Random(layer.input);
+    data.values<float>()[dice.Between(0, data.size() - 1)] = kNan;
+    const GraphCase graph = layer.On(data);
+    EXPECT_TRUE(Runs(graph, "streamed"));
+    const Value direct = graph.Run({.options = {.conv = ConvAlgorithm::kDirect}})[0];
+    for (const Isa isa : AvailableIsas()) {
+      EXPECT_EQ(Mismatch(graph.Run({.options = {.isa = isa}})[0], direct, kWinogradError, 4), "") << Name(isa);
+    }
+    layer.Alone().ExpectSameOnAnyThreads();
+  }
+}
+
+TEST(CpuWinograd, AgreesInLowMemoryMode) {
+  for (Layer layer : WinogradLayers()) {
+    SCOPED_TRACE(ToString(layer.input));
+    layer.as_panels = true;
+    const GraphCase graph = layer.Alone();
+    const Value low = graph.Run({.options = {.memory = MemoryMode::kLow}, .threads = 2})[0];
+    EXPECT_EQ(Mismatch(low, graph.Run(AllWays()[0])[0], kWinogradError, 4), "");
+  }
 }
 
 TEST(CpuWinograd, KeepsNanAndInfinityInTheirWindows) {

@@ -1,6 +1,6 @@
 // Conv and ConvTranspose of any rank: one method for each problem, with the prologue and the epilogue that they share.
-#include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/gemm.h"
 
@@ -29,19 +29,20 @@ class ConvKernel final : public Kernel {
       summary_size_ = operands.outputs[1].tensor.size();
     }
     for (const ConvProblem& problem : ProblemsOf(op, operands)) {
+      scales_ = !problem.IsDepthwise();
       // The methods run one after the other, so each has the rest of the scratch to itself.
       ScratchLayout own_shared = shared;
       ScratchLayout own_worker = worker;
       if (const std::optional<Tiling>& tiling = tilings[methods_.size()]) {
         methods_.push_back(std::make_unique<WinogradConv>(cpu, problem, *tiling, cache, own_shared, own_worker));
-      } else if (SlidingDepthwise::Takes(cpu, problem)) {
-        methods_.push_back(std::make_unique<SlidingDepthwise>(cpu, problem, cache, own_worker));
+      } else if (SlidingConv::Takes(cpu, problem)) {
+        methods_.push_back(std::make_unique<SlidingConv>(cpu, problem, cache, own_worker));
       } else {
         methods_.push_back(std::make_unique<DirectConv>(cpu, problem, cache, own_shared, own_worker));
       }
       info_.scratch_bytes = std::max(info_.scratch_bytes, own_shared.bytes());
       info_.worker_scratch_bytes = std::max(info_.worker_scratch_bytes, own_worker.bytes());
-      info_.flops += 2 * problem.Pixels() * ElementCount(problem.Kernel()) * problem.inputs * channels_;
+      info_.flops += 2 * problem.Pixels() * problem.Taps() * problem.inputs * channels_;
     }
     info_.name = fmt::format("{}conv {}{}", statistics_ ? "norm + " : "", op.transposed ? "transpose " : "",
                              methods_.back()->name());
@@ -49,7 +50,8 @@ class ConvKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    ConvRun run{context, epilogue_, epilogue_.finish(), statistics_ ? &*statistics_ : nullptr, prologue_.finish()};
+    ConvRun run{context, epilogue_, scales_ ? epilogue_.ScaledFinish() : epilogue_.finish(),
+                statistics_ ? &*statistics_ : nullptr, prologue_.finish()};
     if (const auto* bias = context.input<float>(EpilogueOp::kBias)) {
       float* padded = fed_bias_.In(context.scratch);
       std::fill_n(std::copy_n(bias, channels_, padded), kMostLanes, 0.0F);
@@ -65,6 +67,7 @@ class ConvKernel final : public Kernel {
 
  private:
   int64_t channels_;
+  bool scales_ = false;  // Else the scale is in the weights.
   PreparedEpilogue epilogue_;
   PreparedEpilogue prologue_;
   std::optional<ChannelStatistics> statistics_;
@@ -78,20 +81,19 @@ class ConvKernel final : public Kernel {
 // cheaper.
 bool PrologueIsCheap(const ConvProblem& problem, const std::optional<Tiling>& tiling) {
   if (tiling) return tiling->Splits() == 1;
-  return ElementCount(problem.Kernel()) == 1 && problem.groups == 1;
+  return problem.Taps() == 1 && problem.groups == 1;
 }
 
 // Into how many parts each image can be cut for a summary, with whole blocks in each; 0 where it cannot.
 int64_t SummaryParts(const Cpu& cpu, const ConvProblem& problem, const std::optional<Tiling>& tiling) {
   const int64_t images = problem.axes[0].outputs;
-  if (tiling)
-    return problem.axes.back().dilation > 1
-               ? 0
-               : CeilDiv(tiling->Tiles(problem) / images, tiling->BlockTiles(cpu, problem));
-  const int64_t depth = ElementCount(problem.Kernel()) * problem.inputs;
-  return problem.IsDepthwise()
-             ? 0
-             : CeilDiv(problem.Pixels() / images, ProductTasks::MostRows(cpu, depth, problem.outputs));
+  if (tiling) {
+    if (problem.axes.back().dilation > 1 || tiling->filters == Tiling::Filters::kStreamed) return 0;
+    return CeilDiv(tiling->Tiles(problem) / images, tiling->BlockTiles(cpu, problem));
+  }
+  if (problem.IsDepthwise() || SlidingConv::Takes(cpu, problem)) return 0;
+  return CeilDiv(problem.Pixels() / images,
+                 ProductTasks::MostRows(cpu, problem.Taps() * problem.inputs, problem.outputs));
 }
 
 }  // namespace
@@ -116,7 +118,7 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
 
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
   Offer offer{{conv->prologue_norm != nullptr ? LayoutNeed::Dense(order) : pixels,
-               operands.inputs[EpilogueOp::kWeights].constant != nullptr ? LayoutNeed() : LayoutNeed::AnyStrides(order),
+               operands.inputs[EpilogueOp::kWeights].is_constant() ? LayoutNeed() : LayoutNeed::AnyStrides(order),
                LayoutNeed::Dense(RowMajorOrder(1)), pixels},
               {pixels}};
   // Redoing a tile reads the residual a second time.

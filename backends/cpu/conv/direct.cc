@@ -2,13 +2,11 @@
 
 #include <utility>
 
-#include "backends/cpu/conv/depthwise.h"
+#include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/gemm.h"
 
 namespace ortlite::cpu {
 namespace {
-
-constexpr int64_t kMostNarrowColumns = 4;
 
 // A kernel of one tap on evenly spaced pixels is a plain matrix product.
 std::optional<LoopNest> EvenNest(const TapAxes& axes) {
@@ -34,8 +32,8 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
                        ScratchLayout& worker, std::optional<int64_t> most_rows)
     : cpu_(cpu),
       problem_(std::move(problem)),
-      cache_(cache),
       style_(ChooseStyle()),
+      weights_(ConstantWeights(cache)),
       merged_channels_(MergedChannels()),
       table_(problem_.axes, most_rows.value_or(MostRows()), merged_channels_, worker),
       depth_(problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
@@ -47,33 +45,26 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
   }
   if (problem_.has_prologue)
     prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
-  if (problem_.weights.constant == nullptr) {
-    fed_weights_ = shared.Add<float>(GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups));
-  } else if (!most_rows) {
-    ConstantWeights();
-  }
+  if (weights_.data == nullptr) fed_weights_ = shared.Add<float>(AllFloats());
 }
 
 DirectConv::Style DirectConv::ChooseStyle() const {
   if (problem_.IsDepthwise()) return Style::kDepthwise;
-  // Each dot product ends in a sum across lanes, which only a long one is worth.
-  const bool deep =
-      problem_.inputs >= cpu_.simd.lanes && ElementCount(problem_.Kernel()) * problem_.inputs >= 8 * cpu_.simd.lanes;
-  return problem_.outputs <= kMostNarrowColumns && deep ? Style::kNarrow : Style::kPanels;
+  return problem_.IsNarrow(cpu_.simd) ? Style::kNarrow : Style::kPanels;
 }
 
 // With few channels, loading a tap's addresses would take as long as its products.
 int64_t DirectConv::MergedChannels() const {
   const TapAxis& last = problem_.axes.back();
   const bool merges = style_ == Style::kPanels && problem_.groups == 1 && problem_.inputs < 16 && last.kernel > 1 &&
-                      !problem_.has_prologue;
+                      !problem_.has_prologue && weights_.tap_rows.empty();
   return merges ? problem_.inputs : 0;
 }
 
 int64_t DirectConv::MostRows() const {
   constexpr int64_t kMostTableEntries = 2048;
   const int64_t unit = 4 * cpu_.simd.tile_rows;
-  const int64_t taps = ElementCount(problem_.Kernel());
+  const int64_t taps = problem_.Taps();
   const int64_t rows = ProductTasks::MostRows(cpu_, taps * problem_.inputs, problem_.outputs);
   return std::min(rows, std::max(RoundUp(kMostTableEntries / taps, unit), unit));
 }
@@ -84,57 +75,32 @@ std::string DirectConv::name() const {
 }
 
 int64_t DirectConv::GroupFloats() const {
-  if (style_ == Style::kDepthwise) return PackedFloats(cpu_.simd, table_.taps(), problem_.groups);
-  if (style_ == Style::kNarrow) return PackedFloats(cpu_.simd, table_.taps() * problem_.outputs, depth_);
-  return PackedFloats(cpu_.simd, table_.taps() * depth_, problem_.outputs);
+  if (style_ == Style::kPanels) return problem_.PanelFloats(cpu_.simd);
+  return PackedFloats(cpu_.simd, problem_.Taps() * problem_.outputs, problem_.inputs);
 }
 
-const float* DirectConv::ConstantWeights() const {
-  std::call_once(packing_, [&] {
-    const int64_t floats = GroupFloats() * (style_ == Style::kDepthwise ? 1 : problem_.groups);
-    packed_ =
-        problem_.Packed(cache_, name(), floats, [&](const float* weights, float* packed) { Pack(weights, packed); });
-  });
-  return static_cast<const float*>(packed_.get());
+int64_t DirectConv::AllFloats() const {
+  if (style_ == Style::kDepthwise) return PackedFloats(cpu_.simd, problem_.Taps(), problem_.groups);
+  return problem_.groups * GroupFloats();
+}
+
+ConvPanels DirectConv::ConstantWeights(WeightCache& cache) const {
+  if (!problem_.weights.is_constant()) return {};
+  if (style_ == Style::kPanels) return problem_.ConstantPanels(cpu_.simd, cache);
+  const std::shared_ptr<void> packed =
+      problem_.Packed(cache, name(), AllFloats(), [&](const float* from, float* to) { Pack(from, to); });
+  return {static_cast<const float*>(packed.get()), packed};
 }
 
 void DirectConv::Pack(const float* weights, float* packed) const {
   if (style_ == Style::kDepthwise) return PackDepthwise(cpu_.simd, problem_, weights, packed);
-  const Routines& simd = cpu_.simd;
+  if (style_ == Style::kPanels) return problem_.PackPanels(cpu_.simd, weights, packed);
   const WeightLayout& layout = problem_.weight_layout;
-  const Shape kernel = problem_.Kernel();
-  const int64_t taps = ElementCount(kernel);
-  const auto scale_at = [&](int64_t channel) { return problem_.scale.empty() ? nullptr : &problem_.scale[channel]; };
-  weights += layout.start;
-  for (int64_t group = 0; group < problem_.groups; ++group) {
-    const float* from = weights + group * layout.group_stride;
-    float* to = packed + group * GroupFloats();
-    if (style_ == Style::kNarrow) {
-      PackNarrow(from, scale_at(group * problem_.outputs), to);
-      continue;
-    }
-    for (int64_t column = 0; column < problem_.outputs; column += simd.panel_columns) {
-      const int64_t count = std::min(simd.panel_columns, problem_.outputs - column);
-      const int64_t width = RoundUp(count, simd.lanes);
-      for (int64_t tap = 0; tap < taps; ++tap, to += problem_.inputs * width) {
-        const float* first = from + column * layout.output_stride + OffsetAt(tap, kernel, layout.tap_strides);
-        PackRows(simd, {first, layout.input_stride, layout.output_stride}, problem_.inputs, count,
-                 scale_at(group * problem_.outputs + column), to, width);
-      }
-    }
-  }
-}
-
-void DirectConv::PackNarrow(const float* weights, const float* scale, float* packed) const {
-  const WeightLayout& layout = problem_.weight_layout;
-  const Shape kernel = problem_.Kernel();
-  for (int64_t tap = 0; tap < table_.taps(); ++tap) {
-    const float* from = weights + OffsetAt(tap, kernel, layout.tap_strides);
-    for (int64_t first = 0; first < depth_; first += cpu_.simd.lanes) {
-      for (int64_t column = 0; column < problem_.outputs; ++column) {
-        const float factor = scale == nullptr ? 1 : scale[column];
-        for (int64_t input = first; input < first + cpu_.simd.lanes; ++input) {
-          *packed++ = input < depth_ ? from[column * layout.output_stride + input * layout.input_stride] * factor : 0;
+  for (int64_t group = 0; group < problem_.groups; ++group, weights += layout.group_stride) {
+    for (const int64_t tap : layout.tap_offsets) {
+      for (int64_t first = 0; first < problem_.inputs; first += cpu_.simd.lanes) {
+        for (int64_t column = 0; column < problem_.outputs; ++column) {
+          packed = PackInputs(cpu_.simd, problem_, weights + tap + column * layout.output_stride, first, packed);
         }
       }
     }
@@ -142,10 +108,8 @@ void DirectConv::PackNarrow(const float* weights, const float* scale, float* pac
 }
 
 void DirectConv::Run(const ConvRun& run) const {
-  const float* packed = nullptr;
-  if (problem_.weights.constant != nullptr) {
-    packed = ConstantWeights();
-  } else {
+  const float* packed = weights_.data;
+  if (packed == nullptr) {
     Pack(run.context.input<float>(EpilogueOp::kWeights), fed_weights_.In(run.context.scratch));
     packed = fed_weights_.In(run.context.scratch);
   }
@@ -180,7 +144,7 @@ void DirectConv::RunAndSummarize(const ConvRun& run, const float* packed) const 
 }
 
 void DirectConv::Redo(const ConvRun& run, Range pixels, int worker) const {
-  RunBlock(run, ConstantWeights(), pixels, {0, problem_.outputs}, worker);
+  RunBlock(run, weights_.data, pixels, {0, problem_.outputs}, worker);
 }
 
 // All of a block's product but its weights, for the first group.
@@ -253,7 +217,8 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
     if (style_ == Style::kNarrow) {
       cpu_.simd.multiply_narrow(product);
     } else {
-      Multiply(cpu_, product, columns, staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr);
+      Multiply(cpu_, product, columns, staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr,
+               {weights_.rows, weights_.tap_rows.empty() ? nullptr : weights_.tap_rows.data()});
     }
     run.epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());
   }

@@ -1,15 +1,13 @@
 // Convolution as sums of products: the indirect GEMM, or its relatives for depthwise and for few output channels.
 #pragma once
 
-#include <mutex>
-
 #include "backends/cpu/conv/problem.h"
 
 namespace ortlite::cpu {
 
 class DirectConv final : public ConvMethod {
  public:
-  // With `most_rows` it only stands by to redo a few pixels, and packs its weights when it first does.
+  // With `most_rows` it only stands by to redo a few pixels.
   DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, ScratchLayout& shared, ScratchLayout& worker,
              std::optional<int64_t> most_rows = std::nullopt);
 
@@ -26,9 +24,9 @@ class DirectConv final : public ConvMethod {
   int64_t MergedChannels() const;
   int64_t MostRows() const;
   int64_t GroupFloats() const;
-  const float* ConstantWeights() const;
+  int64_t AllFloats() const;
+  ConvPanels ConstantWeights(WeightCache& cache) const;
   void Pack(const float* weights, float* packed) const;
-  void PackNarrow(const float* weights, const float* scale, float* packed) const;
 
   Product Address(const ConvRun& run, Range pixels, std::byte* scratch) const;
   void ApplyPrologue(const ConvRun& run, Range pixels, Gathered& a, std::byte* scratch) const;
@@ -39,8 +37,8 @@ class DirectConv final : public ConvMethod {
 
   Cpu cpu_;
   ConvProblem problem_;
-  WeightCache& cache_;
   Style style_;
+  ConvPanels weights_;  // In the form of the style. Without data if they are fed.
   int64_t merged_channels_;
   WindowTable table_;
   int64_t depth_;  // Of one tap of the table.
@@ -49,8 +47,6 @@ class DirectConv final : public ConvMethod {
   ScratchLayout::Part<float> fed_weights_;
   ScratchLayout::Part<float> prologue_results_;
   std::optional<ScratchLayout::Part<float>> staging_;
-  mutable std::once_flag packing_;
-  mutable std::shared_ptr<void> packed_;
 };
 
 }  // namespace ortlite::cpu

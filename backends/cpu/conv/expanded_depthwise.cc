@@ -1,6 +1,6 @@
 // A pointwise convolution and the depthwise one after it, line by line: each thread keeps only the expanded lines that
 // its current output line reads.
-#include "backends/cpu/conv/depthwise.h"
+#include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/gemm.h"
 
 namespace ortlite::cpu {
@@ -40,17 +40,12 @@ class ExpandedDepthwiseKernel final : public Kernel {
     columns_.resize(depthwise_.InputsFor(outputs_), kFillOffset);
     const int64_t channels = problem.groups;
     const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];
-    weights_ = expansion.Packed(cache, "direct", PackedFloats(cpu.simd, depth_, channels),
-                                [&](const float* weights, float* packed) {
-                                  const WeightLayout& layout = expansion.weight_layout;
-                                  PackMatrix(cpu.simd, {weights, layout.input_stride, layout.output_stride}, depth_,
-                                             channels, DataOrNull(expansion.scale), packed);
-                                });
+    weights_ = expansion.ConstantPanels(cpu.simd, cache);
     held_ = worker_.Add<const float*>(lines_.taps());
     table_ = worker_.Add<const float*>(lines_.taps() * std::ssize(columns_));
     expanded_ = worker_.Add<float>(lines_.taps() * pixels_ * channels);
     info_ = {"conv pointwise + depthwise", 0, worker_.bytes(),
-             2 * channels * (expansion.Pixels() * depth_ + problem.Pixels() * ElementCount(problem.Kernel()))};
+             2 * channels * (expansion.Pixels() * depth_ + problem.Pixels() * problem.Taps())};
   }
 
   void Run(const KernelContext& context) const override {
@@ -98,9 +93,9 @@ class ExpandedDepthwiseKernel final : public Kernel {
              {.rows = pixels_,
               .columns = channels,
               .a = {.data = source, .pitch = pixel_pitch_, .depth = depth_},
-              .b = static_cast<const float*>(weights_.get()),
+              .b = weights_.data,
               .output = line,
-              .finish = expansion_.finish(),
+              .finish = expansion_.ScaledFinish(),
               .ahead = NextRows(pixels_, pixel_pitch_, depth_)},
              {0, channels});
     expansion_.SecondPass(line, pixels_, channels);
@@ -116,10 +111,10 @@ class ExpandedDepthwiseKernel final : public Kernel {
   PreparedEpilogue expansion_;
   PreparedEpilogue epilogue_;
   ScratchLayout worker_;
-  SlidingDepthwise depthwise_;
+  SlidingConv depthwise_;
   WindowTable lines_;  // For each line of the output, those of the data that it reads.
   std::vector<int64_t> columns_;
-  std::shared_ptr<void> weights_;
+  ConvPanels weights_;
   ScratchLayout::Part<const float*> held_;  // The source of each expanded line.
   ScratchLayout::Part<const float*> table_;
   ScratchLayout::Part<float> expanded_;
@@ -131,7 +126,7 @@ std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, con
   const auto* fused = dynamic_cast<const ExpandedDepthwiseOp*>(&op);
   if (fused == nullptr || !TablesFit(fused->depthwise.geometry.window) ||
       operands.inputs[EpilogueOp::kBias].present() ||
-      operands.inputs[ExpandedDepthwiseOp::kExpansionWeights].constant == nullptr) {
+      !operands.inputs[ExpandedDepthwiseOp::kExpansionWeights].is_constant()) {
     return std::nullopt;
   }
   const AxisOrder order = ChannelsLastOrder(operands.outputs[0].rank());
@@ -142,11 +137,11 @@ std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, con
   // It pays if the expanded tensor would crowd the cache, while the held lines and the weights fit.
   const Operand& data = operands.inputs[EpilogueOp::kData];
   const int64_t pixel_bytes = ByteCount(DType::kFloat32, problem.groups);
-  const int64_t held_pixels = ElementCount(problem.Kernel()) / problem.axes.back().kernel * data.shape().back();
+  const int64_t held_pixels = problem.Taps() / problem.axes.back().kernel * data.shape().back();
   const bool pays = data.tensor.size() / data.shape()[1] * pixel_bytes > cpu.caches.level2 / 4 &&
                     (held_pixels + data.shape()[1]) * pixel_bytes < cpu.caches.level2 * 3 / 4 &&
                     data.shape().back() >= 2 * cpu.simd.tile_rows;
-  if (!pays || !SlidingDepthwise::Takes(cpu, problem)) return std::nullopt;
+  if (!pays || !SlidingConv::Takes(cpu, problem)) return std::nullopt;
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
   return Offer{{pixels, {}, {}, pixels}, {pixels}, {}, [&cpu, fused](const Operands& placed, WeightCache& cache) {
                  return std::make_unique<ExpandedDepthwiseKernel>(cpu, *fused, placed, DepthwiseProblem(*fused, placed),

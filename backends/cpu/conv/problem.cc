@@ -2,10 +2,32 @@
 
 #include <numeric>
 
+#include "backends/cpu/gemm.h"
+#include "core/panels.h"
 #include "core/weight_cache.h"
 
 namespace ortlite::cpu {
 namespace {
+
+void AddTaps(WeightLayout& layout, int64_t count, int64_t first, int64_t step) {
+  std::vector<int64_t> offsets;
+  offsets.reserve(layout.tap_offsets.size() * count);
+  for (const int64_t outer : layout.tap_offsets) {
+    for (int64_t tap = 0; tap < count; ++tap) offsets.push_back(outer + first + tap * step);
+  }
+  layout.tap_offsets = std::move(offsets);
+}
+
+// Whether the model holds all taps of the weights in the panels that products read.
+bool HasPanels(const Routines& simd, const ConvProblem& problem) {
+  const Operand& weights = problem.weights;
+  if (weights.panels == nullptr || problem.groups > 1) return false;
+  PanelFormat format{problem.transposed ? 1 : 0, {}, simd.panel_columns, simd.lanes};
+  for (int axis = 2; axis < weights.rank(); ++axis) format.row_axes.push_back(axis);
+  format.row_axes.push_back(1 - format.column_axis);
+  return IsDense(weights.shape(), weights.strides, RowMajorOrder(weights.rank())) &&
+         weights.panels->Holds(weights.shape(), weights.strides, weights.offset, format);
+}
 
 // The outputs phase, phase + stride, ... of a transposed axis are a forward convolution with some of the taps,
 // last first.
@@ -27,18 +49,17 @@ void AddPhaseAxis(const WindowAxis& window, int64_t phase, const std::vector<int
     axis.kernel = last_tap / tap_step + 1;
     axis.dilation = window.dilation / divisor;
     axis.MapInput((phase + window.pad_begin - last_tap * window.dilation) / window.stride, sources, input_pitch);
-    problem.weight_layout.start += last_tap * tap_stride;
+    AddTaps(problem.weight_layout, axis.kernel, last_tap * tap_stride, -tap_step * tap_stride);
   }
-  problem.weight_layout.tap_strides.push_back(-tap_step * tap_stride);
   problem.axes.push_back(std::move(axis));
 }
 
 }  // namespace
 
-Shape ConvProblem::Kernel() const {
-  Shape kernel;
-  for (const TapAxis& axis : axes) kernel.push_back(axis.kernel);
-  return kernel;
+// Each dot product ends in a sum across lanes, which only a long one is worth.
+bool ConvProblem::IsNarrow(const Routines& simd) const {
+  constexpr int64_t kMostColumns = 4;
+  return outputs <= kMostColumns && inputs >= simd.lanes && Taps() * inputs >= 8 * simd.lanes;
 }
 
 int64_t ConvProblem::Pixels() const {
@@ -47,18 +68,44 @@ int64_t ConvProblem::Pixels() const {
   return pixels;
 }
 
+int64_t ConvProblem::PanelFloats(const Routines& simd) const { return PackedFloats(simd, Taps() * inputs, outputs); }
+
+void ConvProblem::PackPanels(const Routines& simd, const float* weights, float* packed) const {
+  const WeightLayout& layout = weight_layout;
+  for (int64_t group = 0; group < groups; ++group, weights += layout.group_stride) {
+    for (int64_t column = 0; column < outputs; column += simd.panel_columns) {
+      const int64_t count = std::min(simd.panel_columns, outputs - column);
+      const int64_t width = RoundUp(count, simd.lanes);
+      for (const int64_t tap : layout.tap_offsets) {
+        PackRows(simd, {weights + column * layout.output_stride + tap, layout.input_stride, layout.output_stride},
+                 inputs, count, nullptr, packed, width);
+        packed += inputs * width;
+      }
+    }
+  }
+}
+
+ConvPanels ConvProblem::ConstantPanels(const Routines& simd, WeightCache& cache) const {
+  if (!HasPanels(simd, *this)) {
+    std::shared_ptr<void> packed = Packed(cache, "panels", groups * PanelFloats(simd),
+                                          [&](const float* from, float* to) { PackPanels(simd, from, to); });
+    return {static_cast<const float*>(packed.get()), packed, Taps() * inputs};
+  }
+  ConvPanels panels{weights.panels->data(), weights.panels->memory(), weights.tensor.size() / outputs};
+  if (panels.rows != Taps() * inputs || !std::ranges::is_sorted(weight_layout.tap_offsets)) {
+    for (const int64_t tap : weight_layout.tap_offsets) panels.tap_rows.push_back(tap * inputs);
+  }
+  return panels;
+}
+
 std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, const std::string& format, int64_t floats,
                                           FunctionRef<void(const float*, float*)> pack) const {
   const WeightLayout& layout = weight_layout;
-  const std::string key = format +
-                          ToString(Shape{groups, inputs, outputs, layout.start, layout.group_stride,
-                                         layout.output_stride, layout.input_stride}) +
-                          ToString(Kernel()) + ToString(layout.tap_strides) + ScaleKey(scale);
-  return cache.Get(weights.constant_owner, weights.constant, key, [&] {
-    std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, floats));
-    pack(static_cast<const float*>(weights.constant), static_cast<float*>(memory.get()));
-    return memory;
-  });
+  std::string key = format;
+  AppendToKey(key, Shape{groups, inputs, outputs, layout.group_stride, layout.output_stride, layout.input_stride});
+  AppendToKey(key, layout.tap_offsets);
+  AppendToKey(key, scale);
+  return PackedOnce(cache, weights, std::move(key), floats, pack);
 }
 
 void ConvRun::ForEachSummaryPart(int64_t images, int64_t items, int64_t unit,
@@ -85,10 +132,11 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
   common.pixel_pitch = input.back();
   common.fill = op.fill;
   common.has_prologue = op.prologue_norm != nullptr || !op.prologue.instructions.empty();
-  common.scale = op.epilogue.scale;
+  common.transposed = op.transposed;
+  if (common.IsDepthwise()) common.scale = op.epilogue.scale;
   common.weights = operands.inputs[EpilogueOp::kWeights];
-  common.weight_layout = op.transposed ? WeightLayout{0, common.inputs * weights[0], weights[1], weights[0], {0}}
-                                       : WeightLayout{0, common.outputs * weights[0], weights[0], weights[1], {0}};
+  common.weight_layout = op.transposed ? WeightLayout{common.inputs * weights[0], weights[1], weights[0], {0}}
+                                       : WeightLayout{common.outputs * weights[0], weights[0], weights[1], {0}};
   common.axes = {{.outputs = geometry.batch, .output_pitch = output[0], .residual_pitch = residual[0]}};
   common.axes[0].MapInput(0, AllIndices(geometry.batch), input[0]);
 
@@ -109,7 +157,7 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
         problem.axes.push_back(
             {window.output, window.kernel, window.stride, window.dilation, {}, output[axis], residual[axis]});
         problem.axes.back().MapInput(-window.pad_begin, op.sources[index], input[axis]);
-        problem.weight_layout.tap_strides.push_back(weights[axis]);
+        AddTaps(problem.weight_layout, window.kernel, 0, weights[axis]);
       }
     }
   } while (NextIndex(phase, phases));

@@ -13,11 +13,18 @@ namespace ortlite::cpu {
 
 // Where the weight for a group, an output channel, an input channel and a tap lies. In floats.
 struct WeightLayout {
-  int64_t start = 0;
   int64_t group_stride = 0;
   int64_t output_stride = 0;
   int64_t input_stride = 0;
-  Strides tap_strides;  // Parallel to the axes.
+  std::vector<int64_t> tap_offsets;  // Row-major over the axes.
+};
+
+// For each group a packed matrix (see gemm.h) with a row for each tap and input channel.
+struct ConvPanels {
+  const float* data = nullptr;
+  std::shared_ptr<void> owner;
+  int64_t rows = 0;
+  std::vector<int64_t> tap_rows;  // Where each tap starts. Empty if they are all that there is, in order.
 };
 
 struct ConvProblem {
@@ -30,14 +37,21 @@ struct ConvProblem {
   int64_t residual_start = 0;
   float fill = 0;
   bool has_prologue = false;
+  bool transposed = false;
 
   WeightLayout weight_layout;
-  std::vector<float> scale;  // Goes into the weights.
+  std::vector<float> scale;  // Only if depthwise, where it goes into the weights.
   Operand weights;
 
   bool IsDepthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
-  Shape Kernel() const;
+  bool IsNarrow(const Routines& simd) const;
+  int64_t Taps() const { return std::ssize(weight_layout.tap_offsets); }
   int64_t Pixels() const;
+
+  // The constant weights as panels: those that the model holds, or else ones packed once.
+  ConvPanels ConstantPanels(const Routines& simd, WeightCache& cache) const;
+  int64_t PanelFloats(const Routines& simd) const;  // Of one group.
+  void PackPanels(const Routines& simd, const float* weights, float* packed) const;
 
   // The constant weights in the form that `pack` writes, of `floats` floats; made once for each `format`.
   std::shared_ptr<void> Packed(WeightCache& cache, const std::string& format, int64_t floats,

@@ -29,7 +29,7 @@ std::vector<AxisTiling> Candidates(const TapAxis& axis) {
   std::vector<AxisTiling> candidates = {{1, 1, axis.kernel}};
   if (axis.stride > 1 && axis.dilation > 1) return candidates;
   const int64_t phase_taps = CeilDiv(axis.kernel, axis.stride);
-  for (int taps = 2; taps <= std::min<int64_t>(phase_taps, ToomCook::kMostTaps); ++taps) {
+  for (int taps = 2; taps <= std::min<int64_t>(phase_taps, kMostTaps); ++taps) {
     const int64_t pieces = CeilDiv(phase_taps, taps);
     if (CeilDiv(phase_taps, pieces) != taps) continue;  // As many pieces of fewer taps would do.
     const int64_t splits = pieces * axis.stride;
@@ -50,30 +50,74 @@ constexpr double kMemoryBytesPerCycle = 6;
 constexpr double kSharedCacheBytesPerCycle = 16;
 constexpr double kSharedCacheBytes = 16e6;  // What one model can count on.
 constexpr double kExposedShare = 0.3;       // Of the shorter of computing and reading.
+constexpr double kStreamedSlowdown = 1.05;  // Its products are shallower, and add to their outputs.
+constexpr double kFarPointCycles = 4.5;
 
-// Reading weights that do not stay in the second-level cache goes on beside the products, but only in part.
+// Transformed weights are kept up to this size, beyond which making them anew takes no longer than reading them.
+constexpr int64_t kMostKeptBytes = 1 << 20;
+constexpr int64_t kMostWholeBytes = 8 << 20;
+
+// To make a vector of transformed weights. It is mostly a matter of moving its bytes.
+double FilterCycles(const Cpu& cpu) { return 1.5 + static_cast<double>(cpu.simd.lanes) * 0.3; }
+
+// Reading goes on beside the products, but only in part.
+double Overlapped(double compute, double traffic) {
+  return std::max(compute, traffic) + kExposedShare * std::min(compute, traffic);
+}
+
 double ProductCycles(const Cpu& cpu, double products, double rows, double depth, int64_t columns, double blocks) {
   const auto vectors = static_cast<double>(CeilDiv(columns, cpu.simd.lanes));
   const auto panels = static_cast<double>(CeilDiv(columns, cpu.simd.panel_columns));
   const double row_tiles = std::ceil(rows / blocks / static_cast<double>(cpu.simd.tile_rows)) * blocks;
   // A register tile waits four cycles for each sum, however small it is.
   const double step = std::max(rows / row_tiles * vectors / panels / 2, 4.0);
-  const double compute = products * panels * (row_tiles * (step * depth + kRegisterTileCycles) + blocks * kPanelCycles);
-  const double bytes = products * depth * vectors * static_cast<double>(cpu.simd.lanes) * kFloat;
-  const bool stays = bytes < static_cast<double>(cpu.caches.level2) / 2;
-  const double traffic =
-      bytes / kMemoryBytesPerCycle +
-      (stays ? 0
-             : (blocks - 1) * bytes / (bytes > kSharedCacheBytes ? kMemoryBytesPerCycle : kSharedCacheBytesPerCycle));
-  return std::max(compute, traffic) + kExposedShare * std::min(compute, traffic);
+  return products * panels * (row_tiles * (step * depth + kRegisterTileCycles) + blocks * kPanelCycles);
+}
+
+// To read weights once more for each block after the first.
+double RereadCycles(const Cpu& cpu, double bytes, double blocks) {
+  if (bytes < static_cast<double>(cpu.caches.level2) / 2) return 0;
+  return (blocks - 1) * bytes / (bytes > kSharedCacheBytes ? kMemoryBytesPerCycle : kSharedCacheBytesPerCycle);
+}
+
+double WeightBytes(const Cpu& cpu, const ConvProblem& problem) {
+  return static_cast<double>(problem.PanelFloats(cpu.simd)) * kFloat;
 }
 
 double DirectCycles(const Cpu& cpu, const ConvProblem& problem) {
   const auto pixels = static_cast<double>(problem.Pixels());
-  const auto taps = static_cast<double>(ElementCount(problem.Kernel()));
-  return ProductCycles(cpu, 1, pixels, taps * static_cast<double>(problem.inputs), problem.outputs,
-                       std::ceil(pixels / 144)) +
+  const auto taps = static_cast<double>(problem.Taps());
+  const double blocks = std::ceil(pixels / 144);
+  const double bytes = WeightBytes(cpu, problem);
+  return Overlapped(ProductCycles(cpu, 1, pixels, taps * static_cast<double>(problem.inputs), problem.outputs, blocks),
+                    bytes / kMemoryBytesPerCycle + RereadCycles(cpu, bytes, blocks)) +
          pixels * taps;
+}
+
+int64_t FilterBytes(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling) {
+  return tiling.Points() * tiling.Splits() * problem.inputs * RoundUp(problem.outputs, cpu.simd.lanes) *
+         static_cast<int64_t>(kFloat);
+}
+
+// For the products at all points, with the making and reading of their weights.
+double PointCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling, double tiles) {
+  const double blocks = std::ceil(tiles / static_cast<double>(tiling.BlockTiles(cpu, problem)));
+  const double compute = ProductCycles(cpu, static_cast<double>(tiling.Points()), tiles,
+                                       static_cast<double>(tiling.Splits() * problem.inputs), problem.outputs, blocks);
+  const auto bytes = static_cast<double>(FilterBytes(cpu, problem, tiling));
+  const double original = WeightBytes(cpu, problem);
+  const double making = bytes / kFloat / static_cast<double>(cpu.simd.lanes) * FilterCycles(cpu);
+  switch (tiling.filters) {
+    case Tiling::Filters::kKept:
+      return Overlapped(compute, bytes / kMemoryBytesPerCycle + RereadCycles(cpu, bytes, blocks));
+    case Tiling::Filters::kPerRun:
+      return making + (original / kMemoryBytesPerCycle + bytes / kSharedCacheBytesPerCycle) +
+             Overlapped(compute, RereadCycles(cpu, bytes, blocks));
+    case Tiling::Filters::kStreamed:
+      break;
+  }
+  return Overlapped(compute * kStreamedSlowdown + blocks * making,
+                    original / kMemoryBytesPerCycle + RereadCycles(cpu, original, blocks));
 }
 
 double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling) {
@@ -93,15 +137,18 @@ double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& 
     lines += points / axis.points();
     remaining = remaining / axis.points() * axis.outputs;
   }
-  const double memory = points;  // Each point also passes through the second-level cache.
+  // Each point also passes through the second-level cache, or in a large block through the third.
+  const double block_bytes = std::min(tiles, static_cast<double>(tiling.BlockTiles(cpu, problem))) * points *
+                             (splits * static_cast<double>(problem.inputs) + static_cast<double>(problem.outputs)) *
+                             kFloat;
+  const bool far = tiling.filters == Tiling::Filters::kStreamed && block_bytes > static_cast<double>(cpu.caches.level2);
+  const double memory = points * (far ? kFarPointCycles : 1);
   const double overhead = kTransformCycles + lines * kLineCycles;
   const double input =
       splits * (static_cast<double>(CeilDiv(problem.inputs, cpu.simd.lanes)) * (input_work + memory) + overhead);
   const double output =
       static_cast<double>(CeilDiv(problem.outputs, cpu.simd.lanes)) * (output_work + memory) + overhead;
-  const double blocks = std::ceil(tiles / static_cast<double>(tiling.BlockTiles(cpu, problem)));
-  return tiles * (input + output) +
-         ProductCycles(cpu, points, tiles, splits * static_cast<double>(problem.inputs), problem.outputs, blocks);
+  return tiles * (input + output) + PointCycles(cpu, problem, tiling, tiles);
 }
 
 }  // namespace
@@ -136,7 +183,10 @@ int64_t Tiling::BlockTiles(const Cpu& cpu, const ConvProblem& problem) const {
   const int64_t tile_bytes = Points() * std::max(depth, problem.outputs) * static_cast<int64_t>(kFloat);
   const int64_t weight_bytes = Points() * depth * problem.outputs * static_cast<int64_t>(kFloat);
   const int64_t unit = cpu.simd.tile_rows;
-  if (weight_bytes > 4 * cpu.caches.level2) return 8 * unit;
+  if (filters == Filters::kStreamed) {
+    const int64_t most_bytes = cpu.memory == MemoryMode::kLow ? 4 << 20 : 8 << 20;
+    return std::max(most_bytes / (Points() * (depth + problem.outputs) * static_cast<int64_t>(kFloat)), 8 * unit);
+  }
   return std::clamp<int64_t>(cpu.caches.level2 / 2 / tile_bytes / unit, weight_bytes > cpu.caches.level2 / 2 ? 4 : 2,
                              8) *
          unit;
@@ -155,7 +205,7 @@ std::string Tiling::ToString() const {
 std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
   constexpr size_t kMostAxes = 4;  // With the batch.
   constexpr int64_t kFewestChannels = 8;
-  if (cpu.conv == ConvAlgorithm::kDirect || problem.weights.constant == nullptr || problem.groups > 1 ||
+  if (cpu.conv == ConvAlgorithm::kDirect || !problem.weights.is_constant() || problem.groups > 1 ||
       problem.axes.size() > kMostAxes || std::min(problem.inputs, problem.outputs) < kFewestChannels) {
     return std::nullopt;
   }
@@ -163,7 +213,7 @@ std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
   Shape counts;
   for (const TapAxis& axis : problem.axes) counts.push_back(std::ssize(candidates.emplace_back(Candidates(axis))));
   std::optional<Tiling> best;
-  double least = DirectCycles(cpu, problem) * 0.95;  // A small gain is not worth the larger weights.
+  double least = DirectCycles(cpu, problem) * 0.95;  // A small gain is not worth the larger error.
   Tiling tiling{std::vector<AxisTiling>(counts.size())};
   for (std::vector<int64_t> choice(counts.size(), 0); NextIndex(choice, counts);) {
     double growth = 1;
@@ -172,10 +222,16 @@ std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
       growth *= ErrorGrowth(tiling.axes[axis]);
     }
     if (growth > kMostErrorGrowth) continue;
-    const double cycles = WinogradCycles(cpu, problem, tiling);
-    if (cycles >= least) continue;
-    least = cycles;
-    best = tiling;
+    const int64_t bytes = FilterBytes(cpu, problem, tiling);
+    const bool keeps = cpu.memory == MemoryMode::kFast && bytes <= kMostKeptBytes;
+    for (const auto filters : {keeps ? Tiling::Filters::kKept : Tiling::Filters::kPerRun, Tiling::Filters::kStreamed}) {
+      if (filters == Tiling::Filters::kPerRun && bytes > kMostWholeBytes) continue;
+      tiling.filters = filters;
+      const double cycles = WinogradCycles(cpu, problem, tiling);
+      if (cycles >= least) continue;
+      least = cycles;
+      best = tiling;
+    }
   }
   return best;
 }

@@ -36,7 +36,15 @@ struct AxisTiling {
 
 // Parallel to the problem's axes. One to three of them are transformed.
 struct Tiling {
+  // When the weights are transformed.
+  enum class Filters : uint8_t {
+    kKept,      // Once, and held by the model.
+    kPerRun,    // Whole, at the start of each run.
+    kStreamed,  // Bit by bit, for each block of tiles.
+  };
+
   std::vector<AxisTiling> axes;
+  Filters filters = Filters::kKept;
 
   int64_t Points() const;
   int64_t Splits() const;

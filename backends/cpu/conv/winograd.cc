@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "backends/cpu/conv/winograd_weights.h"
 #include "backends/cpu/gemm.h"
 
 namespace ortlite::cpu {
@@ -24,12 +23,26 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       input_pitch_(RoundUp((splits_ - 1) * inputs_ + RoundUp(inputs_, cpu.simd.lanes), cpu.simd.lanes)),
       product_pitch_(RoundUp(outputs_, cpu.simd.lanes)),
       point_pitch_(OddLines(block_tiles_ * std::max(input_pitch_, product_pitch_))),
+      product_point_pitch_(point_pitch_),
       fill_(inputs_, problem.fill),
-      weights_(WinogradWeights(cpu, problem, tiling_, cache)),
-      shared_block_(shared.Add<float>(2 * points_ * point_pitch_)),
-      own_block_(worker.Add<float>((points_ + 1) * point_pitch_)),
+      filters_(cpu, problem, tiling_, cache, worker),
       buffer_(worker.Add<float>(points_ * chunk_)),
       direct_(cpu, problem, cache, shared, worker, kMostPoints) {
+  if (tiling_.filters == Tiling::Filters::kStreamed) {
+    block_tiles_ = CeilDiv(tiles_, CeilDiv(tiles_, block_tiles_));
+    input_pitch_ = OddLines(input_pitch_);
+    product_pitch_ = OddLines(product_pitch_);
+    point_pitch_ = OddLines(block_tiles_ * input_pitch_);
+    product_point_pitch_ = OddLines(block_tiles_ * product_pitch_);
+    block_ = shared.Add<float>(points_ * (point_pitch_ + product_point_pitch_));
+  } else {
+    block_ = worker.Add<float>((points_ + 1) * point_pitch_);
+    if (tiling_.filters == Tiling::Filters::kKept) {
+      kept_filters_ = filters_.KeptWhole(cache, tiling_.ToString());
+    } else {
+      whole_filters_ = shared.Add<float>(filters_.whole_floats());
+    }
+  }
   for (size_t index = 0; index < problem.axes.size(); ++index) {
     const TapAxis& taps = problem.axes[index];
     const AxisTiling& cut = tiling_.axes[index];
@@ -55,50 +68,63 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
   input_ahead_ = tiles_ahead_ * last.outputs * problem.axes.back().stride * problem.pixel_pitch;
 }
 
+std::string WinogradConv::name() const {
+  return "winograd " + tiling_.ToString() + (tiling_.filters == Tiling::Filters::kStreamed ? " streamed" : "");
+}
+
 void WinogradConv::Run(const ConvRun& run) const {
-  if (run.summary != nullptr) return RunAndSummarize(run);
+  if (tiling_.filters == Tiling::Filters::kStreamed) return RunStreamed(run);
+  const auto* filters = static_cast<const float*>(kept_filters_.get());
+  if (filters == nullptr) {
+    filters_.MakeWhole(run.context, whole_filters_.In(run.context.scratch));
+    filters = whole_filters_.In(run.context.scratch);
+  }
+  if (run.summary != nullptr) return RunAndSummarize(run, filters);
   Threads& threads = run.context.threads();
   const int64_t unit = cpu_.simd.tile_rows;
-  const int64_t tile_cycles = points_ * splits_ * inputs_ * product_pitch_ / cpu_.simd.lanes / 2;
-  int64_t blocks = CeilDiv(tiles_, block_tiles_);
-  const auto tiles_of = [&](int64_t index) { return PartOf(tiles_, blocks, index, unit); };
+  const int64_t blocks = std::min(RoundUp(CeilDiv(tiles_, block_tiles_), threads.count()), CeilDiv(tiles_, unit));
+  const int64_t cycles = tiles_ / blocks * filters_.whole_floats() / cpu_.simd.lanes;
+  threads.ParallelFor(blocks, cycles, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t index = begin; index < end; ++index)
+      RunBlock(run, filters, PartOf(tiles_, blocks, index, unit), worker);
+  });
+}
 
-  // With enough tiles each thread has blocks of its own. Otherwise all work on one, and each reads part of the weights.
-  const bool small_weights =
-      tile_cycles * 2 * cpu_.simd.lanes * static_cast<int64_t>(sizeof(float)) < cpu_.caches.level2 / 2;
-  if (threads.count() == 1 || 2 * blocks >= int64_t{3} * threads.count() ||
-      (small_weights && tiles_ >= unit * threads.count())) {
-    blocks = std::min(RoundUp(blocks, threads.count()), CeilDiv(tiles_, unit));
-    return threads.ParallelFor(blocks, tiles_ / blocks * tile_cycles * 2, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t index = begin; index < end; ++index) RunBlock(run, tiles_of(index), worker);
+// Making the filters is paid for each block, so blocks are large, and all threads work on one.
+void WinogradConv::RunStreamed(const ConvRun& run) const {
+  Threads& threads = run.context.threads();
+  float* memory = block_.In(run.context.scratch);
+  for (int64_t first = 0; first < tiles_; first += block_tiles_) {
+    const int64_t tiles = std::min(block_tiles_, tiles_ - first);
+    const Block block{memory, memory + points_ * point_pitch_, first};
+    threads.ParallelFor(tiles, points_ * input_pitch_ / 4, [&](int64_t begin, int64_t end, int worker) {
+      TransformInputs(run, block, {first + begin, first + end}, worker);
     });
-  }
-  for (int64_t index = 0; index < blocks; ++index) {
-    const Range tiles = tiles_of(index);
-    float* memory = shared_block_.In(run.context.scratch);
-    const Block block{memory + points_ * point_pitch_, memory, tiles.begin};
-    threads.ParallelFor(tiles.size(), points_ * input_pitch_, [&](int64_t begin, int64_t end, int worker) {
-      TransformInputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
-    });
-    threads.ParallelFor(points_, tiles.size() * tile_cycles / points_, [&](int64_t begin, int64_t end, int) {
-      MultiplyPoints(block, tiles.size(), {begin, end});
-    });
-    threads.ParallelFor(tiles.size(), points_ * product_pitch_, [&](int64_t begin, int64_t end, int worker) {
-      TransformOutputs(run, block, {tiles.begin + begin, tiles.begin + end}, worker);
+    filters_.MultiplyStreamed(run.context, tiles, {block.inputs, input_pitch_, point_pitch_},
+                              {block.products, product_pitch_, product_point_pitch_});
+    threads.ParallelFor(tiles, points_ * product_pitch_ / 4, [&](int64_t begin, int64_t end, int worker) {
+      TransformOutputs(run, block, {first + begin, first + end}, worker);
     });
   }
 }
 
-void WinogradConv::RunBlock(const ConvRun& run, Range tiles, int worker) const {
+void WinogradConv::RunBlock(const ConvRun& run, const float* filters, Range tiles, int worker) const {
   // The products of each point replace the inputs of the one before, which are still in the nearest cache.
-  float* memory = own_block_.In(run.context.scratch_of(worker));
+  float* memory = block_.In(run.context.scratch_of(worker));
   const Block block{memory + point_pitch_, memory, tiles.begin};
   TransformInputs(run, block, tiles, worker);
-  MultiplyPoints(block, tiles.size(), {0, points_});
+  cpu_.simd.multiply_plain({points_,
+                            tiles.size(),
+                            splits_ * inputs_,
+                            product_pitch_,
+                            {block.inputs, input_pitch_, point_pitch_},
+                            filters,
+                            splits_ * inputs_ * product_pitch_,
+                            {block.products, product_pitch_, point_pitch_}});
   TransformOutputs(run, block, tiles, worker);
 }
 
-void WinogradConv::RunAndSummarize(const ConvRun& run) const {
+void WinogradConv::RunAndSummarize(const ConvRun& run, const float* filters) const {
   const int64_t images = axes_[0].size;
   const Axis& last = axes_.back();
   run.ForEachSummaryPart(images, tiles_ / images, cpu_.simd.tile_rows,
@@ -107,7 +133,7 @@ void WinogradConv::RunAndSummarize(const ConvRun& run) const {
                            const int64_t first = image * (tiles_ / images) + share.begin;
                            for (int64_t index = 0; index < blocks; ++index) {
                              const Range block = PartOf(share.size(), blocks, index, cpu_.simd.tile_rows);
-                             RunBlock(run, {first + block.begin, first + block.end}, worker);
+                             RunBlock(run, filters, {first + block.begin, first + block.end}, worker);
                              // Neighbouring tiles make long runs of pixels.
                              for (int64_t done = block.begin, count = 0; done < block.end; done += count) {
                                const Index tile = IndexOf(first + done);
@@ -192,34 +218,6 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
   }
 }
 
-void WinogradConv::MultiplyPoints(const Block& block, int64_t tiles, Range points) const {
-  const int64_t depth = splits_ * inputs_;
-  const int64_t floats = depth * product_pitch_;
-  const auto* weights = static_cast<const float*>(weights_.get());
-  if (depth % 8 == 0 && depth <= ChunkDepth(cpu_)) {
-    return cpu_.simd.multiply_plain({points.size(),
-                                     tiles,
-                                     depth,
-                                     product_pitch_,
-                                     {block.inputs + points.begin * point_pitch_, input_pitch_, point_pitch_},
-                                     weights + points.begin * floats,
-                                     {block.products + points.begin * point_pitch_, product_pitch_, point_pitch_}});
-  }
-  Product product{.rows = tiles,
-                  .columns = product_pitch_,
-                  .a = {.pitch = input_pitch_, .depth = depth},
-                  .output = {nullptr, product_pitch_},
-                  .ahead = {point_pitch_, point_pitch_ + depth},
-                  .fetch_output = true};
-  for (int64_t point = points.begin; point < points.end; ++point) {
-    product.a.data = block.inputs + point * point_pitch_;
-    product.b = weights + point * floats;
-    product.output.data = block.products + point * point_pitch_;
-    product.upcoming = point + 1 < points_ ? product.b + floats : nullptr;
-    Multiply(cpu_, product, {0, product_pitch_});
-  }
-}
-
 void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
   Index tile = IndexOf(tiles.begin);
   for (int64_t position = tiles.begin; position < tiles.end; ++position, Advance(tile)) {
@@ -257,7 +255,8 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
       run.finish,
       tiles_ahead_ * last.outputs * last.output_pitch,
       tiles_ahead_ * last.outputs * last.residual_pitch};
-  if (transformed_.size() == 1) return transform(last).scatter({products, 0, point_pitch_}, target, 1, outputs_);
+  if (transformed_.size() == 1)
+    return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
 
   const int line_axis = transformed_[transformed_.size() - 2];
   const Axis& middle = axes_[line_axis];
@@ -268,10 +267,10 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
   const int64_t lines = int64_t{last.points()} * (volume ? middle.points() : 1);
   bool finite = true;
   for (int64_t channel = 0; channel < outputs_; channel += chunk_) {
-    const int64_t width = std::min(chunk_, product_pitch_ - channel);
+    const int64_t width = std::min(chunk_, (outputs_ - channel + cpu_.simd.lanes - 1) & -cpu_.simd.lanes);
     const int64_t line = last.points() * width;
-    transform(first).apply({products + channel, point_pitch_, lines * point_pitch_}, {buffer, width, lines * width},
-                           lines, width);
+    transform(first).apply({products + channel, product_point_pitch_, lines * product_point_pitch_},
+                           {buffer, width, lines * width}, lines, width);
     if (volume) transform(middle).apply({buffer, lines * width, line}, {buffer, lines * width, line}, planes, line);
     target.finish = run.finish.From(channel);
     for (int64_t plane = 0; plane < planes; ++plane) {

@@ -5,7 +5,7 @@
 #include <array>
 
 #include "backends/cpu/conv/direct.h"
-#include "backends/cpu/conv/tiling.h"
+#include "backends/cpu/conv/winograd_filters.h"
 
 namespace ortlite::cpu {
 
@@ -14,7 +14,7 @@ class WinogradConv final : public ConvMethod {
   WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling tiling, WeightCache& cache, ScratchLayout& shared,
                ScratchLayout& worker);
 
-  std::string name() const override { return "winograd " + tiling_.ToString(); }
+  std::string name() const override;
   void Run(const ConvRun& run) const override;
 
  private:
@@ -46,11 +46,11 @@ class WinogradConv final : public ConvMethod {
   Index IndexOf(int64_t tile) const;
   void Advance(Index& tile) const;
 
-  void RunBlock(const ConvRun& run, Range tiles, int worker) const;
-  void RunAndSummarize(const ConvRun& run) const;
+  void RunStreamed(const ConvRun& run) const;
+  void RunBlock(const ConvRun& run, const float* filters, Range tiles, int worker) const;
+  void RunAndSummarize(const ConvRun& run, const float* filters) const;
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
   void TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const;
-  void MultiplyPoints(const Block& block, int64_t tiles, Range points) const;
   void TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
   bool TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const;
   void ForEachOutput(const Index& tile, FunctionRef<void(int64_t pixel, int64_t offset)> visit) const;
@@ -72,12 +72,14 @@ class WinogradConv final : public ConvMethod {
   int64_t input_pitch_;
   int64_t product_pitch_;
   int64_t point_pitch_;
+  int64_t product_point_pitch_;
   int64_t tiles_ahead_ = 0;  // How far ahead the transforms fetch.
   int64_t input_ahead_ = 0;
   std::vector<float> fill_;
-  std::shared_ptr<void> weights_;
-  ScratchLayout::Part<float> shared_block_;
-  ScratchLayout::Part<float> own_block_;
+  WinogradFilters filters_;
+  std::shared_ptr<void> kept_filters_;
+  ScratchLayout::Part<float> whole_filters_;
+  ScratchLayout::Part<float> block_;  // Shared if the filters are streamed, else a worker's own.
   ScratchLayout::Part<float> buffer_;
   DirectConv direct_;  // For tiles with a NaN or an infinity, which the transforms would spread.
 };

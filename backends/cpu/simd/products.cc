@@ -15,13 +15,15 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 constexpr int64_t kLineFloats = 16;
-constexpr int kRound = 4;  // Steps along the depth for each prefetch.
-constexpr int kPass = 2 * kRound;
+constexpr int kPass = 8;                                 // Steps along the depth, unrolled.
+constexpr int kPassFetches = kTileVectors == 4 ? 8 : 4;  // At most a line in 12 cycles, which memory keeps up with.
 
-// Walks through the memory that the next product starts with, a little in each round of this one.
+// Walks through the memory that the next product starts with, a little in each pass of this one. A processor drops
+// prefetches that come in a burst.
 struct Prefetcher {
   const float* next;
   int64_t step;
+  int64_t ahead_step;  // Through Product::ahead, for each pass.
 };
 
 // The rows of a tile, one after the other. Even ones are known to have no list of offsets.
@@ -45,7 +47,7 @@ class RowWalk {
 HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, int64_t first_row, int rows,
                                     int vectors) {
   Finish finish = product.finish;
-  finish.bias = nullptr;
+  if (finish.scale == nullptr) finish.bias = nullptr;
   for (int row = 0; row < rows; ++row) {
     const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(first_row + row);
     for (int vector = 0; vector < vectors; ++vector) {
@@ -55,9 +57,16 @@ HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, i
   }
 }
 
-// For a tile of whole vectors, whose sums started at the bias.
+// For a tile of whole vectors, whose sums started at the bias unless there is a scale.
 template <int kRows, int kVectors, bool kEven>
 HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& product, int64_t first_row) {
+  if (HWY_UNLIKELY(product.finish.scale != nullptr)) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vector scale = Load(product.finish.scale + v * kLanes);
+      const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + v * kLanes);
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = hn::MulAdd(sums[v][r], scale, bias);
+    }
+  }
   if (product.addend.data != nullptr) {
     RowWalk<const float, kEven> rows(product.addend, first_row);
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -102,6 +111,7 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
   constexpr int64_t kWidth = kVectors * kLanes;
   const float* upcoming = prefetcher.next;
   const int64_t step = prefetcher.step;
+  const int64_t ahead_step = prefetcher.ahead_step;
   for (; tiles > 0; --tiles, row += kRows) {
     const Product& product = *Opaque(&description);
     const Gathered& from = product.a;
@@ -118,25 +128,27 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
     } else {
       RowWalk<const float, true> rows({from.data, from.pitch}, row);
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = rows.Next();
-      for (int64_t i = product.ahead.begin; i < product.ahead.end; i += kLineFloats) {
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + i, 0, 2);
-      }
     }
 
     Vector sums[kVectors][kRows];
+    const bool biased = product.finish.bias != nullptr && product.finish.scale == nullptr;
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + v * kLanes);
+      const Vector bias = biased ? Load(product.finish.bias + v * kLanes) : Zeros();
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
     }
     const float* b = product.b;
     for (int64_t taps = from.taps;;) {
       int64_t k = from.offset;
-      // Two rounds to a pass: where a core is shared, the count of instructions is what limits this loop.
+      int64_t ahead = product.ahead.begin;
       for (const int64_t end = k + (from.depth & -kPass); k < end; k += kPass, b += kPass * kWidth) {
-        __builtin_prefetch(upcoming, 0, 2);
-        __builtin_prefetch(upcoming + step, 0, 2);
-        upcoming += 2 * step;
-        ORTLITE_UNROLL for (int i = 0; i < kPass; ++i) AddOuterProduct(sums, a, k + i, b + i * kWidth);
+        if (kEven && ahead_step != 0) {
+          ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + ahead, 0, 2);
+          ahead += ahead_step;
+        }
+        ORTLITE_UNROLL for (int i = 0; i < kPass; ++i) {
+          if (i % (kPass / kPassFetches) == 0) __builtin_prefetch(upcoming = Opaque(upcoming + step), 0, 2);
+          AddOuterProduct(sums, a, k + i, b + i * kWidth);
+        }
       }
       if constexpr (kEven) break;
       for (; k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
@@ -190,19 +202,20 @@ struct TileHeights {
   int64_t full_tiles;  // The others have one row less.
 };
 
-// Spreads the fetching of `floats` over `rounds`.
-HWY_INLINE int64_t FetchStep(int64_t floats, int64_t rounds) {
-  int64_t step = kLineFloats;
-  while (step * rounds >= 2 * floats && step > 1) step /= 2;
-  return step;
+// Spreads the fetching of `floats` over `fetches`.
+HWY_INLINE int64_t FetchStep(int64_t floats, int64_t fetches) {
+  if (floats <= 0 || fetches <= 0) return 0;
+  if (floats >= fetches * kLineFloats || fetches > INT32_MAX / kLineFloats) return kLineFloats;
+  return static_cast<uint32_t>(floats + fetches - 1) / static_cast<uint32_t>(fetches);
 }
 
 void MultiplyPanel(const Product& product) {
   const TileHeights cut(product.rows);
-  Prefetcher prefetcher{product.b, 0};
+  const int64_t passes = product.a.depth / kPass;
+  Prefetcher prefetcher{product.b, 0, FetchStep(product.ahead.size(), passes)};
   if (product.upcoming != nullptr) {
-    prefetcher = {product.upcoming,
-                  FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * (product.a.depth / kRound))};
+    prefetcher.next = product.upcoming;
+    prefetcher.step = FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * passes * kPassFetches);
   }
   const bool even = product.a.table == nullptr && product.output.offsets == nullptr &&
                     product.addend.offsets == nullptr && product.columns % kLanes == 0 && product.a.depth % kPass == 0;
@@ -212,16 +225,26 @@ void MultiplyPanel(const Product& product) {
 void MultiplyPlain(const PlainProducts& products) {
   constexpr int64_t kWidth = kTileVectors * kLanes;
   const TileHeights cut(products.rows);
-  const int64_t step = FetchStep(products.depth * kWidth, cut.tiles * products.depth / kRound);
-  const int64_t distance = std::max<int64_t>(products.depth * kWidth, 64 * kLineFloats);
-  Product panel{.a = {.pitch = products.a.line_pitch, .depth = products.depth},
-                .output = {nullptr, products.output.line_pitch}};
+  const int64_t depth = products.depth;
+  const bool listed = products.upcoming != nullptr;
+  const int64_t width = std::min(kWidth, products.columns);
+  const int64_t step =
+      FetchStep(listed ? products.upcoming_floats : depth * width, cut.tiles * (depth / kPass) * kPassFetches);
+  const int64_t distance = std::max<int64_t>(depth * width, 64 * kLineFloats);
+  Product panel{.a = {.pitch = products.a.line_pitch, .depth = depth},
+                .output = {nullptr, products.output.line_pitch},
+                .addend = {nullptr, products.output.line_pitch},
+                .ahead = {products.a.point_pitch, products.a.point_pitch + depth},
+                .fetch_output = products.far};
   for (int64_t index = 0; index < products.count; ++index) {
     panel.a.data = products.a.data + index * products.a.point_pitch;
     for (int64_t column = 0; column < products.columns; column += kWidth) {
-      panel.b = products.b + (index * products.columns + column) * products.depth;
+      panel.columns = std::min(kWidth, products.columns - column);
+      panel.b = products.b + index * products.b_pitch + column * depth;
       panel.output.data = products.output.data + index * products.output.point_pitch + column;
-      cut.Run(TileRoutinesFor(std::min(kWidth, products.columns - column), true), panel, {panel.b + distance, step});
+      if (products.accumulate) panel.addend.data = panel.output.data;
+      cut.Run(TileRoutinesFor(panel.columns, depth % kPass == 0), panel,
+              {listed ? products.upcoming[index] : panel.b + distance, step, products.far && column == 0 ? kPass : 0});
     }
   }
 }

@@ -25,7 +25,8 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
-// What happens to a result while it is in registers: the bias is added, then any addend, then the activation.
+// What happens to a result while it is in registers: it is scaled, the bias and any addend are added, and then
+// comes the activation.
 struct Finish {
   enum class Activation : uint8_t { kNone, kClamp, kLeaky };
 
@@ -34,11 +35,16 @@ struct Finish {
   float low = 0;
   float high = 0;
   const float* slopes = nullptr;  // By column; padded.
+  const float* scale = nullptr;   // The same, and optional. Only for products that are not depthwise.
 
   // The same for the columns from `column` on.
   Finish From(int64_t column) const {
-    return {bias == nullptr ? nullptr : bias + column, activation, low, high,
-            slopes == nullptr ? nullptr : slopes + column};
+    return {bias == nullptr ? nullptr : bias + column,
+            activation,
+            low,
+            high,
+            slopes == nullptr ? nullptr : slopes + column,
+            scale == nullptr ? nullptr : scale + column};
   }
 };
 
@@ -93,15 +99,22 @@ struct LinesOf {
 using Lines = LinesOf<float>;
 using ConstLines = LinesOf<const float>;
 
-// output = a x b for each of `count` points, whose rows are lines. b is one packed matrix (see gemm.h) after another.
+// output = a x b for each of `count` points, whose rows are lines. Each b is a packed matrix (see gemm.h).
 struct PlainProducts {
   int64_t count = 0;
   int64_t rows = 0;
-  int64_t depth = 0;    // A multiple of 8.
+  int64_t depth = 0;
   int64_t columns = 0;  // A multiple of the lanes.
   ConstLines a;
   const float* b = nullptr;
+  int64_t b_pitch = 0;
   Lines output;
+  bool accumulate = false;  // Whether to add to the output.
+  bool far = false;         // Whether a and the output lie beyond the second-level cache.
+
+  // What to fetch into the cache meanwhile: an array during each product, or without any, what follows each b.
+  const float* const* upcoming = nullptr;
+  int64_t upcoming_floats = 0;
 };
 
 // y = activation((x - centre) * scale + bias). The arrays are by channel, and padded.
@@ -137,6 +150,7 @@ struct TileTarget {
 };
 
 inline constexpr int kMostPoints = 8;
+inline constexpr int kMostTaps = 5;
 inline constexpr int kSlidingOutputs = 7;  // With seven taps and an input, that many sums fit in 16 registers.
 
 // One-dimensional Toom-Cook transforms, each applied to `lines` lines. Lines and ConstLines are padded.
@@ -149,6 +163,19 @@ struct OutputTransform {
   // Returns whether every transformed value was finite.
   bool (*scatter)(const ConstLines& from, const TileTarget& to, int64_t lines, int64_t channels) = nullptr;
 };
+
+// Many filters along one axis, side by side: each tap is an array, the sum over the terms of a factor times theirs.
+struct FilterLine {
+  struct Term {
+    float factor = 0;
+    std::array<const float*, kMostTaps> taps = {};  // Null stands for zeros.
+  };
+
+  int count = 0;
+  std::array<Term, kMostTaps> terms;
+};
+// Writes a row for each point, from the whole vectors `part` of each tap.
+using FilterTransform = void (*)(const FilterLine& from, Range part, const Rows& to);
 
 // An argument of an element-wise function: element i is at data[i & mask]. A scalar has mask 0, and is padded with
 // copies of itself.
@@ -195,11 +222,17 @@ struct Routines {
   // The same along one line of the output, whose rows lie evenly; by stride and taps along the line, and null for most.
   // The table is [input line][input], as long as whole tiles need it. b is [input line][tap][columns rounded up].
   std::array<std::array<void (*)(const Product& product), 8>, 3> slide_depthwise = {};
+  // The same for multiply_narrow, at stride 1 and in tiles of 2 * kSlidingOutputs.
+  // b is [column][input line][depth / lanes, rounded up][tap][lane].
+  std::array<void (*)(const Product& product), 10> slide_narrow = {};
   // Does `rounds` rounds of multiply-adds in registers, and returns how many floating-point operations that was.
   int64_t (*exercise)(int64_t rounds) = nullptr;
 
   std::array<InputTransform, kMostPoints + 1> input_transforms;                             // By points.
   std::array<std::array<OutputTransform, kMostPoints>, kMostPoints + 1> output_transforms;  // By points and outputs.
+
+  std::array<std::array<FilterTransform, kMostTaps + 1>, kMostPoints + 1> filter_transforms =
+      {};  // By points and taps.
 
   // The output may be one of the arguments.
   void (*apply)(Function function, float alpha, float beta, const Stream* arguments, float* output,

@@ -166,9 +166,59 @@ void SlideDepthwise(const Product& description) {
   }
 }
 
+// Dot products for kRows neighbouring outputs of one column. Each input is loaded once for all taps that read it.
+template <int kTaps, int kRows>
+HWY_INLINE void AddSlidingDots(Vector (&sums)[kRows], const float* const* table, int64_t k, int64_t count,
+                               const float* b) {
+  Vector weights[kTaps];
+  ORTLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[tap] = Load(b + tap * kLanes);
+  ORTLITE_UNROLL for (int input = 0; input < kRows - 1 + kTaps; ++input) {
+    const Vector value = Pinned(Load(Opaque(table[input]) + k, count));
+    ORTLITE_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
+      const int r = input - tap;
+      if (r >= 0 && r < kRows) sums[r] = Pinned(hn::MulAdd(value, weights[tap], sums[r]));
+    }
+  }
+}
+
+template <int kTaps>
+void SlideNarrow(const Product& product) {
+  constexpr int kRows = kRegisters == 32 ? 2 * kSlidingOutputs : kSlidingOutputs;
+  constexpr int kMostColumns = 4;
+  const Gathered from = product.a;
+  for (int64_t row = 0; row < product.rows; row += kRows) {
+    float totals[kRows * kMostColumns + kLanes] = {};
+    const float* b = product.b;
+    for (int64_t column = 0; column < product.columns; ++column) {
+      Vector sums[kRows];
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = Zeros();
+      const float* const* table = from.table + row;
+      for (int64_t line = 0; line < from.taps; ++line, table += from.pitch) {
+        int64_t k = 0;
+        for (; k + kLanes <= from.depth; k += kLanes, b += kTaps * kLanes) {
+          AddSlidingDots<kTaps>(sums, Opaque(table), k, kLanes, b);
+        }
+        if (k == from.depth) continue;
+        AddSlidingDots<kTaps>(sums, table, k, from.depth - k, b);
+        b += kTaps * kLanes;
+      }
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r * kMostColumns + column] = Sum(sums[r]);
+    }
+    for (int64_t r = 0; r < std::min<int64_t>(kRows, product.rows - row); ++r) {
+      const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
+      FinishAndStore(Load(totals + r * kMostColumns), product.finish, addend, product.output.Row(row + r), 0,
+                     product.columns);
+    }
+  }
+}
+
 void AddRoutines(Routines& routines) {
   routines.multiply_narrow = MultiplyNarrow;
   routines.multiply_depthwise = MultiplyDepthwise;
+  routines.slide_narrow[3] = SlideNarrow<3>;
+  routines.slide_narrow[5] = SlideNarrow<5>;
+  routines.slide_narrow[7] = SlideNarrow<7>;
+  routines.slide_narrow[9] = SlideNarrow<9>;
   routines.slide_depthwise[1][3] = SlideDepthwise<3, 1>;
   routines.slide_depthwise[2][3] = SlideDepthwise<3, 2>;
   routines.slide_depthwise[1][5] = SlideDepthwise<5, 1>;

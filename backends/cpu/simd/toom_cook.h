@@ -13,7 +13,6 @@ namespace ortlite::cpu {
 class ToomCook {
  public:
   static constexpr int kFewestPoints = 3;
-  static constexpr int kMostTaps = 5;
 
   using Row = std::array<double, kMostPoints>;
 

@@ -1,4 +1,4 @@
-// The input and output transforms of toom_cook.h, vectorized over channels.
+// The input, filter and output transforms of toom_cook.h, vectorized over channels.
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -195,6 +195,10 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
         FinishPartialLine(spilled, target, line, channel, channels);
         continue;
       }
+      if (to.finish.scale != nullptr) {
+        const Vector scale = Load(to.finish.scale + channel);
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Mul(outputs[o], scale);
+      }
       if (to.finish.bias != nullptr) {
         const Vector bias = Load(to.finish.bias + channel);
         ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], bias);
@@ -215,12 +219,73 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
   return hn::AllTrue(Floats(), hn::Eq(check, check));
 }
 
+// The terms of a point's row of G from tap kTap on, every other one.
+template <int kPoints, int kPoint, int kTap, int kTaps>
+HWY_INLINE Vector FilterHalf(const Vector (&taps)[kTaps]) {
+  constexpr auto kFactor = static_cast<float>(ToomCook(kPoints).FilterRow(kPoint, kTaps)[kTap]);
+  if constexpr (kTap + 2 < kTaps) {
+    return hn::MulAdd(Splat(kFactor), taps[kTap], FilterHalf<kPoints, kPoint, kTap + 2>(taps));
+  } else {
+    return hn::Mul(Splat(kFactor), taps[kTap]);
+  }
+}
+
+// The rows of +p and -p differ in the sign of their odd terms, or without the point 0, in that of their even ones.
+template <int kPoints, int kPair = 0, int kTaps>
+HWY_INLINE void TransformFilter(const Vector (&taps)[kTaps], float* to, int64_t pitch) {
+  constexpr ToomCook kScheme(kPoints);
+  if constexpr (kPair < kScheme.pairs()) {
+    const Vector even = FilterHalf<kPoints, 2 * kPair, 0>(taps);
+    const Vector odd = FilterHalf<kPoints, 2 * kPair, 1>(taps);
+    Store(hn::Add(even, odd), to + 2 * kPair * pitch);
+    Store(kScheme.has_zero() ? hn::Sub(even, odd) : hn::Sub(odd, even), to + (2 * kPair + 1) * pitch);
+    TransformFilter<kPoints, kPair + 1>(taps, to, pitch);
+  } else {
+    if constexpr (kScheme.has_zero()) {
+      constexpr auto kFactor = static_cast<float>(kScheme.FilterRow(kPoints - 2, kTaps)[0]);
+      Store(hn::Mul(Splat(kFactor), taps[0]), to + (kPoints - 2) * pitch);
+    }
+    Store(taps[kTaps - 1], to + (kPoints - 1) * pitch);
+  }
+}
+
+template <int kPoints, int kTaps, int kVectors>
+HWY_INLINE void TransformFiltersAt(const FilterLine& from, int64_t at, float* to, int64_t pitch) {
+  Vector taps[kVectors][kTaps];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    ORTLITE_UNROLL for (int t = 0; t < kTaps; ++t) taps[v][t] = Zeros();
+  }
+  for (const FilterLine::Term* term = from.terms.data(); term < from.terms.data() + from.count; ++term) {
+    const Vector factor = Splat(term->factor);
+    ORTLITE_UNROLL for (int t = 0; t < kTaps; ++t) {
+      const float* tap = term->taps[t];
+      if (HWY_UNLIKELY(tap == nullptr)) continue;
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        taps[v][t] = hn::MulAdd(factor, Load(tap + at + v * kLanes), taps[v][t]);
+      }
+    }
+  }
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) TransformFilter<kPoints>(taps[v], to + v * kLanes, pitch);
+}
+
+template <int kPoints, int kTaps>
+void TransformFilters(const FilterLine& from, Range part, const Rows& rows) {
+  float* to = rows.data;
+  const int64_t pitch = rows.pitch;
+  int64_t at = part.begin;
+  for (; at + 2 * kLanes <= part.end; at += 2 * kLanes, to += 2 * kLanes) {
+    TransformFiltersAt<kPoints, kTaps, 2>(from, at, to, pitch);
+  }
+  if (at < part.end) TransformFiltersAt<kPoints, kTaps, 1>(from, at, to, pitch);
+}
+
 template <int kPoints = ToomCook::kFewestPoints, int kTaps = 2>
 void AddTransforms(Routines& routines) {
   constexpr int kOutputs = kPoints - kTaps + 1;
   routines.input_transforms[kPoints] = {GatherInput<kPoints>, ApplyInput<kPoints>};
+  routines.filter_transforms[kPoints][kTaps] = TransformFilters<kPoints, kTaps>;
   routines.output_transforms[kPoints][kOutputs] = {ApplyOutput<kPoints, kOutputs>, ScatterOutput<kPoints, kOutputs>};
-  if constexpr (kTaps < ToomCook::kMostTaps && kOutputs > 2) {
+  if constexpr (kTaps < kMostTaps && kOutputs > 2) {
     AddTransforms<kPoints, kTaps + 1>(routines);
   } else if constexpr (kPoints < kMostPoints) {
     AddTransforms<kPoints + 1>(routines);

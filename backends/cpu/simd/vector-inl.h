@@ -121,6 +121,7 @@ HWY_INLINE void ActivateAll(Vector (&values)[kCount], const Finish& finish, int6
 // Finishes the vector at `column` of a row of `columns`, and stores it.
 HWY_INLINE void FinishAndStore(Vector value, const Finish& finish, const float* addend, float* output, int64_t column,
                                int64_t columns) {
+  if (finish.scale != nullptr) value = hn::Mul(value, Load(finish.scale + column));
   if (finish.bias != nullptr) value = hn::Add(value, Load(finish.bias + column));
   if (addend != nullptr) value = hn::Add(value, Load(addend + column, columns - column));
   Store(Activate(value, finish, column), output + column, columns - column);

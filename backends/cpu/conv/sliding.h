@@ -1,4 +1,5 @@
-// Depthwise convolution with the usual kernel widths, line by line, sharing each load between neighbouring outputs.
+// Convolutions that are depthwise or have few output channels, with the usual kernel widths: line by line, sharing each
+// load between neighbouring outputs.
 #pragma once
 
 #include "backends/cpu/conv/problem.h"
@@ -8,26 +9,32 @@ namespace ortlite::cpu {
 // [tap][channels, rounded up to whole vectors]
 void PackDepthwise(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed);
 
-class SlidingDepthwise final : public ConvMethod {
+// One vector of a filter's input channels from `first` on, with zeros past the last. Returns its end.
+float* PackInputs(const Routines& simd, const ConvProblem& problem, const float* filter, int64_t first, float* packed);
+
+class SlidingConv final : public ConvMethod {
  public:
   static bool Takes(const Cpu& cpu, const ConvProblem& problem);
 
-  SlidingDepthwise(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& worker);
+  SlidingConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& worker);
 
-  std::string name() const override { return "depthwise"; }
+  std::string name() const override { return depthwise_ ? "depthwise" : "narrow"; }
   void Run(const ConvRun& run) const override;
 
   // How many entries the table needs for each input line.
   int64_t InputsFor(int64_t outputs) const {
-    return (RoundUp(outputs, kSlidingOutputs) - 1) * line_.stride + line_.kernel;
+    return (RoundUp(outputs, TileOutputs()) - 1) * line_.stride + line_.kernel;
   }
 
   // Computes part of the line of the output whose offsets are the first in `inputs`.
   void RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const;
 
  private:
+  int64_t TileOutputs() const { return depthwise_ ? kSlidingOutputs : 2 * kSlidingOutputs; }
   TapAxes InputLines(TapAxes axes) const;
 
+  bool depthwise_;
+  int64_t columns_;
   TapAxis line_;  // The last axis.
   void (*slide_)(const Product&);
   int64_t output_start_;

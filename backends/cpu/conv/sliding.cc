@@ -1,0 +1,121 @@
+#include "backends/cpu/conv/sliding.h"
+
+#include "backends/cpu/gemm.h"
+
+namespace ortlite::cpu {
+namespace {
+
+constexpr int64_t kMostOutputs = int64_t{32} * kSlidingOutputs;  // Of one task.
+
+using Slide = void (*)(const Product&);
+
+Slide SlideFor(const Routines& simd, const ConvProblem& problem) {
+  const TapAxis& line = problem.axes.back();
+  if (problem.IsDepthwise()) {
+    const auto& slides = simd.slide_depthwise;
+    return line.stride < std::ssize(slides) && line.kernel < std::ssize(slides[0]) ? slides[line.stride][line.kernel]
+                                                                                   : nullptr;
+  }
+  const bool narrow = problem.groups == 1 && problem.IsNarrow(simd) && line.stride == 1;
+  return narrow && line.kernel < std::ssize(simd.slide_narrow) ? simd.slide_narrow[line.kernel] : nullptr;
+}
+
+void PackNarrow(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed) {
+  const WeightLayout& layout = problem.weight_layout;
+  const int64_t line_taps = problem.axes.back().kernel;
+  for (int64_t column = 0; column < problem.outputs; ++column, weights += layout.output_stride) {
+    for (int64_t line = 0; line < problem.Taps(); line += line_taps) {
+      for (int64_t first = 0; first < problem.inputs; first += simd.lanes) {
+        for (int64_t tap = line; tap < line + line_taps; ++tap) {
+          packed = PackInputs(simd, problem, weights + layout.tap_offsets[tap], first, packed);
+        }
+      }
+    }
+  }
+}
+
+std::shared_ptr<void> PackedWeights(const Routines& simd, const ConvProblem& problem, WeightCache& cache) {
+  if (problem.IsDepthwise()) {
+    return problem.Packed(cache, "depthwise", PackedFloats(simd, problem.Taps(), problem.groups),
+                          [&](const float* from, float* to) { PackDepthwise(simd, problem, from, to); });
+  }
+  return problem.Packed(cache, fmt::format("narrow lines of {}", problem.axes.back().kernel),
+                        PackedFloats(simd, problem.Taps() * problem.outputs, problem.inputs),
+                        [&](const float* from, float* to) { PackNarrow(simd, problem, from, to); });
+}
+
+}  // namespace
+
+void PackDepthwise(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed) {
+  const WeightLayout& layout = problem.weight_layout;
+  const int64_t width = RoundUp(problem.groups, simd.lanes);
+  for (int64_t tap = 0; tap < problem.Taps(); ++tap) {
+    PackRows(simd, {weights + layout.tap_offsets[tap], 0, layout.group_stride}, 1, problem.groups,
+             DataOrNull(problem.scale), packed + tap * width, width);
+  }
+}
+
+float* PackInputs(const Routines& simd, const ConvProblem& problem, const float* filter, int64_t first, float* packed) {
+  for (int64_t input = first; input < first + simd.lanes; ++input) {
+    *packed++ = input < problem.inputs ? filter[input * problem.weight_layout.input_stride] : 0;
+  }
+  return packed;
+}
+
+bool SlidingConv::Takes(const Cpu& cpu, const ConvProblem& problem) {
+  const TapAxis& line = problem.axes.back();
+  return problem.weights.is_constant() && !problem.has_prologue && line.dilation == 1 &&
+         line.outputs > kSlidingOutputs / 2 && SlideFor(cpu.simd, problem) != nullptr;
+}
+
+SlidingConv::SlidingConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& worker)
+    : depthwise_(problem.IsDepthwise()),
+      columns_(problem.groups * problem.outputs),
+      line_(problem.axes.back()),
+      slide_(SlideFor(cpu.simd, problem)),
+      output_start_(problem.output_start),
+      residual_start_(problem.residual_start),
+      fill_(problem.groups * problem.inputs, problem.fill),
+      table_(InputLines(problem.axes), InputsFor(std::min(line_.outputs, kMostOutputs)), 0, worker),
+      weights_(PackedWeights(cpu.simd, problem, cache)) {}
+
+TapAxes SlidingConv::InputLines(TapAxes axes) const {
+  axes.back() = {.outputs = InputsFor(line_.outputs), .offsets = line_.offsets};
+  axes.back().offsets.resize(axes.back().outputs, kFillOffset);
+  return axes;
+}
+
+void SlidingConv::Run(const ConvRun& run) const {
+  const int64_t inputs = table_.axes().back().outputs;
+  const int64_t parts = CeilDiv(line_.outputs, kMostOutputs);
+  const int64_t channels = std::ssize(fill_);
+  const int64_t cycles = line_.outputs / parts * channels * table_.taps() * line_.kernel / 8;
+  run.context.threads().ParallelFor(
+      table_.pixels() / inputs * parts, cycles, [&](int64_t begin, int64_t end, int worker) {
+        for (int64_t index = begin; index < end; ++index) {
+          const Range outputs = PartOf(line_.outputs, parts, index % parts, TileOutputs());
+          const int64_t first = index / parts * inputs + outputs.begin * line_.stride;
+          const WindowTable::Block block = table_.Build(
+              run.input(), fill_.data(), {first, first + InputsFor(outputs.size())}, run.context.scratch_of(worker));
+          RunLine(run, block, outputs);
+        }
+      });
+}
+
+void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const {
+  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
+  const int64_t output_offset = output_start_ + inputs.output_offsets[0] + outputs.begin * line_.output_pitch;
+  const int64_t residual_offset = residual_start_ + inputs.residual_offsets[0] + outputs.begin * line_.residual_pitch;
+  const Product product{
+      .rows = outputs.size(),
+      .columns = columns_,
+      .a = {.table = inputs.table, .pitch = inputs.pitch, .taps = table_.taps(), .depth = std::ssize(fill_)},
+      .b = static_cast<const float*>(weights_.get()),
+      .output = {run.context.output<float>() + output_offset, line_.output_pitch},
+      .addend = {residual == nullptr ? nullptr : residual + residual_offset, line_.residual_pitch},
+      .finish = run.finish};
+  slide_(product);
+  run.epilogue.SecondPass(product.output, product.rows, columns_);
+}
+
+}  // namespace ortlite::cpu
