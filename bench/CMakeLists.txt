@@ -6,3 +6,7 @@ target_link_libraries(ortlite_benchmarks PRIVATE ortlite ortlite_settings benchm
 # ortlite's side of ./dev bench.
 add_executable(ortlite_timer timer.cc)
 target_link_libraries(ortlite_timer PRIVATE ortlite_formats)
+
+# A part of ./dev bench startup.
+add_executable(ortlite_sessions sessions.cc)
+target_link_libraries(ortlite_sessions PRIVATE ortlite_formats)

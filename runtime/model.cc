@@ -16,7 +16,6 @@ namespace ortlite {
 namespace {
 
 constexpr size_t kMostPrograms = 16;
-constexpr int kMostThreads = 1024;
 
 // The kernels that will run the model's products, if they are the CPU's vector kernels.
 std::optional<Isa> PanelsFor(const ModelOptions& options) {
@@ -52,9 +51,8 @@ Graph GraphFor(const ImportedModel& model, const std::vector<bool>& fed, std::sp
 std::shared_ptr<Model::State> LoadState(std::shared_ptr<const InputFile> file, const ExternalData* external,
                                         const ModelOptions& options) {
   if (options.memory_limit < 0) Invalid("the memory limit is {}, but must be 0 or more", options.memory_limit);
-  if (options.load_threads < 0 || options.load_threads > kMostThreads) {
-    Invalid("the number of threads for loading is {}, but must be from 0 to {}", options.load_threads, kMostThreads);
-  }
+  if (options.load_threads < 0)
+    Invalid("the number of threads for loading is {}, but must be 0 or more", options.load_threads);
   auto state = std::make_shared<Model::State>();
   Configure(state->context, options);
   state->memory->limit = options.memory_limit;

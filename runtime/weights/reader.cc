@@ -59,12 +59,21 @@ class Job {
   std::optional<PanelPacker> packer_;
 };
 
+// The threads that fill the huge pages at the front of a block also clear them.
+void PopulateSmallPages(void* memory, int64_t bytes) {
+  constexpr int64_t kHugePage = 2 << 20;
+  const int64_t tail = bytes % kHugePage;
+  if (tail > 0) PopulatePages(static_cast<std::byte*>(memory) + bytes - tail, tail);
+}
+
 }  // namespace
 
 Threads& WeightReader::ThreadsFor(int64_t bytes) {
-  constexpr int64_t kWorthStartingThreads = 2 << 20;
-  if (bytes < kWorthStartingThreads) return *serial_;
-  if (threads_ == nullptr) threads_ = Threads::Create(thread_count_ > 0 ? thread_count_ : AvailableCores());
+  constexpr int64_t kBytesWorthAThread = 2 << 20;
+  int64_t wanted = bytes / kBytesWorthAThread;
+  if (most_threads_ > 0) wanted = std::min<int64_t>(wanted, most_threads_);
+  if (wanted > threads_->count()) wanted = std::min<int64_t>(wanted, AvailableCores());
+  if (wanted > threads_->count()) threads_ = Threads::Create(static_cast<int>(wanted));
   return *threads_;
 }
 
@@ -81,6 +90,7 @@ std::vector<Tensor> WeightReader::Read(std::span<const WeightRequest> requests) 
     scratch_pitch = std::max(scratch_pitch, RoundUp(job.scratch_bytes(), kAlignment));
   }
   const std::shared_ptr<void> memory = AllocateLasting(bytes);
+  PopulateSmallPages(memory.get(), bytes);
   Threads& threads = ThreadsFor(bytes);
   const std::shared_ptr<void> scratch = AllocateLasting(CheckedMultiply(scratch_pitch, threads.count()));
 

@@ -18,8 +18,8 @@ struct WeightRequest {
 
 class WeightReader {
  public:
-  // Panels need an `isa`. With 0 `threads`, as many work as the process may use.
-  WeightReader(std::optional<Isa> isa, int threads) : isa_(isa), thread_count_(threads) {}
+  // Panels need an `isa`. No more than `threads` work, unless that is 0.
+  WeightReader(std::optional<Isa> isa, int threads) : isa_(isa), most_threads_(threads) {}
 
   // The results share one block of memory, so that they fill huge pages. Panels keep their source's element type.
   std::vector<Tensor> Read(std::span<const WeightRequest> requests);
@@ -28,9 +28,8 @@ class WeightReader {
   Threads& ThreadsFor(int64_t bytes);
 
   std::optional<Isa> isa_;
-  int thread_count_;
-  std::unique_ptr<Threads> serial_ = Threads::Create(1);
-  std::unique_ptr<Threads> threads_;
+  int most_threads_;
+  std::unique_ptr<Threads> threads_ = Threads::Create(1);
 };
 
 }  // namespace ortlite
