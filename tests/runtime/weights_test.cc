@@ -24,7 +24,7 @@ class Weights : public ::testing::Test {
     model_.Input("x");
   }
 
-  // The results are the reference's, and the loaded model holds `bytes` and little more.
+  // The results are the reference's, and both before and after a run the model holds `bytes` and little more.
   Model ExpectHolds(int64_t bytes, const std::vector<NamedValue>& inputs, double tolerance = 1e-4) const {
     const std::vector<Value> expected = Session(model_.Load({.optimize = false})).Run(inputs);
     const Model model = model_.Load({.conv = ConvAlgorithm::kDirect});
@@ -35,6 +35,7 @@ class Weights : public ::testing::Test {
         EXPECT_EQ(Mismatch(results[index], expected[index], tolerance), "");
       }
     }
+    EXPECT_NEAR(model.weight_bytes(), bytes + kSmallThings / 2, kSmallThings / 2) << "after running";
     return model;
   }
 
