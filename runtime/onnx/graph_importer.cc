@@ -46,7 +46,7 @@ std::optional<BoundAttribute> Bind(const proto::AttributeProto& attribute, const
   return found->second;
 }
 
-int OpsetOf(std::string_view domain, const Frame& frame) {
+int OpsetOf(std::string_view domain, const CallFrame& frame) {
   const auto found = frame.opsets->find(domain);
   if (found != frame.opsets->end()) return found->second;
   if (domain.empty()) Invalid("the model imports no opset for the default domain, so the operator's version is open");
@@ -54,12 +54,12 @@ int OpsetOf(std::string_view domain, const Frame& frame) {
 }
 
 void CheckCall(const proto::FunctionProto& function, const proto::NodeProto& call, const Node& label,
-               const Frame& caller) {
+               const CallFrame& caller) {
   if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
     Invalid("{}: the call has {} inputs and {} outputs, but the function has {} and {}", Describe(label),
             call.input_size(), call.output_size(), function.input_size(), function.output_size());
   }
-  for (const Frame* frame = &caller; frame != nullptr; frame = frame->caller) {
+  for (const CallFrame* frame = &caller; frame != nullptr; frame = frame->caller) {
     if (frame->function == &function) Invalid("{}: the function is recursive", Describe(label));
   }
 }
@@ -76,7 +76,7 @@ class GraphImporter {
   ImportedModel Import() {
     RequireSupportedOperators(model_.graph(), functions_);
     Draft draft;
-    const Frame frame{.opsets = &model_opsets_};
+    const CallFrame frame{.opsets = &model_opsets_};
     Scope scope{draft, frame};
     SubgraphInfo signature = AddGraph(model_.graph(), scope);
     return {std::move(draft.graph()), static_cast<int>(scope.names.size()), std::move(signature.inputs),
@@ -260,7 +260,7 @@ class GraphImporter {
   void Inline(const proto::FunctionProto& function, const proto::NodeProto& call, const Node& label,
               const std::vector<ValueId>& inputs, const std::vector<ValueId>& outputs, const Scope& caller) {
     CheckCall(function, call, label, caller.frame);
-    Frame frame{
+    CallFrame frame{
         .function = &function, .caller = &caller.frame, .opsets = &OpsetsOf(function), .prefix = label.name + "/"};
     Scope body{caller.draft, frame};
     for (const proto::AttributeProto& attribute : call.attribute()) {

@@ -65,9 +65,9 @@ struct BoundAttribute {
 using Opsets = std::unordered_map<std::string_view, int>;
 
 // The model itself, or one call of a function. Its views refer into the parsed model.
-struct Frame {
+struct CallFrame {
   const proto::FunctionProto* function = nullptr;
-  const Frame* caller = nullptr;
+  const CallFrame* caller = nullptr;
   const Opsets* opsets = nullptr;
   std::string prefix;  // Of the names of its nodes and values.
   std::unordered_map<std::string_view, BoundAttribute> attributes;
@@ -75,7 +75,7 @@ struct Frame {
 
 struct Scope {
   Draft& draft;  // An inlined function shares its caller's.
-  const Frame& frame;
+  const CallFrame& frame;
   const Scope* outer = nullptr;                         // A function body has none.
   std::unordered_map<std::string_view, ValueId> names;  // kNoValue for an input that a call leaves out.
 
