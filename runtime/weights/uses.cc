@@ -47,9 +47,10 @@ UseAnalysis::UseAnalysis(const Graph& graph) : origins_(graph.values.size(), Ori
     for (const ValueId output : node.outputs) origins_[output] = origin;
   }
   for (const ValueId output : graph.outputs) uses_[output] = kElements;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (int index = 0; index < std::ssize(node->inputs); ++index) {
-      if (node->inputs[index] != kNoValue) uses_[node->inputs[index]] |= By(*node, index);
+  for (size_t position = graph.nodes.size(); position-- > 0;) {
+    const Node& node = graph.nodes[position];
+    for (int index = 0; index < std::ssize(node.inputs); ++index) {
+      if (node.inputs[index] != kNoValue) uses_[node.inputs[index]] |= By(node, index);
     }
   }
 }

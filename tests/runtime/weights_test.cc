@@ -15,7 +15,7 @@
 namespace ortlite::testing {
 namespace {
 
-constexpr int64_t kSmallThings = 8 << 10;
+bool LittleMore(int64_t held, int64_t weights) { return held >= weights && held <= weights + (8 << 10); }
 
 class Weights : public ::testing::Test {
  protected:
@@ -27,15 +27,15 @@ class Weights : public ::testing::Test {
   // The results are the reference's, and both before and after a run the model holds `bytes` and little more.
   Model ExpectHolds(int64_t bytes, const std::vector<NamedValue>& inputs, double tolerance = 1e-4) const {
     const std::vector<Value> expected = Session(model_.Load({.optimize = false})).Run(inputs);
-    const Model model = model_.Load({.conv = ConvAlgorithm::kDirect});
-    EXPECT_NEAR(model.weight_bytes(), bytes + kSmallThings / 2, kSmallThings / 2) << "after loading";
+    Model model = model_.Load({.conv = ConvAlgorithm::kDirect});
+    EXPECT_PRED2(LittleMore, model.weight_bytes(), bytes) << "after loading";
     for (int session = 0; session < 2; ++session) {
       const std::vector<Value> results = Session(model).Run(inputs);
       for (size_t index = 0; index < expected.size(); ++index) {
         EXPECT_EQ(Mismatch(results[index], expected[index], tolerance), "");
       }
     }
-    EXPECT_NEAR(model.weight_bytes(), bytes + kSmallThings / 2, kSmallThings / 2) << "after running";
+    EXPECT_PRED2(LittleMore, model.weight_bytes(), bytes) << "after running";
     return model;
   }
 
