@@ -10,3 +10,7 @@ target_link_libraries(ortlite_timer PRIVATE ortlite_formats)
 # A part of ./dev bench startup.
 add_executable(ortlite_sessions sessions.cc)
 target_link_libraries(ortlite_sessions PRIVATE ortlite_formats)
+
+# ortlite's side of ./dev bench shapes.
+add_executable(ortlite_shapes shapes.cc)
+target_link_libraries(ortlite_shapes PRIVATE ortlite ortlite_settings)

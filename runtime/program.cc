@@ -1,6 +1,8 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <chrono>
+#include <numeric>
 #include <utility>
 
 #include "runtime/devices.h"
@@ -13,6 +15,18 @@ namespace ortlite {
 namespace {
 
 constexpr size_t kPlansPerSegment = 16;
+
+std::string Describe(const Plan& plan, std::chrono::duration<double, std::milli> time) {
+  constexpr size_t kMostShown = 3;
+  std::string inputs = plan.guards.empty() ? "constants" : "";
+  for (size_t index = 0; index < std::min(plan.guards.size(), kMostShown); ++index) {
+    inputs += (index > 0 ? ", " : "") + ToString(TypeOf(plan.guards[index].expected));
+  }
+  if (plan.guards.size() > kMostShown) inputs += ", ...";
+  return fmt::format("planned {} steps for {} in {:.3f} ms; the arena has {} bytes, and at most {} are in use at once",
+                     plan.steps.size(), inputs, time.count(), std::reduce(plan.arena_bytes.begin(), plan.arena_bytes.end()),
+                     std::reduce(plan.least_arena_bytes.begin(), plan.least_arena_bytes.end()));
+}
 
 }  // namespace
 
@@ -55,6 +69,7 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* co
 }
 
 std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value* const> values) const {
+  const auto start = std::chrono::steady_clock::now();
   Segment segment = Specialize(source_, begin, values, context_);
   if (context_.optimize) segment.absorbed = Optimize(segment.graph, context_);
   auto plan = std::make_shared<Plan>(PlaceSegment(std::move(segment), context_));
@@ -62,6 +77,7 @@ std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value* 
   for (const Guard& guard : plan->guards) {
     if (source_.last_use[guard.value] < plan->end) plan->released.push_back(guard.value);
   }
+  if (context_.on_note) context_.on_note(Describe(*plan, std::chrono::steady_clock::now() - start));
   return plan;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/allocator.h"
+#include "runtime/plan/packing.h"
 
 namespace ortlite {
 namespace {
@@ -12,8 +13,6 @@ namespace {
 struct Lifetime {
   int first = -1;  // Steps, both inclusive.
   int last = -1;
-
-  bool Overlaps(const Lifetime& other) const { return first <= other.last && other.first <= last; }
 };
 
 std::vector<Lifetime> Lifetimes(const Plan& plan) {
@@ -55,29 +54,22 @@ void PlanMemory(Plan& plan, int backend_count, int64_t guard_bytes) {
   std::vector<Lifetime> lifetimes = Lifetimes(plan);
   const std::vector<int> roots = RunInPlace(plan, lifetimes);
   std::vector<Buffer>& buffers = plan.buffers;
-  const auto extent = [&](int buffer) { return RoundUp(buffers[buffer].bytes, kAlignment) + 2 * guard_bytes; };
-
-  // Largest first, each into the lowest gap that is free for all of its life.
-  std::vector<int> by_size;
-  for (int buffer = 0; buffer < std::ssize(buffers); ++buffer) {
-    if (roots[buffer] == buffer && lifetimes[buffer].first >= 0) by_size.push_back(buffer);
-  }
-  std::stable_sort(by_size.begin(), by_size.end(), [&](int a, int b) { return buffers[a].bytes > buffers[b].bytes; });
-  plan.arena_bytes.assign(backend_count, 0);
-  std::vector<int> by_offset;
-  for (const int buffer : by_size) {
-    int64_t offset = guard_bytes;
-    for (const int other : by_offset) {
-      if (buffers[other].home != buffers[buffer].home || !lifetimes[other].Overlaps(lifetimes[buffer])) continue;
-      if (CheckedAdd(offset, extent(buffer)) <= buffers[other].offset) break;
-      offset = std::max(offset, buffers[other].offset + extent(other));
+  for (int home = 0; home < backend_count; ++home) {
+    std::vector<int> members;
+    for (int buffer = 0; buffer < std::ssize(buffers); ++buffer) {
+      if (roots[buffer] == buffer && lifetimes[buffer].first >= 0 && buffers[buffer].home == home) members.push_back(buffer);
     }
-    buffers[buffer].offset = offset;
-    by_offset.insert(std::partition_point(by_offset.begin(), by_offset.end(),
-                                          [&](int other) { return buffers[other].offset <= offset; }),
-                     buffer);
-    int64_t& total = plan.arena_bytes[buffers[buffer].home];
-    total = std::max(total, CheckedAdd(offset, extent(buffer)) - guard_bytes);
+    std::ranges::sort(members, {}, [&](int buffer) { return std::pair(lifetimes[buffer].first, buffer); });
+    std::vector<Block> blocks;
+    blocks.reserve(members.size());
+    for (const int buffer : members) {
+      const int64_t extent = CheckedMultiply(CeilDiv(buffers[buffer].bytes, kAlignment), kAlignment);
+      blocks.push_back({CheckedAdd(extent, 2 * guard_bytes), lifetimes[buffer].first, lifetimes[buffer].last});
+    }
+    const Packing packing = Pack(blocks);
+    for (size_t index = 0; index < members.size(); ++index) buffers[members[index]].offset = packing.offsets[index] + guard_bytes;
+    plan.arena_bytes.push_back(packing.bytes);
+    plan.least_arena_bytes.push_back(packing.least_bytes);
   }
   for (size_t buffer = 0; buffer < buffers.size(); ++buffer) buffers[buffer].offset = buffers[roots[buffer]].offset;
 }

@@ -64,6 +64,7 @@ struct Plan {
   std::vector<Result> results;
   std::vector<ValueId> released;     // Values that nothing reads after the segment.
   std::vector<int64_t> arena_bytes;  // By backend.
+  std::vector<int64_t> least_arena_bytes;  // The largest sum of an arena's buffers that are alive at one step.
   int64_t worker_scratch_bytes = 0;
 };
 
