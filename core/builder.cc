@@ -8,7 +8,7 @@ namespace ortlite {
 
 const Tensor& Wire::tensor() const {
   if (id_ < 0) Invalid("a required input is missing");
-  return tensor_;
+  return *tensor_;
 }
 
 Inputs TensorInputs(const std::vector<Wire>& wires) {

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "core/node_def.h"
@@ -15,7 +14,7 @@ namespace ortlite {
 class Wire {
  public:
   Wire() = default;
-  Wire(int id, Tensor tensor) : id_(id), tensor_(std::move(tensor)) {}
+  Wire(int id, const Tensor& tensor) : id_(id), tensor_(&tensor) {}  // The graph keeps the tensor.
 
   explicit operator bool() const { return id_ >= 0; }
   int id() const { return id_; }
@@ -28,7 +27,7 @@ class Wire {
 
  private:
   int id_ = -1;
-  Tensor tensor_;
+  const Tensor* tensor_ = nullptr;
 };
 
 // For the checks that Inputs offers. Refers to `wires`.

@@ -72,7 +72,13 @@ void CopyElements(const Tensor& from, int64_t from_position, Tensor& to, int64_t
 
 void CopyStrided(const Shape& shape, const Tensor& from, const Layout& from_layout, Tensor& to,
                  const Layout& to_layout) {
-  if (ElementCount(shape) == 0) return;
+  const int64_t count = ElementCount(shape);
+  if (count == 0) return;
+  // A single line, as all shape arithmetic copies, needs no loop nest.
+  if (const auto line = std::ranges::find(shape, count); line != shape.end() || count == 1) {
+    const auto stride = [&](const Layout& layout) { return count == 1 ? 1 : layout.strides[line - shape.begin()]; };
+    return CopyRow(from, from_layout.offset, stride(from_layout), to, to_layout.offset, stride(to_layout), count);
+  }
   const LoopNest nest = Coalesce(shape, OrderOf(shape, to_layout.strides), {from_layout.strides, to_layout.strides});
   std::vector<int64_t> index(nest.sizes.size() - 1, 0);
   do {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,8 +16,7 @@ struct Graph;
 
 struct GraphValue {
   std::string name;
-  // A constant; in a specialized graph else a placeholder; else undefined.
-  Tensor tensor;
+  Tensor tensor;  // A constant, or undefined.
 };
 
 struct Node {
@@ -32,21 +32,18 @@ struct Node {
   // that order, after its declared inputs.
   std::vector<std::shared_ptr<const Graph>> subgraphs;
   int capture_count = 0;
-
-  // What a fused node replaced, in order. They run instead if no backend takes it.
-  std::vector<Node> parts;
 };
 
 struct Graph {
+  // Nodes whose operators are alike share one, so that planning can tell. The key spells out all that the parser saw.
+  std::map<std::string, OpPointer> operators;
+
   std::vector<GraphValue> values;
   std::vector<Node> nodes;      // Each after those that it depends on.
   std::vector<ValueId> inputs;  // One that has a tensor has a default.
   std::vector<ValueId> outputs;
 
   ValueId AddValue(std::string name, Tensor tensor = {});
-
-  // The tensors of a node's inputs. They refer into `values`, so adding a value invalidates them.
-  Inputs InputsOf(const Node& node) const;
 };
 
 // `node "up/conv2" (Conv)`

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 namespace ortlite {
 
@@ -22,18 +23,29 @@ AxisOrder OrderOf(const Shape& shape, const Strides& strides) {
   // Axes that say nothing about the order keep their places, and the others are sorted among themselves.
   AxisOrder order = RowMajorOrder(static_cast<int>(shape.size()));
   const auto telling = [&](int axis) { return shape[axis] > 1 && strides[axis] != 0; };
-  AxisOrder sorted;
-  std::copy_if(order.begin(), order.end(), std::back_inserter(sorted), telling);
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [&](int a, int b) { return std::abs(strides[a]) > std::abs(strides[b]); });
-  auto next = sorted.begin();
-  for (int& axis : order) {
-    if (telling(axis)) axis = *next++;
+  // By insertion, which is stable and allocates nothing.
+  for (int next = 1; next < std::ssize(order); ++next) {
+    if (!telling(next)) continue;
+    int hole = next;
+    for (int place = next - 1; place >= 0; --place) {
+      if (!telling(place)) continue;
+      if (std::abs(strides[order[place]]) >= std::abs(strides[next])) break;
+      order[std::exchange(hole, place)] = order[place];
+    }
+    order[hole] = next;
   }
   return order;
 }
 
-Strides DenseStrides(const Shape& shape) { return DenseStrides(shape, RowMajorOrder(static_cast<int>(shape.size()))); }
+Strides DenseStrides(const Shape& shape) {
+  Strides strides(shape.size());
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
 
 Strides DenseStrides(const Shape& shape, const AxisOrder& order) {
   Strides strides(shape.size());
@@ -62,20 +74,29 @@ Strides BroadcastStrides(const Shape& from, const Strides& strides, const Shape&
   return result;
 }
 
-Strides BroadcastStrides(const Shape& from, const Shape& to) { return BroadcastStrides(from, DenseStrides(from), to); }
+Strides BroadcastStrides(const Shape& from, const Shape& to) {
+  Strides result(to.size(), 0);
+  int64_t stride = 1;
+  for (size_t axis = from.size(); axis-- > 0;) {
+    if (from[axis] != 1) result[to.size() - from.size() + axis] = stride;
+    stride *= from[axis];
+  }
+  return result;
+}
 
 std::optional<Strides> ReshapeStrides(const Shape& from, const Strides& strides, const Shape& to) {
   if (std::count(from.begin(), from.end(), 0) > 0) return DenseStrides(to);
   // Each run of the input that one stride walks may be cut into new axes, but no new axis may span two runs.
-  const LoopNest runs = Coalesce(from, RowMajorOrder(static_cast<int>(from.size())), {strides});
-  size_t run = runs.sizes.size() - 1;
-  int64_t left = runs.sizes[run];
-  int64_t stride = runs.strides[0][run];
+  size_t unread = from.size();
+  int64_t left = 1;
+  int64_t stride = 1;
   Strides result(to.size());
   for (size_t axis = to.size(); axis-- > 0;) {
-    if (left == 1 && run > 0) {
-      left = runs.sizes[--run];
-      stride = runs.strides[0][run];
+    for (const bool starts_run = left == 1; starts_run && unread > 0; --unread) {
+      if (from[unread - 1] == 1) continue;
+      if (left == 1) stride = strides[unread - 1];
+      if (strides[unread - 1] != stride * left) break;
+      left *= from[unread - 1];
     }
     if (left % to[axis] != 0) return std::nullopt;
     result[axis] = stride;
@@ -87,6 +108,8 @@ std::optional<Strides> ReshapeStrides(const Shape& from, const Strides& strides,
 
 LoopNest Coalesce(const Shape& shape, const AxisOrder& order, const std::vector<Strides>& strides) {
   LoopNest nest{{}, std::vector<Strides>(strides.size())};
+  nest.sizes.reserve(shape.size() + 1);
+  for (Strides& array : nest.strides) array.reserve(shape.size() + 1);
   for (const int axis : order) {
     if (shape[axis] == 1) continue;
     bool merges = !nest.sizes.empty();
@@ -100,7 +123,10 @@ LoopNest Coalesce(const Shape& shape, const AxisOrder& order, const std::vector<
     nest.sizes.back() *= shape[axis];
     for (size_t i = 0; i < strides.size(); ++i) nest.strides[i].back() = strides[i][axis];
   }
-  if (nest.sizes.empty()) return {{1}, std::vector<Strides>(strides.size(), Strides{1})};
+  if (nest.sizes.empty()) {
+    nest.sizes.push_back(1);
+    for (Strides& array : nest.strides) array.push_back(1);
+  }
   return nest;
 }
 

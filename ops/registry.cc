@@ -30,13 +30,47 @@ void CheckCount(std::string_view what, int count, Arity arity) {
 
 std::vector<bool> Presence(const std::vector<ValueId>& values) {
   std::vector<bool> present;
-  present.reserve(values.size());
   for (const ValueId value : values) present.push_back(value != kNoValue);
   return present;
 }
 
 void DropAbsentTail(std::vector<ValueId>& values, int least) {
   while (std::ssize(values) > least && values.back() == kNoValue) values.pop_back();
+}
+
+// Equal for two definitions only if they mean the same. Empty for one that is not worth comparing.
+std::string FormOf(const NodeDef& definition) {
+  constexpr size_t kLongest = 512;
+  std::string form;
+  const auto number = [&](int64_t value) { form.append(reinterpret_cast<const char*>(&value), sizeof(value)); };
+  const auto list = [&](const auto& values) {
+    number(std::ssize(values));
+    if (!values.empty()) form.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(values[0]));
+  };
+  form.reserve(kLongest / 2);
+  list(definition.op_type);
+  list(definition.domain);
+  number(definition.opset);
+  for (const std::vector<bool>* presence : {&definition.inputs_present, &definition.outputs_present}) {
+    for (const bool present : *presence) form += present ? '1' : '0';
+    form += ';';
+  }
+  for (const Attribute& attribute : definition.attributes) {
+    if (attribute.kind == Attribute::Kind::kGraph || attribute.kind == Attribute::Kind::kType) return "";
+    list(attribute.name);
+    number(static_cast<int64_t>(attribute.kind));
+    list(attribute.ints);
+    list(attribute.floats);
+    number(std::ssize(attribute.strings));
+    for (const std::string& text : attribute.strings) list(text);
+    if (attribute.kind != Attribute::Kind::kTensor) continue;
+    const Tensor& tensor = attribute.tensor;
+    if (tensor.size() != 1 || tensor.data() == nullptr || !IsPlain(tensor.dtype())) return "";
+    number(static_cast<int64_t>(tensor.dtype()));
+    list(tensor.shape());
+    list(std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size()));
+  }
+  return form.size() <= kLongest ? form : "";
 }
 
 }  // namespace
@@ -83,7 +117,9 @@ Node MakeNode(Graph& graph, std::string name, NodeDef definition, std::vector<Va
     CheckCount("outputs", static_cast<int>(outputs.size()), schema->outputs);
     definition.inputs_present = Presence(inputs);
     definition.outputs_present = Presence(outputs);
+    const std::string form = definition.op_type == "Constant" ? "" : FormOf(definition);
     node.op = schema->parse(definition);
+    if (!form.empty() && node.op->Foldable()) node.op = graph.operators.try_emplace(form, node.op).first->second;
     node.first_input_types = schema->types;
     node.max_inputs = schema->inputs.max == kVariadic ? 0 : schema->inputs.max;
     for (auto& [index, constant] : definition.supplied_inputs) {

@@ -237,7 +237,7 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     RethrowIn(node, error);
   }
   // The steps of a subgraph are listed by themselves.
-  if (profile_ != nullptr && node.subgraphs.empty()) Record({"dynamic", {node.name}, {node.op_type}}, start);
+  if (profile_ != nullptr && node.subgraphs.empty()) Record({"dynamic"}, {&node}, start);
   for (size_t position = 0; position < node.outputs.size(); ++position) {
     if (source.last_use[node.outputs[position]] > index)
       frame.Hold(node.outputs[position], std::move(outputs[position]));
@@ -313,8 +313,9 @@ void Executor::BindBuffers(const Plan& plan, const PlanningContext& context, con
       case Buffer::Kind::kFresh:
         if (address != nullptr) break;
         owners_.resize(plan.buffers.size());
-        owners_[index] = IsPlain(buffer.type.dtype) ? AllocateHost(buffer.bytes)
-                                                    : UninitializedTensor(buffer.type.dtype, buffer.type.shape).owner();
+        owners_[index] = buffer.type.dtype == DType::kUndefined
+                             ? AllocateHost(buffer.bytes)
+                             : UninitializedTensor(buffer.type.dtype, buffer.type.shape).owner();
         address = owners_[index].get();
         break;
     }
@@ -358,11 +359,11 @@ void Executor::RunStep(const Step& step, int64_t guard_bytes) {
     if (waits_for_steps_) queue_->Finish();
   } catch (const Error& error) {
     if (step.nodes.empty()) throw;
-    RethrowIn({step.nodes.back(), step.op_types.back()}, error);
+    RethrowIn(*step.nodes.back(), error);
   }
   if (profile_ == nullptr) return;
   const KernelInfo& info = step.kernel->info();
-  Record({info.name, step.nodes, step.op_types, step.output_shape, 0, 0, info.flops, step.bytes}, start);
+  Record({info.name, {}, {}, step.output_shape, 0, 0, info.flops, step.bytes}, step.nodes, start);
 }
 
 void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context) {
@@ -433,9 +434,13 @@ void Executor::RunStepsReplayed(const std::shared_ptr<const Plan>& plan) {
   }
 }
 
-void Executor::Record(StepProfile step, Clock::time_point start) {
+void Executor::Record(StepProfile step, const std::vector<const Node*>& nodes, Clock::time_point start) {
   step.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   step.start_seconds = std::chrono::duration<double>(start - run_start_).count();
+  for (const Node* node : nodes) {
+    step.nodes.push_back(node->name);
+    step.op_types.push_back(node->op_type);
+  }
   profile_->push_back(std::move(step));
 }
 

@@ -70,7 +70,7 @@ class Executor final : public OpContext {
   void RunStepsChecked(const Plan& plan, const PlanningContext& context);
   void RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context);
   void RunStepsReplayed(const std::shared_ptr<const Plan>& plan);
-  void Record(StepProfile step, Clock::time_point start);
+  void Record(StepProfile step, const std::vector<const Node*>& nodes, Clock::time_point start);
 
   std::unique_ptr<Threads> threads_;
   std::optional<uint64_t> random_state_;

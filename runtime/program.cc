@@ -24,7 +24,8 @@ std::string Describe(const Plan& plan, std::chrono::duration<double, std::milli>
   }
   if (plan.guards.size() > kMostShown) inputs += ", ...";
   return fmt::format("planned {} steps for {} in {:.3f} ms; the arena has {} bytes, and at most {} are in use at once",
-                     plan.steps.size(), inputs, time.count(), std::reduce(plan.arena_bytes.begin(), plan.arena_bytes.end()),
+                     plan.steps.size(), inputs, time.count(),
+                     std::reduce(plan.arena_bytes.begin(), plan.arena_bytes.end()),
                      std::reduce(plan.least_arena_bytes.begin(), plan.least_arena_bytes.end()));
 }
 
@@ -35,7 +36,7 @@ Program::Program(Graph graph, PlanningContext& context)
   std::vector<const Node*> on_host;
   for (const Node& node : source_.graph.nodes) {
     // Control flow computes nothing itself.
-    if (dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr && node.subgraphs.empty()) on_host.push_back(&node);
+    if (As<DynamicOp>(*node.op) != nullptr && node.subgraphs.empty()) on_host.push_back(&node);
   }
   ReportFallback(on_host, context);
   for (int index = 0; index < std::ssize(source_.graph.nodes); ++index) {
@@ -61,18 +62,27 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* co
     }
   }
   std::shared_ptr<const Plan> plan = MakePlan(begin, values);
-  const std::lock_guard lock(mutex_);
-  auto& plans = plans_[begin];
-  if (plans.size() == kPlansPerSegment) plans.pop_back();
-  plans.insert(plans.begin(), plan);
+  std::shared_ptr<const Plan> evicted;
+  {
+    const std::lock_guard lock(mutex_);
+    auto& plans = plans_[begin];
+    plans.insert(plans.begin(), plan);
+    if (plans.size() > kPlansPerSegment) {
+      evicted = std::move(plans.back());
+      plans.pop_back();
+    }
+  }
+  evicted = nullptr;
+  context_.constants.Trim();
   return plan;
 }
 
 std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value* const> values) const {
   const auto start = std::chrono::steady_clock::now();
-  Segment segment = Specialize(source_, begin, values, context_);
-  if (context_.optimize) segment.absorbed = Optimize(segment.graph, context_);
-  auto plan = std::make_shared<Plan>(PlaceSegment(std::move(segment), context_));
+  Segment segment(context_);
+  Specialize(source_, begin, values, context_, segment);
+  if (context_.optimize) Optimize(segment.builder, segment.absorbed);
+  auto plan = std::make_shared<Plan>(PlaceSegment(segment, context_));
   PlanMemory(*plan, static_cast<int>(context_.backends.size()), context_.guard_bytes);
   for (const Guard& guard : plan->guards) {
     if (source_.last_use[guard.value] < plan->end) plan->released.push_back(guard.value);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/elements.h"
+#include "core/op_cast.h"
 
 namespace ortlite {
 namespace {
@@ -60,7 +61,7 @@ std::vector<LayoutNeed> RowMajor(const std::vector<Operand>& operands) {
 class ReferenceBackend final : public Backend {
  public:
   std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
-    if (dynamic_cast<const CopyOp*>(op.get()) != nullptr) {
+    if (As<CopyOp>(*op) != nullptr) {
       const LayoutNeed any = LayoutNeed::AnyStrides(RowMajorOrder(operands.inputs[0].rank()));
       return Offer{{any}, {any}, {}, [](const Operands& placed, WeightCache&) {
                      return std::make_unique<ReferenceCopy>(placed);

@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/builder.h"
 #include "ops/registry.h"
 #include "ops/tensor/old_forms.h"
 
@@ -37,8 +38,10 @@ class SplitOp final : public ViewOp {
 
   bool ReadsValue(int input) const override { return input == 1; }
 
+  int Axis(int rank) const { return NormalizeAxis(axis_, rank); }
+
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
-    const int axis = NormalizeAxis(axis_, inputs[0].rank());
+    const int axis = Axis(inputs[0].rank());
     std::vector<TensorType> types(parts_, TypeOf(inputs[0]));
     const Ints sizes = Sizes(inputs, inputs[0].shape()[axis]);
     for (int part = 0; part < parts_; ++part) types[part].shape[axis] = sizes[part];
@@ -47,7 +50,7 @@ class SplitOp final : public ViewOp {
 
   std::optional<Layout> View(const Inputs& inputs, const Strides& strides, int output,
                              const Shape& /*shape*/) const override {
-    const int axis = NormalizeAxis(axis_, inputs[0].rank());
+    const int axis = Axis(inputs[0].rank());
     const Ints sizes = Sizes(inputs, inputs[0].shape()[axis]);
     return Layout{std::accumulate(sizes.begin(), sizes.begin() + output, int64_t{0}) * strides[axis], strides};
   }
@@ -69,6 +72,33 @@ class SplitOp final : public ViewOp {
   int parts_;
   bool allows_uneven_;
 };
+
+// Finding one view of a Split takes time in proportion to the number of its outputs, so many become Slices.
+class WideSplitOp final : public CompositeOp {
+ public:
+  explicit WideSplitOp(NodeDef& node) : split_(node) {}
+
+  bool ReadsValue(int input) const override { return split_.ReadsValue(input); }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const int axis = split_.Axis(inputs[0].rank());
+    std::vector<Wire> parts;
+    int64_t begin = 0;
+    for (const TensorType& type : split_.Infer(TensorInputs(inputs))) {
+      parts.push_back(builder.Slice(inputs[0], axis, begin, begin + type.shape[axis]));
+      begin += type.shape[axis];
+    }
+    return parts;
+  }
+
+ private:
+  SplitOp split_;
+};
+
+OpPointer ParseSplit(NodeDef& node) {
+  constexpr int kMostViews = 256;
+  return node.output_count() > kMostViews ? Parse<WideSplitOp>(node) : Parse<SplitOp>(node);
+}
 
 }  // namespace
 
@@ -151,7 +181,7 @@ std::vector<int64_t> ChunkSizes(int64_t size, int64_t chunk, int64_t parts) {
 
 void RegisterSlice(Registry& registry) {
   registry.Add({"Slice", 1, {1, 5}, {}, kAllTypes, Parse<SliceOp>});
-  registry.Add({"Split", 1, {1, 2}, {1, kVariadic}, kAllTypes, Parse<SplitOp>});
+  registry.Add({"Split", 1, {1, 2}, {1, kVariadic}, kAllTypes, ParseSplit});
 }
 
 }  // namespace ortlite

@@ -1,17 +1,13 @@
 #pragma once
 
-#include <map>
-#include <string>
+#include <unordered_map>
 #include <vector>
+
+#include "core/graph.h"
 
 namespace ortlite {
 
-struct SourceNode {
-  std::string name;
-  std::string op_type;
-};
-
-// For profiles. By the name of a node that a rewrite made: the other nodes of the model whose work it does, in order.
-using Absorbed = std::map<std::string, std::vector<SourceNode>>;
+// For profiles. By a node of the model that a rewrite replaced: the others whose work the replacement does, in order.
+using Absorbed = std::unordered_map<const Node*, std::vector<const Node*>>;
 
 }  // namespace ortlite

@@ -33,8 +33,8 @@ ValueId BeforeNanGuard(const GraphEditor& editor, ValueId value) {
 
 }  // namespace
 
-void FuseAttention(GraphEditor& editor, const Node& node) {
-  if (dynamic_cast<const FusedMatMulOp*>(node.op.get()) == nullptr || !editor.HasOneUser(node.inputs[0])) return;
+void FuseAttention(GraphEditor& editor, const TypedNode& node) {
+  if (node.As<FusedMatMulOp>() == nullptr || !editor.HasOneUser(node.inputs[0])) return;
   const ValueId guarded = BeforeNanGuard(editor, node.inputs[0]);
   const ValueId weights = guarded == kNoValue ? node.inputs[0] : guarded;
   const auto* softmax = editor.OpOf<SoftmaxOp>(weights);

@@ -107,13 +107,13 @@ std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const Fused
   const auto* program = editor.OpOf<ProgramOp>(data);
   const auto* norm = editor.OpOf<FusedNormOp>(data);
   if ((program == nullptr && norm == nullptr) || !editor.HasOneUser(data)) return nullptr;
-  if (TypeOf(editor.TensorOf(editor.InputOf(data))) != TypeOf(editor.TensorOf(data))) return nullptr;
+  if (!editor.HaveOneType(editor.InputOf(data), data)) return nullptr;
   auto fused = std::make_shared<FusedConvOp>(conv);
   if (program != nullptr) {
     fused->prologue = program->program();
     return editor.Producer(data)->inputs.size() == 1 ? fused : nullptr;
   }
-  fused->prologue_norm = std::static_pointer_cast<const FusedNormOp>(editor.Producer(data)->op);
+  fused->prologue_norm = std::static_pointer_cast<const FusedNormOp>(*editor.Producer(data)->op);
   return !norm->epilogue.residual && norm->IsOverImages(editor.TensorOf(data).rank()) ? fused : nullptr;
 }
 
@@ -137,12 +137,12 @@ bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
 
 }  // namespace
 
-void FuseExpansion(GraphEditor& editor, const Node& node) {
-  const auto* depthwise = dynamic_cast<const FusedConvOp*>(node.op.get());
+void FuseExpansion(GraphEditor& editor, const TypedNode& node) {
+  const auto* depthwise = node.As<FusedConvOp>();
   if (depthwise == nullptr || depthwise->transposed || HasPrologue(*depthwise)) return;
   const ConvGeometry& geometry = depthwise->geometry;
   if (geometry.groups != geometry.input_channels || geometry.groups != geometry.output_channels) return;
-  std::vector<ValueId> inputs = node.inputs;
+  std::vector<ValueId> inputs(node.inputs.begin(), node.inputs.end());
   const ValueId wide = inputs[EpilogueOp::kData];
   const auto* expansion = editor.OpOf<FusedConvOp>(wide);
   if (expansion == nullptr || !editor.HasOneUser(wide) || std::count(inputs.begin(), inputs.end(), wide) > 1) return;
@@ -154,24 +154,24 @@ void FuseExpansion(GraphEditor& editor, const Node& node) {
   fused->depthwise = *depthwise;
   inputs[EpilogueOp::kData] = editor.InputOf(wide);
   inputs.push_back(editor.InputOf(wide, EpilogueOp::kWeights));
-  editor.Fuse(fused, std::move(inputs));
+  editor.Fuse(fused, inputs);
 }
 
-void FuseConvInput(GraphEditor& editor, const Node& node) {
-  const auto* conv = dynamic_cast<const FusedConvOp*>(node.op.get());
+void FuseConvInput(GraphEditor& editor, const TypedNode& node) {
+  const auto* conv = node.As<FusedConvOp>();
   if (conv == nullptr || HasPrologue(*conv)) return;
-  std::vector<ValueId> inputs = node.inputs;
-  const ValueId data = inputs[EpilogueOp::kData];
+  const ValueId data = node.inputs[EpilogueOp::kData];
   std::optional<IndexMap> map;
   if (const auto* pad = editor.OpOf<PadOp>(data)) map = MapOfPad(editor, data, *pad);
   if (const auto* concat = editor.OpOf<ConcatOp>(data)) map = MapOfConcat(editor, data, *concat);
   if (map && editor.TensorOf(map->base).size() == 0) return;
   // A value that is the residual too has to be computed anyway.
-  if (!map && std::count(inputs.begin(), inputs.end(), data) > 1) return;
+  if (!map && std::ranges::count(node.inputs, data) > 1) return;
   const std::shared_ptr<FusedConvOp> fused = map ? WithMap(*conv, *map) : WithPrologue(editor, *conv, data);
   if (fused == nullptr) return;
+  std::vector<ValueId> inputs(node.inputs.begin(), node.inputs.end());
   inputs[EpilogueOp::kData] = map ? map->base : editor.InputOf(data);
-  editor.Fuse(fused, std::move(inputs));
+  editor.Fuse(fused, inputs);
 }
 
 }  // namespace ortlite

@@ -1,6 +1,8 @@
 // Starts the fused operators, and moves what follows them into their epilogues.
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -17,7 +19,7 @@ namespace {
 
 using enum Function;
 
-void StartConv(GraphEditor& editor, const Node& node, const ConvGeometry& geometry, bool transposed) {
+void StartConv(GraphEditor& editor, const TypedNode& node, const ConvGeometry& geometry, bool transposed) {
   auto conv = std::make_shared<FusedConvOp>();
   conv->channel_axes = {1};
   conv->geometry = geometry;
@@ -32,11 +34,23 @@ void StartConv(GraphEditor& editor, const Node& node, const ConvGeometry& geomet
   editor.Fuse(conv, {node.inputs[0], node.inputs[1], bias, kNoValue});
 }
 
-// A copy of the operator behind `value`, if the current node may become its epilogue.
-std::shared_ptr<EpilogueOp> Extendable(const GraphEditor& editor, ValueId value, ValueId output) {
+// The operator behind `value`, if the current node may become its epilogue.
+const EpilogueOp* Extendable(const GraphEditor& editor, ValueId value, ValueId output) {
   const auto* op = editor.OpOf<EpilogueOp>(value);
   if (op == nullptr || op->epilogue.HasActivation() || !editor.HasOneUser(value)) return nullptr;
-  return TypeOf(editor.TensorOf(value)) == TypeOf(editor.TensorOf(output)) ? op->Clone() : nullptr;
+  return editor.HaveOneType(value, output) ? op : nullptr;
+}
+
+// Biases are checked for each new shape. At -O2, g++ 12 vectorizes only loops of a known length.
+bool AllBelow(std::span<const float> values, float limit) {
+  constexpr size_t kRun = 64;
+  const auto below = [limit](float value) { return std::abs(value) < limit; };
+  for (; values.size() >= kRun; values = values.subspan(kRun)) {
+    int count = 0;
+    for (size_t index = 0; index < kRun; ++index) count += below(values[index]) ? 1 : 0;
+    if (count != kRun) return false;
+  }
+  return std::ranges::all_of(values, below);
 }
 
 // A finite constant as one number for each channel of `op`, whose output has `shape`. The first one that a norm meets
@@ -45,6 +59,7 @@ std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape&
   if (!HasElements(constant)) return std::nullopt;
   const Strides strides = BroadcastStrides(constant.shape(), shape);
   std::vector<int> varying;
+  varying.reserve(shape.size());
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (strides[axis] != 0) varying.push_back(axis);
   }
@@ -60,36 +75,47 @@ std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape&
     channels.push_back(shape[axis]);
     layout.strides.push_back(strides[axis]);
   }
-  Tensor expanded = UninitializedTensor(DType::kFloat32, channels);
-  CopyStrided(channels, constant, layout, expanded, {0, DenseStrides(channels)});
-  std::vector<float> values = Widen<float>(expanded);
-  return std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); })
-             ? std::optional(values)
-             : std::nullopt;
+  std::vector<float> values;
+  if (constant.dtype() == DType::kFloat32 && constant.size() == ElementCount(channels)) {
+    values.assign(constant.values<float>().begin(), constant.values<float>().end());
+  } else {
+    values.resize(ElementCount(channels));
+    Tensor expanded = Tensor::Borrow(channels, std::span(values));
+    CopyStrided(channels, constant, layout, expanded, {0, DenseStrides(channels)});
+  }
+  if (!AllBelow(values, std::numeric_limits<float>::infinity())) return std::nullopt;
+  return values;
 }
 
 // Applies the function with one constant for each channel. False if the scale gets so large that weights might
 // overflow.
-bool Absorb(Epilogue& epilogue, Function function, const std::vector<float>& values) {
-  const bool scales = function == kMul || function == kDiv;
-  if (scales && epilogue.scale.empty()) epilogue.scale.assign(values.size(), 1);
-  if (!scales && epilogue.bias.empty()) epilogue.bias.assign(values.size(), 0);
-  for (size_t channel = 0; channel < values.size(); ++channel) {
-    const float value = values[channel];
-    if (!scales) {
-      epilogue.bias[channel] += function == kSub ? -value : value;
-      continue;
-    }
-    const auto apply = [&](float& number) { number = function == kDiv ? number / value : number * value; };
-    apply(epilogue.scale[channel]);
-    if (!epilogue.bias.empty()) apply(epilogue.bias[channel]);
-    if (!(std::abs(epilogue.scale[channel]) < 1e18F)) return false;
+bool Absorb(Epilogue& epilogue, Function function, std::vector<float> values) {
+  constexpr float kLargestScale = 1e18F;
+  const auto apply = [&](std::vector<float>& numbers, const auto& operation) {
+    std::transform(numbers.begin(), numbers.end(), values.begin(), numbers.begin(), operation);
+  };
+  if (function == kAdd && epilogue.bias.empty()) {
+    epilogue.bias = std::move(values);
+    return true;
   }
-  return true;
+  if (function == kAdd || function == kSub) {
+    epilogue.bias.resize(values.size(), 0);
+    function == kAdd ? apply(epilogue.bias, std::plus()) : apply(epilogue.bias, std::minus());
+    return true;
+  }
+  if (function == kMul && epilogue.scale.empty() && epilogue.bias.empty()) {
+    epilogue.scale = std::move(values);
+    return AllBelow(epilogue.scale, kLargestScale);
+  }
+  epilogue.scale.resize(values.size(), 1);
+  for (std::vector<float>* numbers : {&epilogue.scale, &epilogue.bias}) {
+    function == kMul ? apply(*numbers, std::multiplies()) : apply(*numbers, std::divides());
+  }
+  return AllBelow(epilogue.scale, kLargestScale);
 }
 
 // Reshape(norm over all but two axes(Reshape(x, [N, G, ...])), shape of x) is a norm of x in G groups.
-void FuseGroups(GraphEditor& editor, const Node& node) {
+void FuseGroups(GraphEditor& editor, const TypedNode& node) {
   const ValueId normalized = node.inputs[0];
   const auto* norm = editor.OpOf<FusedNormOp>(normalized);
   if (norm == nullptr || !editor.HasOneUser(normalized) ||
@@ -114,26 +140,26 @@ void FuseGroups(GraphEditor& editor, const Node& node) {
   editor.Fuse(fused, {x, kNoValue, kNoValue, kNoValue});
 }
 
-void FuseResidual(GraphEditor& editor, const Node& node) {
+void FuseResidual(GraphEditor& editor, const TypedNode& node) {
   // Of two candidates the later takes the other's result, so that neither has to wait.
   const int later = editor.IsComputedAfter(node.inputs[1], node.inputs[0]) ? 1 : 0;
   for (const int side : {later, 1 - later}) {
     const ValueId value = node.inputs[side];
     const ValueId residual = node.inputs[1 - side];
-    const std::shared_ptr<EpilogueOp> op = Extendable(editor, value, node.outputs[0]);
-    if (op == nullptr || op->epilogue.residual || residual == value ||
-        editor.ShapeOf(residual) != editor.ShapeOf(value))
+    const EpilogueOp* earlier = Extendable(editor, value, node.outputs[0]);
+    if (earlier == nullptr || earlier->epilogue.residual || residual == value || !editor.HaveOneType(residual, value))
       continue;
+    const std::shared_ptr<EpilogueOp> op = earlier->Clone();
     op->epilogue.residual = true;
-    std::vector<ValueId> inputs = editor.Producer(value)->inputs;
+    std::vector<ValueId> inputs(editor.Producer(value)->inputs.begin(), editor.Producer(value)->inputs.end());
     inputs[EpilogueOp::kResidual] = residual;
-    return editor.Fuse(op, std::move(inputs));
+    return editor.Fuse(op, inputs);
   }
 }
 
 }  // namespace
 
-void StartFusions(GraphEditor& editor, const Node& node) {
+void StartFusions(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
   if (editor.TensorOf(output).dtype() != DType::kFloat32) return;
   if (const auto* conv = editor.OpOf<ConvOp>(output))
@@ -154,7 +180,7 @@ void StartFusions(GraphEditor& editor, const Node& node) {
   }
 }
 
-void FuseAffine(GraphEditor& editor, const Node& node) {
+void FuseAffine(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
   if (editor.OpOf<ReshapingOp>(output) != nullptr) return FuseGroups(editor, node);
   const auto* elementwise = editor.OpOf<ElementwiseOp>(output);
@@ -164,25 +190,26 @@ void FuseAffine(GraphEditor& editor, const Node& node) {
   for (int side = 0; side < (function == kAdd || function == kMul ? 2 : 1); ++side) {
     const ValueId value = node.inputs[side];
     const ValueId constant = node.inputs[1 - side];
-    const std::shared_ptr<EpilogueOp> op = Extendable(editor, value, output);
-    if (op == nullptr || editor.InputOf(value, EpilogueOp::kBias) != kNoValue) continue;
+    const EpilogueOp* earlier = HasElements(editor.TensorOf(constant)) ? Extendable(editor, value, output) : nullptr;
+    if (earlier == nullptr || editor.InputOf(value, EpilogueOp::kBias) != kNoValue) continue;
+    const std::shared_ptr<EpilogueOp> op = earlier->Clone();
     const bool changes_nothing = editor.ScalarOf(constant) == (function == kMul || function == kDiv ? 1.0 : 0.0);
     if (!changes_nothing) {
-      const std::optional<std::vector<float>> values =
-          ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
-      if (!values || !Absorb(op->epilogue, function, *values)) continue;
+      std::optional<std::vector<float>> values = ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
+      if (!values || !Absorb(op->epilogue, function, std::move(*values))) continue;
     }
     return editor.Fuse(op, editor.Producer(value)->inputs);
   }
 }
 
-void FuseResidualAndActivation(GraphEditor& editor, const Node& node) {
+void FuseResidualAndActivation(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
   if (editor.Is(output, kAdd)) return FuseResidual(editor, node);
   const auto* program = editor.OpOf<ProgramOp>(output);
   if (!editor.Is(output, kPRelu) && (program == nullptr || node.inputs.size() != 1)) return;
-  const std::shared_ptr<EpilogueOp> op = Extendable(editor, node.inputs[0], output);
-  if (op == nullptr) return;
+  const EpilogueOp* earlier = Extendable(editor, node.inputs[0], output);
+  if (earlier == nullptr) return;
+  const std::shared_ptr<EpilogueOp> op = earlier->Clone();
   if (program != nullptr) {
     op->epilogue.activation = program->program();
   } else if (std::optional<std::vector<float>> slopes =

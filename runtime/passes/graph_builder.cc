@@ -17,183 +17,305 @@ namespace {
 
 class FoldingContext final : public OpContext {
  public:
-  Threads& threads() override { return *threads_; }
+  Threads& threads() override {
+    if (threads_ == nullptr) threads_ = Threads::Create(1);
+    return *threads_;
+  }
   uint64_t NextSeed() override { Unsupported("a random operator cannot be folded"); }
 
  private:
-  std::unique_ptr<Threads> threads_ = Threads::Create(1);
+  std::unique_ptr<Threads> threads_;
 };
 
-std::vector<ValueId> IdsOf(const std::vector<Wire>& wires) {
-  std::vector<ValueId> ids;
-  ids.reserve(wires.size());
-  for (const Wire& wire : wires) ids.push_back(wire.id());
+std::span<ValueId> IdsOf(const std::vector<Wire>& wires, TypedGraph& graph) {
+  const std::span<ValueId> ids = graph.Allocate<ValueId>(wires.size());
+  std::ranges::transform(wires, ids.begin(), &Wire::id);
   return ids;
 }
-
-bool IsHalf(const Wire& wire) { return wire && kHalfTypes.Has(wire.dtype()); }
 
 bool AllEmpty(const std::vector<TensorType>& types) {
   return std::all_of(types.begin(), types.end(), [](const TensorType& type) { return ElementCount(type.shape) == 0; });
 }
 
-}  // namespace
-
-void GraphBuilder::SetSource(const Node& source) {
-  source_name_ = source.name;
-  source_op_type_ = source.op_type;
+void CheckFirstInput(const Node& node, DType dtype) {
+  if (node.first_input_types.Has(dtype)) return;
+  Invalid("the first input is {}, but must be {}", Name(dtype), ToString(node.first_input_types));
 }
 
-std::vector<Wire> GraphBuilder::AddNode(const Node& source, const std::vector<Wire>& inputs) {
+// A CompositeOp gets as many inputs as it can take.
+size_t PaddedInputCount(const Node& node) {
+  return As<CompositeOp>(*node.op) != nullptr ? std::max<size_t>(node.inputs.size(), node.max_inputs)
+                                              : node.inputs.size();
+}
+
+void CheckOutputCount(const Node& node, size_t count) {
+  if (count < node.outputs.size()) Invalid("it names {} outputs, but gives {}", node.outputs.size(), count);
+}
+
+}  // namespace
+
+std::vector<Wire> ParsingBuilder::AddMany(std::string_view op_type, int outputs, const std::vector<Wire>& inputs,
+                                          Attributes attributes) {
+  // The parser needs to know only which inputs and outputs are present. Those that it supplies become values 1 and up.
+  parsed_.values.resize(1);
+  std::vector<ValueId> present(inputs.size());
+  std::ranges::transform(inputs, present.begin(), [](const Wire& input) { return input ? 0 : kNoValue; });
+  const Node node = MakeNode(parsed_, source().name, {"", std::string(op_type), kNewestOpset, std::move(attributes)},
+                             std::move(present), std::vector<ValueId>(outputs, 0));
+  std::vector<Wire> wires(PaddedInputCount(node));
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    if (node.inputs[index] == 0) wires[index] = inputs[index];
+    if (node.inputs[index] > 0) wires[index] = Constant(parsed_.values[node.inputs[index]].tensor);
+  }
+  if (!wires.empty() && wires[0]) CheckFirstInput(node, wires[0].dtype());
+  std::vector<Wire> results = AddOp(node.op, wires);
+  CheckOutputCount(node, results.size());
+  return results;
+}
+
+// Passes the calls of a CompositeOp on to the builder, and takes them down.
+class GraphBuilder::Recorder final : public ParsingBuilder {
+ public:
+  explicit Recorder(GraphBuilder& builder)
+      : ParsingBuilder(builder.parsed_), builder_(builder), graph_(builder.graph_) {}
+
+  Wire Constant(Tensor tensor) override {
+    const ValueId value = graph_.AddConstant(std::move(tensor));
+    calls_.push_back({nullptr, graph_.Copy(std::span(&value, 1))});
+    return WiresFor({&value, 1})[0];
+  }
+
+  std::vector<Wire> AddOp(OpPointer op, const std::vector<Wire>& inputs) override {
+    const Call call = calls_.emplace_back(Call{graph_.Keep(std::move(op)), IdsOf(inputs, graph_)});
+    return WiresFor(builder_.Apply(*call.op, ValuesOf(call.inputs, values_, graph_)));
+  }
+
+  std::vector<Wire> WiresFor(ValueIds values) {
+    std::vector<Wire> wires;
+    wires.reserve(values.size());
+    for (const ValueId value : values) {
+      wires.push_back(value == kNoValue ? Wire() : Wire(static_cast<int>(values_.size()), graph_[value]));
+      values_.push_back(value);
+    }
+    return wires;
+  }
+
+  static ValueIds ValuesOf(ValueIds wires, const std::vector<ValueId>& values, TypedGraph& graph) {
+    const std::span<ValueId> found = graph.Allocate<ValueId>(wires.size());
+    std::ranges::transform(wires, found.begin(),
+                           [&](ValueId wire) { return wire == kNoValue ? kNoValue : values[wire]; });
+    return found;
+  }
+
+  const std::vector<Call>& calls() const { return calls_; }
+  const std::vector<ValueId>& values() const { return values_; }
+
+ private:
+  const Node& source() const override { return builder_.source(); }
+
+  GraphBuilder& builder_;
+  TypedGraph& graph_;
+  std::vector<Call> calls_;
+  std::vector<ValueId> values_;  // By wire.
+};
+
+size_t GraphBuilder::KeyComparison::operator()(Key key) const {
+  size_t hash = 0;
+  for (const void* part : key) hash = hash * 1'000'003 + reinterpret_cast<uintptr_t>(part);
+  return hash;
+}
+
+bool GraphBuilder::KeyComparison::operator()(Key a, Key b) const { return std::ranges::equal(a, b); }
+
+ValueIds GraphBuilder::AddNode(const Node& source, ValueIds inputs) {
   SetSource(source);
   try {
-    return AddChecked(source, inputs);
+    if (!inputs.empty() && inputs[0] != kNoValue) CheckFirstInput(source, graph_[inputs[0]].dtype());
+    if (const size_t count = PaddedInputCount(source); count > inputs.size()) {
+      const std::span<ValueId> padded = graph_.Allocate<ValueId>(count);
+      std::fill(std::ranges::copy(inputs, padded.begin()).out, padded.end(), kNoValue);
+      inputs = padded;
+    }
+    const ValueIds outputs = Apply(source.op, inputs);
+    CheckOutputCount(source, outputs.size());
+    return outputs;
   } catch (const Error& error) {
     RethrowIn(source, error);
   }
 }
 
-Wire GraphBuilder::Constant(Tensor tensor) { return WireOf(graph_.AddValue("", std::move(tensor))); }
-
-std::vector<Wire> GraphBuilder::AddMany(std::string_view op_type, int outputs, const std::vector<Wire>& inputs,
-                                        Attributes attributes) {
-  std::vector<ValueId> named(outputs);
-  for (ValueId& output : named) output = graph_.AddValue("");
-  const Node node = MakeNode(graph_, source_name_, {"", std::string(op_type), kNewestOpset, std::move(attributes)},
-                             IdsOf(inputs), std::move(named));
-  std::vector<Wire> parsed_inputs;
-  parsed_inputs.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) parsed_inputs.push_back(WireOf(input));
-  return AddChecked(node, std::move(parsed_inputs));
-}
-
-std::vector<Wire> GraphBuilder::AddChecked(const Node& node, std::vector<Wire> inputs) {
-  if (!inputs.empty() && inputs[0] && !node.first_input_types.Has(inputs[0].dtype())) {
-    Invalid("the first input is {}, but must be {}", Name(inputs[0].dtype()), ToString(node.first_input_types));
-  }
-  if (dynamic_cast<const CompositeOp*>(node.op.get()) != nullptr && std::ssize(inputs) < node.max_inputs) {
-    inputs.resize(node.max_inputs);
-  }
-  std::vector<Wire> outputs = AddOp(node.op, inputs);
-  if (outputs.size() < node.outputs.size()) {
-    Invalid("it names {} outputs, but gives {}", node.outputs.size(), outputs.size());
-  }
-  return outputs;
-}
+Wire GraphBuilder::Constant(Tensor tensor) { return WireOf(graph_.AddConstant(std::move(tensor))); }
 
 std::vector<Wire> GraphBuilder::AddOp(OpPointer op, const std::vector<Wire>& inputs) {
-  if (dynamic_cast<const IdentityOp*>(op.get()) != nullptr) return {inputs[0]};
-  if (const auto* constant = dynamic_cast<const ConstantOp*>(op.get())) return {Constant(constant->value())};
+  std::vector<Wire> wires;
+  for (const ValueId output : Apply(*graph_.Keep(std::move(op)), IdsOf(inputs, graph_)))
+    wires.push_back(WireOf(output));
+  return wires;
+}
+
+ValueIds GraphBuilder::Apply(const OpPointer& op, ValueIds inputs) {
+  if (As<IdentityOp>(*op) != nullptr) return graph_.Copy(inputs.first(1));
+  if (const auto* constant = As<ConstantOp>(*op)) return graph_.Copy(std::array{graph_.AddConstant(constant->value())});
+  if (const auto* composite = As<CompositeOp>(*op)) return Expand(*composite, inputs);
+  const auto* tensor_op = As<TensorOp>(*op);
+  if (tensor_op == nullptr) Unsupported("an operator whose shapes depend on data cannot be part of another");
+  const Outcome& outcome = Infer(*tensor_op, inputs);
+  if (outcome.types.empty()) return outcome.results;
+  const auto is_half = [&](ValueId input) { return input != kNoValue && kHalfTypes.Has(graph_[input].dtype()); };
+  if (context_.optimize && std::ranges::any_of(inputs, is_half) && op->AllowsWidening()) {
+    return EmitWidened(op, inputs, outcome.types);
+  }
+  return Emit(op, inputs, outcome.types);
+}
+
+const GraphBuilder::Outcome* GraphBuilder::Recall(const Op& op, ValueIds inputs, bool by_constants) {
+  key_.resize(inputs.size() + 1);
+  key_.back() = &op;
   for (int index = 0; index < std::ssize(inputs); ++index) {
-    if (inputs[index] && op->ReadsValue(index) && !HasElements(inputs[index].tensor())) {
+    const ValueId input = inputs[index];
+    if (input == kNoValue) {
+      key_[index] = nullptr;
+    } else if (by_constants || op.ReadsValue(index)) {
+      key_[index] = &graph_[input];
+      if (HasElements(graph_[input]) || !op.ReadsValue(index)) continue;
       Unsupported("a shape inside this operator depends on data that is computed during the run");
+    } else {
+      key_[index] = graph_.TypeOf(input);
     }
   }
-  if (const auto* composite = dynamic_cast<const CompositeOp*>(op.get())) return composite->Expand(*this, inputs);
-  const auto* tensor_op = dynamic_cast<const TensorOp*>(op.get());
-  if (tensor_op == nullptr) Unsupported("an operator whose shapes depend on data cannot be part of another");
+  const auto found = memory_.find(key_);
+  return found != memory_.end() ? &found->second : nullptr;
+}
 
-  const Inputs tensors = TensorInputs(inputs);
-  const std::vector<TensorType> types = tensor_op->Infer(tensors);
-  for (const TensorType& type : types) ByteCount(type.dtype, ElementCount(type.shape));
-  if (const std::string_view caveat = tensor_op->Caveat(tensors); !caveat.empty()) context_.Warn(caveat);
-  if (AllEmpty(types) || ShouldFold(*tensor_op, tensors, types)) return Fold(*tensor_op, tensors, types);
-  if (context_.optimize && op->AllowsWidening() && std::any_of(inputs.begin(), inputs.end(), IsHalf)) {
-    return AddWidened(op, inputs, types);
+ValueIds GraphBuilder::Expand(const CompositeOp& op, ValueIds inputs) {
+  if (const Outcome* outcome = Recall(op, inputs, false)) return Replay(*outcome, inputs);
+  const Key key = graph_.Copy(key_);
+  Recorder recorder(*this);
+  const ValueIds results = IdsOf(op.Expand(recorder, recorder.WiresFor(inputs)), graph_);
+  memory_.emplace(key, Outcome{.calls = graph_.Copy(recorder.calls()), .results = results});
+  return Recorder::ValuesOf(results, recorder.values(), graph_);
+}
+
+ValueIds GraphBuilder::Replay(const Outcome& outcome, ValueIds inputs) {
+  std::vector<ValueId> values;
+  values.reserve(inputs.size() + outcome.calls.size());
+  values.assign(inputs.begin(), inputs.end());
+  for (const Call& call : outcome.calls) {
+    const ValueIds results =
+        call.op == nullptr ? call.inputs : Apply(*call.op, Recorder::ValuesOf(call.inputs, values, graph_));
+    values.insert(values.end(), results.begin(), results.end());
   }
-  return Emit(op, inputs, types);
+  return Recorder::ValuesOf(outcome.results, values, graph_);
+}
+
+const GraphBuilder::Outcome& GraphBuilder::Infer(const TensorOp& op, ValueIds inputs) {
+  bool known = true;
+  for (int index = 0; known && index < std::ssize(inputs); ++index) {
+    known = inputs[index] == kNoValue || HasElements(graph_[inputs[index]]) || op.IgnoresElements(index);
+  }
+  if (const Outcome* outcome = Recall(op, inputs, known)) return *outcome;
+
+  const Inputs tensors = graph_.InputsOf(inputs);
+  std::vector<TensorType> types = op.Infer(tensors);
+  for (const TensorType& type : types) ByteCount(type.dtype, ElementCount(type.shape));
+  if (const std::string_view caveat = op.Caveat(tensors); !caveat.empty()) context_.Warn(caveat);
+  Outcome outcome;
+  if (AllEmpty(types) || (known && ShouldFold(op, tensors, types))) {
+    outcome.results = Fold(op, tensors, std::move(types));
+  } else {
+    const std::span<const Tensor*> placeholders = graph_.Allocate<const Tensor*>(types.size());
+    for (size_t index = 0; index < types.size(); ++index) {
+      placeholders[index] = graph_.TypeLike(Placeholder(types[index].dtype, std::move(types[index].shape)));
+    }
+    outcome.types = placeholders;
+  }
+  return memory_.emplace(graph_.Copy(key_), outcome).first->second;
 }
 
 bool GraphBuilder::ShouldFold(const TensorOp& op, const Inputs& inputs, const std::vector<TensorType>& types) const {
   if (!op.Foldable()) return false;
   int64_t read = 0;
   for (int index = 0; index < inputs.size(); ++index) {
-    if (!inputs.has(index) || op.IgnoresElements(index)) continue;
-    if (!HasElements(inputs[index])) return false;
-    read += inputs[index].size();
+    if (inputs.has(index) && !op.IgnoresElements(index)) read += inputs[index].size();
   }
   int64_t written = 0;
   for (const TensorType& type : types) written = CheckedAdd(written, ElementCount(type.shape));
-  if (written <= kSmallValue || dynamic_cast<const ReshapingOp*>(&op) != nullptr) return true;
+  if (written <= kSmallValue || As<ReshapingOp>(op) != nullptr) return true;
   // A view of large weights costs nothing, and is applied while they are packed.
-  if (context_.optimize && dynamic_cast<const ViewOp*>(&op) != nullptr && IsPlain(types[0].dtype)) return false;
+  if (context_.optimize && As<ViewOp>(op) != nullptr && IsPlain(types[0].dtype)) return false;
   return written <= 2 * read;
 }
 
-std::vector<Wire> GraphBuilder::Fold(const TensorOp& op, const Inputs& inputs, const std::vector<TensorType>& types) {
-  if (dynamic_cast<const ReshapingOp*>(&op) != nullptr) return {Constant(inputs[0].Reshaped(types[0].shape))};
+ValueIds GraphBuilder::Fold(const TensorOp& op, const Inputs& inputs, std::vector<TensorType> types) {
+  const std::span<ValueId> outputs = graph_.Allocate<ValueId>(types.size());
+  if (As<ReshapingOp>(op) != nullptr) {
+    outputs[0] = graph_.AddConstant(inputs[0].Reshaped(std::move(types[0].shape)));
+    return outputs;
+  }
+  const bool empty = AllEmpty(types);
   std::vector<Tensor> results;
   results.reserve(types.size());
-  for (const TensorType& type : types) results.push_back(UninitializedTensor(type.dtype, type.shape));
+  for (TensorType& type : types) results.push_back(UninitializedTensor(type.dtype, std::move(type.shape)));
   FoldingContext folding;
-  if (!AllEmpty(types)) op.Compute(inputs, results, folding);
-  std::vector<Wire> outputs;
-  outputs.reserve(results.size());
-  for (Tensor& result : results) outputs.push_back(Constant(std::move(result)));
+  if (!empty) op.Compute(inputs, results, folding);
+  for (size_t index = 0; index < results.size(); ++index) {
+    Tensor& result = results[index];
+    outputs[index] = graph_.AddConstant(pool_ != nullptr ? pool_->Share(std::move(result)) : std::move(result));
+  }
   return outputs;
 }
 
-std::vector<Wire> GraphBuilder::Emit(const OpPointer& op, const std::vector<Wire>& inputs,
-                                     const std::vector<TensorType>& types) {
-  Node node{source_name_, source_op_type_, op};
-  node.inputs = IdsOf(inputs);
-  std::vector<Wire> outputs;
-  for (const TensorType& type : types) {
-    node.outputs.push_back(graph_.AddValue("", Placeholder(type.dtype, type.shape)));
-    outputs.push_back(WireOf(node.outputs.back()));
-  }
-  graph_.nodes.push_back(std::move(node));
+ValueIds GraphBuilder::Emit(const OpPointer& op, ValueIds inputs, std::span<const Tensor* const> types) {
+  const std::span<ValueId> outputs = graph_.Allocate<ValueId>(types.size());
+  std::ranges::transform(types, outputs.begin(), [&](const Tensor* type) { return graph_.AddComputed(type); });
+  graph_.nodes.push_back(graph_.Keep(TypedNode{&op, source_, graph_.Copy(inputs), outputs}));
   return outputs;
 }
 
 // The narrow results are dead, and so never computed, as long as every user takes the wide twin instead.
-std::vector<Wire> GraphBuilder::AddWidened(const OpPointer& op, const std::vector<Wire>& inputs,
-                                           const std::vector<TensorType>& types) {
-  const auto* cast = dynamic_cast<const CastOp*>(op.get());
-  if (cast != nullptr && cast->to() == DType::kFloat32) return {Widened(inputs[0])};
-  std::vector<Wire> wide_inputs = inputs;
-  for (Wire& input : wide_inputs) {
-    if (IsHalf(input)) input = Widened(input);
+ValueIds GraphBuilder::EmitWidened(const OpPointer& op, ValueIds inputs, std::span<const Tensor* const> types) {
+  const auto* cast = As<CastOp>(*op);
+  if (cast != nullptr && cast->to() == DType::kFloat32) return graph_.Copy(std::array{Widened(inputs[0])});
+  const std::span<ValueId> wide_inputs = graph_.Copy(inputs);
+  for (ValueId& input : wide_inputs) {
+    if (input != kNoValue && kHalfTypes.Has(graph_[input].dtype())) input = Widened(input);
   }
-  std::vector<TensorType> wide_types;
+  std::span<const Tensor* const> wide_types;
   try {
-    wide_types = static_cast<const TensorOp&>(*op).Infer(TensorInputs(wide_inputs));
+    wide_types = Infer(static_cast<const TensorOp&>(*op), wide_inputs).types;
   } catch (const Error&) {
     return Emit(op, inputs, types);  // An attribute insists on the narrow type.
   }
-  std::vector<Wire> outputs = Emit(op, wide_inputs, wide_types);
+  if (wide_types.size() != types.size()) return Emit(op, inputs, types);
+  const std::span<ValueId> outputs = graph_.Copy(Emit(op, wide_inputs, wide_types));
   for (size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index].dtype() == types[index].dtype) continue;
-    const Wire narrow = EmitCast(outputs[index], types[index].dtype);
-    widened_[narrow.id()] = outputs[index].id();
-    outputs[index] = narrow;
+    if (wide_types[index]->dtype() == types[index]->dtype()) continue;
+    const ValueId narrow = EmitCast(outputs[index], types[index]->dtype());
+    widened_[narrow] = std::exchange(outputs[index], narrow);
   }
   return outputs;
 }
 
-Wire GraphBuilder::Widened(const Wire& wire) {
-  if (const auto found = widened_.find(wire.id()); found != widened_.end()) return WireOf(found->second);
-  const Tensor& narrow = wire.tensor();
-  Wire wide;
-  if (HasElements(narrow)) {
-    const std::shared_ptr<void> memory =
-        context_.weights.Get(narrow.owner(), narrow.data(), "float32 " + ToString(TypeOf(narrow)), [&] {
-          Tensor converted = UninitializedTensor(DType::kFloat32, narrow.shape());
-          Widen<float>(narrow, 0, converted.values<float>());
-          return converted.owner();
-        });
-    wide = Constant(Tensor::Borrow(DType::kFloat32, narrow.shape(), memory.get(), Device::kCpu, memory));
-  } else if (const std::shared_ptr<const Panels> panels = PanelsOf(narrow)) {
-    wide = Constant(panels->AsTensor());
-  } else {
-    wide = EmitCast(wire, DType::kFloat32);
+ValueId GraphBuilder::Widened(ValueId value) {
+  if (const auto found = widened_.find(value); found != widened_.end()) return found->second;
+  const Tensor& narrow = graph_[value];
+  if (const std::shared_ptr<const Panels> panels = PanelsOf(narrow)) {
+    return widened_[value] = graph_.AddConstant(panels->AsTensor());
   }
-  widened_[wire.id()] = wide.id();
-  return wide;
+  if (!HasElements(narrow)) return widened_[value] = EmitCast(value, DType::kFloat32);
+  const std::shared_ptr<void> memory =
+      context_.weights.Get(narrow.owner(), narrow.data(), "float32 " + ToString(TypeOf(narrow)), [&] {
+        Tensor converted = UninitializedTensor(DType::kFloat32, narrow.shape());
+        Widen<float>(narrow, 0, converted.values<float>());
+        return converted.owner();
+      });
+  return widened_[value] =
+             graph_.AddConstant(Tensor::Borrow(DType::kFloat32, narrow.shape(), memory.get(), Device::kCpu, memory));
 }
 
-Wire GraphBuilder::EmitCast(const Wire& wire, DType dtype) {
-  return Emit(std::make_shared<CastOp>(dtype), {wire}, {{dtype, wire.shape()}})[0];
+ValueId GraphBuilder::EmitCast(ValueId value, DType dtype) {
+  const Tensor* type = graph_.TypeLike(Placeholder(dtype, graph_[value].shape()));
+  return Emit(*graph_.Keep(std::make_shared<CastOp>(dtype)), {&value, 1}, {&type, 1})[0];
 }
 
 }  // namespace ortlite

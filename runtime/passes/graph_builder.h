@@ -1,52 +1,102 @@
 // Grows a graph whose shapes are all known.
 #pragma once
 
-#include <string>
+#include <cstdint>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "core/builder.h"
-#include "core/graph.h"
 #include "runtime/passes/planning_context.h"
+#include "runtime/passes/typed_graph.h"
 
 namespace ortlite {
 
 // Values of at most this many elements always fold if they depend only on shapes and constants.
 inline constexpr int64_t kSmallValue = 4096;
 
+// Adds an operator that is given by name as its constants and its parsed form.
+class ParsingBuilder : public Builder {
+ public:
+  // `parsed` holds the operators, so that like ones are one object.
+  explicit ParsingBuilder(Graph& parsed) : parsed_(parsed) {}
+
+  std::vector<Wire> AddMany(std::string_view op_type, int outputs, const std::vector<Wire>& inputs,
+                            Attributes attributes) final;
+
+ protected:
+  virtual const Node& source() const = 0;
+
+ private:
+  Graph& parsed_;
+};
+
 // Each node that it adds is validated and inferred; composites are expanded, constants folded, and 16-bit floats
 // widened. Only nodes of a TensorOp end up in the graph.
-class GraphBuilder : public Builder {
+//
+// A network repeats its layers, so the builder remembers what each operator made of inputs of each kind.
+class GraphBuilder final : public ParsingBuilder {
  public:
-  GraphBuilder(Graph& graph, PlanningContext& context) : graph_(graph), context_(context) {}
+  // Folded constants go through `pool`, if there is one.
+  GraphBuilder(TypedGraph& graph, PlanningContext& context, ConstantPool* pool = nullptr)
+      : ParsingBuilder(parsed_), graph_(graph), context_(context), pool_(pool), memory_(graph.pool()) {}
 
-  // Adds the operator of `source` on other inputs. Errors name that node.
-  std::vector<Wire> AddNode(const Node& source, const std::vector<Wire>& inputs);
+  // Adds the operator of `source`, which outlives the graph, on other inputs. Errors name that node.
+  ValueIds AddNode(const Node& source, ValueIds inputs);
 
   // Nodes that are added from now on count as part of `source`.
-  void SetSource(const Node& source);
+  void SetSource(const Node& source) { source_ = &source; }
 
-  Wire WireOf(ValueId value) const { return value == kNoValue ? Wire() : Wire(value, graph_.values[value].tensor); }
+  TypedGraph& graph() const { return graph_; }
+  Wire WireOf(ValueId value) const { return value == kNoValue ? Wire() : Wire(value, graph_[value]); }
 
   Wire Constant(Tensor tensor) override;
   std::vector<Wire> AddOp(OpPointer op, const std::vector<Wire>& inputs) override;
-  std::vector<Wire> AddMany(std::string_view op_type, int outputs, const std::vector<Wire>& inputs,
-                            Attributes attributes) override;
 
  private:
-  std::vector<Wire> AddChecked(const Node& node, std::vector<Wire> inputs);
-  std::vector<Wire> Emit(const OpPointer& op, const std::vector<Wire>& inputs, const std::vector<TensorType>& types);
-  std::vector<Wire> Fold(const TensorOp& op, const Inputs& inputs, const std::vector<TensorType>& types);
-  std::vector<Wire> AddWidened(const OpPointer& op, const std::vector<Wire>& inputs,
-                               const std::vector<TensorType>& types);
-  Wire Widened(const Wire& wire);
-  Wire EmitCast(const Wire& wire, DType dtype);
-  bool ShouldFold(const TensorOp& op, const Inputs& inputs, const std::vector<TensorType>& types) const;
+  class Recorder;
 
-  Graph& graph_;
+  // One call of a CompositeOp to its builder. Wires count up from the inputs through the results of all calls.
+  struct Call {
+    const OpPointer* op = nullptr;  // Null for a constant.
+    ValueIds inputs;                // The wires, or the constant's value.
+  };
+
+  struct Outcome {
+    std::span<const Tensor* const> types;  // Of a TensorOp that has to run.
+    std::span<const Call> calls;           // Of a CompositeOp.
+    ValueIds results;                      // The constants of a TensorOp that folds, or the wires of a CompositeOp.
+  };
+
+  // The operator, and for each input its constant if the outcome depends on that, or else its type.
+  using Key = std::span<const void* const>;
+  struct KeyComparison {
+    size_t operator()(Key key) const;
+    bool operator()(Key a, Key b) const;
+  };
+
+  const Node& source() const override { return *source_; }
+
+  // `op` outlives the graph.
+  ValueIds Apply(const OpPointer& op, ValueIds inputs);
+  const Outcome* Recall(const Op& op, ValueIds inputs, bool by_constants);
+  ValueIds Expand(const CompositeOp& op, ValueIds inputs);
+  ValueIds Replay(const Outcome& outcome, ValueIds inputs);
+  const Outcome& Infer(const TensorOp& op, ValueIds inputs);
+  bool ShouldFold(const TensorOp& op, const Inputs& inputs, const std::vector<TensorType>& types) const;
+  ValueIds Fold(const TensorOp& op, const Inputs& inputs, std::vector<TensorType> types);
+  ValueIds Emit(const OpPointer& op, ValueIds inputs, std::span<const Tensor* const> types);
+  ValueIds EmitWidened(const OpPointer& op, ValueIds inputs, std::span<const Tensor* const> types);
+  ValueId Widened(ValueId value);
+  ValueId EmitCast(ValueId value, DType dtype);
+
+  Graph parsed_;
+  TypedGraph& graph_;
   PlanningContext& context_;
-  std::string source_name_;
-  std::string source_op_type_;
+  ConstantPool* pool_;
+  const Node* source_ = nullptr;
+  std::vector<const void*> key_;  // Of the last Recall.
+  std::pmr::unordered_map<Key, Outcome, KeyComparison, KeyComparison> memory_;
   std::unordered_map<ValueId, ValueId> widened_;  // The float32 twin of a 16-bit float value.
 };
 

@@ -1,131 +1,125 @@
 #include "runtime/passes/graph_editor.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "core/convert.h"
 #include "core/elements.h"
-#include "runtime/passes/programs.h"
 
 namespace ortlite {
 
 void GraphEditor::Sweep(Rule rule) {
-  users_.assign(graph_.values.size(), 0);
-  producers_.assign(graph_.values.size(), -1);
-  replacements_.clear();
-  adopted_ = 0;
-  for (const ValueId output : graph_.outputs) ++users_[output];
-  for (const Node& node : graph_.nodes) CountUses(node, 1);
-  const auto follow = [&](ValueId& value) {
-    if (const auto found = replacements_.find(value); found != replacements_.end()) value = found->second;
+  if (std::exchange(changed_, false)) CountAllUses();
+  const auto follow = [&](std::span<ValueId> values) {
+    for (ValueId& value : values) {
+      if (value != kNoValue && uses_[value].replacement != kNoValue) value = uses_[value].replacement;
+    }
   };
-  for (Node& node : std::exchange(graph_.nodes, {})) {
-    std::for_each(node.inputs.begin(), node.inputs.end(), follow);
-    builder_.SetSource(node);
+  unswept_.swap(graph_.nodes);
+  graph_.nodes.clear();
+  adopted_ = 0;
+  for (TypedNode* node : unswept_) {
+    if (changed_) follow(node->inputs);
+    builder_.SetSource(*node->source);
     current_ = adopted_++;
-    for (const ValueId output : node.outputs) producers_[output] = current_;
-    graph_.nodes.push_back(std::move(node));
+    for (const ValueId output : node->outputs) uses_[output].producer = current_;
+    graph_.nodes.push_back(node);
     do {
       fused_ = false;
-      rule(*this, graph_.nodes[current_]);
+      rule(*this, *graph_.nodes[current_]);
     } while (fused_);
   }
-  std::for_each(graph_.outputs.begin(), graph_.outputs.end(), follow);
-  RemoveDeadNodes(graph_);
+  if (!changed_) return;
+  follow(graph_.outputs);
+  graph_.RemoveDeadNodes();
 }
 
-// A node that loses its last user no longer counts as a user itself. Returns the indices of those.
-std::set<int> GraphEditor::CountUses(const Node& node, int change) {
-  std::set<int> unused;
-  std::vector<const Node*> pending = {&node};
-  while (!pending.empty()) {
-    const std::vector<ValueId>& inputs = pending.back()->inputs;
-    pending.pop_back();
-    for (auto input = inputs.begin(); input != inputs.end(); ++input) {
-      if (*input == kNoValue || std::find(inputs.begin(), input, *input) != input) continue;
-      users_[*input] += change;
-      const Node* producer = Producer(*input);
-      if (users_[*input] != 0 || producer == nullptr || producer->outputs.size() != 1) continue;
-      pending.push_back(producer);
-      unused.insert(producers_[*input]);
+void GraphEditor::CountAllUses() {
+  uses_.assign(graph_.value_count(), {});
+  for (const ValueId output : graph_.outputs) ++uses_[output].users;
+  for (const TypedNode* node : graph_.nodes) CountUses(*node, 1);
+}
+
+// A node that loses its last user no longer counts as a user itself. Leaves the indices of those in found_.
+void GraphEditor::CountUses(const TypedNode& node, int change) {
+  found_.clear();
+  size_t done = 0;
+  for (const TypedNode* next = &node; next != nullptr;
+       next = done < found_.size() ? graph_.nodes[found_[done++]] : nullptr) {
+    ++countings_;
+    for (const ValueId input : next->inputs) {
+      if (input == kNoValue || std::exchange(uses_[input].counted_in, countings_) == countings_) continue;
+      Use& use = uses_[input];
+      use.users += change;
+      if (use.users == 0 && use.producer >= 0 && Producer(input)->outputs.size() == 1) found_.push_back(use.producer);
     }
   }
-  return unused;
 }
 
 void GraphEditor::Adopt() {
-  users_.resize(graph_.values.size(), 0);
-  producers_.resize(graph_.values.size(), -1);
+  uses_.resize(graph_.value_count());
   for (; adopted_ < std::ssize(graph_.nodes); ++adopted_) {
-    CountUses(graph_.nodes[adopted_], 1);
-    for (const ValueId output : graph_.nodes[adopted_].outputs) producers_[output] = adopted_;
+    CountUses(*graph_.nodes[adopted_], 1);
+    for (const ValueId output : graph_.nodes[adopted_]->outputs) uses_[output].producer = adopted_;
   }
 }
 
-void GraphEditor::Fuse(OpPointer op, std::vector<ValueId> inputs) {
-  Node& node = graph_.nodes[current_];
-  Node fused{node.name, node.op_type, std::move(op)};
-  fused.parts = PartsBetween(inputs);
-  // A part that has to run by itself should still find a fast kernel.
-  for (Node& part : fused.parts) {
-    if (fused.parts.size() > 1) WrapInProgram(graph_, part);
-  }
-  fused.inputs = std::move(inputs);
-  fused.outputs = node.outputs;
+void GraphEditor::Fuse(OpPointer op, ValueIds inputs) {
+  constexpr int kDeepest = 96;  // Placement walks the parts by recursion.
+  const TypedNode& node = *graph_.nodes[current_];
+  TypedNode fused{nullptr, node.source, graph_.Copy(inputs), node.outputs, PartsBetween(inputs)};
+  for (const TypedNode* part : fused.parts) fused.depth = std::max(fused.depth, part->depth + 1);
+  if (fused.depth > kDeepest) return;
+  fused.op = graph_.Keep(std::move(op));
   CountUses(fused, 1);
   CountUses(node, -1);
-  node = std::move(fused);
-  fused_ = true;
+  graph_.nodes[current_] = graph_.Keep(fused);
+  fused_ = changed_ = true;
 }
 
-void GraphEditor::Replace(const Wire& wire) { ReplaceAndRelease(wire); }
+void GraphEditor::Replace(const Wire& wire) {
+  Adopt();
+  const TypedNode& node = *graph_.nodes[current_];
+  Use& old = uses_[node.outputs[0]];
+  old.replacement = wire.id();
+  uses_[wire.id()].users += std::exchange(old.users, 0);
+  CountUses(node, -1);
+  changed_ = true;
+}
 
 void GraphEditor::Condense(const Wire& wire) {
-  std::vector<SourceNode>& sources = absorbed_[graph_.nodes[current_].name];
-  for (const int index : ReplaceAndRelease(wire)) {
-    sources.push_back({graph_.nodes[index].name, graph_.nodes[index].op_type});
+  Replace(wire);
+  std::ranges::sort(found_);
+  std::vector<const Node*>& sources = absorbed_[graph_.nodes[current_]->source];
+  sources.reserve(sources.size() + found_.size());
+  for (const int index : found_) sources.push_back(graph_.nodes[index]->source);
+}
+
+std::span<const TypedNode* const> GraphEditor::PartsBetween(ValueIds inputs) {
+  ++countings_;
+  for (const ValueId input : inputs) {
+    if (input != kNoValue) uses_[input].counted_in = countings_;
   }
-}
-
-std::set<int> GraphEditor::ReplaceAndRelease(const Wire& wire) {
-  Adopt();
-  const Node& node = graph_.nodes[current_];
-  replacements_[node.outputs[0]] = wire.id();
-  users_[wire.id()] += std::exchange(users_[node.outputs[0]], 0);
-  return CountUses(node, -1);
-}
-
-std::vector<Node> GraphEditor::PartsBetween(const std::vector<ValueId>& inputs) const {
-  std::set<int> found = {current_};
-  for (std::vector<int> pending = {current_}; !pending.empty();) {
-    const Node& part = graph_.nodes[pending.back()];
-    pending.pop_back();
-    for (const ValueId input : part.inputs) {
-      if (Producer(input) == nullptr || std::count(inputs.begin(), inputs.end(), input) > 0) continue;
-      if (found.insert(producers_[input]).second) pending.push_back(producers_[input]);
+  found_ = {current_};
+  for (size_t done = 0; done < found_.size(); ++done) {
+    for (const ValueId input : graph_.nodes[found_[done]]->inputs) {
+      if (Producer(input) == nullptr || std::exchange(uses_[input].counted_in, countings_) == countings_) continue;
+      found_.push_back(uses_[input].producer);
     }
   }
-  std::vector<Node> parts;
-  parts.reserve(found.size());
-  for (const int index : found) parts.push_back(graph_.nodes[index]);
+  std::ranges::sort(found_);
+  found_.erase(std::unique(found_.begin(), found_.end()), found_.end());
+  const std::span<const TypedNode*> parts = graph_.Allocate<const TypedNode*>(found_.size());
+  std::ranges::transform(found_, parts.begin(), [&](int index) { return graph_.nodes[index]; });
   return parts;
-}
-
-const Node* GraphEditor::Producer(ValueId value) const {
-  const bool known = value != kNoValue && value < std::ssize(producers_) && producers_[value] >= 0;
-  return known ? &graph_.nodes[producers_[value]] : nullptr;
-}
-
-bool GraphEditor::Is(ValueId value, Function function) const {
-  const auto* op = OpOf<ElementwiseOp>(value);
-  return op != nullptr && op->function() == function;
 }
 
 std::optional<double> GraphEditor::ScalarOf(ValueId value) const {
   const Tensor& tensor = TensorOf(value);
   if (tensor.size() != 1 || !HasElements(tensor) || !kNumericTypes.Has(tensor.dtype())) return std::nullopt;
-  return Widen<double>(tensor)[0];
+  double number = 0;
+  Widen<double>(tensor, 0, {&number, 1});
+  return number;
 }
 
 }  // namespace ortlite

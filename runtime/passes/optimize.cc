@@ -5,9 +5,9 @@
 
 namespace ortlite {
 
-Absorbed Optimize(Graph& graph, PlanningContext& context) {
-  GraphEditor editor(graph, context);
-  const auto sweep = [&](void (*rule)(GraphEditor&, const Node&)) { editor.Sweep(rule); };
+void Optimize(GraphBuilder& builder, Absorbed& absorbed) {
+  GraphEditor editor(builder, absorbed);
+  const auto sweep = [&](void (*rule)(GraphEditor&, const TypedNode&)) { editor.Sweep(rule); };
   sweep(RecognizeNorms);
   sweep(RecognizeGelu);
   editor.Sweep(TransposeMover());
@@ -19,7 +19,6 @@ Absorbed Optimize(Graph& graph, PlanningContext& context) {
   sweep(FuseConvInput);
   sweep(FuseExpansion);
   sweep(GroupElementwise);
-  return editor.absorbed();
 }
 
 }  // namespace ortlite

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "core/graph.h"
 #include "runtime/passes/absorbed.h"
-#include "runtime/passes/planning_context.h"
+#include "runtime/passes/graph_builder.h"
 
 namespace ortlite {
 
-// Rewrites and fuses a graph whose shapes are all known.
-Absorbed Optimize(Graph& graph, PlanningContext& context);
+// Rewrites and fuses the builder's graph.
+void Optimize(GraphBuilder& builder, Absorbed& absorbed);
 
 }  // namespace ortlite

@@ -11,6 +11,7 @@
 
 #include "core/backend.h"
 #include "core/weight_cache.h"
+#include "runtime/passes/constant_pool.h"
 
 namespace ortlite {
 
@@ -24,6 +25,7 @@ class PlanningContext {
   std::function<void(std::string_view)> on_warning;
   std::function<void(std::string_view)> on_note;  // May be empty.
   WeightCache weights;
+  ConstantPool constants;
 
   // Reports each text once.
   void Warn(std::string_view message) {

@@ -20,7 +20,7 @@ struct BoundProgram {
   }
 
   // Appends another program. Where that reads `inlined`, it gets the result so far.
-  void Append(const ElementProgram& other, const std::vector<ValueId>& other_inputs, ValueId inlined) {
+  void Append(const ElementProgram& other, ValueIds other_inputs, ValueId inlined) {
     const int start = static_cast<int>(program.instructions.size());
     for (Instruction instruction : other.instructions) {
       for (Argument& argument : instruction.arguments) {
@@ -38,31 +38,35 @@ struct BoundProgram {
 
 bool FitsInProgram(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kBool; }
 
-std::optional<BoundProgram> ProgramOf(const Node& node, const Inputs& inputs, const Tensor& output) {
-  const auto* op = dynamic_cast<const ElementwiseOp*>(node.op.get());
-  if (op == nullptr || op->function() == Function::kOther || !FitsInProgram(output.dtype())) return std::nullopt;
+std::optional<BoundProgram> ProgramOf(const TypedNode& node, const TypedGraph& graph) {
+  const auto* op = node.As<ElementwiseOp>();
+  if (op == nullptr || op->function() == Function::kOther || !FitsInProgram(graph[node.outputs[0]].dtype()))
+    return std::nullopt;
   BoundProgram bound;
   Instruction instruction{op->function(), op->alpha(), op->beta()};
-  for (int index = 0; index < inputs.size(); ++index) {
-    const Tensor& input = inputs[index];
+  for (int index = 0; index < std::ssize(node.inputs); ++index) {
+    const Tensor& input = graph[node.inputs[index]];
     const bool scalar = input.size() == 1 && HasElements(input);
+    float number = 0;
+    if (scalar && (FitsInProgram(input.dtype()) || op->function() == Function::kPow))
+      Widen<float>(input, 0, {&number, 1});
     // An exponent may be of any type; a small whole one is the same in float32.
     const bool exponent = scalar && op->function() == Function::kPow && index == 1 &&
-                          Widen<double>(input)[0] == Widen<float>(input)[0] && std::abs(Widen<float>(input)[0]) < 1e6F;
+                          Widen<double>(input)[0] == number && std::abs(number) < 1e6F;
     if (!FitsInProgram(input.dtype()) && !exponent) return std::nullopt;
     instruction.arguments.at(index) =
-        scalar ? Argument{Argument::Kind::kConstant, 0, Widen<float>(input)[0]} : bound.InputFor(node.inputs[index]);
+        scalar ? Argument{Argument::Kind::kConstant, 0, number} : bound.InputFor(node.inputs[index]);
   }
   bound.program.instructions.push_back(instruction);
   return bound.inputs.empty() ? std::nullopt : std::optional(std::move(bound));
 }
 
-void Group(GraphEditor& editor, const Node& node, size_t most_inputs) {
+void Group(GraphEditor& editor, const TypedNode& node, size_t most_inputs) {
   const ValueId output = node.outputs[0];
   const auto fuse = [&](BoundProgram bound) {
     if (bound.inputs.size() > most_inputs || bound.program.instructions.size() > ElementProgram::kMostInstructions)
       return false;
-    editor.Fuse(std::make_shared<ProgramOp>(std::move(bound.program)), std::move(bound.inputs));
+    editor.Fuse(std::make_shared<ProgramOp>(std::move(bound.program)), bound.inputs);
     return true;
   };
   if (const auto* op = editor.OpOf<ProgramOp>(output)) {
@@ -72,17 +76,18 @@ void Group(GraphEditor& editor, const Node& node, size_t most_inputs) {
       if (producer == nullptr || !editor.HasOneUser(input) ||
           editor.TensorOf(input).size() != editor.TensorOf(output).size())
         continue;
-      BoundProgram merged{producer->program(), editor.Producer(input)->inputs};
+      const ValueIds earlier = editor.Producer(input)->inputs;
+      BoundProgram merged{producer->program(), {earlier.begin(), earlier.end()}};
       merged.Append(op->program(), node.inputs, input);
       if (fuse(std::move(merged))) return;
     }
-  } else if (std::optional<BoundProgram> bound = ProgramOf(node, editor.InputsOf(node), editor.TensorOf(output))) {
+  } else if (std::optional<BoundProgram> bound = ProgramOf(node, editor.graph())) {
     fuse(std::move(*bound));
   }
 }
 
 // Whether all operands are one value, or activations of it that nothing else uses, as in x * sigmoid(x).
-bool IsActivationOfOneValue(const GraphEditor& editor, const std::vector<ValueId>& inputs) {
+bool IsActivationOfOneValue(const GraphEditor& editor, ValueIds inputs) {
   const auto source = [&](ValueId value) {
     const bool activation = editor.OpOf<ProgramOp>(value) != nullptr && editor.Producer(value)->inputs.size() == 1;
     return activation && editor.HasOneUser(value) ? editor.InputOf(value) : value;
@@ -92,23 +97,20 @@ bool IsActivationOfOneValue(const GraphEditor& editor, const std::vector<ValueId
 
 }  // namespace
 
-void WrapInProgram(const Graph& graph, Node& node) {
-  std::optional<BoundProgram> bound = ProgramOf(node, graph.InputsOf(node), graph.values[node.outputs[0]].tensor);
-  if (!bound) return;
-  node.parts = {node};
-  node.op = std::make_shared<ProgramOp>(std::move(bound->program));
-  node.inputs = std::move(bound->inputs);
+const TypedNode& WrappedInProgram(const TypedNode& node, TypedGraph& graph) {
+  std::optional<BoundProgram> bound = ProgramOf(node, graph);
+  if (!bound) return node;
+  return *graph.Keep(TypedNode{graph.Keep(std::make_shared<ProgramOp>(std::move(bound->program))), node.source,
+                               graph.Copy(bound->inputs), node.outputs, graph.Copy(std::array{&node})});
 }
 
-void GroupActivations(GraphEditor& editor, const Node& node) {
-  if (dynamic_cast<const ProgramOp*>(node.op.get()) == nullptr) {
-    const std::optional<BoundProgram> bound = ProgramOf(node, editor.InputsOf(node), editor.TensorOf(node.outputs[0]));
-    if (bound && IsActivationOfOneValue(editor, bound->inputs)) Group(editor, node, bound->inputs.size());
-  } else {
-    Group(editor, node, node.inputs.size());
-  }
+void GroupActivations(GraphEditor& editor, const TypedNode& node) {
+  if (node.As<ProgramOp>() != nullptr) return Group(editor, node, node.inputs.size());
+  std::optional<BoundProgram> bound = ProgramOf(node, editor.graph());
+  if (!bound || !IsActivationOfOneValue(editor, bound->inputs)) return;
+  editor.Fuse(std::make_shared<ProgramOp>(std::move(bound->program)), bound->inputs);
 }
 
-void GroupElementwise(GraphEditor& editor, const Node& node) { Group(editor, node, ElementProgram::kMostInputs); }
+void GroupElementwise(GraphEditor& editor, const TypedNode& node) { Group(editor, node, ElementProgram::kMostInputs); }
 
 }  // namespace ortlite

@@ -5,11 +5,11 @@
 
 namespace ortlite {
 
-// Makes a plain element-wise node a ProgramOp of one instruction, if it can be one.
-void WrapInProgram(const Graph& graph, Node& node);
+// A plain element-wise node as a ProgramOp of one instruction, if it can be one; else the node itself.
+const TypedNode& WrappedInProgram(const TypedNode& node, TypedGraph& graph);
 
 // Rules. The first makes only programs of one input, which other nodes can take as activations.
-void GroupActivations(GraphEditor& editor, const Node& node);
-void GroupElementwise(GraphEditor& editor, const Node& node);
+void GroupActivations(GraphEditor& editor, const TypedNode& node);
+void GroupElementwise(GraphEditor& editor, const TypedNode& node);
 
 }  // namespace ortlite

@@ -8,36 +8,36 @@
 namespace ortlite {
 
 // Norms and GELU that are spelled out in primitive operators become one.
-void RecognizeNorms(GraphEditor& editor, const Node& node);
-void RecognizeGelu(GraphEditor& editor, const Node& node);
+void RecognizeNorms(GraphEditor& editor, const TypedNode& node);
+void RecognizeGelu(GraphEditor& editor, const TypedNode& node);
 
 // Graphs from channels-last frameworks put a Transpose on each side of each convolution. Moved past the operators in
 // between, those meet and cancel, and no longer stand in the way of fusion.
 class TransposeMover {
  public:
-  void operator()(GraphEditor& editor, const Node& node) const;
+  void operator()(GraphEditor& editor, const TypedNode& node) const;
 
  private:
   bool Sinks(const GraphEditor& editor, ValueId value) const;
-  void Sink(GraphEditor& editor, const Node& node) const;
+  void Sink(GraphEditor& editor, const TypedNode& node) const;
 
   mutable std::unordered_set<ValueId> sunk_;  // Values that a Transpose has been moved past.
 };
 
 // Conv, ConvTranspose, MatMul and Standardize on float32 become EpilogueOps.
-void StartFusions(GraphEditor& editor, const Node& node);
+void StartFusions(GraphEditor& editor, const TypedNode& node);
 
-void FuseAttention(GraphEditor& editor, const Node& node);
+void FuseAttention(GraphEditor& editor, const TypedNode& node);
 
 // Constant scales and biases; and the Reshapes around a group norm.
-void FuseAffine(GraphEditor& editor, const Node& node);
-void FuseResidualAndActivation(GraphEditor& editor, const Node& node);
+void FuseAffine(GraphEditor& editor, const TypedNode& node);
+void FuseResidualAndActivation(GraphEditor& editor, const TypedNode& node);
 
 // Pads, and Slices and Concats that act as such, go into a convolution's addressing; then an activation or a norm
 // into its load.
-void FuseConvInput(GraphEditor& editor, const Node& node);
+void FuseConvInput(GraphEditor& editor, const TypedNode& node);
 
 // A pointwise convolution goes into the depthwise one that follows it.
-void FuseExpansion(GraphEditor& editor, const Node& node);
+void FuseExpansion(GraphEditor& editor, const TypedNode& node);
 
 }  // namespace ortlite

@@ -22,6 +22,38 @@ struct ConstantView {
   std::vector<int> outputs;  // By node: which of its outputs leads on.
 };
 
+// Those of a weight in panels, or of a view that is no larger than its constant. Else a tensor that has none.
+Tensor ElementsOf(ValueId value, const TypedGraph& graph) {
+  const Tensor& tensor = graph[value];
+  if (const std::shared_ptr<const Panels> panels = PanelsOf(tensor)) return panels->Restored();
+  if (HasElements(tensor)) return tensor;
+  const TypedNode& node = **std::ranges::find_if(
+      graph.nodes, [&](const TypedNode* other) { return std::ranges::count(other->outputs, value) > 0; });
+  const auto* view = node.As<ViewOp>();
+  if (view == nullptr || tensor.size() > graph[node.inputs[0]].size()) return {};
+  const Tensor source = ElementsOf(node.inputs[0], graph);
+  if (!HasElements(source)) return {};
+  const auto position = static_cast<int>(std::ranges::find(node.outputs, value) - node.outputs.begin());
+  const std::optional<Layout> layout =
+      view->View(graph.InputsOf(node.inputs), DenseStrides(source.shape()), position, tensor.shape());
+  if (!layout) return {};
+  Tensor copy = UninitializedTensor(tensor.dtype(), tensor.shape());
+  CopyStrided(copy.shape(), source, *layout, copy, {0, DenseStrides(copy.shape())});
+  return copy;
+}
+
+// Replaces the values that lack elements. Returns whether there were any, and all have them now.
+bool Materialize(std::vector<ValueId>& values, TypedGraph& graph) {
+  bool changed = false;
+  for (ValueId& value : values) {
+    if (value == kNoValue || HasElements(graph[value])) continue;
+    value = graph.AddConstant(ElementsOf(value, graph));
+    if (!HasElements(graph[value])) return false;
+    changed = true;
+  }
+  return changed;
+}
+
 class Simplifier {
  public:
   Simplifier(Graph graph, PlanningContext& context) : graph_(std::move(graph)), context_(context) {}
@@ -34,7 +66,7 @@ class Simplifier {
       for (ValueId& input : node.inputs) {
         if (input != kNoValue) input = stands_for[input];
       }
-      if (dynamic_cast<const IdentityOp*>(node.op.get()) != nullptr && node.outputs.size() == 1) {
+      if (As<IdentityOp>(*node.op) != nullptr && node.outputs.size() == 1) {
         stands_for[node.outputs[0]] = node.inputs[0];
       } else if (!Fold(node) && !Postpone(node)) {
         Keep(std::move(node));
@@ -54,82 +86,48 @@ class Simplifier {
 
   // Gives the node's outputs their elements, if they fold.
   bool Fold(const Node& node) {
-    if (!ReadsOnlyConstants(node) || dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr) return false;
-    Graph scratch;
+    if (!ReadsOnlyConstants(node) || As<DynamicOp>(*node.op) != nullptr) return false;
+    TypedGraph scratch;
     GraphBuilder builder(scratch, context_);
-    std::vector<Wire> outputs;
+    const auto all_have_elements = [&](ValueIds outputs) {
+      return std::ranges::all_of(outputs.first(node.outputs.size()),
+                                 [&](ValueId output) { return output != kNoValue && HasElements(scratch[output]); });
+    };
+    ValueIds outputs;
     try {
-      std::vector<Wire> inputs;
-      for (const ValueId input : node.inputs) inputs.push_back(input == kNoValue ? Wire() : WireOf(input, builder));
+      std::vector<ValueId> inputs;
+      for (const ValueId input : node.inputs) inputs.push_back(Rebuild(input, builder));
       outputs = builder.AddNode(node, inputs);
       // Unless the node only makes views, it needs the elements of those that it reads.
-      if (!AllHaveElements(node, outputs) && node.op->Foldable() && !IsView(node)) {
-        if (!Materialize(inputs, scratch, builder)) return false;
+      if (!all_have_elements(outputs) && node.op->Foldable() && !IsView(node) && Materialize(inputs, scratch)) {
         outputs = builder.AddNode(node, inputs);
       }
     } catch (const Error&) {
       return false;  // It is reported if a run reaches the node, which in a branch may be never.
     }
-    if (!AllHaveElements(node, outputs)) return false;
+    if (!all_have_elements(outputs)) return false;
     for (size_t index = 0; index < node.outputs.size(); ++index) {
-      graph_.values[node.outputs[index]].tensor = outputs[index].tensor();
+      graph_.values[node.outputs[index]].tensor = scratch[outputs[index]];
     }
     return true;
   }
 
-  static bool IsView(const Node& node) { return dynamic_cast<const ViewOp*>(node.op.get()) != nullptr; }
+  static bool IsView(const Node& node) { return As<ViewOp>(*node.op) != nullptr; }
 
-  static bool AllHaveElements(const Node& node, const std::vector<Wire>& outputs) {
-    return std::all_of(outputs.begin(), outputs.begin() + std::ssize(node.outputs),
-                       [](const Wire& output) { return output && HasElements(output.tensor()); });
-  }
-
-  Wire WireOf(ValueId value, GraphBuilder& builder) const {
+  // A constant or a view of one, in the builder's graph.
+  ValueId Rebuild(ValueId value, GraphBuilder& builder) const {
+    if (value == kNoValue) return kNoValue;
     const auto found = views_.find(value);
-    if (found == views_.end()) return builder.Constant(graph_.values[value].tensor);
+    if (found == views_.end()) return builder.graph().AddLastingConstant(graph_.values[value].tensor);
     const ConstantView& view = found->second;
-    Wire wire = WireOf(view.base, builder);
+    ValueId rebuilt = Rebuild(view.base, builder);
     for (size_t link = 0; link < view.nodes.size(); ++link) {
-      std::vector<Wire> inputs = {wire};
-      for (const ValueId input : std::span(view.nodes[link].inputs).subspan(1)) {
-        inputs.push_back(input == kNoValue ? Wire() : WireOf(input, builder));
-      }
-      wire = builder.AddNode(view.nodes[link], inputs)[view.outputs[link]];
+      std::vector<ValueId> inputs = {rebuilt};
+      for (const ValueId input : std::span(view.nodes[link].inputs).subspan(1))
+        inputs.push_back(Rebuild(input, builder));
+      rebuilt = builder.AddNode(view.nodes[link], inputs)[view.outputs[link]];
     }
-    return wire;
-  }
-
-  // Gives elements to the wires that have none. False if all had some, or if one is far larger than its source.
-  static bool Materialize(std::vector<Wire>& wires, const Graph& scratch, GraphBuilder& builder) {
-    bool changed = false;
-    for (Wire& wire : wires) {
-      if (!wire || HasElements(wire.tensor())) continue;
-      const Tensor elements = ElementsOf(wire.id(), scratch);
-      if (!HasElements(elements)) return false;
-      wire = builder.Constant(elements);
-      changed = true;
-    }
-    return changed;
-  }
-
-  static Tensor ElementsOf(ValueId value, const Graph& scratch) {
-    const Tensor& tensor = scratch.values[value].tensor;
-    if (const std::shared_ptr<const Panels> panels = PanelsOf(tensor)) return panels->Restored();
-    if (HasElements(tensor)) return tensor;
-    const auto position = [&](const Node& node) {
-      return std::ranges::find(node.outputs, value) - node.outputs.begin();
-    };
-    const Node& node = *std::ranges::find_if(
-        scratch.nodes, [&](const Node& other) { return position(other) < std::ssize(other.outputs); });
-    if (!IsView(node) || tensor.size() > scratch.values[node.inputs[0]].tensor.size()) return {};
-    const Tensor source = ElementsOf(node.inputs[0], scratch);
-    if (!HasElements(source)) return {};
-    const std::optional<Layout> layout = static_cast<const ViewOp&>(*node.op).View(
-        scratch.InputsOf(node), DenseStrides(source.shape()), static_cast<int>(position(node)), tensor.shape());
-    if (!layout) return {};
-    Tensor copy = UninitializedTensor(tensor.dtype(), tensor.shape());
-    CopyStrided(copy.shape(), source, *layout, copy, {0, DenseStrides(copy.shape())});
-    return copy;
+    return rebuilt;
   }
 
   bool Postpone(const Node& node) {
@@ -209,15 +207,23 @@ class Simplifier {
     node.capture_count -= static_cast<int>(std::ranges::count_if(captures, known));
   }
 
-  // That frees the constants that were only steps on the way to others.
+  // Numbers the values as they first appear. That frees the constants that were only steps on the way to others, and
+  // makes one of equal tiny ones, of which exporters write thousands.
   void DropUnusedValues() {
     std::vector<GraphValue> all = std::exchange(graph_.values, {});
     std::vector<ValueId> renumbered(all.size(), kNoValue);
+    std::unordered_map<size_t, ValueId> tiny;  // By hash.
+    const auto add = [&](GraphValue& value) {
+      if (IsTiny(value.tensor)) {
+        const auto [place, added] = tiny.try_emplace(HashOf(value.tensor), graph_.values.size());
+        if (!added && Identical(graph_.values[place->second].tensor, value.tensor)) return place->second;
+      }
+      return graph_.AddValue(std::move(value.name), std::move(value.tensor));
+    };
     const auto keep = [&](std::vector<ValueId>& ids) {
       for (ValueId& id : ids) {
         if (id == kNoValue) continue;
-        if (renumbered[id] == kNoValue)
-          renumbered[id] = graph_.AddValue(std::move(all[id].name), std::move(all[id].tensor));
+        if (renumbered[id] == kNoValue) renumbered[id] = add(all[id]);
         id = renumbered[id];
       }
     };

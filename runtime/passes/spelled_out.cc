@@ -13,14 +13,24 @@ namespace {
 
 using enum Function;
 
-// The operands of a binary function, in each order that means the same.
-std::vector<std::array<ValueId, 2>> OperandsOf(const GraphEditor& editor, ValueId value, Function function) {
-  if (!editor.Is(value, function)) return {};
-  const ValueId a = editor.InputOf(value, 0);
-  const ValueId b = editor.InputOf(value, 1);
-  if (function == kAdd || function == kMul) return {{a, b}, {b, a}};
-  return {{a, b}};
-}
+// The operands of a binary function, in each order that means the same. None if another function computes the value.
+class OperandsOf {
+ public:
+  OperandsOf(const GraphEditor& editor, ValueId value, Function function) {
+    if (!editor.Is(value, function)) return;
+    const ValueId a = editor.InputOf(value, 0);
+    const ValueId b = editor.InputOf(value, 1);
+    orders_ = {{{a, b}, {b, a}}};
+    count_ = function == kAdd || function == kMul ? 2 : 1;
+  }
+
+  auto begin() const { return orders_.begin(); }
+  auto end() const { return orders_.begin() + count_; }
+
+ private:
+  std::array<std::array<ValueId, 2>, 2> orders_{};
+  int count_ = 0;
+};
 
 struct Mean {
   ValueId of = kNoValue;
@@ -53,8 +63,8 @@ struct Spread {
 std::optional<Spread> AsSpread(const GraphEditor& editor, ValueId value) {
   for (const auto [variance, added] : OperandsOf(editor, value, kAdd)) {
     const std::optional<double> epsilon = editor.ScalarOf(added);
-    const std::optional<Mean> mean = AsMean(editor, variance);
-    if (!epsilon || !mean || *epsilon < 0) continue;
+    const std::optional<Mean> mean = epsilon && *epsilon >= 0 ? AsMean(editor, variance) : std::nullopt;
+    if (!mean) continue;
     const ValueId square = mean->of;
     if ((editor.Is(square, kMul) && editor.InputOf(square, 0) == editor.InputOf(square, 1)) ||
         (editor.Is(square, kPow) && editor.ScalarOf(editor.InputOf(square, 1)) == 2.0)) {
@@ -193,9 +203,9 @@ std::optional<std::string> GeluKind(const GraphEditor& editor, ValueId x, ValueI
 
 }  // namespace
 
-void RecognizeNorms(GraphEditor& editor, const Node& node) {
+void RecognizeNorms(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
-  if (editor.TensorOf(output).dtype() != DType::kFloat32) return;
+  if (node.As<ElementwiseOp>() == nullptr || editor.TensorOf(output).dtype() != DType::kFloat32) return;
   std::optional<Norm> norm = AsPlainNorm(editor, output);
   if (!norm) norm = AsFactoredNorm(editor, output);
   if (!norm || editor.ShapeOf(norm->of.of) != editor.ShapeOf(output)) return;
@@ -207,7 +217,7 @@ void RecognizeNorms(GraphEditor& editor, const Node& node) {
   editor.Condense(result);
 }
 
-void RecognizeGelu(GraphEditor& editor, const Node& node) {
+void RecognizeGelu(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
   if (editor.TensorOf(output).dtype() != DType::kFloat32 || !editor.Is(output, kMul)) return;
   std::vector<ValueId> factors;

@@ -54,19 +54,22 @@ void HoistOverPad(GraphEditor& editor, ValueId padded, const Permutation& permut
   const Attributes attributes = {{"mode", kModeNames.at(static_cast<size_t>(pad.mode()))}};
   const Wire fill = inputs.has(2) ? editor.WireOf(editor.InputOf(padded, 2)) : Wire();
   GraphBuilder& builder = editor.builder();
-  builder.SetSource(*editor.Producer(padded));
+  builder.SetSource(*editor.Producer(padded)->source);
   const Wire data = Transposed(editor, editor.InputOf(padded), permutation);
   editor.Replace(builder.Add("Pad", {data, builder.IntList(pads), fill}, attributes));
 }
 
 }  // namespace
 
-void TransposeMover::operator()(GraphEditor& editor, const Node& node) const {
+void TransposeMover::operator()(GraphEditor& editor, const TypedNode& node) const {
   const ValueId output = node.outputs[0];
-  if (const Permutation permutation = PermutationOf(editor, output); !permutation.empty()) {
+  if (node.As<TransposeOp>() != nullptr && editor.TensorOf(output).rank() > 0) {
     const ValueId input = node.inputs[0];
-    if (editor.OpOf<TransposeOp>(input) != nullptr) return editor.Replace(Transposed(editor, input, permutation));
-    if (editor.OpOf<PadOp>(input) != nullptr && editor.HasOneUser(input)) HoistOverPad(editor, input, permutation);
+    if (editor.OpOf<TransposeOp>(input) != nullptr) {
+      editor.Replace(Transposed(editor, input, PermutationOf(editor, output)));
+    } else if (editor.OpOf<PadOp>(input) != nullptr && editor.HasOneUser(input)) {
+      HoistOverPad(editor, input, PermutationOf(editor, output));
+    }
   } else if (editor.OpOf<ElementwiseOp>(output) != nullptr || editor.OpOf<StandardizeOp>(output) != nullptr) {
     Sink(editor, node);
   }
@@ -74,15 +77,15 @@ void TransposeMover::operator()(GraphEditor& editor, const Node& node) const {
 
 // Only those behind an operator that works on images: elsewhere a moved Transpose would get in the way instead.
 bool TransposeMover::Sinks(const GraphEditor& editor, ValueId value) const {
-  if (PermutationOf(editor, value).empty()) return false;
+  if (editor.OpOf<TransposeOp>(value) == nullptr || editor.TensorOf(value).rank() == 0) return false;
   const ValueId source = editor.InputOf(value);
   return sunk_.contains(source) || editor.OpOf<ConvOp>(source) != nullptr ||
          editor.OpOf<ConvTransposeOp>(source) != nullptr || editor.OpOf<PoolOp>(source) != nullptr ||
          editor.OpOf<ResamplingOp>(source) != nullptr;
 }
 
-void TransposeMover::Sink(GraphEditor& editor, const Node& node) const {
-  const std::vector<ValueId> operands = node.inputs;
+void TransposeMover::Sink(GraphEditor& editor, const TypedNode& node) const {
+  const ValueIds operands = node.inputs;
   const auto lead = std::find_if(operands.begin(), operands.end(), [&](ValueId value) { return Sinks(editor, value); });
   if (lead == operands.end()) return;
   const Permutation permutation = PermutationOf(editor, *lead);
@@ -90,8 +93,8 @@ void TransposeMover::Sink(GraphEditor& editor, const Node& node) const {
   for (const ValueId operand : operands) {
     if (!HasElements(editor.TensorOf(operand)) && PermutationOf(editor, operand) != permutation) return;
   }
-  OpPointer op = node.op;
-  if (const auto* standardize = dynamic_cast<const StandardizeOp*>(op.get())) {
+  OpPointer op = *node.op;
+  if (const auto* standardize = node.As<StandardizeOp>()) {
     std::vector<int> axes;
     for (const int axis : standardize->axes()) axes.push_back(static_cast<int>(permutation[axis]));
     std::sort(axes.begin(), axes.end());

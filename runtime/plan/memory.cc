@@ -57,7 +57,8 @@ void PlanMemory(Plan& plan, int backend_count, int64_t guard_bytes) {
   for (int home = 0; home < backend_count; ++home) {
     std::vector<int> members;
     for (int buffer = 0; buffer < std::ssize(buffers); ++buffer) {
-      if (roots[buffer] == buffer && lifetimes[buffer].first >= 0 && buffers[buffer].home == home) members.push_back(buffer);
+      if (roots[buffer] == buffer && lifetimes[buffer].first >= 0 && buffers[buffer].home == home)
+        members.push_back(buffer);
     }
     std::ranges::sort(members, {}, [&](int buffer) { return std::pair(lifetimes[buffer].first, buffer); });
     std::vector<Block> blocks;
@@ -67,7 +68,8 @@ void PlanMemory(Plan& plan, int backend_count, int64_t guard_bytes) {
       blocks.push_back({CheckedAdd(extent, 2 * guard_bytes), lifetimes[buffer].first, lifetimes[buffer].last});
     }
     const Packing packing = Pack(blocks);
-    for (size_t index = 0; index < members.size(); ++index) buffers[members[index]].offset = packing.offsets[index] + guard_bytes;
+    for (size_t index = 0; index < members.size(); ++index)
+      buffers[members[index]].offset = packing.offsets[index] + guard_bytes;
     plan.arena_bytes.push_back(packing.bytes);
     plan.least_arena_bytes.push_back(packing.least_bytes);
   }

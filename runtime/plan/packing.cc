@@ -107,7 +107,8 @@ Packing PackInOrder(std::span<const Block> blocks, const Neighbours& neighbours,
   for (const int block : order) {
     taken.clear();
     for (const int other : neighbours.Of(block)) {
-      if (const int64_t begin = packing.offsets[other]; begin >= 0) taken.emplace_back(begin, begin + blocks[other].bytes);
+      if (const int64_t begin = packing.offsets[other]; begin >= 0)
+        taken.emplace_back(begin, begin + blocks[other].bytes);
     }
     std::ranges::sort(taken);
     int64_t offset = 0;
@@ -129,7 +130,8 @@ Packing PackBySize(std::span<const Block> blocks, int64_t least_bytes, int64_t g
   std::ranges::stable_sort(order, [&](int a, int b) { return blocks[a].bytes > blocks[b].bytes; });
   Packing best = PackInOrder(blocks, neighbours, order);
   for (Packing last = best; best.bytes > good_enough && --attempts > 0;) {
-    std::ranges::stable_partition(order, [&](int block) { return last.offsets[block] + blocks[block].bytes > least_bytes; });
+    std::ranges::stable_partition(order,
+                                  [&](int block) { return last.offsets[block] + blocks[block].bytes > least_bytes; });
     last = PackInOrder(blocks, neighbours, order);
     if (last.bytes < best.bytes) best = last;
   }

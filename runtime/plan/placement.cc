@@ -10,6 +10,7 @@
 #include "core/panels.h"
 #include "ops/tensor/concat.h"
 #include "runtime/devices.h"
+#include "runtime/passes/programs.h"
 #include "runtime/plan/slots.h"
 #include "runtime/plan/steps.h"
 
@@ -17,17 +18,22 @@ namespace ortlite {
 namespace {
 
 // The first of the model's nodes within a fused one that reads `value`.
-const Node& ReaderOf(const Node& node, ValueId value) {
-  for (const Node& part : node.parts) {
-    if (std::count(part.inputs.begin(), part.inputs.end(), value) > 0) return ReaderOf(part, value);
+const TypedNode& ReaderOf(const TypedNode& node, ValueId value) {
+  for (const TypedNode* part : node.parts) {
+    if (std::ranges::find(part->inputs, value) != part->inputs.end()) return ReaderOf(*part, value);
   }
   return node;
 }
 
 class Placer {
  public:
-  Placer(Segment segment, PlanningContext& context)
-      : segment_(std::move(segment)), context_(context), slot_of_(segment_.graph.values.size(), -1) {
+  Placer(Segment& segment, PlanningContext& context)
+      : segment_(segment),
+        graph_(segment.graph),
+        context_(context),
+        slots_(2 * graph_.nodes.size()),
+        slot_of_(graph_.value_count(), -1) {
+    pending_.reserve(graph_.nodes.size());
     const auto& backends = context.backends;
     for (const auto& backend : backends) {
       const auto first = std::find_if(backends.begin(), backends.end(),
@@ -38,21 +44,20 @@ class Placer {
   }
 
   Plan Run() {
-    const Graph& graph = segment_.graph;
-    for (size_t index = 0; index < graph.inputs.size(); ++index) {
-      const Tensor& tensor = graph.values[graph.inputs[index]].tensor;
+    for (size_t index = 0; index < graph_.inputs.size(); ++index) {
+      const Tensor& tensor = graph_[graph_.inputs[index]];
       if (HasElements(tensor)) continue;
       const Buffer buffer{.kind = Buffer::Kind::kInput, .home = host_, .input = segment_.guards[index].value};
-      slot_of_[graph.inputs[index]] = slots_.AddBuffer(buffer, tensor, RowMajorOrder(tensor.rank()));
+      slot_of_[graph_.inputs[index]] = slots_.AddBuffer(buffer, tensor);
     }
-    for (const Node& node : graph.nodes) Lower(node);
+    for (const TypedNode* node : graph_.nodes) Lower(*node);
     node_ = nullptr;
     ReportFallback(on_host_, context_);
 
     Plan plan;
-    for (size_t index = 0; index < graph.outputs.size(); ++index) {
-      const int slot = Export(SlotOf(graph.outputs[index]));
-      plan.results.push_back({segment_.results[index], slots_[slot].buffer, TypeOf(slots_[slot].tensor)});
+    for (size_t index = 0; index < graph_.outputs.size(); ++index) {
+      const int slot = Export(SlotOf(graph_.outputs[index]));
+      plan.results.push_back({segment_.results[index], slots_[slot].buffer, TypeOf(*slots_[slot].tensor)});
     }
     plan.end = segment_.end;
     plan.guards = std::move(segment_.guards);
@@ -67,47 +72,51 @@ class Placer {
   }
 
  private:
-  const Tensor& TensorOf(ValueId value) const { return segment_.graph.values[value].tensor; }
+  const Tensor& TensorOf(ValueId value) const { return graph_[value]; }
 
   int SlotOf(ValueId value) {
     if (value == kNoValue) return -1;
     if (slot_of_[value] < 0) {
       const Tensor& constant = TensorOf(value);
-      const Buffer buffer{.kind = Buffer::Kind::kConstant,
-                          .home = host_,
-                          .data = constant.data(),
-                          .owner = constant.owner(),
-                          .panels = PanelsOf(constant)};
-      slot_of_[value] = slots_.AddBuffer(buffer, constant, RowMajorOrder(constant.rank()));
+      Buffer buffer{.kind = Buffer::Kind::kConstant,
+                    .home = host_,
+                    .data = constant.data(),
+                    .owner = constant.owner(),
+                    .panels = PanelsOf(constant)};
+      slot_of_[value] = slots_.AddBuffer(std::move(buffer), constant);
     }
     return slot_of_[value];
   }
 
   int NewSlot(const Tensor& like, const AxisOrder& order, int home) {
-    const Buffer buffer{.kind = IsPlain(like.dtype()) ? Buffer::Kind::kArena : Buffer::Kind::kFresh, .home = home};
-    return slots_.AddBuffer(buffer, Placeholder(like.dtype(), like.shape()), order);
+    if (IsPlain(like.dtype())) return slots_.AddBuffer({.home = home}, TypeLike(like), order);
+    return slots_.AddBuffer({.kind = Buffer::Kind::kFresh, .home = home, .type = TypeOf(like)}, TypeLike(like), order);
   }
+
+  // A placeholder that lasts, for a tensor that lasts.
+  const Tensor& TypeLike(const Tensor& tensor) { return IsConstant(tensor) ? *graph_.TypeLike(tensor) : tensor; }
 
   // Where a value is rearranged: on the preferred device if it comes from outside, else wherever it is.
   int CopyHome(int slot) const {
     const Buffer& buffer = slots_.BufferOf(slot);
-    return buffer.kind == Buffer::Kind::kInput && IsPlain(buffer.type.dtype) ? homes_.front() : buffer.home;
+    return buffer.kind == Buffer::Kind::kInput && IsPlain(slots_[slot].tensor->dtype()) ? homes_.front() : buffer.home;
   }
 
-  void Lower(const Node& node) {
+  void Lower(const TypedNode& node) {
     // A part of a fused node may also have stayed in the graph for another user.
     if (slot_of_[node.outputs[0]] >= 0) return;
     node_ = &node;
     if (context_.optimize && (LowerView(node) || LowerConcat(node))) return;
     if (LowerOnBackend(node)) return;
-    if (node.parts.empty()) Unsupported("{}: no backend can run it", Describe(node));
-    for (const Node& part : node.parts) Lower(part);
+    if (node.parts.empty()) Unsupported("{}: no backend can run it", Describe(*node.source));
+    // A part that has to run by itself should still find a fast kernel.
+    for (const TypedNode* part : node.parts) Lower(node.parts.size() > 1 ? WrappedInProgram(*part, graph_) : *part);
   }
 
-  bool LowerView(const Node& node) {
-    const auto* view = dynamic_cast<const ViewOp*>(node.op.get());
+  bool LowerView(const TypedNode& node) {
+    const auto* view = node.As<ViewOp>();
     if (view == nullptr || !IsPlain(TensorOf(node.inputs[0]).dtype())) return false;
-    const Inputs inputs = segment_.graph.InputsOf(node);
+    const Inputs inputs = graph_.InputsOf(node.inputs);
     for (int index = 0; index < std::ssize(node.outputs); ++index) {
       const Tensor& output = TensorOf(node.outputs[index]);
       if (output.size() == 0) continue;
@@ -119,14 +128,14 @@ class Placer {
       }
       if (!layout) return false;
       layout->offset += slots_[source].layout.offset;
-      slot_of_[node.outputs[index]] = slots_.AddView(slots_[source].buffer, *layout, TypeOf(output));
+      slot_of_[node.outputs[index]] = slots_.AddView(slots_[source].buffer, std::move(*layout), output);
     }
     return true;
   }
 
   // The result follows the order and device of the largest part. Producers write into it where they can.
-  bool LowerConcat(const Node& node) {
-    const auto* concat = dynamic_cast<const ConcatOp*>(node.op.get());
+  bool LowerConcat(const TypedNode& node) {
+    const auto* concat = node.As<ConcatOp>();
     const Tensor& output = TensorOf(node.outputs[0]);
     if (concat == nullptr || !IsPlain(output.dtype())) return false;
     std::vector<int> parts;
@@ -134,53 +143,57 @@ class Placer {
       if (input != kNoValue && TensorOf(input).size() > 0) parts.push_back(SlotOf(input));
     }
     const auto weight = [&](int slot) {
-      return std::pair(slots_.BufferOf(slot).kind == Buffer::Kind::kArena, slots_[slot].tensor.size());
+      return std::pair(slots_.BufferOf(slot).kind == Buffer::Kind::kArena, slots_[slot].tensor->size());
     };
     const int lead = *std::max_element(parts.begin(), parts.end(), [&](int a, int b) { return weight(a) < weight(b); });
-    const AxisOrder order = OrderOf(slots_[lead].tensor.shape(), slots_[lead].layout.strides);
+    const AxisOrder order = OrderOf(slots_[lead].shape(), slots_[lead].layout.strides);
     const int home = slots_.BufferOf(lead).kind == Buffer::Kind::kArena ? slots_.BufferOf(lead).home : homes_.front();
     const int whole = slot_of_[node.outputs[0]] = NewSlot(output, order, home);
     const int axis = concat->Axis(output.rank());
     Layout layout = slots_[whole].layout;
     for (const int part : parts) {
-      const int target = slots_.AddView(slots_[whole].buffer, layout, TypeOf(slots_[part].tensor));
+      const int target = slots_.AddView(slots_[whole].buffer, layout, TypeLike(*slots_[part].tensor));
       if (transferred_.contains(slots_[part].buffer) || !slots_.Relocate(part, target, order)) {
         AddCopy(Transfer(part, home), target);
       }
-      layout.offset += slots_[part].tensor.shape()[axis] * layout.strides[axis];
+      layout.offset += slots_[part].shape()[axis] * layout.strides[axis];
     }
     return true;
   }
 
-  bool LowerOnBackend(const Node& node) {
-    PendingStep step{.node = &node};
-    Operands operands;
-    for (const ValueId input : node.inputs) {
-      step.inputs.push_back(SlotOf(input));
-      operands.inputs.push_back(slots_.OperandOf(step.inputs.back()));
+  bool LowerOnBackend(const TypedNode& node) {
+    PendingStep step{.node = &node, .inputs = std::vector<int>(node.inputs.size())};
+    Operands& operands = operands_.Resized(node.inputs.size(), node.outputs.size());
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      slots_.Describe(step.inputs[index] = SlotOf(node.inputs[index]), operands.inputs[index]);
     }
-    for (const ValueId output : node.outputs) operands.outputs.push_back({TensorOf(output)});
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      slots_.Describe(-1, operands.outputs[index]);
+      operands.outputs[index].tensor = TensorOf(node.outputs[index]);
+    }
     for (size_t backend = 0; backend < context_.backends.size(); ++backend) {
       // The preferred device may still take some of the parts.
       if (homes_[backend] != homes_.front() && node.parts.size() > 1) return false;
-      std::optional<Offer> offer = context_.backends[backend]->Consider(node.op, operands);
+      std::optional<Offer> offer = context_.backends[backend]->Consider(*node.op, operands);
       if (!offer) continue;
-      if (homes_[backend] != homes_.front()) on_host_.push_back(&node);
+      if (homes_[backend] != homes_.front()) on_host_.push_back(node.source);
       step.offer = std::move(*offer);
       step.offer.inputs.resize(node.inputs.size());
+      // Slots refer to these needs, so there must be room for that of a summary.
+      if (step.offer.reads_summary) step.offer.inputs.reserve(node.inputs.size() + 1);
       step.home = homes_[backend];
       for (size_t index = 0; index < node.inputs.size(); ++index) {
         const LayoutNeed& need = step.offer.inputs[index];
         if (step.inputs[index] < 0 || need.kind == LayoutNeed::Kind::kNotRead) continue;
         node_ = &ReaderOf(node, node.inputs[index]);
         step.inputs[index] = Provide(step.inputs[index], need, step.home);
-        slots_[step.inputs[index]].needs.push_back(need);
+        slots_.AddNeed(step.inputs[index], need);
       }
       for (size_t index = 0; index < node.outputs.size(); ++index) {
         const LayoutNeed& need = step.offer.outputs[index];
         step.outputs.push_back(slot_of_[node.outputs[index]] =
                                    NewSlot(TensorOf(node.outputs[index]), need.order, step.home));
-        slots_[step.outputs.back()].needs.push_back(need);
+        slots_.AddNeed(step.outputs.back(), need);
       }
       if (step.offer.reads_summary) AttachSummary(step, backend);
       if (step.offer.summary) summarizers_[{step.outputs[0], backend}] = pending_.size();
@@ -196,7 +209,8 @@ class Placer {
     PendingStep& producer = pending_[found->second];
     if (const std::optional<TensorType> type = std::exchange(producer.offer.summary, std::nullopt)) {
       const AxisOrder order = RowMajorOrder(static_cast<int>(type->shape.size()));
-      producer.outputs.push_back(NewSlot(Placeholder(type->dtype, type->shape), order, producer.home));
+      producer.outputs.push_back(
+          NewSlot(*graph_.TypeLike(Placeholder(type->dtype, type->shape)), order, producer.home));
     }
     reader.inputs.push_back(producer.outputs.back());
     reader.offer.inputs.push_back(LayoutNeed::AnyStrides({}));
@@ -205,7 +219,7 @@ class Placer {
   // The same value on the device of `home`, in a layout that meets `need`.
   int Provide(int slot, const LayoutNeed& need, int home) {
     slot = Restored(slot);
-    const Tensor tensor = slots_[slot].tensor;
+    const Tensor& tensor = *slots_[slot].tensor;
     if (tensor.size() == 0 || need.MetBy(tensor.shape(), slots_[slot].layout.strides)) return Transfer(slot, home);
     const std::tuple key(slot, home, need.order);
     const auto found = reordered_.find(key);
@@ -223,7 +237,8 @@ class Placer {
   }
 
   int ReorderConstant(int slot, const AxisOrder& order) {
-    const Operand from = slots_.OperandOf(slot);
+    Operand from;
+    slots_.Describe(slot, from);
     const Strides strides = DenseStrides(from.shape(), order);
     const std::string format = ToString(TypeOf(from.tensor)) + ToString(from.strides) + ToString(strides);
     const std::shared_ptr<void> memory = context_.weights.Get(from.constant_owner, from.constant, format, [&] {
@@ -233,19 +248,18 @@ class Placer {
       return copy.owner();
     });
     const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = memory.get(), .owner = memory};
-    return slots_.AddBuffer(buffer, Placeholder(from.dtype(), from.shape()), order);
+    return slots_.AddBuffer(buffer, *graph_.TypeLike(from.tensor), order);
   }
 
   // The same view of a weight's original, for a reader that cannot use its panels.
   int Restored(int slot) {
-    const std::shared_ptr<const Panels> panels = slots_.BufferOf(slot).panels;
+    const Panels* panels = slots_.BufferOf(slot).panels.get();
     if (panels == nullptr) return slot;
-    const Tensor whole = panels->Restored(context_.weights);
+    const Tensor& whole = graph_[graph_.AddConstant(panels->Restored(context_.weights))];
     const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = whole.data(), .owner = whole.owner()};
-    const int restored = slots_.AddBuffer(buffer, whole, RowMajorOrder(whole.rank()));
-    if (whole.shape() == slots_[slot].tensor.shape() && slots_.Fills(slot, RowMajorOrder(whole.rank())))
-      return restored;
-    return slots_.AddView(slots_[restored].buffer, slots_[slot].layout, TypeOf(slots_[slot].tensor));
+    const int restored = slots_.AddBuffer(buffer, whole);
+    if (whole.shape() == slots_[slot].shape() && slots_.Fills(slot, RowMajorOrder(whole.rank()))) return restored;
+    return slots_.AddView(slots_[restored].buffer, slots_[slot].layout, TypeLike(*slots_[slot].tensor));
   }
 
   // The same view of a copy of the whole buffer, on the device of `home`.
@@ -256,12 +270,12 @@ class Placer {
     if (from_home != host_ && home != host_) return Transfer(Transfer(slot, host_), home);
     const int source = slots_[slot].buffer;
     if (!transferred_[source].contains(home)) transferred_[source][home] = TransferBuffer(source, home);
-    return slots_.AddView(transferred_[source][home], slots_[slot].layout, TypeOf(slots_[slot].tensor));
+    return slots_.AddView(transferred_[source][home], slots_[slot].layout, TypeLike(*slots_[slot].tensor));
   }
 
   int TransferBuffer(int source, int home) {
     const Buffer from = slots_.buffers[source];
-    const Tensor whole = Placeholder(from.type.dtype, from.type.shape);
+    const Tensor& whole = TypeLike(slots_.Whole(source));
     const AxisOrder order = RowMajorOrder(whole.rank());
     const bool upload = from.home == host_;
     const Backend& device = *context_.backends[upload ? home : from.home];
@@ -275,17 +289,19 @@ class Placer {
       const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = home, .data = memory.get(), .owner = memory};
       return slots_[slots_.AddBuffer(buffer, whole, order)].buffer;
     }
-    const int input = slots_.AddView(source, {0, DenseStrides(whole.shape())}, from.type);
+    const int input = slots_.AddView(source, {0, DenseStrides(whole.shape())}, whole);
     const int output = NewSlot(whole, order, home);
-    slots_[output].needs.push_back(LayoutNeed::Dense(order));
     pending_.push_back({node_, TransferOffer(device, upload, whole.rank()), home, {input}, {output}});
+    slots_.AddNeed(output, pending_.back().offer.outputs[0]);
     return slots_[output].buffer;
   }
 
   void AddCopy(int from, int to) {
     static const OpPointer copy = std::make_shared<CopyOp>();
     const int home = slots_.BufferOf(to).home;
-    const Operands operands{{slots_.OperandOf(from)}, {slots_.OperandOf(to)}};
+    Operands& operands = operands_.Resized(1, 1);
+    slots_.Describe(from, operands.inputs[0]);
+    slots_.Describe(to, operands.outputs[0]);
     for (size_t backend = 0; backend < context_.backends.size(); ++backend) {
       if (homes_[backend] != home) continue;
       if (std::optional<Offer> offer = context_.backends[backend]->Consider(copy, operands)) {
@@ -293,21 +309,21 @@ class Placer {
         return;
       }
     }
-    Unsupported("a backend cannot copy {}", ToString(TypeOf(slots_[from].tensor)));
+    Unsupported("a backend cannot copy {}", ToString(TypeOf(*slots_[from].tensor)));
   }
 
   // A slot with the same value that can leave the segment as a Tensor.
   int Export(int slot) {
-    const AxisOrder order = RowMajorOrder(slots_[slot].tensor.rank());
+    const AxisOrder order = RowMajorOrder(slots_[slot].rank());
     if (const int home = CopyHome(slot); home != host_ && !slots_.Fills(slot, order)) {
       const int source = Transfer(slot, home);
-      slot = NewSlot(slots_[slot].tensor, order, home);
+      slot = NewSlot(*slots_[slot].tensor, order, home);
       AddCopy(source, slot);
     }
     slot = Transfer(slot, host_);
     const bool guarded = context_.guard_bytes > 0 && slots_.BufferOf(slot).kind == Buffer::Kind::kArena;
     if (guarded || !slots_.Fills(slot, order)) {
-      const int copy = NewSlot(slots_[slot].tensor, order, host_);
+      const int copy = NewSlot(*slots_[slot].tensor, order, host_);
       AddCopy(slot, copy);
       slot = copy;
     }
@@ -316,22 +332,24 @@ class Placer {
     return slot;
   }
 
-  Segment segment_;
+  Segment& segment_;
+  TypedGraph& graph_;
   PlanningContext& context_;
   std::vector<int> homes_;  // By backend.
   int host_ = 0;
   Slots slots_;
   std::vector<int> slot_of_;  // By value.
+  OperandsBuffer operands_;
   std::vector<PendingStep> pending_;
   std::map<std::pair<int, size_t>, size_t> summarizers_;  // Steps, by the slot that they can sum up and their backend.
   std::vector<const Node*> on_host_;                      // Those that the preferred device declined.
   std::map<std::tuple<int, int, AxisOrder>, int> reordered_;  // By slot, home and order.
   std::map<int, std::map<int, int>> transferred_;             // Buffers, by source buffer and home.
-  const Node* node_ = nullptr;                                // The one that copies are being added for.
+  const TypedNode* node_ = nullptr;                           // The one that copies are being added for.
 };
 
 }  // namespace
 
-Plan PlaceSegment(Segment segment, PlanningContext& context) { return Placer(std::move(segment), context).Run(); }
+Plan PlaceSegment(Segment& segment, PlanningContext& context) { return Placer(segment, context).Run(); }
 
 }  // namespace ortlite

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "core/backend.h"
@@ -20,8 +19,8 @@ struct Buffer {
   };
 
   Kind kind = Kind::kArena;
-  int home = 0;  // The first of the backends that are on its device.
-  TensorType type;
+  int home = 0;     // The first of the backends that are on its device.
+  TensorType type;  // kFresh, unless it IsPlain.
   int64_t bytes = 0;
   int64_t offset = -1;                   // kArena; negative if no step uses it.
   const void* data = nullptr;            // kConstant
@@ -43,8 +42,7 @@ struct Step {
   std::vector<int> overwritable;  // Buffers that output 0 may replace, if this is their last use.
   bool on_device = false;         // Whether it touches a device's memory alone.
 
-  std::vector<std::string> nodes;  // The model's nodes that it computes.
-  std::vector<std::string> op_types;
+  std::vector<const Node*> nodes;  // The model's nodes that it computes.
   Shape output_shape;
   int64_t bytes = 0;
 };
@@ -62,8 +60,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   std::vector<Result> results;
-  std::vector<ValueId> released;     // Values that nothing reads after the segment.
-  std::vector<int64_t> arena_bytes;  // By backend.
+  std::vector<ValueId> released;           // Values that nothing reads after the segment.
+  std::vector<int64_t> arena_bytes;        // By backend.
   std::vector<int64_t> least_arena_bytes;  // The largest sum of an arena's buffers that are alive at one step.
   int64_t worker_scratch_bytes = 0;
 };

@@ -1,94 +1,111 @@
 #include "runtime/plan/specialize.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
 #include "core/elements.h"
 #include "core/panels.h"
-#include "runtime/passes/graph_builder.h"
 
 namespace ortlite {
 namespace {
 
 class Specializer {
  public:
-  Specializer(const AnalyzedGraph& source, std::span<const Value* const> values, PlanningContext& context)
-      : source_(source), values_(values), context_(context), builder_(segment_.graph, context) {}
+  Specializer(const AnalyzedGraph& source, int begin, std::span<const Value* const> values, PlanningContext& context,
+              Segment& segment)
+      : source_(source),
+        begin_(begin),
+        values_(values),
+        context_(context),
+        segment_(segment),
+        graph_(segment.graph),
+        first_new_(source.graph.nodes[begin].outputs[0]) {}
 
-  Segment Run(int begin) {
+  void Run() {
     const std::vector<Node>& nodes = source_.graph.nodes;
-    int end = begin;
+    int end = begin_;
     while (end < std::ssize(nodes) && !source_.dynamic[end] && Add(nodes[end])) ++end;
-    for (int index = begin; index < end; ++index) {
+    for (int index = begin_; index < end; ++index) {
       for (const ValueId output : nodes[index].outputs) {
         if (source_.last_use[output] < end) continue;
-        if (mapped_[output] == kNoValue) Invalid("{} does not compute one of its outputs", Describe(nodes[index]));
+        if (Mapped(output) == kNoValue) Invalid("{} does not compute one of its outputs", Describe(nodes[index]));
         segment_.results.push_back(output);
-        segment_.graph.outputs.push_back(mapped_[output]);
+        graph_.outputs.push_back(Mapped(output));
       }
     }
     segment_.end = end;
-    RemoveDeadNodes(segment_.graph);
-    return std::move(segment_);
+    graph_.RemoveDeadNodes();
   }
 
  private:
+  static constexpr ValueId kUnseen = -2;
+
   bool Add(const Node& node) {
-    std::vector<Wire> inputs;
+    inputs_.resize(node.inputs.size());
     for (int index = 0; index < std::ssize(node.inputs); ++index) {
-      ValueId input = kNoValue;
-      try {
-        input = Resolve(node.inputs[index]);
-      } catch (const Error& error) {
-        RethrowIn(node, error);
-      }
-      if (input != kNoValue && node.op->ReadsValue(index) && !Pin(input)) return false;
-      inputs.push_back(builder_.WireOf(input));
+      const ValueId input = inputs_[index] = Resolve(node.inputs[index], node);
+      if (input != kNoValue && !HasElements(graph_[input]) && node.op->ReadsValue(index) && !Pin(input)) return false;
     }
-    const std::vector<Wire> outputs = builder_.AddNode(node, inputs);
-    for (size_t index = 0; index < node.outputs.size(); ++index) mapped_[node.outputs[index]] = outputs[index].id();
+    const ValueIds outputs = segment_.builder.AddNode(node, inputs_);
+    for (size_t index = 0; index < node.outputs.size(); ++index) Mapped(node.outputs[index]) = outputs[index];
     return true;
   }
 
-  // The segment's value for one of the source graph.
-  ValueId Resolve(ValueId value) {
-    if (value == kNoValue) return kNoValue;
-    if (const auto found = mapped_.find(value); found != mapped_.end()) return found->second;
-    const GraphValue& declared = source_.graph.values[value];
-    if (IsConstant(declared.tensor)) return mapped_[value] = segment_.graph.AddValue(declared.name, declared.tensor);
-
-    const Tensor& actual = values_[value]->tensor();
-    const Tensor placeholder = Placeholder(actual.dtype(), actual.shape());
-    const ValueId input = segment_.graph.AddValue(declared.name, placeholder);
-    guard_of_[input] = segment_.guards.size();
-    segment_.guards.push_back({value, placeholder});
-    segment_.graph.inputs.push_back(input);
-    if (source_.shape_derived[value] && actual.size() <= kSmallValue) Pin(input);
-    return mapped_[value] = input;
+  // Values are numbered as they first appear, so most of those that a segment meets lie in one stretch.
+  ValueId& Mapped(ValueId value) {
+    if (value < first_new_) return older_.try_emplace(value, kUnseen).first->second;
+    const auto position = static_cast<size_t>(value - first_new_);
+    if (position >= newer_.size()) newer_.resize(2 * position + 16, kUnseen);
+    return newer_[position];
   }
 
-  // Makes a value a constant of this segment. That fails for one that the segment itself computes from data.
+  // The segment's value for one of the source graph.
+  ValueId Resolve(ValueId value, const Node& reader) {
+    if (value == kNoValue) return kNoValue;
+    ValueId& mapped = Mapped(value);
+    if (mapped != kUnseen) return mapped;
+    const Tensor& declared = source_.graph.values[value].tensor;
+    if (IsConstant(declared)) return mapped = graph_.AddLastingConstant(declared);
+    try {
+      return mapped = AddInput(value, values_[value]->tensor());
+    } catch (const Error& error) {
+      RethrowIn(reader, error);
+    }
+  }
+
+  ValueId AddInput(ValueId value, const Tensor& actual) {
+    const ValueId input = graph_.AddComputed(graph_.TypeLike(actual));
+    segment_.guards.push_back({value, graph_[input]});
+    graph_.inputs.push_back(input);
+    if (source_.shape_derived[value] && actual.size() > 0 && actual.size() <= kSmallValue) Pin(input);
+    return input;
+  }
+
+  // Gives elements to a value that has none. That fails for one that the segment itself computes from data.
   bool Pin(ValueId value) {
-    Tensor& tensor = segment_.graph.values[value].tensor;
-    if (HasElements(tensor)) return true;
-    if (const std::shared_ptr<const Panels> panels = PanelsOf(tensor)) {
-      tensor = panels->Restored(context_.weights);
+    if (const std::shared_ptr<const Panels> panels = PanelsOf(graph_[value])) {
+      graph_.MakeConstant(value, panels->Restored(context_.weights));
       return true;
     }
-    const auto found = guard_of_.find(value);
-    if (found == guard_of_.end()) return false;
-    Guard& guard = segment_.guards[found->second];
-    tensor = guard.expected = values_[guard.value]->tensor().Clone();
+    const auto found = std::ranges::lower_bound(graph_.inputs, value);
+    if (found == graph_.inputs.end() || *found != value) return false;
+    Guard& guard = segment_.guards[found - graph_.inputs.begin()];
+    guard.expected = values_[guard.value]->tensor().Clone();
+    graph_.MakeConstant(value, guard.expected);
     return true;
   }
 
   const AnalyzedGraph& source_;
+  int begin_;
   std::span<const Value* const> values_;
   PlanningContext& context_;
-  Segment segment_;
-  GraphBuilder builder_;
-  std::unordered_map<ValueId, ValueId> mapped_;
-  std::unordered_map<ValueId, size_t> guard_of_;
+  Segment& segment_;
+  TypedGraph& graph_;
+  ValueId first_new_;
+  std::vector<ValueId> newer_;
+  std::unordered_map<ValueId, ValueId> older_;
+  std::vector<ValueId> inputs_;
 };
 
 }  // namespace
@@ -97,7 +114,7 @@ AnalyzedGraph::AnalyzedGraph(Graph simplified)
     : graph(std::move(simplified)), last_use(graph.values.size(), -1), shape_derived(graph.values.size(), false) {
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
-    dynamic.push_back(dynamic_cast<const DynamicOp*>(node.op.get()) != nullptr);
+    dynamic.push_back(As<DynamicOp>(*node.op) != nullptr);
     bool derived = node.op->Foldable() && node.subgraphs.empty();
     for (int position = 0; position < std::ssize(node.inputs); ++position) {
       const ValueId input = node.inputs[position];
@@ -118,9 +135,9 @@ bool Guard::HoldsFor(const Value& actual) const {
   return expected.dtype() == tensor.dtype() && expected.shape() == tensor.shape();
 }
 
-Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values,
-                   PlanningContext& context) {
-  return Specializer(source, values, context).Run(begin);
+void Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values, PlanningContext& context,
+                Segment& segment) {
+  Specializer(source, begin, values, context, segment).Run();
 }
 
 }  // namespace ortlite

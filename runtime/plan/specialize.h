@@ -6,7 +6,7 @@
 
 #include "core/graph.h"
 #include "runtime/passes/absorbed.h"
-#include "runtime/passes/planning_context.h"
+#include "runtime/passes/graph_builder.h"
 
 namespace ortlite {
 
@@ -29,15 +29,18 @@ struct Guard {
 };
 
 struct Segment {
+  explicit Segment(PlanningContext& context) : builder(graph, context, &context.constants) {}
+
   int end = 0;  // The first node after it.
   std::vector<Guard> guards;
-  Graph graph;                   // Its inputs are parallel to `guards`, and its outputs to `results`.
+  TypedGraph graph;  // Its inputs are parallel to `guards`, and its outputs to `results`.
+  GraphBuilder builder;
   std::vector<ValueId> results;  // The values of the source graph that are still needed afterwards.
   Absorbed absorbed;
 };
 
-// `values` holds, by id, what has been computed before node `begin`, which is not a DynamicOp.
-Segment Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values,
-                   PlanningContext& context);
+// Fills an empty segment. `values` holds, by id, what has been computed before node `begin`, which is not a DynamicOp.
+void Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values, PlanningContext& context,
+                Segment& segment);
 
 }  // namespace ortlite

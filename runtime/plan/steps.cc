@@ -28,25 +28,23 @@ class TransferKernel final : public Kernel {
   int64_t bytes_;
 };
 
-void List(const std::string& name, const std::string& op_type, Step& step) {
-  if (std::find(step.nodes.begin(), step.nodes.end(), name) != step.nodes.end()) return;
-  step.nodes.push_back(name);
-  step.op_types.push_back(op_type);
+void List(const Node* node, Step& step) {
+  if (std::ranges::find(step.nodes, node) == step.nodes.end()) step.nodes.push_back(node);
 }
 
-void ListSources(const Node& node, const Absorbed& absorbed, Step& step) {
-  for (const Node& part : node.parts) ListSources(part, absorbed, step);
+void ListSources(const TypedNode& node, const Absorbed& absorbed, Step& step) {
+  for (const TypedNode* part : node.parts) ListSources(*part, absorbed, step);
   if (!node.parts.empty()) return;
-  if (const auto found = absorbed.find(node.name); found != absorbed.end()) {
-    for (const SourceNode& source : found->second) List(source.name, source.op_type, step);
+  if (const auto found = absorbed.find(node.source); found != absorbed.end()) {
+    for (const Node* source : found->second) List(source, step);
   }
-  List(node.name, node.op_type, step);
+  List(node.source, step);
 }
 
 bool SameElements(const Slots& slots, int a, int b) {
-  const Shape& shape = slots[b].tensor.shape();
-  const AxisOrder order = OrderOf(shape, slots[b].layout.strides);
-  return TypeOf(slots[a].tensor) == TypeOf(slots[b].tensor) && slots.Fills(a, order) && slots.Fills(b, order);
+  if (slots[a].tensor->dtype() != slots[b].tensor->dtype() || slots[a].shape() != slots[b].shape()) return false;
+  const AxisOrder order = OrderOf(slots[b].shape(), slots[b].layout.strides);
+  return slots.Fills(a, order) && slots.Fills(b, order);
 }
 
 // Every read of an overwritten buffer must be of the very element that is then written.
@@ -67,29 +65,34 @@ std::vector<int> OverwritableBuffers(const PendingStep& step, const Slots& slots
   return buffers;
 }
 
-Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed& absorbed, WeightCache& weights) {
-  Step step;
-  Operands operands;
+Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed& absorbed, WeightCache& weights,
+                 OperandsBuffer& buffer) {
+  Step step{.inputs = std::vector<Place>(pending.inputs.size()), .outputs = std::vector<Place>(pending.outputs.size())};
+  Operands& operands = buffer.Resized(pending.inputs.size(), pending.outputs.size());
   for (size_t index = 0; index < pending.inputs.size(); ++index) {
-    operands.inputs.push_back(slots.OperandOf(pending.inputs[index]));
-    const bool read = pending.offer.inputs[index].kind != LayoutNeed::Kind::kNotRead;
-    step.inputs.push_back(slots.PlaceOf(read ? pending.inputs[index] : -1));
-    step.bytes += operands.inputs.back().tensor.byte_size();
+    slots.Describe(pending.inputs[index], operands.inputs[index]);
+    if (pending.inputs[index] < 0) continue;
+    if (pending.offer.inputs[index].kind != LayoutNeed::Kind::kNotRead)
+      step.inputs[index] = slots.PlaceOf(pending.inputs[index]);
+    step.bytes += operands.inputs[index].tensor.byte_size();
   }
-  for (const int slot : pending.outputs) {
-    operands.outputs.push_back(slots.OperandOf(slot));
-    step.outputs.push_back(slots.PlaceOf(slot));
-    step.bytes += operands.outputs.back().tensor.byte_size();
+  for (size_t index = 0; index < pending.outputs.size(); ++index) {
+    slots.Describe(pending.outputs[index], operands.outputs[index]);
+    step.outputs[index] = slots.PlaceOf(pending.outputs[index]);
+    step.bytes += operands.outputs[index].tensor.byte_size();
   }
   step.output_shape = operands.outputs[0].shape();
   step.overwritable = OverwritableBuffers(pending, slots);
-  if (pending.node != nullptr && pending.is_copy) List(pending.node->name, pending.node->op_type, step);
-  if (pending.node != nullptr && !pending.is_copy) ListSources(*pending.node, absorbed, step);
+  if (pending.node != nullptr && pending.is_copy) List(pending.node->source, step);
+  if (pending.node != nullptr && !pending.is_copy) {
+    step.nodes.reserve(pending.node->depth + 1);
+    ListSources(*pending.node, absorbed, step);
+  }
   try {
     step.kernel = pending.offer.prepare(operands, weights);
   } catch (const Error& error) {
     if (pending.node == nullptr) throw;
-    RethrowIn(*pending.node, error);
+    RethrowIn(*pending.node->source, error);
   }
   return step;
 }
@@ -103,19 +106,21 @@ Offer TransferOffer(const Backend& device, bool upload, int rank) {
           }};
 }
 
-void PrepareSteps(const std::vector<PendingStep>& pending, const Slots& slots, const Absorbed& absorbed,
-                  WeightCache& weights, Plan& plan) {
-  plan.buffers = slots.buffers;
+void PrepareSteps(const std::vector<PendingStep>& pending, Slots& slots, const Absorbed& absorbed, WeightCache& weights,
+                  Plan& plan) {
+  OperandsBuffer operands;
+  plan.steps.reserve(pending.size());
   for (const PendingStep& accepted : pending) {
-    Step step = PrepareStep(accepted, slots, absorbed, weights);
+    Step step = PrepareStep(accepted, slots, absorbed, weights, operands);
     const KernelInfo& info = step.kernel->info();
     if (info.scratch_bytes > 0) {
-      step.scratch = static_cast<int>(plan.buffers.size());
-      plan.buffers.push_back({.home = accepted.home, .bytes = info.scratch_bytes});
+      step.scratch = static_cast<int>(slots.buffers.size());
+      slots.buffers.push_back({.home = accepted.home, .bytes = info.scratch_bytes});
     }
     plan.worker_scratch_bytes = std::max(plan.worker_scratch_bytes, RoundUp(info.worker_scratch_bytes, kAlignment));
     plan.steps.push_back(std::move(step));
   }
+  plan.buffers = std::move(slots.buffers);
 }
 
 }  // namespace ortlite

@@ -9,7 +9,7 @@
 namespace ortlite {
 
 struct PendingStep {
-  const Node* node = nullptr;  // Null for the copy of a result.
+  const TypedNode* node = nullptr;  // Null for the copy of a result.
   Offer offer;
   int home = 0;
   std::vector<int> inputs;  // Slots.
@@ -20,8 +20,8 @@ struct PendingStep {
 // Moves a dense buffer from the host to the device of a backend, or back.
 Offer TransferOffer(const Backend& device, bool upload, int rank);
 
-// Fills the steps and buffers of `plan`.
-void PrepareSteps(const std::vector<PendingStep>& pending, const Slots& slots, const Absorbed& absorbed,
-                  WeightCache& weights, Plan& plan);
+// Fills the steps of `plan`, and moves the buffers there.
+void PrepareSteps(const std::vector<PendingStep>& pending, Slots& slots, const Absorbed& absorbed, WeightCache& weights,
+                  Plan& plan);
 
 }  // namespace ortlite

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "ortlite/tensor.h"
+
+namespace ortlite {
+
+// Packed forms of a constant are found by its address. So a constant that one plan folds must be the very one that an
+// earlier plan folded, if it is equal. Safe between threads.
+class ConstantPool {
+ public:
+  // An equal constant from the pool, or else this one.
+  Tensor Share(Tensor constant);
+
+  // Drops those that nothing else holds.
+  void Trim();
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<size_t, Tensor> by_hash_;
+};
+
+}  // namespace ortlite
