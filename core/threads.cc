@@ -1,21 +1,31 @@
 #include "core/threads.h"
 
-#include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_group.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "core/float_mode.h"
+#include "core/helper_pool.h"
 #include "core/platform.h"
 #include "core/shape.h"
 
+#if defined(__SANITIZE_THREAD__)
+#define ORTLITE_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define ORTLITE_THREAD_SANITIZER
+#endif
+#endif
+
 namespace ortlite {
 namespace {
+
+using std::chrono_literals::operator""us;
 
 // Handing work to another thread costs about this many cycles.
 constexpr int64_t kCyclesWorthSharing = 3000;
@@ -29,75 +39,104 @@ class SerialThreads final : public Threads {
   void Share(int64_t items, int64_t /*grain*/, Body body) override { body(0, items, 0); }
 };
 
-// Waits a moment; now and then it lets others run, in case there are more threads than cores.
-void Relax(int64_t spins) {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-  if (spins % 256 == 255) std::this_thread::yield();
-}
-
-// A network's steps take tens of microseconds, too short to start tasks for each. So oneTBB lends helpers for the
-// length of a run, and they pick up each loop as it opens. Every thread starts on its own part of the range, which
-// keeps data in its cache from step to step, and then takes from the others: no loop waits for an absent helper.
-class TbbThreads final : public Threads {
+// Busy waiting. Now and then it lets others run, in case there are more threads than cores.
+class Spinner {
  public:
-  explicit TbbThreads(int count) : arena_(count), parts_(count) {}
+  // Waits a moment. Returns about how long it has waited in all.
+  std::chrono::nanoseconds Spin() {
+    constexpr int64_t kSpinsPerYield = 256;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+    if (++spins_ % kSpinsPerYield == 0) {
+      if (spins_ == kSpinsPerYield) start_ = std::chrono::steady_clock::now();
+      std::this_thread::yield();
+      waited_ = std::chrono::steady_clock::now() - start_;
+    }
+    return waited_;
+  }
+
+ private:
+  int64_t spins_ = 0;
+  std::chrono::steady_clock::time_point start_;
+  std::chrono::nanoseconds waited_{0};
+};
+
+// A network's steps take tens of microseconds, too short to start tasks for each. So a pool lends helpers for as long
+// as loops keep coming, and they pick up each as it opens. Every thread starts on its own part of the range, which
+// keeps data in its cache from step to step, and then takes from the others: no loop waits for an absent helper.
+class HelpedThreads final : public Threads {
+ public:
+  HelpedThreads(int count, MakePool* make_pool) : make_pool_(make_pool), parts_(count), called_(count) {}
+  HelpedThreads(const HelpedThreads&) = delete;
+  HelpedThreads& operator=(const HelpedThreads&) = delete;
+  ~HelpedThreads() override {
+    state_ = State::kClosing;
+    // A fork has none of the pool's threads, and would wait for them for ever.
+    if (IsForkedChild()) std::ignore = pool_.release();
+    pool_ = nullptr;
+  }
 
   int count() const override { return static_cast<int>(parts_.size()); }
 
   void Enter(FunctionRef<void()> work) override {
-    // oneTBB's workers do not survive a fork.
-    forked_ = IsForkedChild();
-    if (forked_ || helpers_ != nullptr) return work();
-    std::exception_ptr failure;
-    arena_.execute([&] {
-      tbb::task_group helpers;
-      helpers_ = &helpers;
-      running_ = true;
-      try {
-        work();
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      running_ = false;
-      helpers_ = nullptr;
-      helpers.wait();
-    });
-    if (failure) std::rethrow_exception(failure);
+    const auto leave = [](HelpedThreads* threads) {
+      threads->entered_ = false;
+      threads->state_.store(State::kBetweenRuns, std::memory_order_relaxed);
+    };
+    const std::unique_ptr<HelpedThreads, decltype(leave)> run(entered_ ? nullptr : this);
+    entered_ = true;
+    work();
   }
 
  private:
+  enum class State : uint8_t { kBetweenRuns, kRunning, kClosing };
+
   struct alignas(64) Part {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
-    std::atomic<bool> has_helper = false;
-    std::exception_ptr failure;
   };
 
   void Share(int64_t items, int64_t grain, Body body) override {
     constexpr int64_t kChunksPerPart = 8;
-    if (forked_) return body(0, items, 0);
-    if (helpers_ == nullptr) return Enter([&] { Share(items, grain, body); });
+    if (!entered_) return Enter([&] { Share(items, grain, body); });
+    if (state_.load(std::memory_order_relaxed) != State::kRunning) {
+      if (IsForkedChild()) return body(0, items, 0);
+      if (pool_ == nullptr) pool_ = make_pool_(count() - 1, [this](int worker) { Help(worker); });
+      state_.store(State::kRunning, std::memory_order_relaxed);
+    }
+    for (int worker = 0; worker < count(); ++worker) {
+      parts_[worker].next.store(items * worker / count(), std::memory_order_relaxed);
+      parts_[worker].end = items * (worker + 1) / count();
+    }
     body_ = &body;
     chunk_ = std::max(grain, items / count() / kChunksPerPart);
-    for (int worker = 0; worker < count(); ++worker) {
-      Part& part = parts_[worker];
-      part.next.store(items * worker / count(), std::memory_order_relaxed);
-      part.end = items * (worker + 1) / count();
-      if (worker == 0 || part.has_helper) continue;
-      part.has_helper = true;
-      helpers_->run([this, worker] { Help(worker); });
-    }
+    flush_denormals_ = FlushesDenormals();
     ++loop_;
+    CallHelpers();
     Work(0);
     ++loop_;
-    for (int64_t spins = 0; busy_helpers_ > 0; ++spins) Relax(spins);
-    std::exception_ptr failure;
-    for (Part& part : parts_) {
-      if (part.failure) failure = std::exchange(part.failure, nullptr);
+    for (Spinner spinner; busy_helpers_ > 0;) {
+      // A helper that takes so long may be waiting for this core.
+      if (spinner.Spin() > 500us) std::this_thread::sleep_for(50us);
     }
-    if (failure) std::rethrow_exception(failure);
+    if (failed_.load(std::memory_order_relaxed)) {
+      failed_ = false;
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
+  }
+
+  void CallHelpers() {
+    for (int worker = 1; worker <= pool_->size(); ++worker) {
+      if (called_[worker] || called_[worker].exchange(true)) continue;
+      try {
+        pool_->Call(worker);
+      } catch (const std::exception&) {
+        called_[worker] = false;  // The loop is open, and gets done without it.
+      }
+    }
   }
 
   void Work(int worker) {
@@ -110,45 +149,76 @@ class TbbThreads final : public Threads {
         }
       }
     } catch (...) {
-      parts_[worker].failure = std::current_exception();
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
 
-  // Returns when the run ends, or has had no loop for a while.
   void Help(int worker) {
-    using Clock = std::chrono::steady_clock;
-    constexpr std::chrono::milliseconds kPatience(2);
-    Clock::time_point idle_since;
-    for (int64_t spins = 0, done = 0; running_; Relax(spins++)) {
-      if (const int64_t loop = loop_; loop % 2 == 1 && loop != done) {
-        ++busy_helpers_;
-        if (loop_ == loop) Work(worker);
-        --busy_helpers_;
-        done = loop;
-        spins = 0;
+    const StandardFloatMode float_mode;
+    int64_t done = 0;
+    const auto is_new = [&](int64_t loop) { return loop % 2 == 1 && loop != done; };
+    do {
+      for (Spinner spinner;;) {
+        if (const int64_t loop = loop_; is_new(loop)) {
+          Join(loop, worker);
+          done = loop;
+          spinner = {};
+        } else if (spinner.Spin() >= Patience()) {
+          break;
+        }
       }
-      if (spins == 64) idle_since = Clock::now();
-      if (spins > 64 && spins % 64 == 0 && Clock::now() - idle_since > kPatience) break;
-    }
-    parts_[worker].has_helper = false;
+      called_[worker] = false;
+      // A loop that opened just now still counts on this helper.
+    } while (is_new(loop_) && !called_[worker].exchange(true));
   }
 
-  tbb::task_arena arena_;
-  std::vector<Part> parts_;  // By worker.
-  bool forked_ = false;
-  tbb::task_group* helpers_ = nullptr;  // During a run.
+  void Join(int64_t loop, int worker) {
+    ++busy_helpers_;
+    if (loop_ == loop) {
+      FlushDenormals(flush_denormals_);
+      Work(worker);
+    }
+    --busy_helpers_;
+  }
+
+  // How long a helper waits for another loop. After a run, just long enough for one that follows at once.
+  std::chrono::microseconds Patience() const {
+    const State state = state_.load(std::memory_order_relaxed);
+    if (state == State::kClosing) return 0us;
+    return state == State::kRunning ? 2000us : 100us;
+  }
+
+  MakePool* make_pool_;
+  std::unique_ptr<HelperPool> pool_;
+  std::vector<Part> parts_;                // By worker.
+  std::vector<std::atomic<bool>> called_;  // By worker: whether its helper is on the way, or there.
+  bool entered_ = false;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+
+  // Helpers spin on this cache line.
+  alignas(64) std::atomic<int64_t> loop_ = 0;  // Odd while one is open.
+  std::atomic<State> state_ = State::kBetweenRuns;
   const Body* body_ = nullptr;
   int64_t chunk_ = 1;
-  std::atomic<bool> running_ = false;
-  std::atomic<int64_t> loop_ = 0;  // Odd while one is open.
-  std::atomic<int> busy_helpers_ = 0;
+  bool flush_denormals_ = false;
+
+  alignas(64) std::atomic<int> busy_helpers_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Threads> Threads::Create(int count) {
+std::unique_ptr<Threads> CreateThreads(int count, MakePool* make_pool) {
   if (count <= 1 || IsForkedChild()) return std::make_unique<SerialThreads>();
-  return std::make_unique<TbbThreads>(count);
+  return std::make_unique<HelpedThreads>(count, make_pool);
+}
+
+std::unique_ptr<Threads> Threads::Create(int count) {
+#ifdef ORTLITE_THREAD_SANITIZER
+  return CreateThreads(count, MakePlainPool);
+#else
+  return CreateThreads(count, MakeTbbPool);
+#endif
 }
 
 void Threads::ParallelFor(int64_t items, int64_t item_cost, Body body) {
