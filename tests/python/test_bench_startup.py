@@ -14,8 +14,8 @@ def result(name: str, load_ms: float, peak_mib: float) -> startup.Result:
         "low": [figures(load_ms, peak_mib / 2, 6)],
         "onnxruntime": [figures(90, 100, 12)],
     }
-    own = {"second_session_mib": 1, "idle_cpu_ms": 0, "repeats": True, "any_threads": True}
-    peer = {"second_session_mib": 70, "idle_cpu_ms": 30, "repeats": True, "any_threads": False}
+    own: startup.Figures = {"second_session_mib": 1, "idle_cpu_ms": 0, "repeats": True, "any_threads": True}
+    peer: startup.Figures = {"second_session_mib": 70, "idle_cpu_ms": 30, "repeats": True, "any_threads": False}
     return startup.Result(name, starts, {"ortlite": own, "onnxruntime": peer})
 
 
