@@ -32,7 +32,9 @@ def cuda_architectures() -> str:
 def build_wheel(
     wheel_directory: str, config_settings: dict[str, Any] | None = None, metadata_directory: str | None = None
 ) -> str:
-    # As deep in the source tree as build/ is, so that ccache finds the same commands.
+    # With CMake's own choice of compiler, and as deep in the source tree as build/ is, ccache finds the same commands.
+    if shutil.which("c++"):
+        os.environ.setdefault("CXX", "c++")
     with tempfile.TemporaryDirectory(prefix=".wheel-", dir=".") as folder:
         settings = {"build-dir": folder, "cmake.define.ORTLITE_CUDA": "OFF"}
         if architectures := cuda_architectures():
