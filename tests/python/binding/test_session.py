@@ -161,12 +161,18 @@ class SessionTest(BindingTest):
         with self.assertRaisesRegex(ortlite.Fail, "CUDA"):
             ortlite.InferenceSession(NEGATE, device="cuda")
 
-    def test_release_memory_makes_room(self) -> None:
-        source = model("(float[N,2] x) => (float[N,2] y) <int64[2] order = {1, 0}> { y = Gather<axis = 1>(x, order) }")
-        session = ortlite.InferenceSession(source)
-        session.run(None, {"x": X})
+    def test_release_memory(self) -> None:
+        def resident_bytes() -> int:
+            return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+        source = model("""(float[N] x) => (float[1] y) <int64 axis = {0}> {
+            sums = CumSum(x, axis) y = ReduceMax(sums) }""")
+        session, x = ortlite.InferenceSession(source), np.ones(10_000_000, np.float32)
+        self.assertEqual(session.run(None, {"x": x})[0], x.size)
+        before = resident_bytes()
         session.release_memory()
-        self.assert_same(session.run(None, {"x": X})[0], X[:, ::-1])
+        self.assertGreater(before - resident_bytes(), x.nbytes / 2)
+        self.assertEqual(session.run(None, {"x": x[:5]})[0], 5)
 
     def test_options_that_would_change_results_are_refused(self) -> None:
         with self.assertRaises(ortlite.NotImplemented):
