@@ -35,7 +35,7 @@ class InferenceSession:
     mmap: maps weights where it can, so that processes share them. Their files must then stay unchanged.
     """
 
-    # All state is under mangled names, which no subclass's attribute can clash with.
+    # Its state is under mangled names, which no subclass's attribute can clash with.
     def __init__(
         self,
         path_or_bytes: PathLike | Bytes,
@@ -84,6 +84,8 @@ class InferenceSession:
             mmap=mmap,
         )
         self.__open(source, settings)
+        # Private in onnxruntime too, but other packages read it.
+        self._model_path = str(source.path) if source.path else None
 
     def __open(self, source: Source, settings: Settings) -> None:
         self.__model = Model(source, settings)
