@@ -47,10 +47,15 @@ set_target_properties(ortlite_shared PROPERTIES
 # An archive cannot hide a symbol that its members share, so this one has a single member.
 set(merged ${PROJECT_BINARY_DIR}/ortlite.o)
 list(TRANSFORM private_archives REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+# If the application asks for link-time optimization, it must happen here: objcopy works on machine code only.
+set(merge_flags "")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(merge_flags -flinker-output=nolto-rel)
+endif()
 add_custom_command(
   OUTPUT ${merged}
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY}
-          "-DINPUTS=${objects};${archives}" "-DEXPORTED=${exported_symbols}" -DOUTPUT=${merged}
+          -DFLAGS=${merge_flags} "-DINPUTS=${objects};${archives}" "-DEXPORTED=${exported_symbols}" -DOUTPUT=${merged}
           -P ${CMAKE_CURRENT_LIST_DIR}/merge_objects.cmake
   DEPENDS ${objects} ${private_archives} ${CMAKE_CURRENT_LIST_DIR}/merge_objects.cmake
   COMMENT "Merging the objects of the static library"

@@ -2,8 +2,8 @@
 # stay global, so no other can clash with an application's, whatever its name.
 
 # Inline functions leave their groups: the final link would otherwise drop ours for the application's of the same name.
-execute_process(COMMAND ${COMPILER} -r -nostdlib -fuse-ld=bfd -Wl,--force-group-allocation ${INPUTS} -o ${OUTPUT}.all
-                COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${COMPILER} -r -nostdlib -fuse-ld=bfd -Wl,--force-group-allocation ${FLAGS} ${INPUTS}
+                        -o ${OUTPUT}.all COMMAND_ERROR_IS_FATAL ANY)
 
 # GCC marks inline variables as unique, and objcopy can make those local only by way of weak.
 execute_process(COMMAND ${NM} --defined-only --extern-only --portability ${OUTPUT}.all OUTPUT_VARIABLE symbols

@@ -67,18 +67,14 @@ class Call : private OrtliteCall {
     attributes = attribute_views_.data();
     input_count = input_views_.size();
     inputs = input_views_.data();
-    output_count = node.output_count;
+    wanted_outputs = node.output_count;
     describe_output = DescribeOutput;
     write_string = WriteString;
     fail = RecordFailure;
   }
 
   std::vector<TensorType> Infer(const OrtliteOperator& op) {
-    types_.resize(output_count);
     Finish(op.infer(op.user_data, this));
-    for (size_t output = 0; output < types_.size(); ++output) {
-      if (types_[output].dtype == DType::kUndefined) Invalid("the shape function did not describe output {}", output);
-    }
     return std::move(types_);
   }
 
@@ -113,14 +109,10 @@ class Call : private OrtliteCall {
     return self.status_;
   }
 
-  static OrtliteStatus DescribeOutput(OrtliteCall* call, size_t output, OrtliteDType dtype, const int64_t* shape,
-                                      size_t rank) {
+  static OrtliteStatus DescribeOutput(OrtliteCall* call, OrtliteDType dtype, const int64_t* shape, size_t rank) {
     return Guard(call, [&](Call& self) {
-      if (self.outputs != nullptr) Invalid("only the shape function may describe outputs");
-      if (output >= self.types_.size()) {
-        Invalid("the shape function described output {}, but the node has {}", output, self.types_.size());
-      }
-      self.types_[output] = {DTypeFromCode(dtype), ShapeOf(shape, rank)};
+      if (self.output_count > 0) Invalid("only the shape function may describe outputs");
+      self.types_.push_back({DTypeFromCode(dtype), ShapeOf(shape, rank)});
     });
   }
 

@@ -20,6 +20,8 @@ foreach(file ${python_tests})
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ORTLITE=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite)
 endforeach()
+set_property(TEST docs APPEND PROPERTY ENVIRONMENT CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
 
+add_subdirectory(embedding)
 add_subdirectory(emulator)
 add_subdirectory(cuda)

@@ -108,9 +108,8 @@ inline OrtliteStatus StatusOf(ErrorKind kind) {
 
 // The host remembers why describe_output or write_string failed, so their results need no check.
 inline void Infer(const CustomOperator& op, const CustomNode& node, std::span<const Tensor> inputs, OrtliteCall* call) {
-  size_t output = 0;
   for (const TensorType& type : op.infer(node, inputs)) {
-    call->describe_output(call, output++, static_cast<OrtliteDType>(type.dtype), type.shape.data(), type.shape.size());
+    call->describe_output(call, static_cast<OrtliteDType>(type.dtype), type.shape.data(), type.shape.size());
   }
 }
 
@@ -124,11 +123,18 @@ inline void Compute(const CustomOperator& op, const CustomNode& node, std::span<
   const std::vector<Tensor> given = outputs;
   op.compute(node, inputs, outputs);
   for (size_t output = 0; output < given.size(); ++output) {
-    Require(outputs[output].data() == given[output].data(), "the operator replaced an output instead of filling it");
-    if (given[output].dtype() != DType::kString) continue;
-    int64_t element = 0;
-    for (const std::string& text : given[output].values<std::string>()) {
-      call->write_string(call, output, element++, {text.data(), text.size()});
+    // A kernel may have assigned to an output where it was to fill it.
+    const Tensor& result = outputs[output];
+    Require(result.dtype() == given[output].dtype() && result.shape() == given[output].shape() &&
+                result.device() == Device::kCpu && (result.data() != nullptr || result.size() == 0),
+            "its kernel replaced an output with something other than what the shape function described");
+    if (result.dtype() == DType::kString) {
+      int64_t element = 0;
+      for (const std::string& text : result.values<std::string>()) {
+        call->write_string(call, output, element++, {text.data(), text.size()});
+      }
+    } else if (result.data() != given[output].data() && result.size() > 0) {
+      std::memmove(call->outputs[output].data, result.data(), static_cast<size_t>(result.byte_size()));
     }
   }
 }
@@ -138,7 +144,7 @@ OrtliteStatus Serve(void* op, OrtliteCall* call) noexcept {
   try {
     CustomNode node;
     node.opset = call->opset;
-    node.output_count = static_cast<int>(call->output_count);
+    node.output_count = static_cast<int>(call->wanted_outputs);
     for (const OrtliteAttribute& attribute : std::span(call->attributes, call->attribute_count)) {
       node.attributes.emplace(attribute.name, ValueOf(attribute));
     }

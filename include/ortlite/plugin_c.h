@@ -91,17 +91,17 @@ typedef struct OrtliteAttribute {
 
 /* What a function of an operator is given. All of it lies in host memory, and lasts until the function returns. */
 typedef struct OrtliteCall {
-  int32_t opset; /* Of the operator's domain. */
+  int32_t opset;         /* Of the operator's domain. */
+  size_t wanted_outputs; /* How many the node names. */
   size_t attribute_count;
   const OrtliteAttribute* attributes;
   size_t input_count;
-  const OrtliteArray* inputs; /* Read only. An absent one has the type ORTLITE_UNDEFINED. */
-  size_t output_count;
-  const OrtliteArray* outputs; /* NULL in `infer`. Outputs of strings have no `data`. */
+  const OrtliteArray* inputs;  /* Read only. An absent one has the type ORTLITE_UNDEFINED. */
+  size_t output_count;         /* How many `infer` described; 0 in `infer` itself. */
+  const OrtliteArray* outputs; /* Those of strings have no `data`. */
 
-  /* `infer` calls this for each output. */
-  OrtliteStatus (*describe_output)(struct OrtliteCall* call, size_t output, OrtliteDType dtype, const int64_t* shape,
-                                   size_t rank);
+  /* `infer` calls this for each output, in order, and at least for the wanted ones. */
+  OrtliteStatus (*describe_output)(struct OrtliteCall* call, OrtliteDType dtype, const int64_t* shape, size_t rank);
   /* `compute` calls this to copy a string into an output. */
   OrtliteStatus (*write_string)(struct OrtliteCall* call, size_t output, int64_t element, OrtliteString text);
   /* Fails the run with a copy of `message`, and returns `status`: `return call->fail(call, ORTLITE_INVALID, "why");` */

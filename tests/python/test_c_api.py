@@ -1,0 +1,65 @@
+"""Writes the models of tests/embedding/c_api_test.c, and runs it."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from tests.python.command import CommandTest, model_of, untyped
+from tests.python.testing import ORTLITE
+
+BIN = Path(ORTLITE).resolve().parent
+
+
+def affine() -> onnx.ModelProto:
+    """y = x * [2, 3] + bias, where the bias has the default 1."""
+    nodes = [helper.make_node("Mul", ["x", "scale"], ["scaled"], "multiply"), helper.make_node("Add", ["scaled", "bias"], ["y"])]
+    inputs = [
+        helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 2]),
+        helper.make_tensor_value_info("bias", TensorProto.FLOAT, None),
+    ]
+    weights = [numpy_helper.from_array(np.array(v, np.float32), name) for name, v in (("scale", [2, 3]), ("bias", 1))]
+    model = model_of(nodes, inputs, ["y"], weights)
+    model.producer_name, model.model_version = "tests", 7
+    helper.set_model_props(model, {"author": "a\0b"})
+    return model
+
+
+def mixed() -> onnx.ModelProto:
+    nodes = [
+        helper.make_node("StringConcat", ["text", "text"], ["twice"]),
+        helper.make_node("ConcatFromSequence", ["list"], ["joined"], axis=0),
+        helper.make_node("OptionalHasElement", ["maybe"], ["present"]),
+    ]
+    numbers = helper.make_tensor_type_proto(TensorProto.INT32, None)
+    inputs = [
+        helper.make_tensor_value_info("text", TensorProto.STRING, None),
+        helper.make_value_info("list", helper.make_sequence_type_proto(numbers)),
+        helper.make_value_info("maybe", helper.make_optional_type_proto(numbers)),
+    ]
+    return model_of(nodes, inputs, ["twice", "joined", "present"])
+
+
+def custom() -> onnx.ModelProto:
+    nodes = [
+        helper.make_node("Repeat", ["x", "times"], ["repeated"], domain="test"),
+        helper.make_node("Scale", ["repeated"], ["y"], "own", domain="test", factor=10.0),
+    ]
+    model = model_of(nodes, untyped("x", "times"))
+    model.opset_import.append(helper.make_opsetid("test", 4))
+    return model
+
+
+class CApiTest(CommandTest):
+    def test_from_c(self) -> None:
+        self.write("mixed.onnx", mixed())
+        self.write("custom.onnx", custom())
+        self.write("random.onnx", model_of([helper.make_node("RandomUniform", [], ["y"], shape=[4])]))
+        self.write("future.onnx", model_of([helper.make_node("Relu", ["x"], ["y"])], untyped("x"), opset=999))
+        onnx.save(affine(), self.folder / "affine.onnx", save_as_external_data=True, location="data", size_threshold=0)
+        command = [BIN / "ortlite_c_tests", BIN / "test_plugins/libplain.so"]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        self.assertRegex(result.stdout, r"^\d{3} checks passed\n$")
