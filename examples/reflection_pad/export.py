@@ -14,7 +14,7 @@ import torch
 Pads = tuple[int, ...]  # Before and after the last axis, then the one before it, and so on.
 
 
-class ReflectionPadNd(torch.autograd.Function):
+class ReflectionPadNd(torch.autograd.Function):  # type: ignore[misc]
     """Mirrors a tensor and repeats its edge. The older exporter cannot translate this."""
 
     @staticmethod
@@ -42,7 +42,7 @@ class ExportablePadNd(ReflectionPadNd):
         return graph.op("com.example::ReflectionPadNd", x, pads_i=pads)
 
 
-class Network(torch.nn.Module):
+class Network(torch.nn.Module):  # type: ignore[misc]
     """Its weights are the same whichever function pads."""
 
     def __init__(self, pad: Callable[[torch.Tensor, Pads], torch.Tensor]) -> None:
@@ -68,6 +68,7 @@ def export_custom(voxels: torch.Tensor, path: Path) -> None:
         (voxels,),
         path,
         dynamo=False,
+        autograd_inlining=False,
         custom_opsets={"com.example": 1},
         input_names=["voxels"],
         output_names=["y"],

@@ -34,7 +34,8 @@ double FirstByteOf(const std::string& image) {
 int main(int /*argc*/, char** argv) {
   const auto grey = Tensor::From<float>({1, 1, 4, 4}, std::vector<float>(16, 0.5F));
   Report("cpu", [&] { return Run("examples/upscale.onnx", grey).values<float>()[0]; });
-  Report("cuda", [&] { return Run("examples/upscale.onnx", grey, {.device = ortlite::Device::kCuda}).values<float>()[0]; });
+  Report("cuda",
+         [&] { return Run("examples/upscale.onnx", grey, {.device = ortlite::Device::kCuda}).values<float>()[0]; });
   Report("regex", [] { return Run("regex.onnx", Tensor::From<std::string>({1}, {"abc"})).values<bool>()[0]; });
   Report("image", [] { return FirstByteOf("P5 1 1 255 A"); });
   Report("damaged", [] { return FirstByteOf("\x89PNG\r\n\x1a\n"); });

@@ -140,7 +140,9 @@ class PackagesTest(unittest.TestCase):
 
     def test_tarball_with_pkg_config(self) -> None:
         lib, path = self.prefix / "lib", f"{self.prefix}/bin:{os.environ['PATH']}"
-        output = self.here("bash", HERE / "by_hand.sh", PKG_CONFIG_PATH=lib / "pkgconfig", LD_LIBRARY_PATH=lib, PATH=path)
+        output = self.here(
+            "bash", HERE / "by_hand.sh", PKG_CONFIG_PATH=lib / "pkgconfig", LD_LIBRARY_PATH=lib, PATH=path
+        )
         self.assertTrue(output.endswith(2 * GREY), output)
 
     def test_tarball_command_finds_its_modules(self) -> None:

@@ -38,5 +38,6 @@ int main() {
   int agreeing = 0;
   const float* expected = results[0].GetTensorData<float>();
   for (const float value : got.values<float>()) agreeing += std::abs(value - *expected++) < 1e-5 && value != 0;
-  std::printf("%d values agree; protobuf %d gives %g\n", agreeing, GOOGLE_PROTOBUF_VERSION / 1000000, ThroughProtobuf(7));
+  std::printf("%d values agree; protobuf %d gives %g\n", agreeing, GOOGLE_PROTOBUF_VERSION / 1000000,
+              ThroughProtobuf(7));
 }

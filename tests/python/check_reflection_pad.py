@@ -56,7 +56,9 @@ class PyTorchTest(CommandTest):
 
     def test_flips_and_cat(self) -> None:
         export.export_standard(export.sample(0), self.path)
-        self.assertEqual({node.op_type for node in onnx.load(self.path).graph.node}, {"Slice", "Concat", "Conv", "Relu"})
+        self.assertEqual(
+            {node.op_type for node in onnx.load(self.path).graph.node}, {"Slice", "Concat", "Conv", "Relu"}
+        )
         self.assert_agrees(self.path)
 
     def test_custom_operator(self) -> None:

@@ -15,7 +15,10 @@ BIN = Path(ORTLITE).resolve().parent
 
 def affine() -> onnx.ModelProto:
     """y = x * [2, 3] + bias, where the bias has the default 1."""
-    nodes = [helper.make_node("Mul", ["x", "scale"], ["scaled"], "multiply"), helper.make_node("Add", ["scaled", "bias"], ["y"])]
+    nodes = [
+        helper.make_node("Mul", ["x", "scale"], ["scaled"], "multiply"),
+        helper.make_node("Add", ["scaled", "bias"], ["y"]),
+    ]
     inputs = [
         helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", 2]),
         helper.make_tensor_value_info("bias", TensorProto.FLOAT, None),

@@ -40,7 +40,9 @@ NEEDS_A_GPU = re.compile(r"kCuda|ORTLITE_CUDA|[\"' =]cuda\b|CUDAExecutionProvide
 
 @functools.cache
 def sources() -> list[list[str]]:
-    files = [file for top in ("examples", "tests") for file in (ROOT / top).rglob("*") if file.suffix in SOURCE_SUFFIXES]
+    files = [
+        file for top in ("examples", "tests") for file in (ROOT / top).rglob("*") if file.suffix in SOURCE_SUFFIXES
+    ]
     return [snippets.stripped_lines(file.read_text()) for file in files if file != Path(__file__).resolve()]
 
 
@@ -141,13 +143,14 @@ class DocsTest(CommandTest):
             self.fail(f"nothing covers this {block.language} block; make it an excerpt of a tested file")
 
     def check_page(self, page: str, text: str) -> None:
-        programs = defaultdict(list)
+        programs: dict[str, list[Block]] = defaultdict(list)
         for block in snippets.blocks_of(page, text):
             if block.language == "text" or any(snippets.is_excerpt(block, source) for source in sources()):
                 continue
             with self.subTest(str(block)):
                 if block.language in OWN_TESTS.get(page, ()):
-                    self.assertTrue(any(Path(page).name + '"' in line for source in sources() for line in source))
+                    named = any(Path(page).name + '"' in line for source in sources() for line in source)
+                    self.assertTrue(named, "no test reads this page")
                 elif block.language not in ("c", "cpp", "python"):
                     self.check_block(block)
                 elif NEEDS_A_GPU.search(block.code):

@@ -25,7 +25,7 @@ def widths(rank: int, pads: Sequence[int]) -> list[tuple[int, int]]:
 class ReflectionPadNd(OpRun):
     op_domain = "com.example"
 
-    def _run(self, x: Array, pads: Sequence[int]) -> tuple[Array]:  # type: ignore[override]
+    def _run(self, x: Array, pads: Sequence[int]) -> tuple[Array]:
         return (np.pad(x, widths(x.ndim, pads), "symmetric"),)
 
 
@@ -65,10 +65,10 @@ class ReflectionPadTest(CommandTest):
         self.model = onnx.load(EXAMPLE / "custom.onnx")
         self.voxels = np.load(EXAMPLE / "voxels.npy")
         evaluator = ReferenceEvaluator(self.model, new_ops=[ReflectionPadNd])
-        (self.expected,) = evaluator.run(None, {"voxels": self.voxels})
+        self.expected = np.asarray(evaluator.run(None, {"voxels": self.voxels}))[0]
 
     def error_with(self, replace: Callable[[str, str, Sequence[int]], Nodes]) -> float:
-        nodes = []
+        nodes: Nodes = []
         for node in self.model.graph.node:
             is_pad = node.op_type == "ReflectionPadNd"
             nodes += replace(node.input[0], node.output[0], node.attribute[0].ints) if is_pad else [node]
