@@ -13,6 +13,15 @@ install(FILES LICENSE DESTINATION ${doc_folder} RENAME copyright)
 if(ORTLITE_SELF_CONTAINED)
   get_target_property(license ortlite_protobuf ORTLITE_LICENSE)
   install(FILES ${license} DESTINATION ${doc_folder} RENAME copyright.protobuf)
+  # The notices of the other code that is compiled in, where the system keeps them as Debian does.
+  foreach(package libcli11-dev libeigen3-dev libfmt-dev libhwy-dev nlohmann-json3-dev)
+    file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+    string(REGEX REPLACE "^lib|-dev$" "" name ${package})
+    install(FILES ${notice} DESTINATION ${doc_folder} RENAME copyright.${name} OPTIONAL)
+  endforeach()
+else()
+  install(CODE [[message(NOTICE "These libraries use the system's protobuf, and clash with any other version in the "
+                                "same program. -DORTLITE_SELF_CONTAINED=ON builds in a private copy.")]])
 endif()
 
 install(EXPORT ortlite NAMESPACE ortlite:: FILE ortlite-targets.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ortlite)

@@ -27,7 +27,7 @@ int main() {
   ortlite::Session ours(ortlite::Model::Load("examples/upscale.onnx"));
   const ortlite::Tensor got = ours.Run({ortlite::Tensor::From<float>(shape, picture)})[0].tensor();
 
-  const Ort::Env environment;
+  Ort::Env environment;
   environment.DisableTelemetryEvents();
   Ort::Session theirs(environment, "examples/upscale.onnx", Ort::SessionOptions());
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);

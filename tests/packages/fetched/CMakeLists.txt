@@ -7,6 +7,7 @@ FetchContent_Declare(ortlite
   GIT_TAG main
   # Laid out like a checkout, so that ccache serves the objects.
   SOURCE_DIR ${PROJECT_BINARY_DIR}/ortlite BINARY_DIR ${PROJECT_BINARY_DIR}/ortlite/build
+  PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build
 )
 FetchContent_MakeAvailable(ortlite)
 add_executable(application application.cc)
