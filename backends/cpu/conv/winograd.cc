@@ -5,6 +5,20 @@
 #include "backends/cpu/gemm.h"
 
 namespace ortlite::cpu {
+namespace {
+
+constexpr int64_t kMostStripTiles = 8;
+
+// Strips are for pictures in one piece, whose neighbouring tiles overlap.
+int64_t StripTiles(const ConvProblem& problem, const Tiling& tiling, int64_t chunk) {
+  const bool plain = tiling.axes.size() == 3 && tiling.axes[1].transformed() && tiling.axes[2].transformed() &&
+                     tiling.Splits() == 1 && tiling.filters != Tiling::Filters::kStreamed &&
+                     problem.axes[2].dilation == 1;
+  const int64_t channels = RoundUp(std::max(problem.inputs, problem.outputs), kMostLanes);
+  return plain ? std::clamp<int64_t>(chunk * 3 / 2 / channels, 1, kMostStripTiles) : 1;
+}
+
+}  // namespace
 
 WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling tiling, WeightCache& cache,
                            ScratchLayout& shared, ScratchLayout& worker)
@@ -20,13 +34,14 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       splits_(tiling_.Splits()),
       block_tiles_(std::min(tiling_.BlockTiles(cpu, problem), tiles_)),
       chunk_(std::max<int64_t>(cpu.caches.level1 / 3 / sizeof(float) / points_ / kMostLanes, 1) * kMostLanes),
+      strip_tiles_(StripTiles(problem, tiling_, chunk_)),
       input_pitch_(RoundUp((splits_ - 1) * inputs_ + RoundUp(inputs_, cpu.simd.lanes), cpu.simd.lanes)),
       product_pitch_(RoundUp(outputs_, cpu.simd.lanes)),
       point_pitch_(OddLines(block_tiles_ * std::max(input_pitch_, product_pitch_))),
       product_point_pitch_(point_pitch_),
       fill_(inputs_, problem.fill),
       filters_(cpu, problem, tiling_, cache, worker),
-      buffer_(worker.Add<float>(points_ * chunk_)),
+      buffer_(worker.Add<float>(points_ * chunk_ * 3 / 2)),
       direct_(cpu, problem, cache, shared, worker, kMostPoints) {
   if (tiling_.filters == Tiling::Filters::kStreamed) {
     block_tiles_ = CeilDiv(tiles_, CeilDiv(tiles_, block_tiles_));
@@ -64,7 +79,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
   // Far enough along a line to outlast a wait for memory.
   const Axis& last = axes_.back();
   constexpr int64_t kFloatsAhead = 2048;
-  tiles_ahead_ = std::max(last.interleave, CeilDiv(kFloatsAhead, points_ * inputs_));
+  tiles_ahead_ = std::max({last.interleave, strip_tiles_, CeilDiv(kFloatsAhead, points_ * inputs_)});
   input_ahead_ = tiles_ahead_ * last.outputs * problem.axes.back().stride * problem.pixel_pitch;
 }
 
@@ -158,17 +173,28 @@ WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
   return index;
 }
 
-void WinogradConv::Advance(Index& tile) const {
+// No further than the end of a line.
+void WinogradConv::Advance(Index& tile, int64_t count) const {
+  tile[axes_.size() - 1] += count - 1;
   for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == std::ssize(axes_[axis].spans);) tile[axis] = 0;
+}
+
+int64_t WinogradConv::StripAt(const Index& tile, int64_t most) const {
+  return std::min({strip_tiles_, most, std::ssize(axes_.back().spans) - tile[axes_.size() - 1]});
 }
 
 void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
   float* buffer = buffer_.In(run.context.scratch_of(worker));
   std::array<int64_t, size_t{kMostPoints} * kMostPoints> line_offsets;
   Index tile = IndexOf(tiles.begin);
-  for (int64_t position = tiles.begin; position < tiles.end; ++position, Advance(tile)) {
-    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
+  for (int64_t position = tiles.begin, count = 0; position < tiles.end; position += count, Advance(tile, count)) {
     float* to = block.inputs + (position - block.first_tile) * input_pitch_;
+    count = StripAt(tile, tiles.end - position);
+    if (count > 1) {
+      TransformStrip(run, tile, count, to, buffer);
+      continue;
+    }
+    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
     Index split{};
     for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
       // The first transformed axis gives the points, and all others the lines.
@@ -191,6 +217,34 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
       TransformPiece(source, prologue, to, buffer);
       for (size_t axis = axes_.size(); axis-- > 0 && ++split[axis] == axes_[axis].splits;) split[axis] = 0;
     }
+  }
+}
+
+// Each column is transformed once, for all tiles that hold it.
+void WinogradConv::TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to,
+                                  float* buffer) const {
+  const Axis& down = axes_[1];
+  const Axis& across = axes_[2];
+  std::array<int64_t, kMostStripTiles * kMostPoints> columns;
+  const int64_t* offsets = &across.offsets[tile[2] * across.points()];
+  for (int64_t index = 0; index < count; ++index) {
+    for (int point = 0; point < across.points(); ++point) {
+      columns[index * across.outputs + point] = axes_[0].offsets[tile[0]] + *offsets++;
+    }
+  }
+  const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
+  const TileSource source{run.input(),
+                          columns.data(),
+                          &down.offsets[tile[1] * down.points()],
+                          fill_.data(),
+                          has_prologue_ ? &prologue : nullptr,
+                          input_ahead_};
+  const int64_t width = (inputs_ + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
+  const int64_t lines = (count - 1) * across.outputs + across.points();
+  cpu_.simd.input_transforms[down.points()].gather(source, {buffer, width, lines * width}, lines, inputs_);
+  for (int point = 0; point < down.points(); ++point, to += across.points() * point_pitch_) {
+    cpu_.simd.input_transforms[across.points()].apply({buffer + point * lines * width, across.outputs * width, width},
+                                                      {to, input_pitch_, point_pitch_}, count, width);
   }
 }
 
@@ -219,17 +273,73 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
 }
 
 void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
+  float* buffer = buffer_.In(run.context.scratch_of(worker));
   Index tile = IndexOf(tiles.begin);
-  for (int64_t position = tiles.begin; position < tiles.end; ++position, Advance(tile)) {
+  for (int64_t position = tiles.begin; position < tiles.end;) {
     const float* products = block.products + (position - block.first_tile) * product_pitch_;
-    if (!TransformBack(run, tile, products, buffer_.In(run.context.scratch_of(worker)))) {
-      ForEachOutput(tile, [&](int64_t pixel, int64_t) { direct_.Redo(run, {pixel, pixel + 1}, worker); });
-    } else if (run.epilogue.has_second_pass()) {
-      ForEachOutput(tile, [&](int64_t, int64_t offset) {
-        run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
-      });
+    const int64_t count = StripAt(tile, tiles.end - position);
+    // A strip that is not finite is done again tile by tile, so that no result depends on how strips were cut.
+    const bool done = count > 1 && TransformStripBack(run, tile, count, products, buffer);
+    position += count;
+    if (done && !run.epilogue.has_second_pass()) {
+      Advance(tile, count);
+      continue;
+    }
+    for (int64_t index = 0; index < count; ++index, products += product_pitch_, Advance(tile, 1)) {
+      if (!done && !TransformBack(run, tile, products, buffer)) {
+        ForEachOutput(tile, [&](int64_t pixel, int64_t) { direct_.Redo(run, {pixel, pixel + 1}, worker); });
+      } else if (run.epilogue.has_second_pass()) {
+        ForEachOutput(tile, [&](int64_t, int64_t offset) {
+          run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
+        });
+      }
     }
   }
+}
+
+// Without its line pitches.
+TileTarget WinogradConv::TargetOf(const ConvRun& run, const Index& tile) const {
+  int64_t output_offset = output_start_;
+  int64_t residual_offset = residual_start_;
+  for (size_t index = 0; index < axes_.size(); ++index) {
+    const int64_t first = axes_[index].spans[tile[index]].first;
+    output_offset += first * axes_[index].output_pitch;
+    residual_offset += first * axes_[index].residual_pitch;
+  }
+  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
+  const Axis& last = axes_[transformed_.back()];
+  return {{run.context.output<float>() + output_offset, 0, last.interleave * last.output_pitch},
+          {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
+          last.spans[tile[transformed_.back()]].count,
+          run.finish,
+          tiles_ahead_ * last.outputs * last.output_pitch,
+          tiles_ahead_ * last.outputs * last.residual_pitch};
+}
+
+// Returns whether all of its tiles are finite.
+bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,
+                                      float* buffer) const {
+  const Axis& down = axes_[1];
+  const Axis& across = axes_[2];
+  const auto& transforms = cpu_.simd.output_transforms;
+  // The buffer is [row][point across][tile][channel].
+  const int64_t run_floats = count * product_pitch_;
+  const int64_t row_floats = across.points() * run_floats;
+  transforms[down.points()][down.outputs].apply(
+      {products, product_point_pitch_, across.points() * product_point_pitch_}, {buffer, run_floats, row_floats},
+      across.points(), run_floats);
+  const auto scatter = transforms[across.points()][across.outputs].scatter;
+  TileTarget target = TargetOf(run, tile);
+  target.output.line_pitch = across.outputs * across.output_pitch;
+  target.addend.line_pitch = across.outputs * across.residual_pitch;
+  target.last_points = across.spans[tile[2] + count - 1].count;
+  bool finite = true;
+  for (int row = 0; row < down.spans[tile[1]].count; ++row) {
+    if (row > 0) target.output.data += down.interleave * down.output_pitch;
+    if (row > 0 && target.addend.data != nullptr) target.addend.data += down.interleave * down.residual_pitch;
+    finite &= scatter({buffer + row * row_floats, product_pitch_, run_floats}, target, count, outputs_);
+  }
+  return finite;
 }
 
 // Returns whether the tile is finite.
@@ -238,23 +348,11 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
     return cpu_.simd.output_transforms[axis.points()][axis.outputs];
   };
   const auto count = [&](int axis) { return axes_[axis].spans[tile[axis]].count; };
-  float* output = run.context.output<float>() + output_start_;
-  int64_t residual_offset = residual_start_;
-  for (size_t index = 0; index < axes_.size(); ++index) {
-    const int64_t first = axes_[index].spans[tile[index]].first;
-    output += first * axes_[index].output_pitch;
-    residual_offset += first * axes_[index].residual_pitch;
-  }
-  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   const Axis& first = axes_[transformed_.front()];
   const Axis& last = axes_[transformed_.back()];
-  TileTarget target{
-      {output, 0, last.interleave * last.output_pitch},
-      {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
-      count(transformed_.back()),
-      run.finish,
-      tiles_ahead_ * last.outputs * last.output_pitch,
-      tiles_ahead_ * last.outputs * last.residual_pitch};
+  TileTarget target = TargetOf(run, tile);
+  float* const output = target.output.data;
+  const float* const residual = target.addend.data;
   if (transformed_.size() == 1)
     return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
 
@@ -276,7 +374,7 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
     for (int64_t plane = 0; plane < planes; ++plane) {
       target.output.data = output + channel + plane * first.interleave * first.output_pitch;
       if (residual != nullptr)
-        target.addend.data = residual + residual_offset + channel + plane * first.interleave * first.residual_pitch;
+        target.addend.data = residual + channel + plane * first.interleave * first.residual_pitch;
       finite &= transform(last).scatter({buffer + plane * lines * width, line, width}, target, count(line_axis),
                                         std::min(chunk_, outputs_ - channel));
     }

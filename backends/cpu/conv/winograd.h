@@ -44,12 +44,17 @@ class WinogradConv final : public ConvMethod {
   };
 
   Index IndexOf(int64_t tile) const;
-  void Advance(Index& tile) const;
+  void Advance(Index& tile, int64_t count) const;
+  int64_t StripAt(const Index& tile, int64_t most) const;
 
   void RunStreamed(const ConvRun& run) const;
   void RunBlock(const ConvRun& run, const float* filters, Range tiles, int worker) const;
   void RunAndSummarize(const ConvRun& run, const float* filters) const;
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
+  void TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to, float* buffer) const;
+  bool TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,
+                          float* buffer) const;
+  TileTarget TargetOf(const ConvRun& run, const Index& tile) const;
   void TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const;
   void TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
   bool TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const;
@@ -68,7 +73,8 @@ class WinogradConv final : public ConvMethod {
   int64_t points_;
   int64_t splits_;
   int64_t block_tiles_;
-  int64_t chunk_;  // Channels that are transformed together, in the first-level cache.
+  int64_t chunk_;        // Channels that are transformed together, in the first-level cache.
+  int64_t strip_tiles_;  // With few channels, that many neighbours along a line are, too.
   int64_t input_pitch_;
   int64_t product_pitch_;
   int64_t point_pitch_;

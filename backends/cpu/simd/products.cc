@@ -222,7 +222,54 @@ void MultiplyPanel(const Product& product) {
   cut.Run(TileRoutinesFor(product.columns, even), product, prefetcher);
 }
 
+// With one vector of columns, each broadcast would serve one multiply-add, and broadcasts are slower. So two steps of
+// the depth are broadcast together: b[k] and b[k + 1] hold them side by side, for the first and the second half of the
+// columns. A square b stays in registers.
+template <int kRows>
+HWY_INLINE void MultiplyBySquare(const Vector (&b)[kLanes], const float* a, float* output) {
+  Vector sums[kRows][2];
+  ORTLITE_UNROLL for (int k = 0; k < kLanes; k += 2) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      uint64_t bits = 0;
+      std::memcpy(&bits, a + r * kLanes + k, sizeof(bits));
+      const Vector pair = hn::BitCast(Floats(), hn::Set(hn::Repartition<uint64_t, Floats>(), bits));
+      ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
+        sums[r][half] = Pinned(k == 0 ? hn::Mul(pair, b[half]) : hn::MulAdd(pair, b[k + half], sums[r][half]));
+      }
+    }
+  }
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    Store(hn::Add(hn::ConcatEven(Floats(), sums[r][1], sums[r][0]), hn::ConcatOdd(Floats(), sums[r][1], sums[r][0])),
+          output + r * kLanes);
+  }
+}
+
+void MultiplyBySquares(const PlainProducts& products) {
+  constexpr int kRows = 4;
+  const hn::RebindToSigned<Floats> integers;
+  for (int64_t index = 0; index < products.count; ++index) {
+    Vector b[kLanes];
+    ORTLITE_UNROLL for (int k = 0; k < kLanes; ++k) {
+      const float* rows = products.b + index * products.b_pitch + k / 2 * 2 * kLanes;
+      const auto twice = hn::IndicesFromVec(Floats(), hn::ShiftRight<1>(hn::Iota(integers, k % 2 * kLanes)));
+      b[k] = hn::OddEven(hn::TableLookupLanes(Load(rows + kLanes), twice), hn::TableLookupLanes(Load(rows), twice));
+      __builtin_prefetch(rows + k % 2 * kLanes + products.b_pitch, 0, 2);
+    }
+    const float* a = products.a.data + index * products.a.point_pitch;
+    float* output = products.output.data + index * products.output.point_pitch;
+    int64_t row = 0;
+    for (; row + kRows <= products.rows; row += kRows) {
+      MultiplyBySquare<kRows>(b, a + row * kLanes, output + row * kLanes);
+    }
+    for (; row < products.rows; ++row) MultiplyBySquare<1>(b, a + row * kLanes, output + row * kLanes);
+  }
+}
+
 void MultiplyPlain(const PlainProducts& products) {
+  if (products.depth == kLanes && products.a.line_pitch == kLanes && products.output.line_pitch == kLanes &&
+      !products.accumulate) {
+    return MultiplyBySquares(products);
+  }
   constexpr int64_t kWidth = kTileVectors * kLanes;
   const TileHeights cut(products.rows);
   const int64_t depth = products.depth;

@@ -147,6 +147,7 @@ struct TileTarget {
   Finish finish;
   int64_t output_ahead = 0;  // As in TileSource.
   int64_t addend_ahead = 0;
+  int last_points = points;  // Of the last line.
 };
 
 inline constexpr int kMostPoints = 8;

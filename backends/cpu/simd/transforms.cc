@@ -167,9 +167,9 @@ void ApplyOutput(const ConstLines& from_lines, const Lines& to_lines, int64_t li
   }
 }
 
-HWY_NOINLINE void FinishPartialLine(const float* outputs, const TileTarget& to, int64_t line, int64_t channel,
-                                    int64_t channels) {
-  for (int o = 0; o < to.points; ++o) {
+HWY_NOINLINE void FinishPartialLine(const float* outputs, const TileTarget& to, int64_t line, int points,
+                                    int64_t channel, int64_t channels) {
+  for (int o = 0; o < points; ++o) {
     const float* addend =
         to.addend.data == nullptr ? nullptr : to.addend.data + line * to.addend.line_pitch + o * to.addend.point_pitch;
     FinishAndStore(Load(outputs + o * kLanes), to.finish, addend,
@@ -181,10 +181,11 @@ template <int kPoints, int kOutputs>
 bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64_t lines, int64_t channels) {
   const ConstLines from = from_lines;
   const TileTarget to = target;
-  const int64_t whole = to.points == kOutputs ? channels / kLanes * kLanes : 0;
+  const int64_t whole = channels / kLanes * kLanes;
   // The first and the last output together depend on every point. Their sum times 0 is NaN unless it is finite.
   Vector check = Zeros();
   for (int64_t line = 0; line < lines; ++line) {
+    const int points = line + 1 < lines ? to.points : to.last_points;
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
       Vector outputs[kOutputs];
       TransformOutput<kPoints>(outputs, from.data + line * from.line_pitch + channel, from.point_pitch);
@@ -192,7 +193,7 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
       if (HWY_UNLIKELY(channel >= whole)) {
         float spilled[kOutputs * kLanes];
         ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) Store(outputs[o], spilled + o * kLanes);
-        FinishPartialLine(spilled, target, line, channel, channels);
+        FinishPartialLine(spilled, target, line, points, channel, channels);
         continue;
       }
       if (to.finish.scale != nullptr) {
@@ -205,14 +206,17 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
       }
       if (to.addend.data != nullptr) {
         const float* addend = to.addend.data + line * to.addend.line_pitch + channel;
-        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] =
-            hn::Add(outputs[o], LoadAndFetch(addend + o * to.addend.point_pitch, to.addend_ahead));
+        ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o, addend += to.addend.point_pitch) {
+          if (o > 0 && HWY_UNLIKELY(o == points)) break;
+          outputs[o] = hn::Add(outputs[o], LoadAndFetch(addend, to.addend_ahead));
+        }
       }
       ActivateAll(outputs, to.finish, channel);
       float* output = to.output.data + line * to.output.line_pitch + channel;
-      ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) {
-        Store(outputs[o], output + o * to.output.point_pitch);
-        __builtin_prefetch(output + o * to.output.point_pitch + to.output_ahead, 0, 2);
+      ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o, output += to.output.point_pitch) {
+        if (o > 0 && HWY_UNLIKELY(o == points)) break;
+        Store(outputs[o], output);
+        __builtin_prefetch(output + to.output_ahead, 0, 2);
       }
     }
   }
