@@ -25,11 +25,11 @@ std::vector<int64_t> TapCounts(const WindowAxis& axis, int64_t begin, int64_t en
 
 TapAxes AxesOf(const Window& window, const Operand& input, const Operand& output) {
   TapAxes axes = {{.outputs = input.shape()[0], .output_pitch = output.strides[0]}};
-  axes[0].MapInput(0, AllIndices(input.shape()[0]), input.strides[0]);
+  axes[0].MapInput(0, IndexList::Identity(input.shape()[0]), input.strides[0]);
   for (const WindowAxis& axis : window) {
     const size_t index = axes.size() + 1;
-    axes.push_back({axis.output, axis.kernel, axis.stride, axis.dilation, {}, output.strides[index]});
-    axes.back().MapInput(-axis.pad_begin, AllIndices(axis.input), input.strides[index]);
+    axes.push_back({axis.output, axis.kernel, axis.stride, axis.dilation, output.strides[index]});
+    axes.back().MapInput(-axis.pad_begin, IndexList::Identity(axis.input), input.strides[index]);
   }
   return axes;
 }

@@ -1,9 +1,6 @@
 #include "backends/cpu/window_table.h"
 
-#include <numeric>
 #include <utility>
-
-#include "ops/tensor/pad.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -16,14 +13,6 @@ void FillEvenly(T* to, int64_t count, T first, int64_t step) {
 
 }  // namespace
 
-void TapAxis::MapInput(int64_t start, const std::vector<int64_t>& sources, int64_t input_pitch) {
-  offsets.assign(extent(), kFillOffset);
-  for (int64_t position = std::max<int64_t>(-start, 0); position < std::min(extent(), std::ssize(sources) - start);
-       ++position) {
-    if (sources[start + position] != kFillIndex) offsets[position] = sources[start + position] * input_pitch;
-  }
-}
-
 bool TablesFit(const Window& window) {
   constexpr size_t kMostAxes = 32;  // Keeps sums of kFillOffset from overflowing.
   constexpr int64_t kSlack = 1 << 16;
@@ -33,12 +22,6 @@ bool TablesFit(const Window& window) {
            return axis.stride <= limit && axis.dilation <= limit && axis.kernel * axis.dilation <= limit &&
                   std::abs(axis.pad_begin) <= limit && std::abs(axis.pad_end) <= limit;
          });
-}
-
-std::vector<int64_t> AllIndices(int64_t size) {
-  std::vector<int64_t> indices(size);
-  std::iota(indices.begin(), indices.end(), 0);
-  return indices;
 }
 
 WindowTable::WindowTable(TapAxes axes, int64_t most_rows, int64_t merged_channels, ScratchLayout& worker)
@@ -58,13 +41,9 @@ WindowTable::WindowTable(TapAxes axes, int64_t most_rows, int64_t merged_channel
 
 void WindowTable::FindInterior() {
   const TapAxis& last = axes_.back();
-  const std::vector<int64_t>& offsets = last.offsets;
-  Range even{last.extent() / 2, last.extent() / 2 + 1};
-  if (even.end == last.extent() || IsFill(offsets[even.begin]) || IsFill(offsets[even.end])) return;
-  const int64_t pitch = offsets[even.end] - offsets[even.begin];
+  const Range even{last.inputs.even_begin(), last.inputs.even_end()};
+  const int64_t pitch = last.inputs.step() * last.input_pitch;
   if (merged_channels_ > 0 && pitch * last.dilation != merged_channels_) return;
-  while (even.begin > 0 && offsets[even.begin - 1] == offsets[even.begin] - pitch) --even.begin;
-  while (even.end < last.extent() && offsets[even.end] == offsets[even.end - 1] + pitch) ++even.end;
   interior_.begin = CeilDiv(even.begin, last.stride);
   interior_.end =
       std::max(interior_.begin, FloorDiv(even.end - 1 - (last.kernel - 1) * last.dilation, last.stride) + 1);
@@ -82,7 +61,7 @@ int64_t WindowTable::OuterOffsets(int64_t line, int64_t* offsets, int64_t& outpu
     output_offset += output * axis.output_pitch;
     residual_offset += output * axis.residual_pitch;
     for (int64_t tap = axis.kernel; tap-- > 0;) {
-      const int64_t offset = axis.offsets[output * axis.stride + tap * axis.dilation];
+      const int64_t offset = axis.Offset(output * axis.stride + tap * axis.dilation);
       for (int64_t inner = 0; inner < count; ++inner) offsets[tap * count + inner] = offsets[inner] + offset;
     }
     count *= axis.kernel;
@@ -101,15 +80,15 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
   const auto address = [&](int64_t offset) { return IsFill(offset) ? fill : input + offset; };
   // The entries of outputs near a border. Windows that overlap share one copy.
   const bool overlap = last.dilation == 1 && last.stride <= last.kernel;
-  const auto add_border = [&](const float** entries, Range outputs, int64_t base, const int64_t* windows) {
+  const auto add_border = [&](const float** entries, Range outputs, int64_t base, int64_t windows) {
     for (int64_t i = outputs.begin; i < outputs.end; ++i) {
-      const int64_t* window = windows + i * last.stride;
+      const int64_t window = windows + i * last.stride;
       if (merged_channels_ == 0) {
-        entries[i] = address(base + *window);
+        entries[i] = address(base + last.Offset(window));
         continue;
       }
       for (int64_t tap = overlap && i > outputs.begin ? last.kernel - last.stride : 0; tap < last.kernel; ++tap) {
-        const float* pixel = address(base + window[tap * last.dilation]);
+        const float* pixel = address(base + last.Offset(window + tap * last.dilation));
         for (int64_t channel = 0; channel < merged_channels_; ++channel) *copies++ = pixel[channel];
       }
       entries[i] = copies - last.kernel * merged_channels_;
@@ -133,11 +112,11 @@ WindowTable::Block WindowTable::Build(const float* input, const float* fill, Ran
           std::fill_n(entries, count, fill);
           continue;
         }
-        const int64_t* windows = &last.offsets[first * last.stride + tap * last.dilation];
+        const int64_t windows = first * last.stride + tap * last.dilation;
         add_border(entries, {0, inside.begin}, base, windows);
         if (inside.size() > 0) {
-          FillEvenly(entries + inside.begin, inside.size(), input + base + windows[inside.begin * last.stride],
-                     interior_step_);
+          FillEvenly(entries + inside.begin, inside.size(),
+                     input + base + last.Offset(windows + inside.begin * last.stride), interior_step_);
         }
         add_border(entries, {inside.end, count}, base, windows);
       }

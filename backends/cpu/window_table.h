@@ -4,25 +4,35 @@
 #include <vector>
 
 #include "backends/cpu/cpu.h"
+#include "ops/fused/index_list.h"
 #include "ops/nn/window.h"
 
 namespace ortlite::cpu {
 
-// Tap k of output o reads the input at offsets[o * stride + k * dilation]. All padding is in those offsets.
+// Tap k of output o reads the input at Offset(o * stride + k * dilation). All padding is in those offsets.
 struct TapAxis {
   int64_t outputs = 1;
   int64_t kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
-  std::vector<int64_t> offsets;  // In floats, or kFillOffset.
   int64_t output_pitch = 0;
   int64_t residual_pitch = 0;
+  IndexList inputs;
+  int64_t input_pitch = 0;
 
   int64_t extent() const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
 
-  // Sets the offsets for an input whose position 0 is at index `start` of `sources`, which maps to kFillIndex or to
-  // the index in the data. Beyond the sources is fill.
-  void MapInput(int64_t start, const std::vector<int64_t>& sources, int64_t input_pitch);
+  // In floats, or kFillOffset.
+  int64_t Offset(int64_t position) const {
+    const int64_t index = inputs[position];
+    return index == kFillIndex ? kFillOffset : index * input_pitch;
+  }
+
+  // For an input whose position 0 is at index `start` of `sources`. Beyond the sources is fill.
+  void MapInput(int64_t start, const IndexList& sources, int64_t pitch) {
+    inputs = sources.Window(start, extent());
+    input_pitch = pitch;
+  }
 };
 
 // The batch is the first axis, with a kernel of 1.
@@ -30,9 +40,6 @@ using TapAxes = std::vector<TapAxis>;
 
 // Whether the tables for this window are of a sensible size, as they are unless padding dwarfs the data.
 bool TablesFit(const Window& window);
-
-// 0, 1, ..., size - 1.
-std::vector<int64_t> AllIndices(int64_t size);
 
 class WindowTable {
  public:

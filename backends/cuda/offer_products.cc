@@ -55,7 +55,7 @@ Product ProductOf(const FusedConvOp& op, const Operands& operands) {
   product.name = product.depthwise ? "depthwise conv" : (op.transposed ? "transposed conv" : "conv");
   for (size_t axis = 0; axis < geometry.window.size(); ++axis) {
     product.axes.push_back({geometry.window[axis]});
-    if (axis < op.sources.size()) product.axes.back().sources = op.sources[axis];
+    if (axis < op.sources.size()) product.axes.back().sources = op.sources[axis].ToVector();
   }
   const int64_t groups = product.depthwise ? 1 : geometry.groups;
   product.data = ChannelsLast(operands.inputs[EpilogueOp::kData], groups);

@@ -13,7 +13,7 @@ namespace ortlite::cuda {
 
 struct ProductAxis {
   WindowAxis window;
-  std::span<const int64_t> sources;  // As in FusedConvOp; empty if each position is its own source.
+  std::vector<int64_t> sources;  // As in FusedConvOp; empty if each position is its own source.
 };
 
 struct Product {

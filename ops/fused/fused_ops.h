@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/fused/element_program.h"
+#include "ops/fused/index_list.h"
 #include "ops/nn/conv.h"
 
 namespace ortlite {
@@ -61,12 +62,14 @@ class FusedConvOp final : public EpilogueOp {
  public:
   std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedConvOp>(*this); }
 
+  bool HasPrologue() const { return prologue_norm != nullptr || !prologue.instructions.empty(); }
+
   ConvGeometry geometry;
   bool transposed = false;
 
   // For each spatial axis and each position of the input that `geometry` describes: the index in the actual data, or
   // kFillIndex. This is all that remains of a Pad.
-  std::vector<std::vector<int64_t>> sources;
+  std::vector<IndexList> sources;
   float fill = 0;  // If it is not 0, the geometry has no padding of its own.
 
   // Applied to the data as it is loaded; not to the fill value. A norm brings its own activation.

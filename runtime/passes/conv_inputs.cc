@@ -1,6 +1,5 @@
 // Moves what comes before a convolution into its addressing and its loads.
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "ops/fused/fused_ops.h"
@@ -17,18 +16,9 @@ constexpr int kFirstSpatialAxis = 2;
 // A value as a rearrangement of another along its spatial axes.
 struct IndexMap {
   ValueId base = kNoValue;
-  std::vector<std::vector<int64_t>> sources;  // As in FusedConvOp.
-  std::optional<float> fill;                  // If any source is kFillIndex.
-
-  // Makes `positions`, which index the mapped value along an axis, index the base instead.
-  void Follow(size_t axis, std::vector<int64_t>& positions) const {
-    for (int64_t& position : positions) {
-      if (position != kFillIndex) position = sources[axis][position];
-    }
-  }
+  std::vector<IndexList> sources;  // As in FusedConvOp.
+  std::optional<float> fill;       // If any source is kFillIndex.
 };
-
-bool HasFill(const std::vector<int64_t>& sources) { return std::count(sources.begin(), sources.end(), kFillIndex) > 0; }
 
 std::optional<IndexMap> MapOfPad(const GraphEditor& editor, ValueId value, const PadOp& pad) {
   const Inputs inputs = editor.InputsOf(*editor.Producer(value));
@@ -39,11 +29,11 @@ std::optional<IndexMap> MapOfPad(const GraphEditor& editor, ValueId value, const
       if (axes[axis].kept != inputs[0].shape()[axis] || axes[axis].kept != axes[axis].size()) return std::nullopt;
       continue;
     }
-    std::vector<int64_t>& sources = map.sources.emplace_back(axes[axis].size());
-    for (int64_t position = 0; position < std::ssize(sources); ++position)
-      sources[position] = axes[axis].Source(pad.mode(), position);
+    const PadAxis& along = axes[axis];
+    map.sources.emplace_back(along.size(), along.before, along.before + along.kept,
+                             [&](int64_t position) { return along.Source(pad.mode(), position); });
   }
-  if (std::none_of(map.sources.begin(), map.sources.end(), HasFill)) return map;
+  if (std::ranges::none_of(map.sources, &IndexList::HasFill)) return map;
   const std::optional<double> fill = PadOp::HasFill(inputs) ? editor.ScalarOf(editor.InputOf(value, 2)) : 0.0;
   if (!fill) return std::nullopt;
   map.fill = static_cast<float>(*fill);
@@ -55,8 +45,7 @@ IndexMap MapOfSlices(const GraphEditor& editor, ValueId value) {
   IndexMap map{value};
   const Shape& shape = editor.ShapeOf(value);
   for (size_t axis = kFirstSpatialAxis; axis < shape.size(); ++axis) {
-    std::vector<int64_t>& sources = map.sources.emplace_back(shape[axis]);
-    std::iota(sources.begin(), sources.end(), 0);
+    map.sources.push_back(IndexList::Identity(shape[axis]));
   }
   for (; editor.OpOf<SliceOp>(map.base) != nullptr; map.base = editor.InputOf(map.base)) {
     const Inputs inputs = editor.InputsOf(*editor.Producer(map.base));
@@ -65,8 +54,10 @@ IndexMap MapOfSlices(const GraphEditor& editor, ValueId value) {
       if (axes[axis].count != inputs[0].shape()[axis] || axes[axis].step != 1) return map;
     }
     for (size_t axis = kFirstSpatialAxis; axis < axes.size(); ++axis) {
-      for (int64_t& source : map.sources[axis - kFirstSpatialAxis])
-        source = axes[axis].start + source * axes[axis].step;
+      const SliceAxis& along = axes[axis];
+      IndexList& sources = map.sources[axis - kFirstSpatialAxis];
+      sources =
+          sources.Through({along.count, 0, along.count, [&](int64_t at) { return along.start + at * along.step; }});
     }
   }
   return map;
@@ -81,12 +72,12 @@ std::optional<IndexMap> MapOfConcat(const GraphEditor& editor, ValueId value, co
   for (const ValueId piece : editor.Producer(value)->inputs) {
     if (piece == kNoValue || editor.TensorOf(piece).size() == 0) continue;
     IndexMap map = MapOfSlices(editor, piece);
-    const std::vector<int64_t> along = std::exchange(map.sources[axis], {});
+    const std::vector<int64_t> along = std::exchange(map.sources[axis], {}).ToVector();
     joined.insert(joined.end(), along.begin(), along.end());
     if (whole && (map.base != whole->base || map.sources != whole->sources)) return std::nullopt;
     whole = std::move(map);
   }
-  if (whole) whole->sources[axis] = std::move(joined);
+  if (whole) whole->sources[axis] = IndexList(joined);
   return whole;
 }
 
@@ -95,11 +86,13 @@ std::shared_ptr<FusedConvOp> WithMap(const FusedConvOp& conv, const IndexMap& ma
   const bool pads_itself =
       conv.transposed || std::any_of(conv.geometry.window.begin(), conv.geometry.window.end(),
                                      [](const WindowAxis& axis) { return axis.pad_begin > 0 || axis.pad_end > 0; });
-  const bool has_fill = pads_itself || std::any_of(conv.sources.begin(), conv.sources.end(), HasFill);
+  const bool has_fill = pads_itself || std::ranges::any_of(conv.sources, &IndexList::HasFill);
   if (map.fill && has_fill && *map.fill != conv.fill) return nullptr;
   auto fused = std::make_shared<FusedConvOp>(conv);
   fused->fill = map.fill.value_or(conv.fill);
-  for (size_t axis = 0; axis < fused->sources.size(); ++axis) map.Follow(axis, fused->sources[axis]);
+  for (size_t axis = 0; axis < fused->sources.size(); ++axis) {
+    fused->sources[axis] = conv.sources[axis].Through(map.sources[axis]);
+  }
   return fused;
 }
 
@@ -117,10 +110,6 @@ std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const Fused
   return !norm->epilogue.residual && norm->IsOverImages(editor.TensorOf(data).rank()) ? fused : nullptr;
 }
 
-bool HasPrologue(const FusedConvOp& conv) {
-  return conv.prologue_norm != nullptr || !conv.prologue.instructions.empty();
-}
-
 // Whether each output pixel comes from the same pixel of the data alone.
 bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
   for (size_t index = 0; index < conv.sources.size(); ++index) {
@@ -128,9 +117,7 @@ bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
     if (axis.kernel != 1 || axis.stride != 1 || axis.pad_begin != 0 || axis.output != axis.input ||
         axis.input != data[kFirstSpatialAxis + index])
       return false;
-    for (int64_t position = 0; position < axis.input; ++position) {
-      if (conv.sources[index][position] != position) return false;
-    }
+    if (!conv.sources[index].IsIdentity()) return false;
   }
   return !conv.transposed && conv.geometry.groups == 1;
 }
@@ -139,14 +126,14 @@ bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
 
 void FuseExpansion(GraphEditor& editor, const TypedNode& node) {
   const auto* depthwise = node.As<FusedConvOp>();
-  if (depthwise == nullptr || depthwise->transposed || HasPrologue(*depthwise)) return;
+  if (depthwise == nullptr || depthwise->transposed || depthwise->HasPrologue()) return;
   const ConvGeometry& geometry = depthwise->geometry;
   if (geometry.groups != geometry.input_channels || geometry.groups != geometry.output_channels) return;
   std::vector<ValueId> inputs(node.inputs.begin(), node.inputs.end());
   const ValueId wide = inputs[EpilogueOp::kData];
   const auto* expansion = editor.OpOf<FusedConvOp>(wide);
   if (expansion == nullptr || !editor.HasOneUser(wide) || std::count(inputs.begin(), inputs.end(), wide) > 1) return;
-  if (HasPrologue(*expansion) || expansion->epilogue.residual || editor.InputOf(wide, EpilogueOp::kBias) != kNoValue)
+  if (expansion->HasPrologue() || expansion->epilogue.residual || editor.InputOf(wide, EpilogueOp::kBias) != kNoValue)
     return;
   if (!IsPointwise(*expansion, editor.ShapeOf(editor.InputOf(wide)))) return;
   auto fused = std::make_shared<ExpandedDepthwiseOp>();
@@ -159,7 +146,7 @@ void FuseExpansion(GraphEditor& editor, const TypedNode& node) {
 
 void FuseConvInput(GraphEditor& editor, const TypedNode& node) {
   const auto* conv = node.As<FusedConvOp>();
-  if (conv == nullptr || HasPrologue(*conv)) return;
+  if (conv == nullptr || conv->HasPrologue()) return;
   const ValueId data = node.inputs[EpilogueOp::kData];
   std::optional<IndexMap> map;
   if (const auto* pad = editor.OpOf<PadOp>(data)) map = MapOfPad(editor, data, *pad);

@@ -25,8 +25,7 @@ void StartConv(GraphEditor& editor, const TypedNode& node, const ConvGeometry& g
   conv->geometry = geometry;
   conv->transposed = transposed;
   for (const WindowAxis& axis : geometry.window) {
-    std::vector<int64_t>& sources = conv->sources.emplace_back(axis.input);
-    std::iota(sources.begin(), sources.end(), 0);
+    conv->sources.push_back(IndexList::Identity(axis.input));
   }
   ValueId bias = node.inputs.size() > EpilogueOp::kBias ? node.inputs[EpilogueOp::kBias] : kNoValue;
   if (bias != kNoValue && HasElements(editor.TensorOf(bias)))

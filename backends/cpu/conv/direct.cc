@@ -13,10 +13,10 @@ std::optional<LoopNest> EvenNest(const TapAxes& axes) {
   Shape sizes;
   std::vector<Strides> strides(3);
   for (const TapAxis& axis : axes) {
-    const int64_t pitch = axis.outputs > 1 ? axis.offsets[axis.stride] : 0;
-    for (int64_t output = 0; output < axis.outputs; ++output) {
-      if (axis.kernel > 1 || IsFill(pitch) || axis.offsets[output * axis.stride] != output * pitch) return std::nullopt;
-    }
+    const IndexList& inputs = axis.inputs;
+    if (axis.kernel > 1 || inputs[0] != 0 || inputs.even_begin() > 0 || inputs.even_end() < axis.extent())
+      return std::nullopt;
+    const int64_t pitch = axis.outputs > 1 ? axis.Offset(axis.stride) : 0;
     sizes.push_back(axis.outputs);
     strides[0].push_back(pitch);
     strides[1].push_back(axis.output_pitch);

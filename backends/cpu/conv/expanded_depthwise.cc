@@ -18,7 +18,7 @@ ConvProblem DepthwiseProblem(const ExpandedDepthwiseOp& op, Operands operands) {
 }
 
 TapAxes WholeLines(TapAxes axes) {
-  axes.back() = {.offsets = {0}};
+  axes.back() = {.inputs = IndexList::Identity(1)};
   return axes;
 }
 
@@ -35,9 +35,8 @@ class ExpandedDepthwiseKernel final : public Kernel {
         expansion_(cpu.simd, op.expansion.epilogue, problem.groups),
         epilogue_(cpu.simd, op.depthwise.epilogue, problem.groups),
         depthwise_(cpu, problem, cache, worker_),
-        lines_(WholeLines(problem.axes), 1, 0, worker_),
-        columns_(problem.axes.back().offsets) {
-    columns_.resize(depthwise_.InputsFor(outputs_), kFillOffset);
+        lines_(WholeLines(problem.axes), 1, 0, worker_) {
+    for (int64_t at = 0; at < depthwise_.InputsFor(outputs_); ++at) columns_.push_back(problem.axes.back().Offset(at));
     const int64_t channels = problem.groups;
     const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];
     weights_ = expansion.ConstantPanels(cpu.simd, cache);

@@ -31,7 +31,7 @@ bool HasPanels(const Routines& simd, const ConvProblem& problem) {
 
 // The outputs phase, phase + stride, ... of a transposed axis are a forward convolution with some of the taps,
 // last first.
-void AddPhaseAxis(const WindowAxis& window, int64_t phase, const std::vector<int64_t>& sources, int64_t input_pitch,
+void AddPhaseAxis(const WindowAxis& window, int64_t phase, const IndexList& sources, int64_t input_pitch,
                   int64_t tap_stride, TapAxis axis, ConvProblem& problem) {
   const int64_t divisor = std::gcd(window.stride, window.dilation);
   const int64_t tap_step = window.stride / divisor;
@@ -131,14 +131,14 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
                      geometry.output_channels / geometry.groups};
   common.pixel_pitch = input.back();
   common.fill = op.fill;
-  common.has_prologue = op.prologue_norm != nullptr || !op.prologue.instructions.empty();
+  common.has_prologue = op.HasPrologue();
   common.transposed = op.transposed;
   if (common.IsDepthwise()) common.scale = op.epilogue.scale;
   common.weights = operands.inputs[EpilogueOp::kWeights];
   common.weight_layout = op.transposed ? WeightLayout{common.inputs * weights[0], weights[1], weights[0], {0}}
                                        : WeightLayout{common.outputs * weights[0], weights[0], weights[1], {0}};
   common.axes = {{.outputs = geometry.batch, .output_pitch = output[0], .residual_pitch = residual[0]}};
-  common.axes[0].MapInput(0, AllIndices(geometry.batch), input[0]);
+  common.axes[0].MapInput(0, IndexList::Identity(geometry.batch), input[0]);
 
   Shape phases;
   for (const WindowAxis& window : geometry.window)
@@ -155,7 +155,7 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
                      {.output_pitch = output[axis], .residual_pitch = residual[axis]}, problem);
       } else {
         problem.axes.push_back(
-            {window.output, window.kernel, window.stride, window.dilation, {}, output[axis], residual[axis]});
+            {window.output, window.kernel, window.stride, window.dilation, output[axis], residual[axis]});
         problem.axes.back().MapInput(-window.pad_begin, op.sources[index], input[axis]);
         AddTaps(problem.weight_layout, window.kernel, 0, weights[axis]);
       }

@@ -80,8 +80,7 @@ SlidingConv::SlidingConv(const Cpu& cpu, const ConvProblem& problem, WeightCache
       weights_(PackedWeights(cpu.simd, problem, cache)) {}
 
 TapAxes SlidingConv::InputLines(TapAxes axes) const {
-  axes.back() = {.outputs = InputsFor(line_.outputs), .offsets = line_.offsets};
-  axes.back().offsets.resize(axes.back().outputs, kFillOffset);
+  axes.back() = {.outputs = InputsFor(line_.outputs), .inputs = line_.inputs, .input_pitch = line_.input_pitch};
   return axes;
 }
 

@@ -29,9 +29,6 @@ struct AxisTiling {
   // With dilation, outputs that lie one dilation apart share a tile.
   int64_t Interleave(const TapAxis& axis) const { return transformed() ? axis.dilation : 1; }
   int64_t Tiles(const TapAxis& axis) const;
-  int64_t FirstOutput(const TapAxis& axis, int64_t tile) const {
-    return tile / Interleave(axis) * Interleave(axis) * outputs + tile % Interleave(axis);
-  }
 };
 
 // Parallel to the problem's axes. One to three of them are transformed.

@@ -59,25 +59,11 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     }
   }
   for (size_t index = 0; index < problem.axes.size(); ++index) {
-    const TapAxis& taps = problem.axes[index];
-    const AxisTiling& cut = tiling_.axes[index];
-    Axis axis{cut, taps.outputs, cut.Interleave(taps), taps.output_pitch, taps.residual_pitch};
-    for (int64_t tile = 0; tile < cut.Tiles(taps); ++tile) {
-      const int64_t first = cut.FirstOutput(taps, tile);
-      axis.spans.push_back(
-          {first, static_cast<int>(std::min<int64_t>(CeilDiv(taps.outputs - first, axis.interleave), cut.outputs))});
-      for (int64_t split = 0; split < cut.splits; ++split) {
-        for (int point = 0; point < cut.points(); ++point) {
-          const int64_t position = first * taps.stride + cut.TapOf(taps, split, point) * taps.dilation;
-          axis.offsets.push_back(position < taps.extent() ? taps.offsets[position] : kFillOffset);
-        }
-      }
-    }
-    if (cut.transformed()) transformed_.push_back(static_cast<int>(index));
-    axes_.push_back(std::move(axis));
+    axes_.emplace_back(tiling_.axes[index], problem.axes[index]);
+    if (axes_.back().transformed()) transformed_.push_back(static_cast<int>(index));
   }
   // Far enough along a line to outlast a wait for memory.
-  const Axis& last = axes_.back();
+  const TileAxis& last = axes_.back();
   constexpr int64_t kFloatsAhead = 2048;
   tiles_ahead_ = std::max({last.interleave, strip_tiles_, CeilDiv(kFloatsAhead, points_ * inputs_)});
   input_ahead_ = tiles_ahead_ * last.outputs * problem.axes.back().stride * problem.pixel_pitch;
@@ -141,7 +127,7 @@ void WinogradConv::RunBlock(const ConvRun& run, const float* filters, Range tile
 
 void WinogradConv::RunAndSummarize(const ConvRun& run, const float* filters) const {
   const int64_t images = axes_[0].size;
-  const Axis& last = axes_.back();
+  const TileAxis& last = axes_.back();
   run.ForEachSummaryPart(images, tiles_ / images, cpu_.simd.tile_rows,
                          [&](int64_t image, Range share, double* part, int worker) {
                            const int64_t blocks = CeilDiv(share.size(), block_tiles_);
@@ -153,8 +139,8 @@ void WinogradConv::RunAndSummarize(const ConvRun& run, const float* filters) con
                              for (int64_t done = block.begin, count = 0; done < block.end; done += count) {
                                const Index tile = IndexOf(first + done);
                                const int64_t column = tile[axes_.size() - 1];
-                               count = std::min(block.end - done, std::ssize(last.spans) - column);
-                               const int64_t start = last.spans[column].first;
+                               count = std::min(block.end - done, last.tiles - column);
+                               const int64_t start = last.SpanOf(column).first;
                                const int64_t pixels = std::min(count * last.outputs, last.size - start);
                                ForEachOutput(tile, [&](int64_t pixel, int64_t offset) {
                                  if (pixel % last.size != start) return;
@@ -168,19 +154,18 @@ void WinogradConv::RunAndSummarize(const ConvRun& run, const float* filters) con
 
 WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
   Index index{};
-  for (size_t axis = axes_.size(); axis-- > 0; tile /= std::ssize(axes_[axis].spans))
-    index[axis] = tile % std::ssize(axes_[axis].spans);
+  for (size_t axis = axes_.size(); axis-- > 0; tile /= axes_[axis].tiles) index[axis] = tile % axes_[axis].tiles;
   return index;
 }
 
 // No further than the end of a line.
 void WinogradConv::Advance(Index& tile, int64_t count) const {
   tile[axes_.size() - 1] += count - 1;
-  for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == std::ssize(axes_[axis].spans);) tile[axis] = 0;
+  for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == axes_[axis].tiles;) tile[axis] = 0;
 }
 
 int64_t WinogradConv::StripAt(const Index& tile, int64_t most) const {
-  return std::min({strip_tiles_, most, std::ssize(axes_.back().spans) - tile[axes_.size() - 1]});
+  return std::min({strip_tiles_, most, axes_.back().tiles - tile[axes_.size() - 1]});
 }
 
 void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
@@ -202,8 +187,9 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
       line_offsets[0] = 0;
       int lines = 1;
       for (int index = static_cast<int>(axes_.size()); index-- > 0;) {
-        const Axis& axis = axes_[index];
-        const int64_t* offsets = &axis.offsets[(tile[index] * axis.splits + split[index]) * axis.points()];
+        const TileAxis& axis = axes_[index];
+        const auto [offsets, shift] = axis.OffsetsOf(tile[index], split[index]);
+        for (int line = 0; line < lines; ++line) line_offsets[line] += shift;
         if (index == transformed_[0]) {
           source.point_offsets = offsets;
           continue;
@@ -223,21 +209,19 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
 // Each column is transformed once, for all tiles that hold it.
 void WinogradConv::TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to,
                                   float* buffer) const {
-  const Axis& down = axes_[1];
-  const Axis& across = axes_[2];
+  const TileAxis& down = axes_[1];
+  const TileAxis& across = axes_[2];
   std::array<int64_t, kMostStripTiles * kMostPoints> columns;
-  const int64_t* offsets = &across.offsets[tile[2] * across.points()];
+  const TileAxis::Offsets image = axes_[0].OffsetsOf(tile[0], 0);
+  const TileAxis::Offsets rows = down.OffsetsOf(tile[1], 0);
   for (int64_t index = 0; index < count; ++index) {
-    for (int point = 0; point < across.points(); ++point) {
-      columns[index * across.outputs + point] = axes_[0].offsets[tile[0]] + *offsets++;
-    }
+    const auto [offsets, shift] = across.OffsetsOf(tile[2] + index, 0);
+    const int64_t start = image.points[0] + image.shift + rows.shift + shift;
+    for (int point = 0; point < across.points(); ++point)
+      columns[index * across.outputs + point] = start + offsets[point];
   }
   const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
-  const TileSource source{run.input(),
-                          columns.data(),
-                          &down.offsets[tile[1] * down.points()],
-                          fill_.data(),
-                          has_prologue_ ? &prologue : nullptr,
+  const TileSource source{run.input(), columns.data(), rows.points, fill_.data(), has_prologue_ ? &prologue : nullptr,
                           input_ahead_};
   const int64_t width = (inputs_ + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
   const int64_t lines = (count - 1) * across.outputs + across.points();
@@ -302,15 +286,15 @@ TileTarget WinogradConv::TargetOf(const ConvRun& run, const Index& tile) const {
   int64_t output_offset = output_start_;
   int64_t residual_offset = residual_start_;
   for (size_t index = 0; index < axes_.size(); ++index) {
-    const int64_t first = axes_[index].spans[tile[index]].first;
+    const int64_t first = axes_[index].SpanOf(tile[index]).first;
     output_offset += first * axes_[index].output_pitch;
     residual_offset += first * axes_[index].residual_pitch;
   }
   const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
-  const Axis& last = axes_[transformed_.back()];
+  const TileAxis& last = axes_[transformed_.back()];
   return {{run.context.output<float>() + output_offset, 0, last.interleave * last.output_pitch},
           {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
-          last.spans[tile[transformed_.back()]].count,
+          last.SpanOf(tile[transformed_.back()]).count,
           run.finish,
           tiles_ahead_ * last.outputs * last.output_pitch,
           tiles_ahead_ * last.outputs * last.residual_pitch};
@@ -319,8 +303,8 @@ TileTarget WinogradConv::TargetOf(const ConvRun& run, const Index& tile) const {
 // Returns whether all of its tiles are finite.
 bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,
                                       float* buffer) const {
-  const Axis& down = axes_[1];
-  const Axis& across = axes_[2];
+  const TileAxis& down = axes_[1];
+  const TileAxis& across = axes_[2];
   const auto& transforms = cpu_.simd.output_transforms;
   // The buffer is [row][point across][tile][channel].
   const int64_t run_floats = count * product_pitch_;
@@ -332,9 +316,9 @@ bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int
   TileTarget target = TargetOf(run, tile);
   target.output.line_pitch = across.outputs * across.output_pitch;
   target.addend.line_pitch = across.outputs * across.residual_pitch;
-  target.last_points = across.spans[tile[2] + count - 1].count;
+  target.last_points = across.SpanOf(tile[2] + count - 1).count;
   bool finite = true;
-  for (int row = 0; row < down.spans[tile[1]].count; ++row) {
+  for (int row = 0; row < down.SpanOf(tile[1]).count; ++row) {
     if (row > 0) target.output.data += down.interleave * down.output_pitch;
     if (row > 0 && target.addend.data != nullptr) target.addend.data += down.interleave * down.residual_pitch;
     finite &= scatter({buffer + row * row_floats, product_pitch_, run_floats}, target, count, outputs_);
@@ -344,12 +328,12 @@ bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int
 
 // Returns whether the tile is finite.
 bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const {
-  const auto transform = [&](const Axis& axis) -> const OutputTransform& {
+  const auto transform = [&](const TileAxis& axis) -> const OutputTransform& {
     return cpu_.simd.output_transforms[axis.points()][axis.outputs];
   };
-  const auto count = [&](int axis) { return axes_[axis].spans[tile[axis]].count; };
-  const Axis& first = axes_[transformed_.front()];
-  const Axis& last = axes_[transformed_.back()];
+  const auto count = [&](int axis) { return axes_[axis].SpanOf(tile[axis]).count; };
+  const TileAxis& first = axes_[transformed_.front()];
+  const TileAxis& last = axes_[transformed_.back()];
   TileTarget target = TargetOf(run, tile);
   float* const output = target.output.data;
   const float* const residual = target.addend.data;
@@ -357,7 +341,7 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
     return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
 
   const int line_axis = transformed_[transformed_.size() - 2];
-  const Axis& middle = axes_[line_axis];
+  const TileAxis& middle = axes_[line_axis];
   target.output.line_pitch = middle.interleave * middle.output_pitch;
   target.addend.line_pitch = middle.interleave * middle.residual_pitch;
   const bool volume = transformed_.size() == 3;
@@ -385,13 +369,13 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
 void WinogradConv::ForEachOutput(const Index& tile, FunctionRef<void(int64_t, int64_t)> visit) const {
   Index counts;
   Index within{};
-  for (size_t index = 0; index < axes_.size(); ++index) counts[index] = axes_[index].spans[tile[index]].count;
+  for (size_t index = 0; index < axes_.size(); ++index) counts[index] = axes_[index].SpanOf(tile[index]).count;
   do {
     int64_t pixel = 0;
     int64_t offset = output_start_;
     for (size_t index = 0; index < axes_.size(); ++index) {
-      const Axis& axis = axes_[index];
-      const int64_t output = axis.spans[tile[index]].first + within[index] * axis.interleave;
+      const TileAxis& axis = axes_[index];
+      const int64_t output = axis.SpanOf(tile[index]).first + within[index] * axis.interleave;
       pixel = pixel * axis.size + output;
       offset += output * axis.output_pitch;
     }

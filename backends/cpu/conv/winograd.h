@@ -5,6 +5,7 @@
 #include <array>
 
 #include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/tile_axis.h"
 #include "backends/cpu/conv/winograd_filters.h"
 
 namespace ortlite::cpu {
@@ -20,21 +21,6 @@ class WinogradConv final : public ConvMethod {
  private:
   static constexpr int kMostAxes = 4;  // With the batch.
   using Index = std::array<int64_t, kMostAxes>;
-
-  // Where a tile lies along one axis.
-  struct Span {
-    int64_t first = 0;  // Output.
-    int count = 0;      // Of outputs that exist.
-  };
-
-  struct Axis : AxisTiling {
-    int64_t size = 0;  // Outputs.
-    int64_t interleave = 1;
-    int64_t output_pitch = 0;
-    int64_t residual_pitch = 0;
-    std::vector<Span> spans;       // By tile.
-    std::vector<int64_t> offsets;  // [tile][split][point]
-  };
 
   // The transformed inputs and the products of a block: each [point][tile][channel].
   struct Block {
@@ -62,7 +48,7 @@ class WinogradConv final : public ConvMethod {
 
   Cpu cpu_;
   Tiling tiling_;
-  std::vector<Axis> axes_;
+  std::vector<TileAxis> axes_;
   std::vector<int> transformed_;  // Indices of axes.
   int64_t inputs_;
   int64_t outputs_;

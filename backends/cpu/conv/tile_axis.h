@@ -1,0 +1,49 @@
+// Where Winograd's tiles lie along one axis of a convolution.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/conv/tiling.h"
+
+namespace ortlite::cpu {
+
+class TileAxis : public AxisTiling {
+ public:
+  struct Span {
+    int64_t first = 0;  // Output.
+    int count = 0;      // Of outputs that exist.
+  };
+
+  // Point p of a piece of a tile is at shift + points[p], in floats; or it is fill.
+  struct Offsets {
+    const int64_t* points = nullptr;
+    int64_t shift = 0;
+  };
+
+  TileAxis(const AxisTiling& tiling, const TapAxis& axis);
+
+  Span SpanOf(int64_t tile) const {
+    if (interleave == 1) return {tile * outputs, static_cast<int>(std::min<int64_t>(size - tile * outputs, outputs))};
+    const int64_t first = tile / interleave * interleave * outputs + tile % interleave;
+    return {first, static_cast<int>(std::min<int64_t>(CeilDiv(size - first, interleave), outputs))};
+  }
+
+  Offsets OffsetsOf(int64_t tile, int64_t split) const {
+    const bool inner = tile >= inner_.begin && tile < inner_.end;
+    const int64_t row = inner ? 0 : 1 + (tile < inner_.begin ? tile : tile - inner_.size());
+    return {&offsets_[(row * splits + split) * points()], inner ? SpanOf(tile).first * inner_pitch_ : 0};
+  }
+
+  int64_t size;  // Outputs.
+  int64_t tiles;
+  int64_t interleave;
+  int64_t output_pitch;
+  int64_t residual_pitch;
+
+ private:
+  Range inner_;  // The tiles away from the borders, which are all alike.
+  int64_t inner_pitch_;
+  std::vector<int64_t> offsets_;  // [row][split][point]: a row for all inner tiles, and then one for each other.
+};
+
+}  // namespace ortlite::cpu
