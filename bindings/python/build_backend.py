@@ -3,6 +3,8 @@
 They get names of their own there, and so cannot be mistaken for another package's copy of oneTBB or protobuf.
 """
 
+import importlib.metadata
+import json
 import os
 import re
 import shutil
@@ -12,12 +14,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from auditwheel.wheeltools import InWheel
 from scikit_build_core import build
 
 build_sdist = build.build_sdist
 get_requires_for_build_sdist = build.get_requires_for_build_sdist
 get_requires_for_build_wheel = build.get_requires_for_build_wheel
 prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
+
+COMPILED_IN = ["libcli11-dev", "libeigen3-dev", "libfmt-dev", "libhwy-dev", "libprotobuf-dev", "nlohmann-json3-dev"]
 
 
 def cuda_architectures() -> str:
@@ -27,6 +32,16 @@ def cuda_architectures() -> str:
     query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
     found = re.findall(r"^(\d+)\.(\d)$", subprocess.run(query, capture_output=True, text=True).stdout, re.MULTILINE)
     return ";".join(sorted({major + minor for major, minor in found}))
+
+
+def add_notices(metadata: Path) -> None:
+    """Of the code that is compiled in or carried, where the system keeps them as Debian does."""
+    bills = [json.loads(file.read_text()) for file in metadata.glob("sboms/*.json")]
+    for package in {*COMPILED_IN, *(part["name"] for bill in bills for part in bill["components"])} - {"ortlite"}:
+        if (notice := Path("/usr/share/doc", package, "copyright")).exists():
+            shutil.copy(notice, metadata / "licenses" / package)
+    nanobind = importlib.metadata.distribution("nanobind")
+    (metadata / "licenses/nanobind").write_text(nanobind.read_text("licenses/LICENSE") or "")
 
 
 def build_wheel(
@@ -44,5 +59,6 @@ def build_wheel(
         subprocess.run([sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", repaired, bare], check=True)
         [wheel] = repaired.iterdir()
         Path(wheel_directory).mkdir(parents=True, exist_ok=True)
-        shutil.copy(wheel, wheel_directory)
+        with InWheel(wheel.absolute(), Path(wheel_directory, wheel.name).absolute()) as unpacked:
+            add_notices(next(unpacked.glob("*.dist-info")))
         return wheel.name

@@ -92,12 +92,8 @@ class SessionOptions:
 
     def register_custom_ops_library(self, path: PathLike) -> None:
         """Adds the operators of a plug-in that was built for ortlite."""
-        # A bare name that is no file here is left to the system's library search.
-        file = os.fsencode(Path(path).absolute() if os.path.exists(path) else path)
-        try:
-            _native.check_plugin(file)
-        except _errors.Fail as error:
-            raise type(error)(f"{error}. Only a plug-in built for ortlite loads, not one for onnxruntime") from None
+        file = os.fsencode(Path(path).absolute())
+        _native.check_plugin(file)
         if file not in self._plugins:
             self._plugins.append(file)
 

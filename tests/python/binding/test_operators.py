@@ -4,13 +4,16 @@ import gc
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import ortlite
 from ortlite import CustomOperator, TensorType
-from tests.python.binding.support import NEGATE, BindingTest, X, model, run
+from tests.python.binding.support import NEGATE, BindingTest, X, model, parse, run
+from tests.python.testing import ORTLITE
 
 ONE_NODE = model("(float[N,2] x) => (float[N,2] y) { y = my.Op(x) }")
 
@@ -115,6 +118,17 @@ class OperatorTest(BindingTest):
         gc.collect()
         self.assertIsNone(alive())
 
+    def test_a_plug_in_serves_its_session_and_copies_of_it(self) -> None:
+        source = parse("(float[2,2] x) => (float[] y) { y = com.example.ReflectionPadNd<pads = [1, 2]>(x) }")
+        source.opset_import.add(domain="com.example", version=1)
+        options = ortlite.SessionOptions()
+        with chdir(Path(ORTLITE).parent):
+            options.register_custom_ops_library("libreflection_pad.so")
+        session = pickle.loads(pickle.dumps(ortlite.InferenceSession(source.SerializeToString(), options)))
+        self.assert_same(session.run(None, {"x": X})[0], np.pad(X, [(0, 0), (1, 2)], "symmetric"))
+        with self.assertRaisesRegex(ortlite.NotImplemented, "ReflectionPadNd"):
+            ortlite.InferenceSession(source.SerializeToString())
+
     def test_a_library_that_is_no_plug_in_is_refused(self) -> None:
-        with self.assertRaisesRegex(ortlite.Fail, "built for ortlite"):
+        with self.assertRaisesRegex(ortlite.Fail, "no plug-in of ortlite"):
             ortlite.SessionOptions().register_custom_ops_library(ortlite._native.__file__)
