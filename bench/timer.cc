@@ -7,8 +7,8 @@
 
 #include "core/error.h"
 #include "ortlite/session.h"
-#include "tools/npy.h"
-#include "tools/timing.h"
+#include "tools/formats/npy.h"
+#include "tools/support/timing.h"
 
 namespace ortlite::cli {
 namespace {

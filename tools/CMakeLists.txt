@@ -1,20 +1,66 @@
 find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
-# File formats, which the benchmarks read too.
-file(GLOB format_sources npy.cc numbers.cc staged_file.cc text.cc unicode.cc)
+# The .npy format, which the benchmarks read too.
+file(GLOB format_sources formats/npy.cc formats/staged_file.cc formats/unicode.cc support/numbers.cc)
 add_library(ortlite_formats STATIC ${format_sources})
 target_link_libraries(ortlite_formats PUBLIC ortlite ortlite_settings)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS *.cc)
-list(REMOVE_ITEM cli_sources ${format_sources})
-add_executable(ortlite_cli ${cli_sources})
-set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
-target_link_libraries(ortlite_cli PRIVATE ortlite_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
-# These hold the two header-only libraries, which are slow to optimize and gain nothing from it.
-set_source_files_properties(arguments.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(arguments.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
+# The command carries these as strings.
+macro(ortlite_read variable file)
+  file(READ ${file} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endmacro()
+ortlite_read(peer_script peer/onnxruntime_peer.py)
+ortlite_read(page_markup inspect/page.html)
+ortlite_read(page_style inspect/page.css)
+ortlite_read(page_script inspect/page.js)
+configure_file(support/embedded.cc.in embedded.cc @ONLY)
 
-if(TARGET ortlite_extras)
-  target_link_libraries(ortlite_cli PRIVATE ortlite_extras)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.cc)
+file(GLOB media_sources CONFIGURE_DEPENDS media/*.cc)
+list(REMOVE_ITEM cli_sources ${format_sources} ${media_sources})
+add_executable(ortlite_cli ${cli_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
+set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
+target_link_libraries(ortlite_cli PRIVATE ortlite_formats ortlite_onnx_schema $<TARGET_NAME_IF_EXISTS:ortlite_extras>
+                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
+# These hold the two header-only libraries, or only handle text. They are slow to optimize and gain nothing from it.
+file(GLOB plain_sources commands/*.cc compare/*.cc grammar/*.cc graph/*.cc inspect/*.cc peer/*.cc support/json.cc)
+set_source_files_properties(${plain_sources} PROPERTIES COMPILE_OPTIONS -O0)
+
+# Loading these libraries takes longer than all the rest of a small run, so only a module links them.
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(ORTLITE_MEDIA QUIET IMPORTED_TARGET libjpeg libpng libzip sndfile)
 endif()
+if(ORTLITE_MEDIA_FOUND)
+  add_library(ortlite_media MODULE ${media_sources})
+  target_link_libraries(ortlite_media PRIVATE ortlite_settings PkgConfig::ORTLITE_MEDIA)
+  set_target_properties(ortlite_media PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_dependencies(ortlite_cli ortlite_media)
+else()
+  message(STATUS "Building the command without pictures, sounds and .npz files: they need pkg-config, libjpeg-turbo, "
+                 "libpng, libzip and libsndfile")
+endif()
+
+if(NOT ORTLITE_INSTALL)
+  return()
+endif()
+install(TARGETS ortlite_cli)
+if(TARGET ortlite_media)
+  install(TARGETS ortlite_media LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
+# The command prints its own man page and completions, so they cannot drift from it.
+if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
+  return()
+endif()
+function(ortlite_install_printed folder name)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_custom_command(TARGET ortlite_cli POST_BUILD COMMAND ortlite_cli ${ARGN} > ${file} BYPRODUCTS ${file})
+  install(FILES ${file} DESTINATION ${folder})
+endfunction()
+ortlite_install_printed(${CMAKE_INSTALL_MANDIR}/man1 ortlite.1 manual)
+ortlite_install_printed(${CMAKE_INSTALL_DATADIR}/bash-completion/completions ortlite completion bash)
+ortlite_install_printed(${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions _ortlite completion zsh)
+ortlite_install_printed(${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d ortlite.fish completion fish)

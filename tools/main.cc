@@ -1,26 +1,73 @@
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 
 #include "core/error.h"
-#include "tools/commands.h"
-#include "tools/text.h"
+#include "tools/grammar/grammar.h"
+#include "tools/support/process.h"
+#include "tools/support/terminal.h"
+#include "tools/support/text.h"
 
 #ifdef ORTLITE_HAS_EXTRAS
 #include "ops/extras/extras.h"
 #endif
 
-int main(int argc, char** argv) {
-  try {
+namespace ortlite::cli {
+namespace {
+
+bool AsksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
+
+int Execute(const Command& command, const std::vector<std::string>& words) {
+  const auto end_of_flags = std::ranges::find(words, "--");
+  if (std::any_of(words.begin(), end_of_flags, AsksForHelp)) return Help({.words = {command.name}});
+  Arguments arguments = ParseArguments(command, words);
+  WatchForInterruptions(arguments.timeout);
 #ifdef ORTLITE_HAS_EXTRAS
-    ortlite::RegisterExtras();
+  RegisterExtras();
 #endif
-    const int status = ortlite::cli::Dispatch(argc, argv);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-      ortlite::Fail(ortlite::ErrorKind::kIo, "cannot write to standard output");
-    }
-    return status;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", ortlite::cli::MessageOf(error).c_str());
-    return ortlite::cli::kExitBadData;
+  ModelOptions& options = arguments.model_options;
+  options.on_warning = Warn;
+  if (arguments.verbose) options.on_note = Note;
+  for (const std::string& plugin : arguments.plugins)
+    std::ranges::move(LoadPlugin(plugin), std::back_inserter(options.operators));
+  return command.run(arguments);
+}
+
+int Dispatch(const std::vector<std::string>& words) {
+  if (words.empty()) {
+    std::fputs(GeneralHelp().c_str(), stderr);
+    return kExitBadUsage;
+  }
+  if (AsksForHelp(words[0])) return Help({});
+  if (words[0] == "--version") {
+    PrintResult(VersionText());
+    return kExitDone;
+  }
+  std::string topic;
+  try {
+    const Command& command = FindCommand(words[0]);
+    topic = command.name + " ";
+    return Execute(command, {words.begin() + 1, words.end()});
+  } catch (const UsageError& error) {
+    PrintError(fmt::format("{}\nSee `ortlite {}--help`.", error.what(), topic));
+    return kExitBadUsage;
   }
 }
+
+int Main(const std::vector<std::string>& words) {
+  SurviveFailedWrites();
+  try {
+    const int status = Dispatch(words);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+  } catch (const std::exception& error) {
+    ExitIfInterrupted();
+    if (std::ferror(stdout) == 0) PrintError(MessageOf(error));
+  }
+  if (std::ferror(stdout) != 0) PrintError("cannot write to standard output");
+  return kExitBadData;
+}
+
+}  // namespace
+}  // namespace ortlite::cli
+
+int main(int argc, char** argv) { return ortlite::cli::Main({argv + 1, argv + argc}); }

@@ -39,7 +39,7 @@ class ArgumentsTest(CommandTest):
             self.assertIn(message, self.ortlite("run", "m.onnx", *line.split(), status=1).stderr)
 
     def test_bad_usage(self) -> None:
-        flags = "--threads -1", "--threads 1.5", "--isa sse", "--seed -1", "--conv fft", "--unknown", "--json"
+        flags = "--threads -1", "--threads 1.5", "--isa sse", "--seed -1", "--conv fft", "--unknown", "--plan"
         lines = ["", "walk", "run", "test", *(f"run m.onnx {flag}" for flag in flags)]
         lines += [f"bench m.onnx {flag}" for flag in ("--runs 0", "--seconds nan", "--runs 1 --seconds 1")]
         for line in lines:
@@ -48,7 +48,9 @@ class ArgumentsTest(CommandTest):
 
     def test_help_and_version(self) -> None:
         self.assertIn("--output-dir", self.ortlite("run", "--help").stdout)
-        self.assertRegex(self.ortlite("--version").stdout, r"^ortlite \d+\.\d+\.\d+\n$")
+        self.assertRegex(
+            self.ortlite("--version").stdout, r"^ortlite \d+\.\d+\.\d+\ninstruction sets: .+\ndevices: cpu"
+        )
 
     def test_seed(self) -> None:
         model = model_of([op("RandomNormal", "", shape=[4])])

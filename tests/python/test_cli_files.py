@@ -83,8 +83,6 @@ class InputTest(CommandTest):
 
     def test_unreadable_files(self) -> None:
         whole = npy(count(2))
-        archive = io.BytesIO()
-        np.savez(archive, x=count(2))
         for content, message in [
             (b"", "empty"),
             (whole[:7], "truncated"),
@@ -94,7 +92,7 @@ class InputTest(CommandTest):
             (whole.replace(b"NUMPY\1", b"NUMPY\4"), "version 4"),
             (npy(np.zeros(2, [("a", "f4")])), "structured"),
             (npy(np.zeros(2, "M8[s]")), "<M8[s]"),
-            (archive.getvalue(), ".npz"),
+            (b"\x1f\x8b\x08", "gzip"),
             (b"\x89PNG\r\n\x1a\n", "image"),
             (b"1.5,2.5\n", "no .npy file"),
         ]:

@@ -1,0 +1,27 @@
+#include <filesystem>
+
+#include "core/error.h"
+#include "tools/formats/staged_file.h"
+#include "tools/inspect/inspection.h"
+#include "tools/support/terminal.h"
+
+namespace ortlite::cli {
+
+int Inspect(const Arguments& arguments) {
+  const Inspection inspection = InspectModel(arguments);
+  if (arguments.html_path) {
+    CreateFolder(std::filesystem::path(*arguments.html_path).parent_path().string());
+    StagedFile page(*arguments.html_path);
+    page.Write(InspectionPage(inspection));
+    page.Commit();
+    Note(fmt::format("wrote {}", Quoted(page.path())));
+  }
+  if (arguments.json) {
+    fmt::print("{}\n", InspectionJson(inspection, arguments.nodes, arguments.plan).text());
+  } else {
+    PrintInspection(inspection, arguments.nodes, arguments.plan);
+  }
+  return kExitDone;
+}
+
+}  // namespace ortlite::cli

@@ -1,0 +1,65 @@
+#include "tools/formats/content.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "core/error.h"
+#include "tools/formats/npy.h"
+
+namespace ortlite::cli {
+namespace {
+
+using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace): signatures hold zero bytes.
+
+class Head {
+ public:
+  explicit Head(const InputFile& file) : bytes_(std::min<int64_t>(file.size(), 16), '\0') {
+    file.Read(0, std::ssize(bytes_), bytes_.data());
+  }
+
+  bool Has(std::string_view signature, size_t offset = 0) const {
+    return bytes_.size() >= offset && std::string_view(bytes_).substr(offset).starts_with(signature);
+  }
+
+ private:
+  std::string bytes_;
+};
+
+}  // namespace
+
+Content ContentOf(const InputFile& file) {
+  const Head head(file);
+  if (head.Has(kNpyMagic)) return Content::kNpy;
+  if (head.Has("PK\x03\x04") || head.Has("PK\x05\x06")) return Content::kZip;
+  if (head.Has("\x89PNG") || head.Has("\xff\xd8\xff")) return Content::kPicture;
+  const bool wave = (head.Has("RIFF") || head.Has("RIFX") || head.Has("RF64")) && head.Has("WAVE", 8);
+  return wave || head.Has("fLaC") || head.Has("OggS") ? Content::kSound : Content::kOther;
+}
+
+void RefuseForeignContent(const InputFile& file) {
+  const Head head(file);
+  const auto refuse = [&](bool found, std::string_view what, std::string_view remedy) {
+    if (found) Invalid("{} is {}. {}", Quoted(file.path()), what, remedy);
+  };
+  constexpr std::string_view kToPicture = "Convert it to PNG or JPEG";
+  constexpr std::string_view kToArray = "Load it, and save each input with numpy.save";
+  refuse(head.Has("WEBP", 8), "a WebP image", kToPicture);
+  refuse(head.Has("GIF8"), "a GIF image", kToPicture);
+  refuse(head.Has("BM") && head.Has("\0\0\0\0"sv, 6), "a BMP image", kToPicture);
+  refuse(head.Has("II*\0"sv) || head.Has("MM\0*"sv), "a TIFF image", kToPicture);
+  refuse(head.Has("ftyp", 4), "a video, or an HEIC or AVIF image", kToPicture);
+  refuse(head.Has("ID3") || head.Has("\xff\xfb"), "an MP3 file", "Convert it to WAV");
+  refuse(head.Has("\x1f\x8b"), "compressed with gzip", kToArray);
+  refuse(head.Has("\x80\x02") || head.Has("\x80\x03") || head.Has("\x80\x04") || head.Has("\x80\x05"),
+         "a Python pickle", kToArray);
+}
+
+std::string ReadFile(const InputFile& file) {
+  std::string bytes(file.size(), '\0');
+  file.Read(0, file.size(), bytes.data());
+  return bytes;
+}
+
+std::string ReadFile(const std::string& path) { return ReadFile(InputFile(path)); }
+
+}  // namespace ortlite::cli

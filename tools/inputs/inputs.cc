@@ -1,0 +1,170 @@
+#include "tools/inputs/inputs.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "ortlite/proto_file.h"
+#include "tools/formats/content.h"
+#include "tools/formats/literal.h"
+#include "tools/formats/media_files.h"
+#include "tools/formats/npy.h"
+#include "tools/inputs/conform.h"
+#include "tools/inputs/media_inputs.h"
+#include "tools/inputs/seeded.h"
+#include "tools/support/numbers.h"
+#include "tools/support/terminal.h"
+#include "tools/support/text.h"
+
+namespace ortlite::cli {
+namespace {
+
+constexpr int64_t kMostChannels = 4;
+
+// Of [batch, a, ..., z], whether z rather than a holds the channels.
+bool SeemsChannelsLast(const Shape& shape, const ValueInfo& declared) {
+  if (declared.shape) {
+    const std::vector<Dimension>& axes = *declared.shape;
+    const Dimension& first = axes[1];
+    const Dimension& last = axes.back();
+    if (first.size && !last.size) return false;
+    if (last.size && std::none_of(axes.begin() + 1, axes.end() - 1, [](const Dimension& axis) { return axis.size; }))
+      return true;
+    if (first.size) return *last.size <= kMostChannels && *first.size > *last.size;
+  }
+  return shape.back() <= kMostChannels && shape[1] > shape.back();
+}
+
+void FindSpatialAxes(Feed& feed, const ValueInfo& declared, std::optional<bool> channels_last) {
+  Shape shape = feed.value.tensor().shape();
+  if (declared.shape && declared.shape->size() == shape.size() + 1) shape.insert(shape.begin(), 1);
+  const int rank = static_cast<int>(shape.size());
+  if (rank == 0 || (declared.shape && std::ssize(*declared.shape) != rank)) return;
+  feed.channels_last = rank > 2 && channels_last.value_or(SeemsChannelsLast(shape, declared));
+  const int first = feed.channels_last ? 1 : std::min(2, rank - 1);
+  for (int axis = first; axis < rank - (feed.channels_last ? 1 : 0); ++axis) feed.spatial_axes.push_back(axis);
+}
+
+// A typed value has no type of its own, so it takes the input's without remark.
+Tensor LiteralFor(const std::string& text, const ValueInfo& declared) {
+  if (declared.kind == ValueKind::kSequence)
+    Invalid("input {} is a sequence. Pass a SequenceProto .pb file", Quoted(declared.name));
+  const bool bare_text = declared.dtype == DType::kString && !text.starts_with('[');
+  if (bare_text) Note(fmt::format("input {}: no file has that name, so it is the text itself", Quoted(declared.name)));
+  Tensor tensor = bare_text ? Tensor::From<std::string>({}, {text}) : ParseLiteral(text);
+  if (tensor.rank() == 0 && declared.shape) tensor = tensor.Reshaped(Shape(declared.shape->size(), 1));
+  if (tensor.size() == 0 && declared.dtype != DType::kUndefined) return {declared.dtype, tensor.shape()};
+  if (declared.dtype == DType::kUndefined) {
+    return tensor.dtype() == DType::kFloat64 ? ConvertTensor(tensor, DType::kFloat32) : tensor;
+  }
+  if (kFloatTypes.Has(declared.dtype) && kRealTypes.Has(tensor.dtype()))
+    tensor = ConvertTensor(tensor, DType::kFloat64);
+  return ConformTypedValue(tensor, declared);
+}
+
+bool IsLiteral(const std::string& text, const ValueInfo& declared) {
+  if (Exists(text)) return false;
+  const std::string extension = std::filesystem::path(text).extension().string();
+  const bool names_file = extension == ".npy" || extension == ".npz" || extension == ".pb";
+  return LooksLikeLiteral(text) || (declared.dtype == DType::kString && !names_file);
+}
+
+Feed ReadUnconformed(const Source& source, const ValueInfo& declared, const InputOptions& options) {
+  if (IsLiteral(source.text, declared)) return {declared.name, LiteralFor(source.text, declared)};
+  const InputFile file(source.text);
+  const Content content = ContentOf(file);
+  if (declared.kind == ValueKind::kSequence && content != Content::kOther) {
+    Invalid("input {} is a sequence, which {} cannot hold. Pass a SequenceProto .pb file", Quoted(declared.name),
+            Quoted(source.text));
+  }
+  if (content == Content::kPicture && declared.dtype == DType::kUint8 && declared.shape &&
+      declared.shape->size() == 1) {
+    Note(fmt::format("input {} takes bytes, so it gets the picture's file undecoded", Quoted(declared.name)));
+    Tensor bytes(DType::kUint8, {file.size()});
+    file.Read(0, file.size(), bytes.data());
+    return {declared.name, bytes};
+  }
+  if (content == Content::kPicture) return PictureFeed(file, declared, options.picture, options.any_size);
+  if (content == Content::kSound) return SoundFeed(file, declared);
+  Feed feed = {declared.name, ReadStoredValue(source, declared)};
+  if (feed.value.kind() == ValueKind::kTensor) FindSpatialAxes(feed, declared, options.picture.channels_last);
+  return feed;
+}
+
+Feed ReadFeed(const Source& source, ValueInfo declared, const InputOptions& options) {
+  Feed feed = ReadUnconformed(source, declared, options);
+  if (feed.is_picture() || feed.value.kind() != ValueKind::kTensor) return feed;
+  if (options.any_size && declared.shape) {
+    for (const int axis : feed.spatial_axes) (*declared.shape)[axis].size.reset();
+  }
+  feed.value = Conform(feed.value.tensor(), declared);
+  return feed;
+}
+
+std::vector<Feed> ReadGiven(const std::vector<std::optional<Source>>& sources, const std::vector<ValueInfo>& declared,
+                            const InputOptions& options) {
+  std::vector<Feed> feeds;
+  for (size_t index = 0; index < declared.size(); ++index) {
+    if (const std::optional<Source>& source = sources[index])
+      feeds.push_back(ReadFeed(*source, declared[index], options));
+  }
+  if (std::ranges::none_of(feeds, &Feed::is_picture) && options.picture.resize) {
+    Warn("--resize is ignored, since no input is a picture");
+  }
+  return feeds;
+}
+
+std::vector<ValueInfo> Missing(const std::vector<std::optional<Source>>& sources,
+                               const std::vector<ValueInfo>& declared) {
+  std::vector<ValueInfo> missing;
+  for (size_t index = 0; index < declared.size(); ++index) {
+    if (!sources[index] && !declared[index].has_default && !declared[index].optional)
+      missing.push_back(declared[index]);
+  }
+  return missing;
+}
+
+}  // namespace
+
+Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
+  if (source.array) return ReadNpz(source.text, *source.array, declared.dtype);
+  const InputFile file(source.text);
+  // An empty sequence or optional can be a message of no bytes.
+  if (file.size() == 0 && declared.kind == ValueKind::kTensor && !declared.optional)
+    Invalid("{} is empty", Quoted(source.text));
+  if (ContentOf(file) == Content::kNpy) return ReadNpy(file, declared.dtype);
+  RefuseForeignContent(file);
+  try {
+    return ReadValueProto(source.text, declared);
+  } catch (const Error& error) {
+    Fail(error.kind(), "{} is no .npy file, .npz file, PNG, JPEG or WAV, and no readable .pb file: {}",
+         Quoted(source.text), error.what());
+  }
+}
+
+std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared,
+                            const InputOptions& options) {
+  const std::vector<std::optional<Source>> sources = AssignSources(words, declared);
+  std::vector<std::string> missing = NamesOf(Missing(sources, declared));
+  for (std::string& name : missing) name = Quoted(name);
+  if (!missing.empty())
+    Invalid("missing input {}: pass --input NAME=FILE. {}", Join(missing, ", "), ListInputs(declared));
+  return ReadGiven(sources, declared, options);
+}
+
+std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared, const InputOptions& options,
+                                         std::optional<uint64_t> seed, bool announce) {
+  const std::vector<std::optional<Source>> sources = AssignSources(ParseInputWords(options.words, declared), declared);
+  std::vector<NamedValue> inputs = Finished(ReadGiven(sources, declared, options));
+  ShapeChooser shapes(declared, options.dimensions, inputs);
+  for (const ValueInfo& input : Missing(sources, declared)) {
+    const TensorType type = shapes.Choose(input);
+    inputs.emplace_back(input.name, SeededValue(input, type, seed.value_or(0) + inputs.size()));
+    if (announce) Note(fmt::format("input {}: seeded {}", Quoted(input.name), ToString(type)));
+  }
+  shapes.NoteAssumptions();
+  return inputs;
+}
+
+}  // namespace ortlite::cli

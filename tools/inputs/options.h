@@ -1,0 +1,42 @@
+// The flags that say how files become tensors.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ortlite/tensor.h"
+
+namespace ortlite::cli {
+
+// The model sees (level - mean) / deviation, where levels run from 0 to 255 at any bit depth.
+struct Normalization {
+  std::string name;
+  std::vector<double> mean;  // One for all channels, or one for each in the model's order.
+  std::vector<double> deviation;
+  bool by_colour = false;  // They are red, green and blue instead, whatever the model's order.
+};
+
+struct PictureSize {
+  int64_t width = 0;
+  int64_t height = 0;
+};
+
+struct PictureOptions {
+  std::optional<PictureSize> resize;
+  std::optional<Normalization> normalize;
+  std::optional<Normalization> denormalize;
+  bool bgr = false;
+  std::optional<bool> channels_last;
+};
+
+struct InputOptions {
+  std::vector<std::string> words;  // Each is [NAME=]FILE, or a folder, pattern or literal in the place of FILE.
+  PictureOptions picture;
+  std::map<std::string, Shape> dimensions;  // The size of a named axis, or the whole shape of an input.
+  bool any_size = false;                    // Spatial sizes need not be the model's, since they will be cut or padded.
+};
+
+}  // namespace ortlite::cli

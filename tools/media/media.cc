@@ -1,0 +1,16 @@
+#include "tools/media/media.h"
+
+namespace ortlite::media {
+namespace {
+
+std::string DecodePicture(std::string_view file, AllocatePicture allocate) {
+  return file.starts_with("\x89PNG") ? DecodePng(file, allocate) : DecodeJpeg(file, allocate);
+}
+
+constexpr Functions kFunctions = {DecodePicture, EncodePng,   EncodeJpeg,  DecodeSound,
+                                  EncodeWav,     OpenArchive, WriteArchive};
+
+}  // namespace
+}  // namespace ortlite::media
+
+const ortlite::media::Functions* OrtliteMedia() { return &ortlite::media::kFunctions; }

@@ -1,0 +1,71 @@
+// What the module ortlite_media offers. Its libraries take milliseconds to load, so the command loads it only for a
+// file that needs it. It uses none of ortlite's compiled code, and its failures are std::runtime_error.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/function_ref.h"
+
+namespace ortlite::media {
+
+// Pixels lie row by row: grey, grey and alpha, RGB or RGBA. A 16-bit sample is in the machine's byte order.
+struct PictureShape {
+  int64_t height = 0;
+  int64_t width = 0;
+  int channels = 0;
+  int bits = 8;
+};
+
+// Samples lie frame by frame.
+struct SoundShape {
+  int64_t frames = 0;
+  int channels = 0;
+  int rate = 0;
+};
+
+// Each returns room for what is about to be decoded, or throws.
+using AllocatePicture = FunctionRef<void*(const PictureShape&)>;
+using AllocateSound = FunctionRef<float*(const SoundShape&)>;
+
+class Archive {
+ public:
+  virtual ~Archive() = default;
+
+  virtual std::vector<std::string> Names() const = 0;
+  virtual void Read(const std::string& name, FunctionRef<void*(int64_t bytes)> allocate) const = 0;
+};
+
+struct Member {
+  std::string name;
+  std::vector<std::string_view> pieces;
+};
+
+struct Functions {
+  // Returns the picture's EXIF block, which may be empty.
+  std::string (*decode_picture)(std::string_view file, AllocatePicture allocate);
+  std::string (*encode_png)(const void* pixels, const PictureShape& shape);
+  std::string (*encode_jpeg)(const void* pixels, const PictureShape& shape);
+  void (*decode_sound)(std::string_view file, AllocateSound allocate);
+  std::string (*encode_wav)(const int16_t* samples, const SoundShape& shape);
+  std::unique_ptr<Archive> (*open_archive)(const std::string& path);
+  void (*write_archive)(std::span<const Member> members, FunctionRef<void(std::string_view)> write);
+};
+
+// Inside the module.
+std::string DecodePng(std::string_view file, AllocatePicture allocate);
+std::string DecodeJpeg(std::string_view file, AllocatePicture allocate);
+std::string EncodePng(const void* pixels, const PictureShape& shape);
+std::string EncodeJpeg(const void* pixels, const PictureShape& shape);
+void DecodeSound(std::string_view file, AllocateSound allocate);
+std::string EncodeWav(const int16_t* samples, const SoundShape& shape);
+std::unique_ptr<Archive> OpenArchive(const std::string& path);
+void WriteArchive(std::span<const Member> members, FunctionRef<void(std::string_view)> write);
+
+}  // namespace ortlite::media
+
+extern "C" __attribute__((visibility("default"))) const ortlite::media::Functions* OrtliteMedia();

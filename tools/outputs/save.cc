@@ -1,0 +1,116 @@
+#include "tools/outputs/save.h"
+
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+#include <unordered_set>
+
+#include "core/error.h"
+#include "core/shape.h"
+#include "tools/formats/npy.h"
+#include "tools/formats/unicode.h"
+#include "tools/inputs/sources.h"
+#include "tools/support/process.h"
+#include "tools/support/terminal.h"
+
+namespace ortlite::cli {
+namespace {
+
+struct Piece {
+  std::string name;
+  std::string label;
+  std::string stem;
+  Tensor tensor;
+};
+
+std::vector<Piece> Flatten(const std::vector<NamedValue>& results, const std::vector<std::string>& names) {
+  std::vector<Piece> pieces;
+  std::unordered_set<std::string_view> seen;
+  for (const std::string& name : names) {
+    if (!seen.insert(name).second) continue;
+    const Value& value = std::ranges::find(results, name, &NamedValue::name)->value;
+    if (value.kind() == ValueKind::kTensor) {
+      pieces.push_back({name, Printable(name), name, value.tensor()});
+    } else if (value.kind() == ValueKind::kNone || value.sequence().empty()) {
+      Note(fmt::format("output {} is an empty {}, so it gets no file", Quoted(name),
+                       value.kind() == ValueKind::kNone ? "optional" : "sequence"));
+    } else {
+      for (size_t index = 0; index < value.sequence().size(); ++index) {
+        pieces.push_back({name, fmt::format("{}[{}]", Printable(name), index), fmt::format("{}.{}", name, index),
+                          value.sequence()[index]});
+      }
+    }
+  }
+  return pieces;
+}
+
+std::vector<std::string> StemsOf(const std::vector<Piece>& pieces) {
+  std::vector<std::string> stems(pieces.size());
+  std::ranges::transform(pieces, stems.begin(), &Piece::stem);
+  return stems;
+}
+
+const Tensor& ForNpy(const Piece& piece) {
+  const DType dtype = piece.tensor.dtype();
+  if (NpyStorageType(dtype) != dtype) {
+    Note(fmt::format("output {}: .npy has no {}, so the same values are saved as {}", piece.label, Name(dtype),
+                     Name(NpyStorageType(dtype))));
+  }
+  return piece.tensor;
+}
+
+void Write(const std::vector<Piece>& pieces, FileFormat format, const MediaStyle& style, StagedFile& file) {
+  if (format == FileFormat::kNpz) {
+    std::vector<std::pair<std::string, Tensor>> arrays;
+    for (const std::string& name : ArrayNames(StemsOf(pieces)))
+      arrays.emplace_back(name, ForNpy(pieces[arrays.size()]));
+    return WriteNpz(arrays, file);
+  }
+  if (pieces.size() != 1)
+    Invalid("{} can hold one tensor, but its output has {}. Save it as .npz", Quoted(file.path()), pieces.size());
+  const Piece& piece = pieces[0];
+  if (format == FileFormat::kNpy) return WriteNpy(ForNpy(piece), file);
+  if (format == FileFormat::kWav) return WriteWav(ToSound(piece.name, piece.tensor, style), file);
+  const bool jpeg = format == FileFormat::kJpeg;
+  (jpeg ? WriteJpeg : WritePng)(ToPicture(piece.name, piece.tensor, style, jpeg), file);
+}
+
+}  // namespace
+
+std::vector<std::string> ArrayNames(const std::vector<std::string>& names) {
+  std::vector<std::string> arrays = SafeStems(names);
+  std::unordered_set<std::string> taken(arrays.begin(), arrays.end());
+  for (size_t index = 0; index < names.size(); ++index) {
+    const std::string& name = names[index];
+    const bool harmless =
+        name.find("..") == std::string::npos && Printable(name) == name && FromUtf8(name) && name.size() < 1000;
+    if (harmless && taken.insert(name).second) arrays[index] = name;
+  }
+  return arrays;
+}
+
+std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style) {
+  std::deque<StagedFile> files;
+  std::vector<SavedTensor> saved;
+  const auto stage = [&](const std::vector<Piece>& pieces, const std::string& path, FileFormat format) {
+    CreateFolder(std::filesystem::path(path).parent_path().string());
+    StagedFile& file = files.emplace_back(path);
+    Write(pieces, format, style, file);
+    file.Close();
+    for (const Piece& piece : pieces) saved.push_back({piece.name, piece.label, TypeOf(piece.tensor), path});
+  };
+  for (const FileTarget& target : targets.files) stage(Flatten(results, target.tensors), target.path, target.format);
+  if (targets.folder) {
+    const std::vector<Piece> pieces = Flatten(results, NamesOf(targets.model_outputs));
+    const std::vector<std::string> stems = SafeStems(StemsOf(pieces));
+    for (size_t index = 0; index < pieces.size(); ++index) {
+      stage({pieces[index]}, (std::filesystem::path(*targets.folder) / (stems[index] + ".npy")).string(),
+            FileFormat::kNpy);
+    }
+  }
+  CheckInterruption();
+  StagedFile::CommitAll(files);
+  return saved;
+}
+
+}  // namespace ortlite::cli

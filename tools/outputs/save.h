@@ -1,0 +1,27 @@
+// Writing a run's results to their files.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ortlite/session.h"
+#include "tools/outputs/media_outputs.h"
+#include "tools/outputs/targets.h"
+
+namespace ortlite::cli {
+
+struct SavedTensor {
+  std::string name;   // Of the output.
+  std::string label;  // For people: with its index, if it is part of a sequence.
+  TensorType type;
+  std::string path;
+};
+
+// `results` holds each of targets.tensors. In a folder or an .npz, the tensors of a sequence are called <name>.<index>.
+// No file is replaced before all are written.
+std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style);
+
+// The name of a tensor's array in an .npz: its own, unless that could lead astray a program that unpacks the file.
+std::vector<std::string> ArrayNames(const std::vector<std::string>& names);
+
+}  // namespace ortlite::cli
