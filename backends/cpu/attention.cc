@@ -38,19 +38,30 @@ class AttentionKernel final : public Kernel {
   void Run(const KernelContext& context) const override {
     auto* packed = reinterpret_cast<float*>(context.scratch);
     const int64_t heads = ElementCount(heads_);
-    context.threads().ParallelFor(heads, head_floats_ / 2, [&](int64_t begin, int64_t end, int) {
-      for (int64_t head = begin; head < end; ++head) {
-        PackMatrix(cpu_.simd, MatrixOf(context, kKeys, head), depth_, keys_, nullptr, packed + head * head_floats_);
-        PackMatrix(cpu_.simd, MatrixOf(context, kValues, head), keys_, width_, nullptr,
-                   packed + head * head_floats_ + key_floats_);
-      }
-    });
     const int64_t blocks = CeilDiv(queries_, block_rows_);
     const int64_t cycles = queries_ / blocks * head_floats_ / cpu_.simd.lanes;
-    context.threads().ParallelFor(heads * blocks, cycles, [&](int64_t begin, int64_t end, int worker) {
+    const auto attend = [&](int64_t head, int64_t block, const float* packed_head, int worker) {
+      Attend(context, head, PartOf(queries_, blocks, block, cpu_.simd.tile_rows), packed_head,
+             reinterpret_cast<float*>(context.scratch_of(worker)));
+    };
+    // With enough heads to go round, each is used while it is in the cache of the thread that packed it.
+    Threads& threads = context.threads();
+    if (heads % threads.count() == 0 || heads >= int64_t{8} * threads.count()) {
+      return threads.ParallelFor(heads, blocks * cycles + head_floats_ / 2,
+                                 [&](int64_t begin, int64_t end, int worker) {
+                                   float* own = packed + worker * head_floats_;
+                                   for (int64_t head = begin; head < end; ++head) {
+                                     Pack(context, head, own);
+                                     for (int64_t block = 0; block < blocks; ++block) attend(head, block, own, worker);
+                                   }
+                                 });
+    }
+    threads.ParallelFor(heads, head_floats_ / 2, [&](int64_t begin, int64_t end, int) {
+      for (int64_t head = begin; head < end; ++head) Pack(context, head, packed + head * head_floats_);
+    });
+    threads.ParallelFor(heads * blocks, cycles, [&](int64_t begin, int64_t end, int worker) {
       for (int64_t index = begin; index < end; ++index) {
-        Attend(context, index / blocks, PartOf(queries_, blocks, index % blocks, cpu_.simd.tile_rows),
-               packed + index / blocks * head_floats_, reinterpret_cast<float*>(context.scratch_of(worker)));
+        attend(index / blocks, index % blocks, packed + index / blocks * head_floats_, worker);
       }
     });
   }
@@ -65,6 +76,11 @@ class AttentionKernel final : public Kernel {
     if (data == nullptr) return {};
     return {data + OffsetAt(head, heads_, strides_[array]) + row * RowStride(array), RowStride(array),
             strides_[array].back()};
+  }
+
+  void Pack(const KernelContext& context, int64_t head, float* packed) const {
+    PackMatrix(cpu_.simd, MatrixOf(context, kKeys, head), depth_, keys_, packed);
+    PackMatrix(cpu_.simd, MatrixOf(context, kValues, head), keys_, width_, packed + key_floats_);
   }
 
   void Attend(const KernelContext& context, int64_t head, Range rows, const float* packed, float* scores) const {

@@ -88,12 +88,11 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
   }
 }
 
-void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
-                float* packed) {
+void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, float* packed) {
   for (int64_t column = 0; column < columns; column += simd.panel_columns) {
     const int64_t count = std::min(simd.panel_columns, columns - column);
-    PackRows(simd, {from.data + column * from.column_stride, from.row_stride, from.column_stride}, rows, count,
-             scales == nullptr ? nullptr : scales + column, packed + column * rows, RoundUp(count, simd.lanes));
+    PackRows(simd, {from.data + column * from.column_stride, from.row_stride, from.column_stride}, rows, count, nullptr,
+             packed + column * rows, RoundUp(count, simd.lanes));
   }
 }
 

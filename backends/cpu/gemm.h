@@ -25,8 +25,7 @@ inline int64_t PackedFloats(const Routines& simd, int64_t rows, int64_t columns)
 void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
               float* to, int64_t width);
 
-void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
-                float* packed);
+void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, float* packed);
 
 // Part of the name of a packed form.
 template <typename T>

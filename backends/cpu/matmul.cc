@@ -97,7 +97,7 @@ class MatMulKernel final : public Kernel {
       const int64_t column = panel % CeilDiv(columns_, width) * width;
       const StridedMatrix from{b + OffsetAt(matrix, b_batch_, b_strides_) + column * b_strides_.back(),
                                b_strides_[b_batch_.size()], b_strides_.back()};
-      PackMatrix(cpu_.simd, from, depth_, std::min(width, columns_ - column), nullptr,
+      PackMatrix(cpu_.simd, from, depth_, std::min(width, columns_ - column),
                  packed + matrix * packed_floats_ + column * depth_);
     }
   }

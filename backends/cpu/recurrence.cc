@@ -184,10 +184,10 @@ class RecurrenceKernel final : public Kernel {
   void Pack(const float* weights, float* packed) const {
     for (int64_t direction = 0; direction < sizes_.directions; ++direction, packed += direction_floats_) {
       StridedMatrix from{weights + direction * weight_strides_[0], weight_strides_[2], weight_strides_[1]};
-      PackMatrix(cpu_.simd, from, sizes_.hidden, first_columns_, nullptr, packed);
+      PackMatrix(cpu_.simd, from, sizes_.hidden, first_columns_, packed);
       if (first_columns_ == width_) continue;
       from.data += first_columns_ * from.column_stride;
-      PackMatrix(cpu_.simd, from, sizes_.hidden, width_ - first_columns_, nullptr, packed + first_floats_);
+      PackMatrix(cpu_.simd, from, sizes_.hidden, width_ - first_columns_, packed + first_floats_);
     }
   }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "backends/cuda/entry.h"
 #include "backends/cuda/offers.h"
@@ -12,6 +13,22 @@ bool FitsNest(const Operand& operand) {
   return std::ranges::count_if(operand.shape(), [](int64_t size) { return size > 1; }) < kMostAxes;
 }
 
+class KernelOnDevice final : public Kernel {
+ public:
+  KernelOnDevice(int device, std::unique_ptr<Kernel> kernel) : device_(device), kernel_(std::move(kernel)) {
+    info_ = kernel_->info();
+  }
+
+  void Run(const KernelContext& context) const override {
+    const OnDevice scope(device_);
+    kernel_->Run(context);
+  }
+
+ private:
+  int device_;
+  std::unique_ptr<Kernel> kernel_;
+};
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend(Precision precision, FunctionRef<void(std::string_view)> warn) {
@@ -24,6 +41,32 @@ class CudaBackend final : public Backend {
   }
 
   std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
+    std::optional<Offer> offer = Choose(op, operands);
+    if (!offer) return offer;
+    offer->prepare = [device = target_.gpu.device(), prepare = std::move(offer->prepare)](const Operands& placed,
+                                                                                          WeightCache& cache) {
+      const OnDevice scope(device);
+      return std::make_unique<KernelOnDevice>(device, prepare(placed, cache));
+    };
+    return offer;
+  }
+
+  Device device() const override { return Device::kCuda; }
+  std::shared_ptr<void> Allocate(int64_t bytes) const override {
+    const OnDevice scope(target_.gpu.device());
+    return AllocateDevice(bytes);
+  }
+  void Upload(const void* host, int64_t bytes, void* device) const override { target_.gpu.Upload(host, bytes, device); }
+  void Download(const void* device, int64_t bytes, void* host) const override {
+    target_.gpu.Download(device, bytes, host);
+  }
+  std::unique_ptr<DeviceQueue> OpenQueue() const override {
+    const OnDevice scope(target_.gpu.device());
+    return std::make_unique<Queue>(target_.gpu.device());
+  }
+
+ private:
+  std::optional<Offer> Choose(const OpPointer& op, const Operands& operands) const {
     if (operands.inputs.empty() || operands.outputs.size() != 1) return std::nullopt;
     if (!IsPlain(operands.outputs[0].dtype())) return std::nullopt;
     if (auto offer = OfferMove(*op, operands)) return offer;
@@ -36,15 +79,6 @@ class CudaBackend final : public Backend {
     return OfferGather(*op, operands);
   }
 
-  Device device() const override { return Device::kCuda; }
-  std::shared_ptr<void> Allocate(int64_t bytes) const override { return AllocateDevice(bytes); }
-  void Upload(const void* host, int64_t bytes, void* device) const override { target_.gpu.Upload(host, bytes, device); }
-  void Download(const void* device, int64_t bytes, void* host) const override {
-    target_.gpu.Download(device, bytes, host);
-  }
-  std::unique_ptr<DeviceQueue> OpenQueue() const override { return std::make_unique<Queue>(); }
-
- private:
   Target target_;
 };
 

@@ -57,8 +57,20 @@ std::shared_ptr<void> AllocateDevice(int64_t bytes) {
   return {memory, [](void* freed) { Forgive(cudaFree(freed)); }};
 }
 
+OnDevice::OnDevice(int device) {
+  Check(cudaGetDevice(&previous_), "choose a GPU");
+  if (previous_ == device) return;
+  Check(cudaSetDevice(device), "choose a GPU");
+  changed_ = true;
+}
+
+OnDevice::~OnDevice() {
+  if (changed_) Forgive(cudaSetDevice(previous_));
+}
+
 Gpu::Gpu() {
   RequireDriverAndDevice();
+  Check(cudaGetDevice(&device_), "choose a GPU");
   const int major = Attribute(cudaDevAttrComputeCapabilityMajor);
   const int minor = Attribute(cudaDevAttrComputeCapabilityMinor);
   multiprocessors_ = Attribute(cudaDevAttrMultiProcessorCount);
@@ -70,8 +82,10 @@ Gpu::Gpu() {
   const cudaError_t status = EnqueueProbe(static_cast<int*>(answer.get()), stream_.get());
   if (status == cudaErrorNoKernelImageForDevice) {
     Forgive(status);
-    Unsupported("the GPU is too old: this build of ortlite has no kernels for its compute capability {}.{}", major,
-                minor);
+    constexpr int kOldestUsual = 75;
+    Unsupported(
+        "{}this build of ortlite has no kernels for the GPU's compute capability {}.{}; see CMAKE_CUDA_ARCHITECTURES",
+        10 * major + minor < kOldestUsual ? "the GPU is too old: " : "", major, minor);
   }
   Check(status, "start a kernel");
   Download(answer.get(), sizeof(int), &capability_);
@@ -85,6 +99,7 @@ int Gpu::SharedBytesForEachOf(int blocks) const {
 }
 
 void Gpu::Run(FunctionRef<cudaError_t(cudaStream_t)> enqueue, std::string_view action) const {
+  const OnDevice scope(device_);
   Check(enqueue(stream_.get()), action);
   Check(cudaStreamSynchronize(stream_.get()), action);
 }

@@ -24,13 +24,29 @@ struct StreamDeleter {
 using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, StreamDeleter>;
 Stream MakeStream();
 
+// On the current device.
 std::shared_ptr<void> AllocateDevice(int64_t bytes);
+
+// Each thread has a current device, which the application may have changed. This makes it ours for a while.
+class OnDevice {
+ public:
+  explicit OnDevice(int device);
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice();
+
+ private:
+  int previous_ = 0;
+  bool changed_ = false;
+};
 
 // Safe between threads. Its work is that of preparing kernels, and is done when a function returns.
 class Gpu {
  public:
-  // Throws if there is no driver or device, or if either is too old.
+  // The calling thread's current device. Throws if there is no driver or device, or if either is too old.
   Gpu();
+
+  int device() const { return device_; }
 
   // The lower of the device's and that which the kernels were compiled for, as 80 for sm_80.
   int capability() const { return capability_; }
@@ -44,6 +60,7 @@ class Gpu {
   void Download(const void* device, int64_t bytes, void* host) const;
 
  private:
+  int device_ = 0;
   int capability_ = 0;
   int multiprocessors_ = 0;
   int multiprocessor_shared_bytes_ = 0;

@@ -24,7 +24,8 @@ std::shared_ptr<void> AllocatePinned(int64_t bytes) {
 
 }  // namespace
 
-Queue::Queue() : fault_(AllocateDevice(sizeof(Fault))), fault_copy_(AllocatePinned(sizeof(Fault))) {
+Queue::Queue(int device)
+    : device_(device), fault_(AllocateDevice(sizeof(Fault))), fault_copy_(AllocatePinned(sizeof(Fault))) {
   Check(cudaMemsetAsync(fault_.get(), 0, sizeof(Fault), stream()), "clear the GPU's memory");
 }
 
@@ -46,6 +47,7 @@ std::byte* Queue::Stage(int64_t bytes) {
 }
 
 void Queue::Upload(const void* host, int64_t bytes, void* device) {
+  const OnDevice scope(device_);
   for (int64_t done = 0; done < bytes; done += kUploadPieceBytes) {
     const int64_t piece = std::min(kUploadPieceBytes, bytes - done);
     std::byte* staged = Stage(piece);
@@ -56,6 +58,7 @@ void Queue::Upload(const void* host, int64_t bytes, void* device) {
 }
 
 void Queue::Download(const void* device, int64_t bytes, void* host) {
+  const OnDevice scope(device_);
   for (int64_t done = 0; done < bytes; done += kMostStagingBytes) {
     const int64_t piece = std::min(kMostStagingBytes, bytes - done);
     std::byte* staged = Stage(piece);
@@ -68,6 +71,7 @@ void Queue::Download(const void* device, int64_t bytes, void* host) {
 }
 
 void Queue::Finish() {
+  const OnDevice scope(device_);
   if (busy_ && watches_faults_) {
     Check(cudaMemcpyAsync(fault_copy_.get(), fault_.get(), sizeof(Fault), cudaMemcpyDeviceToHost, stream()),
           "copy from the GPU");
@@ -83,6 +87,7 @@ void Queue::Finish() {
 }
 
 std::function<void()> Queue::Record(FunctionRef<void()> run_kernels) {
+  const OnDevice scope(device_);
   // In this mode, other threads stay free to allocate and to wait.
   Check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "record a graph");
   cudaGraph_t graph = nullptr;
@@ -100,7 +105,10 @@ std::function<void()> Queue::Record(FunctionRef<void()> run_kernels) {
   Check(status, "prepare a graph");
   const std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> owner(
       executable, [](cudaGraphExec_t destroyed) { Forgive(cudaGraphExecDestroy(destroyed)); });
-  return [this, owner] { Check(cudaGraphLaunch(owner.get(), stream()), "start a graph"); };
+  return [this, owner] {
+    const OnDevice launch_scope(device_);
+    Check(cudaGraphLaunch(owner.get(), stream()), "start a graph");
+  };
 }
 
 }  // namespace ortlite::cuda

@@ -13,7 +13,7 @@ namespace ortlite::cuda {
 
 class Queue final : public DeviceQueue {
  public:
-  Queue();
+  explicit Queue(int device);  // Which is current.
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
   ~Queue() override;
@@ -39,6 +39,7 @@ class Queue final : public DeviceQueue {
   // Pinned memory that is the caller's until the next wait.
   std::byte* Stage(int64_t bytes);
 
+  int device_;
   Stream stream_ = MakeStream();
   bool busy_ = false;
 

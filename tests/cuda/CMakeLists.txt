@@ -3,7 +3,7 @@ file(GLOB shared_sources CONFIGURE_DEPENDS *.cc ../harness/*.cc)
 file(GLOB emulated_sources CONFIGURE_DEPENDS emulated_*.cc)
 list(REMOVE_ITEM shared_sources ${emulated_sources})
 add_library(ortlite_cuda_test_objects OBJECT EXCLUDE_FROM_ALL ${shared_sources})
-target_link_libraries(ortlite_cuda_test_objects PUBLIC ortlite ortlite_settings GTest::gtest_main)
+target_link_libraries(ortlite_cuda_test_objects PUBLIC ortlite ortlite_settings ortlite_onnx_schema GTest::gtest_main)
 target_compile_options(ortlite_cuda_test_objects PUBLIC -O0)
 
 if(TARGET ortlite_emulated_backend)

@@ -19,6 +19,7 @@ struct CUgraph_st {
 struct CUgraphExec_st : CUgraph_st {};
 
 struct CUstream_st {
+  int device = 0;
   std::vector<std::function<void()>> work;
 
   std::unique_ptr<CUgraph_st> capture;
@@ -47,6 +48,7 @@ Runtime& runtime() {
 }
 
 thread_local cudaError_t last_error = cudaSuccess;
+thread_local int current_device = 0;
 
 cudaError_t Availability() {
   // A runtime works with any driver of its own major version.
@@ -119,6 +121,7 @@ bool Fits(dim3 size, dim3 limit) {
 cudaError_t Launch(const void* kernel, Grid grid, cudaStream_t stream) {
   return Call([&] {
     if (settings().capability < kOldestCapability) return cudaErrorNoKernelImageForDevice;
+    if (Checked(stream).device != current_device) return cudaErrorInvalidResourceHandle;
     if (!Fits(grid.blocks, {0x7FFFFFFF, 65535, 65535}) || !Fits(grid.threads, {kMaxThreads, kMaxThreads, 64}) ||
         grid.threads.x * grid.threads.y * grid.threads.z > kMaxThreads) {
       return cudaErrorInvalidConfiguration;
@@ -166,7 +169,15 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDevice(int* device) {
   return Call([&] {
-    *device = 0;
+    *device = current_device;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return Call([&] {
+    if (device < 0 || device >= settings().devices) return cudaErrorInvalidDevice;
+    current_device = device;
     return cudaSuccess;
   });
 }
@@ -207,6 +218,7 @@ const char* cudaGetErrorString(cudaError_t error) {
       {cudaErrorNoDevice, "no device"},
       {cudaErrorInvalidDevice, "invalid device number"},
       {cudaErrorNoKernelImageForDevice, "no kernel was built for this device"},
+      {cudaErrorInvalidResourceHandle, "the stream belongs to another device"},
       {cudaErrorIllegalState, "not possible in this state"},
       {cudaErrorStreamCaptureUnsupported, "not permitted during a capture"},
       {cudaErrorStreamCaptureInvalidated, "an earlier error has spoilt the capture"},
@@ -283,7 +295,7 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stre
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return Call([&] {
     if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
-    *stream = new CUstream_st;
+    *stream = new CUstream_st{current_device};
     runtime().streams.insert(*stream);
     return cudaSuccess;
   });

@@ -22,11 +22,15 @@ constexpr int64_t kChunk = 1024;
 void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& output, int64_t rows, int64_t columns,
                 const Affine& parameters) {
   const Affine affine = parameters;
+  const bool copies = affine.scale == nullptr && affine.finish.bias == nullptr && addend.data == nullptr &&
+                      affine.finish.activation == Finish::Activation::kNone;
+  const int64_t copied = copies ? columns & -kLanes : 0;
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = input.Row(row);
     const float* extra = addend.data == nullptr ? nullptr : addend.Row(row);
     float* to = output.Row(row);
-    for (int64_t column = 0; column < columns; column += kLanes) {
+    for (int64_t column = 0; column < copied; column += kLanes) Store(Load(from + column), to + column);
+    for (int64_t column = copied; column < columns; column += kLanes) {
       Vector value = Load(from + column, columns - column);
       if (affine.scale != nullptr)
         value = hn::Mul(hn::Sub(value, Load(affine.centre + column)), Load(affine.scale + column));
@@ -38,7 +42,16 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
 void StandardizeRow(const float* input, const float* addend, float* output, int64_t columns, float mean, float factor,
                     const Affine& parameters) {
   const Affine affine = parameters;
-  for (int64_t column = 0; column < columns; column += kLanes) {
+  int64_t column = 0;
+  // A layer norm as transformers have it, without a test for each vector.
+  if (affine.scale != nullptr && affine.finish.bias != nullptr && addend == nullptr &&
+      affine.finish.activation == Finish::Activation::kNone) {
+    for (; column + kLanes <= columns; column += kLanes) {
+      const Vector value = hn::Mul(hn::Sub(Load(input + column), Splat(mean)), Splat(factor));
+      Store(hn::MulAdd(value, Load(affine.scale + column), Load(affine.finish.bias + column)), output + column);
+    }
+  }
+  for (; column < columns; column += kLanes) {
     Vector value = hn::Mul(hn::Sub(Load(input + column, columns - column), Splat(mean)), Splat(factor));
     if (affine.scale != nullptr) value = hn::Mul(value, Load(affine.scale + column));
     FinishAndStore(value, affine.finish, addend, output, column, columns);
