@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -202,6 +203,8 @@ bool IsForkedChild() {
   static const pid_t first = getpid();
   return getpid() != first;
 }
+
+void CallAroundForks(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 
 void* LoadFunction(const std::string& file, const char* symbol) {
   std::string path = file;

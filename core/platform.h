@@ -68,6 +68,9 @@ int64_t PeakResidentBytes();
 // Whether this process is a fork of the one that first asked.
 bool IsForkedChild();
 
+// `after` is called in both processes.
+void CallAroundForks(void (*before)(), void (*after)());
+
 // The function `symbol` of the shared library `file`, which stays loaded. It is sought beside the program or library
 // that holds this code, in ../lib from there, and then wherever the system looks. Throws if there is none.
 void* LoadFunction(const std::string& file, const char* symbol);

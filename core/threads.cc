@@ -12,15 +12,8 @@
 #include "core/float_mode.h"
 #include "core/helper_pool.h"
 #include "core/platform.h"
+#include "core/sanitizers.h"
 #include "core/shape.h"
-
-#if defined(__SANITIZE_THREAD__)
-#define ORTLITE_THREAD_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define ORTLITE_THREAD_SANITIZER
-#endif
-#endif
 
 namespace ortlite {
 namespace {

@@ -13,14 +13,14 @@ class Threads {
   // Handles items [begin, end). `worker` is below count(), and no two bodies run with the same one at once.
   using Body = FunctionRef<void(int64_t begin, int64_t end, int worker)>;
 
-  // Serial for one thread, else a oneTBB arena.
+  // Serial for one thread and in a forked child. Else oneTBB lends helpers, which treat denormals as the caller does.
   static std::unique_ptr<Threads> Create(int count);
 
   virtual ~Threads() = default;
 
   virtual int count() const = 0;
 
-  // Calls `work` inside the pool, which makes each ParallelFor in it cheaper to start.
+  // Calls `work`. Meanwhile helpers wait longer for the next ParallelFor, which makes that cheaper to start.
   virtual void Enter(FunctionRef<void()> work) = 0;
 
   // Covers [0, items). `item_cost` is roughly in processor cycles: too little work stays on the calling thread.

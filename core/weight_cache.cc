@@ -11,6 +11,8 @@ std::shared_ptr<void> WeightCache::Allocate(int64_t bytes) {
   constexpr int64_t kHugePage = 2 << 20;
   constexpr int64_t kSmallModelBytes = 1 << 20;  // Clearing a huge page would be much of such a model's start.
   const std::lock_guard lock(mutex_);
+  // By now the lasting forms are packed. One that serves a single shape should not keep a whole slab alive.
+  if (age_ > 0) return AllocateLasting(bytes);
   allocated_ += bytes;
   if (bytes > slab_bytes_ - slab_used_) {
     // Slabs grow with the model, so that the unused end of the last is small beside the rest.
@@ -35,7 +37,9 @@ std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const
     if (found != entries_.end() && !found->second.source.expired()) return found->second.made;
   }
   const MemoryScope scope(MemoryScope::Use::kWeights);
-  std::shared_ptr<void> made = make();
+  // Parts of a slab share one count of owners, and Age needs that of each.
+  const auto holder = std::make_shared<std::shared_ptr<void>>(make());
+  std::shared_ptr<void> made(holder, holder->get());
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= next_sweep_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.source.expired(); });
@@ -44,6 +48,18 @@ std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const
   Entry& entry = entries_[key];
   if (entry.source.expired()) entry = {owner, std::move(made)};
   return entry.made;
+}
+
+void WeightCache::Age() {
+  constexpr int64_t kCallsPerSweep = 16;
+  constexpr int kMostIdleSweeps = 4;
+  const std::lock_guard lock(mutex_);
+  if (++age_ % kCallsPerSweep != 0) return;
+  for (auto item = entries_.begin(); item != entries_.end();) {
+    Entry& entry = item->second;
+    entry.idle_sweeps = entry.made.use_count() == 1 ? entry.idle_sweeps + 1 : 0;
+    item = entry.source.expired() || entry.idle_sweeps > kMostIdleSweeps ? entries_.erase(item) : std::next(item);
+  }
 }
 
 }  // namespace ortlite

@@ -5,7 +5,6 @@
 #include <random>
 #include <utility>
 
-#include "core/allocator.h"
 #include "core/elements.h"
 #include "core/float_mode.h"
 #include "core/panels.h"
@@ -158,6 +157,7 @@ void Executor::ReleaseMemory() {
   arenas_.clear();
   worker_scratch_ = {};
   arena_bytes_ = 0;
+  results_.Release();
   frames_.clear();
 }
 
@@ -186,6 +186,7 @@ std::vector<Value> Executor::Serve(const Program& program, const Request& reques
     frame.SetDestination(graph.outputs[index], request.destinations[index]);
   }
   threads_->Enter([&] { RunNodes(program, frame); });
+  results_.FinishRun();
   if (request.destinations.empty()) return TakeOutputs(program, frame);
   DeliverOutputs(program, frame, request.destinations);
   return {};
@@ -277,7 +278,7 @@ void Executor::Reserve(Memory& memory, int64_t bytes, const Backend& backend) {
   try {
     memory = {backend.Allocate(roomy), roomy};
   } catch (const Error&) {
-    if (roomy == bytes) throw;
+    results_.Release();
     memory = {backend.Allocate(bytes), bytes};
   }
   arena_bytes_ += memory.bytes;
@@ -314,7 +315,7 @@ void Executor::BindBuffers(const Plan& plan, const PlanningContext& context, con
         if (address != nullptr) break;
         owners_.resize(plan.buffers.size());
         owners_[index] = buffer.type.dtype == DType::kUndefined
-                             ? AllocateHost(buffer.bytes)
+                             ? results_.Allocate(buffer.bytes)
                              : UninitializedTensor(buffer.type.dtype, buffer.type.shape).owner();
         address = owners_[index].get();
         break;

@@ -17,6 +17,7 @@
 #include "ortlite/session.h"
 #include "runtime/frame.h"
 #include "runtime/program.h"
+#include "runtime/result_pool.h"
 
 namespace ortlite {
 
@@ -41,7 +42,7 @@ class Executor final : public OpContext {
                          std::vector<StepProfile>* profile = nullptr);
 
   // Any thread may ask, during a run too.
-  int64_t arena_bytes() const { return arena_bytes_.load(std::memory_order_relaxed); }
+  int64_t arena_bytes() const { return arena_bytes_ + results_.bytes(); }
   void ReleaseMemory();
 
   Threads& threads() override { return *threads_; }
@@ -87,6 +88,7 @@ class Executor final : public OpContext {
   Memory worker_scratch_;
   int64_t worker_scratch_pitch_ = 0;
   std::atomic<int64_t> arena_bytes_ = 0;
+  ResultPool results_;
 
   // A device's work. For each plan that has run in the present arenas, its stretches of device steps by their first.
   std::unique_ptr<DeviceQueue> queue_;

@@ -3,13 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#if defined(__SANITIZE_ADDRESS__)
-#define ORTLITE_ADDRESS_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define ORTLITE_ADDRESS_SANITIZER
-#endif
-#endif
+#include "core/sanitizers.h"
 
 #ifdef ORTLITE_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>

@@ -96,16 +96,24 @@ void Configure(PlanningContext& context, const ModelOptions& options) {
 
 std::shared_ptr<const Program> Model::State::ProgramFor(const std::vector<bool>& fed,
                                                         std::span<const std::string> outputs) {
-  const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(
-      requests_, [&](const Request& known) { return known.fed == fed && std::ranges::equal(known.outputs, outputs); });
-  if (found != requests_.end()) {
+  const auto find = [&]() -> std::shared_ptr<const Program> {
+    const auto found = std::ranges::find_if(requests_, [&](const Request& known) {
+      return known.fed == fed && std::ranges::equal(known.outputs, outputs);
+    });
+    if (found == requests_.end()) return nullptr;
     std::rotate(requests_.begin(), found, found + 1);
     return requests_.front().program;
-  }
+  };
+  if (const std::lock_guard lock(mutex_); auto program = find()) return program;
   const MemoryScope scope(memory, MemoryScope::Use::kWeights);
   auto program = std::make_shared<const Program>(GraphFor(imported, fed, outputs), context);
-  if (requests_.size() == kMostPrograms) requests_.pop_back();
+  std::shared_ptr<const Program> dropped;  // Freed outside the lock.
+  const std::lock_guard lock(mutex_);
+  if (auto earlier = find()) return earlier;
+  if (requests_.size() == kMostPrograms) {
+    dropped = std::move(requests_.back().program);
+    requests_.pop_back();
+  }
   requests_.insert(requests_.begin(), {fed, {outputs.begin(), outputs.end()}, program});
   return program;
 }

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/allocator.h"
+#include "core/fork_safe_mutex.h"
 #include "ortlite/model.h"
 #include "runtime/onnx/importer.h"
 #include "runtime/program.h"
@@ -34,7 +34,7 @@ struct Model::State {
     std::shared_ptr<const Program> program;
   };
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::vector<Request> requests_;  // Most recently used first.
 };
 

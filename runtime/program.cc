@@ -72,8 +72,9 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* co
       plans.pop_back();
     }
   }
-  evicted = nullptr;
+  const bool evicts = std::exchange(evicted, nullptr) != nullptr;
   context_.constants.Trim();
+  if (evicts) context_.weights.Age();
   return plan;
 }
 

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "core/fork_safe_mutex.h"
 #include "runtime/plan/plan.h"
 
 namespace ortlite {
@@ -30,7 +30,7 @@ class Program {
   PlanningContext& context_;
   AnalyzedGraph source_;
   std::unordered_map<int, std::vector<std::unique_ptr<Program>>> subprograms_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::unordered_map<int, std::vector<std::shared_ptr<const Plan>>> plans_;  // Most recently used first.
 };
 

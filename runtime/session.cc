@@ -135,6 +135,7 @@ int64_t Session::arena_bytes() const { return Checked(state_).executor.arena_byt
 void Session::ReleaseMemory() {
   const State::Turn turn(Checked(state_));
   state_->executor.ReleaseMemory();
+  TrimHeap();
 }
 
 }  // namespace ortlite

@@ -9,6 +9,12 @@ target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortl
 target_compile_options(ortlite_tests PRIVATE -O0)
 add_test(NAME unit COMMAND ortlite_tests --gtest_brief=1)
 
+# The part of them that is worth building again with ThreadSanitizer.
+file(GLOB thread_test_sources CONFIGURE_DEPENDS harness/*.cc runtime/threads_test.cc)
+add_executable(ortlite_thread_tests EXCLUDE_FROM_ALL ${thread_test_sources})
+target_link_libraries(ortlite_thread_tests PRIVATE ortlite ortlite_settings ortlite_onnx_schema GTest::gtest_main)
+target_compile_options(ortlite_thread_tests PRIVATE -O0)
+
 # One test for each Python module, so that ctest can run them side by side.
 find_program(ORTLITE_PYTHON NAMES python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED
              DOC "A Python that has requirements/test.txt")

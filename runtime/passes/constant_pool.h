@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 
+#include "core/fork_safe_mutex.h"
 #include "ortlite/tensor.h"
 
 namespace ortlite {
@@ -18,7 +18,7 @@ class ConstantPool {
   void Trim();
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::unordered_map<size_t, Tensor> by_hash_;
 };
 

@@ -8,9 +8,13 @@
 
 namespace ortlite::testing {
 
-void ForEachSeed(int count, FunctionRef<void(Dice&)> check) {
+int TestRounds() {
   const char* rounds = std::getenv("ORTLITE_TEST_ROUNDS");
-  const int64_t seeds = count * (rounds == nullptr ? 1 : std::strtoll(rounds, nullptr, 10));
+  return rounds == nullptr ? 1 : static_cast<int>(std::strtol(rounds, nullptr, 10));
+}
+
+void ForEachSeed(int count, FunctionRef<void(Dice&)> check) {
+  const int64_t seeds = int64_t{count} * TestRounds();
   for (int64_t seed = 0; seed < seeds && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);

@@ -53,7 +53,10 @@ class Dice {
   uint64_t state_;
 };
 
-// Calls `check` for `count` seeds, until one fails. The environment variable ORTLITE_TEST_ROUNDS multiplies the count.
+// The environment variable ORTLITE_TEST_ROUNDS, or 1.
+int TestRounds();
+
+// Calls `check` for `count` times TestRounds() seeds, until one fails.
 void ForEachSeed(int count, FunctionRef<void(Dice&)> check);
 
 }  // namespace ortlite::testing

@@ -8,6 +8,7 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/helper_pool.h"
 #include "ops/registry.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"
@@ -177,7 +178,8 @@ std::vector<Value> GraphCase::Run(const Way& way, std::vector<StepProfile>* prof
   context.guard_bytes = way.guarded ? 256 : 0;
   if (way.first_backend != nullptr) context.backends.insert(context.backends.begin(), way.first_backend);
   const Program program(std::move(graph), context);
-  return Executor(way.threads, 0).Run(program, inputs, profile);
+  return Executor(CreateThreads(way.threads, way.own_threads ? MakePlainPool : MakeTbbPool), 0)
+      .Run(program, inputs, profile);
 }
 
 std::vector<std::string> GraphCase::Kernels() const {
@@ -201,7 +203,7 @@ void GraphCase::ExpectSameOnAnyThreads() const {
   for (const Isa isa : AvailableIsas()) {
     const std::vector<Value> want = Run({.options = {.isa = isa}});
     for (const int threads : {2, 3, 8}) {
-      const Way way{.options = {.isa = isa}, .threads = threads};
+      const Way way{.options = {.isa = isa}, .threads = threads, .own_threads = true};
       const std::vector<Value> got = Run(way);
       for (size_t index = 0; index < want.size(); ++index) {
         ASSERT_TRUE(Identical(got[index].tensor(), want[index].tensor()))

@@ -24,6 +24,7 @@ struct Way {
   bool feed_parameters = false;
   bool feed_inputs = true;
   bool guarded = true;
+  bool own_threads = false;                      // As many as asked for, even on fewer cores.
   std::shared_ptr<const Backend> first_backend;  // Asked before all others.
 
   std::string Describe() const;
