@@ -10,7 +10,7 @@
 
 #include "core/error.h"
 #include "ortlite/session.h"
-#include "tools/timing.h"
+#include "tools/support/timing.h"
 
 namespace ortlite::cli {
 namespace {

@@ -100,12 +100,13 @@ class HelpedThreads final : public Threads {
       if (pool_ == nullptr) pool_ = make_pool_(count() - 1, [this](int worker) { Help(worker); });
       state_.store(State::kRunning, std::memory_order_relaxed);
     }
-    for (int worker = 0; worker < count(); ++worker) {
-      parts_[worker].next.store(items * worker / count(), std::memory_order_relaxed);
-      parts_[worker].end = items * (worker + 1) / count();
+    workers_ = pool_->size() + 1;
+    for (int worker = 0; worker < workers_; ++worker) {
+      parts_[worker].next.store(items * worker / workers_, std::memory_order_relaxed);
+      parts_[worker].end = items * (worker + 1) / workers_;
     }
     body_ = &body;
-    chunk_ = std::max(grain, items / count() / kChunksPerPart);
+    chunk_ = std::max(grain, items / workers_ / kChunksPerPart);
     flush_denormals_ = FlushesDenormals();
     ++loop_;
     CallHelpers();
@@ -122,7 +123,7 @@ class HelpedThreads final : public Threads {
   }
 
   void CallHelpers() {
-    for (int worker = 1; worker <= pool_->size(); ++worker) {
+    for (int worker = 1; worker < workers_; ++worker) {
       if (called_[worker] || called_[worker].exchange(true)) continue;
       try {
         pool_->Call(worker);
@@ -134,8 +135,8 @@ class HelpedThreads final : public Threads {
 
   void Work(int worker) {
     try {
-      for (int step = 0; step < count(); ++step) {
-        Part& part = parts_[(worker + step) % count()];
+      for (int step = 0; step < workers_; ++step) {
+        Part& part = parts_[(worker + step) % workers_];
         while (part.next.load(std::memory_order_relaxed) < part.end) {
           const int64_t begin = part.next.fetch_add(chunk_, std::memory_order_relaxed);
           if (begin < part.end) (*body_)(begin, std::min(begin + chunk_, part.end), worker);
@@ -194,6 +195,7 @@ class HelpedThreads final : public Threads {
   std::atomic<State> state_ = State::kBetweenRuns;
   const Body* body_ = nullptr;
   int64_t chunk_ = 1;
+  int workers_ = 1;  // Fewer than count() if the pool has no more.
   bool flush_denormals_ = false;
 
   alignas(64) std::atomic<int> busy_helpers_ = 0;

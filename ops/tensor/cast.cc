@@ -26,8 +26,11 @@ constexpr TypeSet kCastTypes = kNumericTypes | kBoolType | kStringType | kTinyFl
 
 template <typename Wide>
 void ConvertThrough(const Tensor& input, int64_t begin, int64_t end, Tensor& output) {
-  if (output.dtype() == kDTypeOf<Wide>) return Widen(input, begin, output.values<Wide>().subspan(begin, end - begin));
-  if (input.dtype() == kDTypeOf<Wide>) return Narrow(input.values<Wide>().subspan(begin, end - begin), output, begin);
+  const auto count = static_cast<size_t>(end - begin);
+  if (output.dtype() == kDTypeOf<Wide>)
+    return Widen<Wide>(input, begin, {static_cast<Wide*>(output.data()) + begin, count});
+  if (input.dtype() == kDTypeOf<Wide>)
+    return Narrow<Wide>({static_cast<const Wide*>(input.data()) + begin, count}, output, begin);
   std::array<Wide, kChunk> buffer;
   for (int64_t first = begin; first < end; first += kChunk) {
     const std::span<Wide> chunk(buffer.data(), std::min(kChunk, end - first));

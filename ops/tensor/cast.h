@@ -21,7 +21,7 @@ class CastOp final : public TensorOp {
   std::vector<TensorType> Infer(const Inputs& inputs) const override;
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
 
-  // Converts elements [begin, end).
+  // Converts elements [begin, end). Between types that are IsPlain, the shapes are not looked at and may be empty.
   void Convert(const Tensor& input, int64_t begin, int64_t end, Tensor& output) const;
 
  private:
