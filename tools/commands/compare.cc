@@ -116,9 +116,12 @@ void PrintDivergence(const Divergence& found, Peer baseline) {
     fmt::print("  It runs in the kernel {}, which computes {}.\n", Quoted(found.step->kernel),
                QuotedList(found.step->nodes));
   if (found.needs_other_outputs) fmt::print("  The difference shows only when the other outputs are computed too.\n");
+  if (!found.fused_nodes.empty()) {
+    fmt::print("  The difference shows only in the fused form of {}.\n", QuotedList(found.fused_nodes));
+  }
   if (!found.mended_by.empty()) {
-    fmt::print("  The difference shows only in the fused form of {}.\n  It vanishes when {} is computed apart.\n",
-               QuotedList(found.fused_nodes), QuotedList(found.mended_by));
+    fmt::print("  It vanishes when nothing is fused across {}{}.\n", found.mended_by.size() > 1 ? "any one of " : "",
+               QuotedList(found.mended_by));
   }
   if (found.step && found.step->kernel.find("winograd") != std::string::npos)
     fmt::print("  --conv direct rounds less.\n");
@@ -166,7 +169,7 @@ Json DivergenceJson(const Divergence& found) {
   return NodeJson(found.node, found.verdict.name,
                   {{"comparison", found.verdict.ToJson()},
                    {"kernel", found.step ? Json(found.step->kernel) : Json()},
-                   {"only_when_fused", !found.mended_by.empty() || found.needs_other_outputs},
+                   {"only_when_fused", !found.fused_nodes.empty() || found.needs_other_outputs},
                    {"fused_nodes", Json::Array(found.fused_nodes)}});
 }
 

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "core/error.h"
+
 namespace ortlite::cli {
 namespace {
 
@@ -72,7 +74,7 @@ class Search {
     for (size_t index = 0; index < tensors.size(); ++index) {
       const int tensor = tensors[index];
       if (states_[tensor].cleared && !open.empty()) continue;
-      states_[tensor].verdict = Judge(tensor, {}, expected[index]);
+      states_[tensor].verdict = Judge(tensor, subject_, expected[index]);
       if (!Differs(tensor)) ClearSources(tensor);
     }
     return true;
@@ -90,9 +92,19 @@ class Search {
     }
   }
 
-  Verdict Judge(int tensor, std::vector<int> beside, const Value& expected) const {
-    beside.insert(beside.begin(), tensor);
-    return {lineage_.name(tensor), subject_.Fetch(lineage_.Names(beside))[0], expected, arguments_};
+  Verdict Judge(int tensor, const Probe& probe, const Value& expected) const {
+    return {lineage_.name(tensor), probe.Fetch({lineage_.name(tensor)})[0], expected, arguments_};
+  }
+
+  bool AgreesWhenCut(int tensor, const std::vector<int>& cuts, const Value& expected) const {
+    try {
+      return Judge(tensor, subject_.CutAt(lineage_.Names(cuts), arguments_.model_path, arguments_.model_options),
+                   expected)
+          .agrees();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kCancelled) throw;
+      return false;  // A sequence, for one, cannot be cut at.
+    }
   }
 
   Divergence Explain(int tensor) const {
@@ -106,7 +118,7 @@ class Search {
         found.step = step;
     }
     const Value expected = baseline_.Fetch({lineage_.name(tensor)})[0];
-    found.needs_other_outputs = Judge(tensor, {}, expected).agrees();
+    found.needs_other_outputs = Judge(tensor, subject_, expected).agrees();
     if (found.needs_other_outputs) return found;
 
     std::vector<int> inner;
@@ -114,12 +126,12 @@ class Search {
       const bool fused = found.step && std::ranges::count(found.step->nodes, lineage_.producer(other).name) > 0;
       if (fused || std::ranges::count(lineage_.sources(tensor), other) > 0) inner.push_back(other);
     }
+    if (inner.empty() || !AgreesWhenCut(tensor, inner, expected)) return found;
     std::vector<int> mending;
     std::ranges::copy_if(inner, std::back_inserter(mending),
-                         [&](int other) { return Judge(tensor, {other}, expected).agrees(); });
-    if (mending.empty() && inner.size() > 1 && Judge(tensor, inner, expected).agrees()) mending = inner;
+                         [&](int other) { return inner.size() == 1 || AgreesWhenCut(tensor, {other}, expected); });
     found.mended_by = lineage_.Names(mending);
-    if (mending.empty()) return found;
+    if (mending.empty()) mending = inner;
     inner.push_back(tensor);
     for (const int other : inner) {
       if (other >= mending.front()) found.fused_nodes.push_back(lineage_.producer(other).name);

@@ -17,10 +17,10 @@ struct Divergence {
   Verdict verdict;
   std::optional<StepProfile> step;  // That computes it.
 
-  // Asking for a tensor keeps its node from being fused with the next. These are the tensors for which that makes the
-  // difference vanish, and the nodes from the first of them on.
-  std::vector<std::string> mended_by;
+  // If the difference vanishes once the nodes run one by one: those that it takes, and the tensors at any one of which
+  // a cut is enough.
   std::vector<std::string> fused_nodes;
+  std::vector<std::string> mended_by;
 
   bool needs_other_outputs = false;  // It agrees when it is the only tensor that is asked for.
 };

@@ -58,8 +58,9 @@ Origins FindOrigins(const Lineage& lineage, const Probe& probe) {
     if (origins.nan) return;
     const NonFinite found = NonFiniteIn(value);
     if (!found.nan && (!found.infinity || origins.infinity)) return;
-    (found.nan ? origins.nan : origins.infinity) = {node != nullptr ? std::optional(*node) : std::nullopt, name,
-                                                    Summary(value)};
+    std::optional<Origin>& origin = found.nan ? origins.nan : origins.infinity;
+    origin = Origin{std::nullopt, name, Summary(value)};
+    if (node != nullptr) origin->node = *node;
   };
   for (const auto& [name, value] : probe.inputs) examine(nullptr, name, value);
   for (int next = 0, count = kFirstBatch; next < lineage.size() && !origins.nan;) {

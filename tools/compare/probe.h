@@ -2,22 +2,19 @@
 #pragma once
 
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "tools/support/process.h"
+#include "ortlite/session.h"
 
 namespace ortlite::cli {
 
 // Each request is a new session with the same seed, so that random operators repeat themselves.
 struct Probe {
-  std::vector<Value> Fetch(std::vector<std::string> tensors) const {
-    return Session(model, options).Run(inputs, Interruptible(std::move(tensors)));
-  }
+  std::vector<Value> Fetch(std::vector<std::string> tensors) const;
+  std::vector<StepProfile> Steps(const std::string& tensor) const;
 
-  std::vector<StepProfile> Steps(const std::string& tensor) const {
-    return Session(model, options).Profile(inputs, Interruptible({tensor}));
-  }
+  // The model at `path` loaded anew, with nothing fused across `tensors`.
+  Probe CutAt(const std::vector<std::string>& tensors, const std::string& path, ModelOptions model_options) const;
 
   Model model;
   SessionOptions options;

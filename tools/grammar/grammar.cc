@@ -21,7 +21,7 @@ const std::vector<Command>& Commands() {
         {"Label a picture", "ortlite run resnet50.onnx cat.jpg --resize 224 --normalize imagenet --labels classes.txt"},
         {"A volume that is too large for memory", "ortlite run unet3d.onnx scan.npy --tile 96 --output mask.npy"},
         {"Every file of a folder", "ortlite run style.onnx photos --output 'styled/{name}.png' --resume"},
-        {"Arrays and values", "ortlite run model.onnx x=x.npy scale=0.5 'ids=[1,2,3]' --output-dir out"}}},
+        {"Arrays and values", "ortlite run mixer.onnx x=x.npy scale=0.5 'ids=[1,2,3]' --output-dir out"}}},
       {"inspect",
        "Show what a model takes, gives, holds and costs",
        "Prints the inputs, outputs, opsets, operator counts, parameters, FLOPs and arena size, and every node that "

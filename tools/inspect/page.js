@@ -327,5 +327,5 @@ drawGraph(boxes);
 drawArena();
 drawProblems();
 enableSearch();
-const first = boxes.find((box) => !box.port) ?? boxes[0];
+const first = boxes.find((box) => !box.port && stepOfNode.has(box.node.name)) ?? boxes[0];
 if (first) choose(first);

@@ -1,7 +1,8 @@
 """Fetch or export published models, and compare ortlite's results with onnxruntime's unoptimized ones.
 
 Outputs must agree within the tolerance of tests.python.check. Speech that does not must have the same length, and a
-log-mel distance of at most three times that between onnxruntime optimized and unoptimized.
+log-mel distance of at most three times that between onnxruntime optimized and unoptimized. resnet50_labels
+must give PyTorch's five best classes for a photograph.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import numpy as np
 
 from tests.python import check, oracle
 from tests.python.check import Array
-from tests.python.models import published
+from tests.python.models import labels, published
 from tests.python.models.speech import log_mel_distance
 
 PUBLISHED = {"minilm": published.minilm, "piper": published.piper, "kokoro": published.kokoro}
@@ -74,7 +75,7 @@ def compare(ortlite: str, case: Path, flags: list[str]) -> tuple[bool, str]:
 
 
 def main() -> int:
-    names = [*PUBLISHED, *EXPORTED]
+    names = [*PUBLISHED, *EXPORTED, "resnet50_labels"]
     parser = argparse.ArgumentParser("./dev models", description=__doc__, epilog="Other options go to `ortlite run`.")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--cache", type=Path, required=True, help="where the exported models are kept")
@@ -83,8 +84,11 @@ def main() -> int:
     failed = 0
     for name in arguments.only:
         try:
-            prepare(name, arguments.cache / name)
-            passed, detail = compare(arguments.ortlite, arguments.cache / name, flags)
+            if name == "resnet50_labels":
+                passed, detail = labels.compare(arguments.ortlite, arguments.cache / name, flags)
+            else:
+                prepare(name, arguments.cache / name)
+                passed, detail = compare(arguments.ortlite, arguments.cache / name, flags)
         except Exception:  # One failed download or export should not hide the other models.
             passed, detail = False, traceback.format_exc(limit=-3)
         failed += not passed

@@ -150,6 +150,23 @@ def distilgpt2() -> Recipe:
     return Recipe(net, step(ids.shape[1] - 2, ids.shape[1]), outputs, dynamic, step(4, 7))
 
 
+def labelled_resnet(folder: Path) -> None:
+    """Writes ResNet-50, its labels, a photograph, and the scores that PyTorch gives to that file's pixels."""
+    torch.set_grad_enabled(False)
+    model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50").eval()
+    net = Outputs(model, ["pixel_values"], ["logits"]).eval()
+    labels = (model.config.id2label[index] for index in range(model.config.num_labels))
+    (folder / "labels.txt").write_text("".join(f"{label}\n" for label in labels))
+    photograph().save(folder / "photo.jpg", quality=95)
+    picture = Image.open(folder / "photo.jpg").resize((224, 224), Image.Resampling.BILINEAR)
+    picture.save(folder / "resized.png")
+    normalized = (np.array(picture) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    pixels = torch.from_numpy(normalized.transpose(2, 0, 1)[None]).float()
+    np.save(folder / "scores.npy", net(pixels)[0][0].numpy())
+    names = {"input_names": ["pixel_values"], "output_names": ["logits"]}
+    torch.onnx.export(net, (pixels,), str(folder / "model.onnx"), dynamo=False, **names)
+
+
 def export(family: str, dynamo: bool, file: Path) -> dict[str, Array]:
     """Writes the model to `file`, and returns the inputs to feed it."""
     torch.set_grad_enabled(False)
