@@ -5,14 +5,14 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "core/dtype.h"
 #include "tests/embedding/samples.h"
+#include "tests/harness/expect_fails.h"
 
-namespace ortlite {
+namespace ortlite::testing {
 namespace {
 
 namespace fs = std::filesystem;
@@ -54,16 +54,6 @@ void ExpectAlike(const CustomOperator& own, const CustomNode& node, const std::v
   }
 }
 
-void ExpectError(const std::function<void()>& call, ErrorKind kind, const std::string& text) {
-  try {
-    call();
-    ADD_FAILURE() << "no error about " << text;
-  } catch (const Error& error) {
-    EXPECT_EQ(error.kind(), kind) << error.what();
-    EXPECT_NE(std::string(error.what()).find(text), std::string::npos) << error.what();
-  }
-}
-
 TEST(Plugin, PassesTensorsOfEveryType) {
   std::vector<Tensor> inputs = {Tensor::From<std::string>({2, 1}, {std::string("a\0b", 3), ""}), Tensor(),
                                 Tensor(DType::kString, {0}), Tensor(DType::kFloat32, {2, 0})};
@@ -94,19 +84,19 @@ TEST(Plugin, TurnsExceptionsIntoErrors) {
   const auto throwing = [op = Sample("Throw")](const std::string& what) {
     return [=] { op.infer({.attributes = {{"what", what}}}, {}); };
   };
-  ExpectError(throwing("error"), ErrorKind::kUnsupported, "not \\x1b[here");
-  ExpectError(throwing("standard"), ErrorKind::kInvalid, "too far");
-  ExpectError(throwing("memory"), ErrorKind::kOutOfMemory, "memory");
-  ExpectError(throwing("misread"), ErrorKind::kInvalid, "a tensor of int8 was read as float32");
-  ExpectError(throwing("negative"), ErrorKind::kInvalid, "negative");
-  ExpectError(throwing("number"), ErrorKind::kInvalid, "no std::exception");
-  ExpectError([] { Sample("Throw").infer({}, {}); }, ErrorKind::kInvalid, "the attribute what is missing");
+  ExpectThrows(throwing("error"), "not \\x1b[here", ErrorKind::kUnsupported);
+  ExpectThrows(throwing("standard"), "too far");
+  ExpectThrows(throwing("memory"), "memory", ErrorKind::kOutOfMemory);
+  ExpectThrows(throwing("misread"), "a tensor of int8 was read as float32");
+  ExpectThrows(throwing("negative"), "negative");
+  ExpectThrows(throwing("number"), "no std::exception");
+  ExpectThrows([] { Sample("Throw").infer({}, {}); }, "the attribute what is missing");
 }
 
 TEST(Plugin, RefusesAReplacedOutputOfAnotherShape) {
   const std::vector<Tensor> inputs = {Tensor(DType::kFloat32, {3})};
   std::vector<Tensor> outputs = {Tensor(DType::kFloat32, {2})};
-  ExpectError([&] { Sample("Flatten").compute({}, inputs, outputs); }, ErrorKind::kInvalid, "replaced an output");
+  ExpectThrows([&] { Sample("Flatten").compute({}, inputs, outputs); }, "replaced an output");
 }
 
 TEST(Plugin, MayBeWrittenInC) {
@@ -115,8 +105,8 @@ TEST(Plugin, MayBeWrittenInC) {
   const Tensor result = Apply(repeat, {}, {pair, Tensor::From<int64_t>({}, {2})}).at(0);
   EXPECT_EQ(result.shape(), (Shape{2, 2}));
   EXPECT_TRUE(std::ranges::equal(result.values<float>(), std::vector<float>{1, 2, 1, 2}));
-  ExpectError([&] { Apply(repeat, {}, {pair, pair}); }, ErrorKind::kInvalid, "it takes float32 and int64");
-  ExpectError([&] { Apply(repeat, {}, {pair, Tensor::From<int64_t>({}, {-4})}); }, ErrorKind::kInvalid, "-4");
+  ExpectThrows([&] { Apply(repeat, {}, {pair, pair}); }, "it takes float32 and int64");
+  ExpectThrows([&] { Apply(repeat, {}, {pair, Tensor::From<int64_t>({}, {-4})}); }, "-4");
 }
 
 class PluginFile : public ::testing::Test {
@@ -132,8 +122,8 @@ class PluginFile : public ::testing::Test {
   }
 
   static void ExpectRefusal(const std::string& path, ErrorKind kind, const std::string& text) {
-    ExpectError([&] { LoadPlugin(path); }, kind, text);
-    ExpectError([&] { LoadPlugin(path); }, kind, path);
+    ExpectThrows([&] { LoadPlugin(path); }, text, kind);
+    ExpectThrows([&] { LoadPlugin(path); }, path, kind);
   }
 
  private:
@@ -168,10 +158,10 @@ TEST_F(PluginFile, RefusesOtherVersions) {
 TEST(OperatorSet, IsValidated) {
   const auto reading = [](OrtliteOperatorSet set) { return [=] { OperatorsOf(set); }; };
   const OrtliteOperator nameless = {}, idle = {.domain = "", .name = "Idle"};
-  ExpectError(reading({1, 0, nullptr, "no licence"}), ErrorKind::kUnsupported, "no licence");
-  ExpectError(reading({1, 2, nullptr, nullptr}), ErrorKind::kInvalid, "lists none");
-  ExpectError(reading({1, 1, &nameless, nullptr}), ErrorKind::kInvalid, "its name");
-  ExpectError(reading({1, 1, &idle, nullptr}), ErrorKind::kInvalid, "\"Idle\" lacks a function");
+  ExpectThrows(reading({1, 0, nullptr, "no licence"}), "no licence", ErrorKind::kUnsupported);
+  ExpectThrows(reading({1, 2, nullptr, nullptr}), "lists none");
+  ExpectThrows(reading({1, 1, &nameless, nullptr}), "its name");
+  ExpectThrows(reading({1, 1, &idle, nullptr}), "\"Idle\" lacks a function");
 }
 
 TEST(OperatorSet, AFailedCallbackFailsTheCall) {
@@ -187,15 +177,13 @@ TEST(OperatorSet, AFailedCallbackFailsTheCall) {
     call->write_string(call, 0, 1, {"x", 1});
     return ORTLITE_OK;
   };
-  ExpectError(computing(careless), ErrorKind::kInvalid, "element 1 of output 0");
-  ExpectError(computing([](void*, OrtliteCall* call) {
-                return call->write_string(call, 1, 0, {"x", 1});
-              }),
-              ErrorKind::kInvalid, "int8");
-  ExpectError(computing([](void*, OrtliteCall* call) { return call->describe_output(call, ORTLITE_INT8, nullptr, 0); }),
-              ErrorKind::kInvalid, "only the shape function");
-  ExpectError(computing([](void*, OrtliteCall*) -> OrtliteStatus { return ORTLITE_IO; }), ErrorKind::kIo, "status 3");
+  ExpectThrows(computing(careless), "element 1 of output 0");
+  ExpectThrows(computing([](void*, OrtliteCall* call) { return call->write_string(call, 1, 0, {"x", 1}); }), "int8");
+  ExpectThrows(
+      computing([](void*, OrtliteCall* call) { return call->describe_output(call, ORTLITE_INT8, nullptr, 0); }),
+      "only the shape function");
+  ExpectThrows(computing([](void*, OrtliteCall*) -> OrtliteStatus { return ORTLITE_IO; }), "status 3", ErrorKind::kIo);
 }
 
 }  // namespace
-}  // namespace ortlite
+}  // namespace ortlite::testing
