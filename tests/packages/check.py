@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper
+from PIL import Image
 
 from tests.python.command import model_of, untyped
 from tests.python.testing import ROOT
@@ -155,6 +156,10 @@ class PackagesTest(unittest.TestCase):
         np.save(self.folder / "image.npy", np.frombuffer(b"P5 1 1 255 A", np.uint8))
         self.here(command, "run", "image.onnx", "--input", "image.npy", "--output-dir", "out")
         self.assertEqual(np.load(self.folder / "out/y.npy").tolist(), [[[65, 65, 65]]])
+        Image.new("L", (4, 4)).save(self.folder / "picture.png")
+        self.here(command, "run", "examples/upscale.onnx", "--input", "picture.png")
+        self.assertIn(".TH", (prefix / "share/man/man1/ortlite.1").read_text())
+        self.assertIn("complete", (prefix / "share/bash-completion/completions/ortlite").read_text())
 
     def test_tarball_beside_protobuf_and_onnxruntime(self) -> None:
         if not (NEIGHBOURS / "lib/libonnxruntime.so").exists():

@@ -45,9 +45,9 @@ class PyTorchTest(CommandTest):
         with self.assertRaisesRegex(RuntimeError, "Couldn't export Python operator ReflectionPadNd"):
             self.export_with_the_older_exporter(inlining=False)
 
-    def test_the_older_exporter_loses_the_input_when_it_inlines(self) -> None:
-        self.export_with_the_older_exporter(inlining=True)
-        self.assertEqual(len(onnx.load(self.path).graph.input), 0)
+    def test_the_older_exporter_stops_when_it_inlines_too(self) -> None:
+        with self.assertRaisesRegex(IndexError, "was not in the map"):
+            self.export_with_the_older_exporter(inlining=True)
 
     def test_reflect_is_wrong(self) -> None:
         reflected = in_pytorch(lambda x, pads: torch.nn.functional.pad(x, pads, "reflect"), self.voxels)
