@@ -95,7 +95,7 @@ def time_workload(workload: Workload, threads: int, cache: Path) -> str:
             planning += sum(plan[0] for plan in plans)
             theirs += take_turn(peer, turn)[0]
     times = " | ".join(f"{total / len(runs):.2f}" for total in (ours, planning, theirs))
-    return f"| {workload.title} | {threads} | {times} | {theirs / ours:.2f}× |"
+    return f"| {workload.title} | {threads} | {times} | {theirs / ours:.2f} |"
 
 
 def measure_arena(name: str) -> str:
@@ -152,7 +152,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if workloads := [workload for name, workload in WORKLOADS.items() if name in arguments.only]:
         print(f"{processor()}. Mean milliseconds of a run; the runtimes take turns of {RUNS_IN_A_TURN} runs.\n")
-        print("| Inputs | Threads | ortlite | Of that, planning | onnxruntime | Speed |\n|---|--:|--:|--:|--:|--:|")
+        print("| Inputs | Threads | ortlite | Of that, planning | onnxruntime | Ratio |\n|---|--:|--:|--:|--:|--:|")
         for workload in workloads:
             for threads in arguments.threads:
                 print(time_workload(workload, threads, arguments.cache), flush=True)

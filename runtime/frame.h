@@ -12,6 +12,15 @@ namespace ortlite {
 
 // A tensor of the caller's for an output, and the output's name for messages.
 struct Destination {
+  // Copies of a Tensor share its elements, so a constant one does not protect them.
+  Tensor& tensor() const { return const_cast<Tensor&>(value->tensor()); }
+
+  void CheckFits(DType dtype, const Shape& shape) const {
+    if (tensor().dtype() == dtype && tensor().shape() == shape) return;
+    Invalid("the output {} is {}, but the tensor given for it is {}", Quoted(name), ToString({dtype, shape}),
+            ToString(TypeOf(tensor())));
+  }
+
   std::string_view name;
   const Value* value = nullptr;
 };
