@@ -85,6 +85,14 @@ class InspectTest(CommandTest):
         found = self.inspect(model_of(nodes, [info("x", floats([0, 0, 0]))]), "x=[1,0,2]")
         self.assertIn("dynamic", [step["kernel"] for step in found["steps"]])
         self.assertEqual(found["steps"][-1]["output_shape"], [1, 2])
+        large = self.inspect(model_of(nodes, [info("x", floats([0]), [None])]), "--dim=x=5000")
+        self.assertEqual(large["steps"][-1]["output_shape"], [1, 5000])
+
+    def test_sizes_beyond_this_machine_can_be_planned(self) -> None:
+        net = Network(2)
+        model = net.model(net.add("Tanh", net.conv(net.conv("x"))))
+        found = self.inspect(model, "--dim=height=200000", "--dim=width=200000")
+        self.assertGreaterEqual(found["arena_bytes"], 2 * 4 * 200000**2)
 
     def test_lists_every_unsupported_node(self) -> None:
         branch = helper.make_graph([op("Hidden", "x", "inner", domain="my")], "branch", [], untyped("inner"))

@@ -150,6 +150,9 @@ class GrammarTest(ShellTest):
             ("run m.onnx --memory-limit 12x", "512M"),
             ("run m.onnx --resize 1x2x3", "WIDTHxHEIGHT"),
             ("bench m.onnx --dim 512", "NAME=SIZE"),
+            ("run photo.jpg m.onnx", "the model comes before"),
+            ("inspect --html a.onnx b.onnx", "no name for the file"),
+            ("run m.onnx --json=no", "takes no value"),
             ("operators more", "no use for"),
             ("completion tcsh", "bash, zsh, fish"),
         ]:

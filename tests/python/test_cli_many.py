@@ -98,6 +98,7 @@ class ManyFilesTest(FolderTest):
             ("in --output in/{name}-y.npy", 1, "among the inputs"),
             ("in/*.npy --output in/{name}.npy", 1, "among the inputs"),
             ("in/*.png", 1, "no file matches"),
+            ("in/a.npy result.npy", 1, "put --output before it"),
             ("empty", 1, "holds no files"),
         ]:
             self.assertIn(message, self.ortlite("run", "m.onnx", *words.split(), status=status).stderr)

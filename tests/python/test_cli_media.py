@@ -190,9 +190,11 @@ class PictureOutputTest(MediaTest):
         self.assert_near(self.drawn(noise, name="y.jpeg") / 255, noise, 0.05)
 
     def test_ranges(self) -> None:
-        self.assertEqual(self.drawn(floats([[0, 1], [0.25, 2]])).tolist(), [[0, 255], [64, 255]])
+        self.assertEqual(self.drawn(floats([0, 1, 0.25, 2], 2, 2)).tolist(), [[0, 255], [64, 255]])
         self.assertIn("25% of it is clipped", self.notes)
-        self.assertEqual(self.drawn(floats([[0, 1], [np.nan, 4]]), "--denormalize=0..4").tolist(), [[0, 64], [0, 255]])
+        self.assertEqual(
+            self.drawn(floats([0, 1, np.nan, 4], 2, 2), "--denormalize=0..4").tolist(), [[0, 64], [0, 255]]
+        )
         self.assertIn("NaN", self.notes)
         self.assertEqual(self.drawn(np.eye(2, dtype=bool)).tolist(), [[255, 0], [0, 255]])
         for classes in [[0, 1], [2, 20]], [[0, 1], [2, 300]]:

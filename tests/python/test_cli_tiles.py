@@ -197,7 +197,7 @@ class PadTest(TileTest):
         for rank, sizes, padded in (1, (199,), (200,)), (2, (77, 150), (80, 152)), (3, (11, 9, 17), (16, 16, 24)):
             model, x = built(rank, lambda n: n.unet("x", 3)), noise(*sizes)
             self.assertRegex(self.refusal(model, x=x), re.compile(r"\(Concat\).*Pass --pad-to 8$", re.S))
-            whole = self.result(model, mirrored(x, *padded))[(..., *map(slice, sizes))]
+            whole = self.result(model, mirrored(x, *padded))[tuple(map(slice, x.shape))]
             self.assert_close(self.result(model, x, "--pad-to 8"), whole)
             self.assert_close(self.result(model, x, "--tile 24"), whole)
 

@@ -65,6 +65,14 @@ void SetOutputFolder(Arguments& to, Text text) {
   to.outputs.folder = ParsePath(text);
 }
 
+// A forgotten word must not cost a model.
+std::string ReportPath(Text text) {
+  if (text.ends_with(".onnx") || text.ends_with('/')) {
+    throw UsageError(fmt::format("{} is no name for the file that is to be written", Quoted(text)));
+  }
+  return ParsePath(text);
+}
+
 void AddDimension(Arguments& to, Text text) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos || equals == 0)
@@ -219,7 +227,7 @@ std::vector<FlagGroup> InspectFlags() {
                              Switch("--plan", "List the steps, with their fused nodes, layouts and kernels",
                                     [](Arguments& to) { to.plan = true; }),
                              {"--html", "FILE", "Write one page with the graph, the plan and the arena's map",
-                              [](Arguments& to, Text text) { to.html_path = ParsePath(text); }},
+                              [](Arguments& to, Text text) { to.html_path = ReportPath(text); }},
                              JsonFlag()}};
   return {Inputs(true), report, Pictures(), Runtime()};
 }
@@ -257,7 +265,7 @@ std::vector<FlagGroup> ProfileFlags() {
   const FlagGroup timing = {
       "Timing",
       {Runs("How many runs to take the median of (default: 9)"),
-       {"--trace", "FILE", "Write a Chrome trace", [](Arguments& to, Text text) { to.trace_path = ParsePath(text); }},
+       {"--trace", "FILE", "Write a Chrome trace", [](Arguments& to, Text text) { to.trace_path = ReportPath(text); }},
        JsonFlag()}};
   return {Inputs(true), timing, Pictures(), Runtime()};
 }
@@ -285,6 +293,10 @@ std::vector<FlagGroup> HelpFlags() {
 }
 
 void CheckCombinations(const Arguments& arguments) {
+  for (const std::string& word : arguments.inputs.words) {
+    if (word.ends_with(".onnx") && FormatOf(arguments.model_path))
+      throw UsageError("the model comes before its inputs");
+  }
   if (arguments.seconds && arguments.runs) throw UsageError("--seconds and --runs exclude each other");
   if (arguments.tiles.overlap && !arguments.tiles.tile) throw UsageError("--overlap needs --tile");
   if (arguments.python && !arguments.against) throw UsageError("--python needs --against onnxruntime");

@@ -19,7 +19,7 @@ bool NeedsDisguise(const std::string& word) {
 
 CLI::Option* Declare(CLI::App& app, const Flag& flag) {
   const std::string names = flag.alias.empty() ? flag.name : flag.alias + "," + flag.name;
-  if (flag.value.empty()) return app.add_flag(names)->disable_flag_override();
+  if (flag.value.empty()) return app.add_flag(names);
   CLI::Option* option = app.add_option(names)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   // A flag takes one word, so that it cannot swallow MODEL.
   if (flag.is_positional() && flag.repeats()) option->expected(0, -1)->allow_extra_args();
@@ -83,6 +83,8 @@ Arguments ParseArguments(const Command& command, const std::vector<std::string>&
       if (counts[&flag] > 1 && !flag.repeats() && !flag.value.empty()) throw UsageError("it is given twice");
       if (std::ranges::count(flags, text, &Flag::name) > 0 && text.starts_with("--"))
         throw UsageError("it needs a value: " + flag.value);
+      const auto gives_value = [&](const std::string& word) { return word.starts_with(flag.name + "="); };
+      if (flag.value.empty() && std::ranges::any_of(words, gives_value)) throw UsageError("it takes no value");
       flag.store(arguments, text);
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}: {}", flag.name, error.what()));

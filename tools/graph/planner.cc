@@ -9,6 +9,7 @@
 #include "runtime/executor.h"
 #include "runtime/model_state.h"
 #include "runtime/weights/weights.h"
+#include "tools/inputs/seeded.h"
 #include "tools/support/timing.h"
 
 namespace ortlite::cli {
@@ -78,7 +79,10 @@ void ComputeDecisiveValues(const AnalyzedGraph& source, PlanningContext& context
                          [&](ValueId id) { return source.last_use[id] >= 0; });
   }
   std::vector<Value> inputs;
-  for (const ValueId id : graph.inputs) inputs.push_back(values[id]);
+  for (const ValueId id : graph.inputs) {
+    const bool hollow = values[id].kind() == ValueKind::kTensor && !HasElements(values[id].tensor());
+    inputs.push_back(hollow ? SeededValue({graph.values[id].name}, TypeOf(values[id].tensor()), 0) : values[id]);
+  }
   const std::vector<Value> results =
       Executor(threads > 0 ? threads : AvailableCores(), 0).Run(Program(graph, context), inputs);
   for (size_t index = 0; index < results.size(); ++index) values[graph.outputs[index]] = results[index];

@@ -37,7 +37,7 @@ struct PlanSummary {
   bool has_subgraphs = false;  // Their steps and memory are not included.
 };
 
-// Nothing is run, unless shapes depend on data.
+// Nothing is run, unless shapes depend on data. An input without elements is then seeded.
 PlanSummary SummarizePlan(const std::string& path, const ModelOptions& options, const std::vector<NamedValue>& inputs);
 
 }  // namespace ortlite::cli

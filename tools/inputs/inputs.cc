@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/elements.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "ortlite/proto_file.h"
@@ -154,14 +155,17 @@ std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vect
 }
 
 std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared, const InputOptions& options,
-                                         std::optional<uint64_t> seed, bool announce) {
+                                         std::optional<uint64_t> seed, Making making) {
   const std::vector<std::optional<Source>> sources = AssignSources(ParseInputWords(options.words, declared), declared);
   std::vector<NamedValue> inputs = Finished(ReadGiven(sources, declared, options));
   ShapeChooser shapes(declared, options.dimensions, inputs);
   for (const ValueInfo& input : Missing(sources, declared)) {
     const TensorType type = shapes.Choose(input);
-    inputs.emplace_back(input.name, SeededValue(input, type, seed.value_or(0) + inputs.size()));
-    if (announce) Note(fmt::format("input {}: seeded {}", Quoted(input.name), ToString(type)));
+    const bool hollow =
+        making == Making::kShapesOnly && input.kind == ValueKind::kTensor && ElementCount(type.shape) > kBlockSize;
+    inputs.emplace_back(input.name, hollow ? Placeholder(type.dtype, type.shape)
+                                           : SeededValue(input, type, seed.value_or(0) + inputs.size()));
+    if (making == Making::kSeeded) Note(fmt::format("input {}: seeded {}", Quoted(input.name), ToString(type)));
   }
   shapes.NoteAssumptions();
   return inputs;

@@ -15,9 +15,11 @@ namespace ortlite::cli {
 std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared,
                             const InputOptions& options);
 
-// Such an input is made up instead, with a note if `announce`.
+enum class Making : uint8_t { kSeeded, kShapesOnly };
+
+// Such an input is made up instead. For kShapesOnly, a large one gets no elements.
 std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared, const InputOptions& options,
-                                         std::optional<uint64_t> seed, bool announce = true);
+                                         std::optional<uint64_t> seed, Making making = Making::kSeeded);
 
 // A .npy or .pb file, or an array of an .npz, as it is stored.
 Value ReadStoredValue(const Source& source, const ValueInfo& declared);

@@ -87,6 +87,9 @@ Files TakeSurplusFiles(std::vector<InputWord>& words, const std::vector<ValueInf
     if (!unnamed(word)) continue;
     if (!Exists(word.text) && LooksLikeLiteral(word.text)) return {};
     const Files more = Expand(word.text, /*may_be_text=*/false);
+    if (more.empty() && !Exists(word.text)) {
+      Fail(ErrorKind::kIo, "there is no file {}. If it is to be written, put --output before it", Quoted(word.text));
+    }
     files.insert(files.end(), more.begin(), more.end());
     if (more.empty()) files.push_back(word.text);
   }

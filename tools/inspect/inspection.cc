@@ -14,7 +14,7 @@ namespace {
 std::optional<std::vector<NamedValue>> InputsFor(const Arguments& arguments, Inspection& inspection) {
   try {
     std::vector<NamedValue> inputs = ReadOrMakeInputs(inspection.outline.inputs, arguments.inputs,
-                                                      arguments.session_options.seed, /*announce=*/false);
+                                                      arguments.session_options.seed, Making::kShapesOnly);
     for (const ValueInfo& input : inspection.outline.inputs) {
       const bool left_out =
           input.optional && !input.has_default && std::ranges::count(inputs, input.name, &NamedValue::name) == 0;
@@ -65,7 +65,7 @@ Inspection InspectModel(const Arguments& arguments) {
   for (auto& [name, type] : trace.types) inspection.types[name] = std::move(type);
   inspection.problems = std::move(trace.problems);
   if (!inspection.problems.empty()) {
-    inspection.error = "some nodes refuse inputs of these types and shapes";
+    inspection.error = "some nodes refuse inputs of these types and shapes. Other sizes, given with --dim, may suit them";
     return inspection;
   }
   try {

@@ -3,6 +3,7 @@
 The folder holds request.json and input_<number>.npy. It gets output_<number>.npy, result.json and version.txt.
 """
 
+# ruff: noqa: E402
 import sys
 
 # With -c, Python would look for modules in the current folder first.

@@ -150,7 +150,7 @@ std::vector<Value> Runner::RunWholeIfPossible(const std::vector<Feed>& feeds, co
     const std::optional<TileLayout> layout = error.kind() == ErrorKind::kOutOfMemory ? Fallback(inputs) : std::nullopt;
     if (!layout) throw;
     if (!usable(layout))
-      Fail(error.kind(), "{}\n--tile auto runs the model in pieces, which give a slightly different result",
+      Fail(error.kind(), "{}\n--tile auto runs the model in pieces, whose result differs from the whole's",
            error.what());
     Note("the whole input does not fit into memory, so it is run as with --tile auto");
     session_.ReleaseMemory();
