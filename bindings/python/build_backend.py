@@ -23,6 +23,8 @@ get_requires_for_build_wheel = build.get_requires_for_build_wheel
 prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
 
 COMPILED_IN = ["libcli11-dev", "libeigen3-dev", "libfmt-dev", "libhwy-dev", "libprotobuf-dev", "nlohmann-json3-dev"]
+# Carried, but missing from auditwheel's list, since dpkg knows their files by another path.
+UNLISTED = ["libbz2-1.0", "liblzma5"]
 
 
 def cuda_architectures() -> str:
@@ -37,7 +39,8 @@ def cuda_architectures() -> str:
 def add_notices(metadata: Path) -> None:
     """Of the code that is compiled in or carried, where the system keeps them as Debian does."""
     bills = [json.loads(file.read_text()) for file in metadata.glob("sboms/*.json")]
-    for package in {*COMPILED_IN, *(part["name"] for bill in bills for part in bill["components"])} - {"ortlite"}:
+    carried = {part["name"] for bill in bills for part in bill["components"]} - {"ortlite"}
+    for package in {*COMPILED_IN, *UNLISTED, *carried}:
         if (notice := Path("/usr/share/doc", package, "copyright")).exists():
             shutil.copy(notice, metadata / "licenses" / package)
     nanobind = importlib.metadata.distribution("nanobind")
