@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import statistics
 import subprocess
 import sys
 import timeit
@@ -13,7 +12,7 @@ import numpy as np
 from tests.python.testing import PYTHON_PACKAGES, ZOO
 
 RUNTIMES = ("ortlite", "onnxruntime")
-ROUNDS, BATCHES, CALLS = 3, 20, 500
+ROUNDS, BATCHES, CALLS = 5, 20, 500
 
 
 def microseconds(runtime: str, case: Path, threads: int, by_name: bool) -> float:
@@ -24,9 +23,7 @@ def microseconds(runtime: str, case: Path, threads: int, by_name: bool) -> float
     session = module.InferenceSession(case / "model.onnx", options)
     names = [output.name for output in session.get_outputs()] if by_name else None
     feed = {file.stem: np.load(file) for file in case.glob("*.npy")}
-    return (
-        statistics.median(timeit.repeat(lambda: session.run(names, feed), repeat=BATCHES, number=CALLS)) / CALLS * 1e6
-    )
+    return min(timeit.repeat(lambda: session.run(names, feed), repeat=BATCHES, number=CALLS)) / CALLS * 1e6
 
 
 def in_new_process(runtime: str, case: Path, threads: int, by_name: bool) -> float:
@@ -47,8 +44,8 @@ def main() -> None:
     print("| Threads | Outputs |", " | ".join(f"{runtime}, µs" for runtime in RUNTIMES), "|\n|---|---|---|---|")
     for threads, by_name in ((1, False), (0, False), (0, True)):
         rounds = [[in_new_process(runtime, case, threads, by_name) for runtime in RUNTIMES] for _ in range(ROUNDS)]
-        medians = " | ".join(f"{median:.1f}" for median in np.median(rounds, axis=0))
-        print(f"| {threads or 'default'} | {'by name' if by_name else 'all'} | {medians} |")
+        times = " | ".join(f"{best:.1f}" for best in np.min(rounds, axis=0))
+        print(f"| {threads or 'default'} | {'by name' if by_name else 'all'} | {times} |")
 
 
 if __name__ == "__main__":
