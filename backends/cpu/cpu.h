@@ -20,6 +20,7 @@ struct Cpu {
   CacheSizes caches;
   ConvAlgorithm conv;
   MemoryMode memory;
+  Isa isa;
 };
 
 // Hands out the aligned parts of a scratch area, while preparing.
@@ -92,11 +93,14 @@ Consideration ConsiderCast;
 Consideration ConsiderConv;
 Consideration ConsiderCopy;
 Consideration ConsiderExpandedDepthwise;
+Consideration ConsiderIntegerProduct;
 Consideration ConsiderMatMul;
 Consideration ConsiderNorm;
+Consideration ConsiderPackedMatMul;
 Consideration ConsiderPad;
 Consideration ConsiderPool;
 Consideration ConsiderProgram;
+Consideration ConsiderQuantization;
 Consideration ConsiderRecurrence;
 Consideration ConsiderReduce;
 Consideration ConsiderResize;

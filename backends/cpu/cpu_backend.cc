@@ -14,11 +14,14 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderConv,
     cpu::ConsiderCopy,
     cpu::ConsiderExpandedDepthwise,
+    cpu::ConsiderIntegerProduct,
     cpu::ConsiderMatMul,
     cpu::ConsiderNorm,
+    cpu::ConsiderPackedMatMul,
     cpu::ConsiderPad,
     cpu::ConsiderPool,
     cpu::ConsiderProgram,
+    cpu::ConsiderQuantization,
     cpu::ConsiderRecurrence,
     cpu::ConsiderReduce,
     cpu::ConsiderResize,
@@ -28,7 +31,7 @@ constexpr std::array kConsiderations = {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Isa isa, ConvAlgorithm conv, MemoryMode memory)
-      : cpu_{cpu::RoutinesFor(isa), ProcessorCaches(), conv, memory} {}
+      : cpu_{cpu::RoutinesFor(isa), ProcessorCaches(), conv, memory, isa} {}
 
   std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
     // A plain operator's later inputs, such as Resize's, may be empty to say that they are absent.

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "ops/nn/conv.h"
+#include "core/elements.h"
+#include "ops/quantization/integer_sums.h"
 #include "ops/quantization/parts.h"
 #include "ops/registry.h"
 
@@ -12,10 +13,16 @@ namespace {
 constexpr TypeSet kOperandTypes =
     kByteTypes | TypeSet{DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2, DType::kFloat8E5M2FNUZ};
 
+Wire ZeroOf(const Wire& x, const Wire& zero) {
+  if (zero && zero.dtype() != x.dtype()) {
+    Invalid("a zero point is {}, but its data is {}", Name(zero.dtype()), Name(x.dtype()));
+  }
+  return zero;
+}
+
 // x - zero, computed in `dtype`.
 Wire Centred(Builder& builder, const Wire& x, const Wire& zero, DType dtype) {
-  if (!zero) return builder.Cast(x, dtype);
-  if (zero.dtype() != x.dtype()) Invalid("a zero point is {}, but its data is {}", Name(zero.dtype()), Name(x.dtype()));
+  if (!ZeroOf(x, zero)) return builder.Cast(x, dtype);
   return builder.Add("Sub", {builder.Cast(x, dtype), builder.Cast(zero, dtype)});
 }
 
@@ -41,12 +48,14 @@ Wire Requantize(Builder& builder, const Wire& sums, const Wire& scale, const Wir
 // A * B, where the scale and zero point may vary with the rows of A and with the columns of B.
 class Product {
  public:
-  Product(Builder& builder, const Wire& a, const Wire& b)
+  Product(Builder& builder, const Wire& a, const Wire& b, bool transpose_b = false)
       : builder_(builder),
+        b_is_constant_(HasElements(b.tensor())),
         a_is_vector_(a.rank() == 1),
         b_is_vector_(b.rank() == 1),
         a_(a_is_vector_ ? builder.Reshape(a, {1, a.shape()[0]}) : a),
         b_(b_is_vector_ ? builder.Reshape(b, {b.shape()[0], 1}) : b) {
+    if (transpose_b) b_ = builder.Transpose(b_, {1, 0});
     if (a_.rank() < 2 || b_.rank() < 2 || a_.shape().back() != b_.shape().end()[-2]) {
       Invalid("matrices of shapes {} and {} cannot be multiplied", ToString(a.shape()), ToString(b.shape()));
     }
@@ -56,10 +65,15 @@ class Product {
   Wire Sums(const Wire& a_zero, const Wire& b_zero) const {
     const int64_t depth = a_.shape().back();
     const bool integers = kByteTypes.Has(a_.dtype()) && kByteTypes.Has(b_.dtype());
+    const Wire row_zero = ZeroOf(a_, PerRow(a_zero));
+    const Wire column_zero = ZeroOf(b_, PerColumn(b_zero));
+    if (integers && b_is_constant_ && b_.rank() == 2 && depth > 0 && (!row_zero || row_zero.rank() == 0)) {
+      return builder_.AddOp(std::make_shared<IntegerSumsOp>(), {a_, b_, row_zero, column_zero})[0];
+    }
     const bool sliced = integers && depth > 0 && depth <= kExactDepth * kMostSlices;
     const DType dtype = integers && !sliced ? DType::kInt32 : DType::kFloat32;
-    const Wire a = Centred(builder_, a_, PerRow(a_zero), dtype);
-    const Wire b = Centred(builder_, b_, PerColumn(b_zero), dtype);
+    const Wire a = Centred(builder_, a_, row_zero, dtype);
+    const Wire b = Centred(builder_, b_, column_zero, dtype);
     if (!sliced) return builder_.Add("MatMul", {a, b});
     Wire total;
     for (int64_t begin = 0; begin < depth; begin += kExactDepth) {
@@ -110,6 +124,7 @@ class Product {
   }
 
   Builder& builder_;
+  bool b_is_constant_;
   bool a_is_vector_;
   bool b_is_vector_;
   Wire a_;
@@ -180,8 +195,8 @@ class QGemmOp final : public CompositeOp {
     tensors.Ranked(0, "A", 2);
     tensors.Ranked(3, "B", 2);
     tensors.Typed(3, "B", kByteTypes);
-    const Product product(builder, transpose_a_ ? builder.Transpose(inputs[0], {1, 0}) : inputs[0],
-                          transpose_b_ ? builder.Transpose(inputs[3], {1, 0}) : inputs[3]);
+    const Product product(builder, transpose_a_ ? builder.Transpose(inputs[0], {1, 0}) : inputs[0], inputs[3],
+                          transpose_b_);
     const Wire sums = AddBias(builder, product.Sums(inputs[2], inputs[5]), inputs[6]);
     const Wire scale =
         builder.Add("Mul", {product.Scale(inputs[1], inputs[4]), builder.Scalar(DType::kFloat32, alpha_)});
@@ -207,42 +222,40 @@ Wire PerFilter(Builder& builder, const Wire& parameter, const Wire& weights, int
   return builder.Reshape(parameter, shape);
 }
 
-// Computed in float64: the fast float32 algorithms are not exact even on small integers.
-Wire Convolve(Builder& builder, const OpPointer& conv, const Wire& x, const Wire& x_zero, const Wire& weights,
+Wire Convolve(Builder& builder, const OpPointer& sums, const Wire& x, const Wire& x_zero, const Wire& weights,
               const Wire& weights_zero) {
   if (!kByteTypes.Has(weights.dtype()) || weights.rank() < 3) {
     Invalid("the weights must be 8-bit integers with three axes or more, but are {}",
             ToString(TypeOf(weights.tensor())));
   }
-  const Wire data = Centred(builder, x, PerTensor(builder, x_zero, "the input's zero point"), DType::kFloat64);
-  const Wire filters =
-      Centred(builder, weights, PerFilter(builder, weights_zero, weights, weights.rank()), DType::kFloat64);
-  return builder.Cast(builder.Cast(builder.AddOp(conv, {data, filters})[0], DType::kInt64), DType::kInt32);
+  return builder.AddOp(sums, {x, weights, ZeroOf(x, PerTensor(builder, x_zero, "the input's zero point")),
+                              ZeroOf(weights, PerFilter(builder, weights_zero, weights, 1))})[0];
 }
 
 // Inputs: data, weights, and their optional zero points.
 class ConvIntegerOp final : public CompositeOp {
  public:
-  explicit ConvIntegerOp(NodeDef& node) : conv_(std::make_shared<ConvOp>(node)) {}
+  explicit ConvIntegerOp(NodeDef& node) : sums_(std::make_shared<IntegerSumsOp>(std::make_shared<ConvOp>(node))) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    return {Convolve(builder, conv_, inputs[0], inputs[2], inputs[1], inputs[3])};
+    return {Convolve(builder, sums_, inputs[0], inputs[2], inputs[1], inputs[3])};
   }
 
  private:
-  OpPointer conv_;
+  OpPointer sums_;
 };
 
 // Inputs: data and weights, each followed by its scale and zero point, those of the result, the optional int32 bias.
 class QLinearConvOp final : public CompositeOp {
  public:
   explicit QLinearConvOp(NodeDef& node)
-      : conv_(std::make_shared<ConvOp>(node)), channels_last_(node.GetBool("channels_last", false)) {}
+      : sums_(std::make_shared<IntegerSumsOp>(std::make_shared<ConvOp>(node))),
+        channels_last_(node.GetBool("channels_last", false)) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire x = channels_last_ ? ToChannelsFirst(builder, inputs[0]) : inputs[0];
     const Wire& weights = inputs[3];
-    const Wire products = Convolve(builder, conv_, x, inputs[2], weights, inputs[5]);
+    const Wire products = Convolve(builder, sums_, x, inputs[2], weights, inputs[5]);
     const Wire sums = AddBias(builder, products, PerFilter(builder, inputs[8], weights, x.rank() - 1));
     const Wire scale = builder.Add("Mul", {AsScale(builder, PerTensor(builder, inputs[1], "the input's scale")),
                                            AsScale(builder, PerFilter(builder, inputs[4], weights, x.rank() - 1))});
@@ -251,7 +264,7 @@ class QLinearConvOp final : public CompositeOp {
   }
 
  private:
-  OpPointer conv_;
+  OpPointer sums_;
   bool channels_last_;
 };
 

@@ -1,4 +1,6 @@
 // com.microsoft's MatMulNBits: floats times weights of 2, 4 or 8 bits that are quantized in blocks along K.
+#include "ops/quantization/matmul_nbits.h"
+
 #include <algorithm>
 #include <memory>
 
@@ -10,12 +12,9 @@
 namespace ortlite {
 namespace {
 
-// Gives the weights as float32 [N, K]. Inputs: the packed weights [N, blocks, bytes], the scales [N, blocks], the
-// optional zero points (floats like the scales, or packed with each row starting a new byte), and optionally the block
-// of each k. Exporters write any of them flat, so only their sizes count.
-class UnpackWeightsOp final : public TensorOp {
+class BlockWeightsOp final : public UnpackWeightsOp {
  public:
-  explicit UnpackWeightsOp(const NodeDef& node)
+  explicit BlockWeightsOp(const NodeDef& node)
       : rows_(node.GetInt("N")),
         depth_(node.GetInt("K")),
         bits_(node.GetInt("bits", 4)),
@@ -30,6 +29,9 @@ class UnpackWeightsOp final : public TensorOp {
     blocks_ = CeilDiv(depth_, block_size_);
     row_bytes_ = CheckedMultiply(blocks_, block_size_ / 8 * bits_);
   }
+
+  int bits() const override { return static_cast<int>(bits_); }
+  int64_t block_size() const override { return block_size_; }
 
   // Quantized weights are meant to stay small.
   bool Foldable() const override { return false; }
@@ -68,6 +70,16 @@ class UnpackWeightsOp final : public TensorOp {
     });
   }
 
+  std::vector<float> ZeroPoints(const Inputs& inputs) const override {
+    if (inputs.has(2) && inputs[2].dtype() != DType::kUint8) return Widen<float>(inputs[2]);
+    std::vector<float> zeros(rows_ * blocks_, static_cast<float>(1 << (bits_ - 1)));
+    for (int64_t row = 0; inputs.has(2) && row < rows_; ++row) {
+      const uint8_t* packed = &inputs[2].values<uint8_t>()[row * ZeroPointBytes()];
+      for (int64_t block = 0; block < blocks_; ++block) zeros[row * blocks_ + block] = Field(packed, block);
+    }
+    return zeros;
+  }
+
  private:
   int64_t ZeroPointBytes() const { return CeilDiv(blocks_ * bits_, 8); }
 
@@ -86,16 +98,6 @@ class UnpackWeightsOp final : public TensorOp {
     return blocks;
   }
 
-  std::vector<float> ZeroPoints(const Inputs& inputs) const {
-    if (inputs.has(2) && inputs[2].dtype() != DType::kUint8) return Widen<float>(inputs[2]);
-    std::vector<float> zeros(rows_ * blocks_, static_cast<float>(1 << (bits_ - 1)));
-    for (int64_t row = 0; inputs.has(2) && row < rows_; ++row) {
-      const uint8_t* packed = &inputs[2].values<uint8_t>()[row * ZeroPointBytes()];
-      for (int64_t block = 0; block < blocks_; ++block) zeros[row * blocks_ + block] = Field(packed, block);
-    }
-    return zeros;
-  }
-
   int64_t rows_;
   int64_t depth_;
   int64_t bits_;
@@ -107,7 +109,7 @@ class UnpackWeightsOp final : public TensorOp {
 // Inputs: A, those of UnpackWeightsOp, the optional bias. `accuracy_level` only permits less accuracy, and is ignored.
 class MatMulNBitsOp final : public CompositeOp {
  public:
-  explicit MatMulNBitsOp(NodeDef& node) : unpack_(std::make_shared<UnpackWeightsOp>(node)) {}
+  explicit MatMulNBitsOp(NodeDef& node) : unpack_(std::make_shared<BlockWeightsOp>(node)) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire weights = builder.AddOp(unpack_, {inputs[1], inputs[2], inputs[3], inputs[4]})[0];

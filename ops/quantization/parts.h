@@ -5,10 +5,9 @@
 #include <string_view>
 
 #include "core/builder.h"
+#include "ops/quantization/quantize.h"
 
 namespace ortlite {
-
-inline constexpr TypeSet kByteTypes = {DType::kInt8, DType::kUint8};
 
 // A scale or zero point that must hold for a whole tensor, as a scalar. An absent one stays absent.
 inline Wire PerTensor(Builder& builder, const Wire& parameter, std::string_view what) {

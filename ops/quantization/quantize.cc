@@ -1,4 +1,6 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include "ops/quantization/quantize.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -27,7 +29,7 @@ DType OptionalType(const NodeDef& node, std::string_view name, TypeSet allowed) 
 
 // Inputs: data, the scale, the optional zero point. The last two hold one number for the whole tensor, one for each
 // index along an axis, or one for each block along an axis.
-class LinearQuantizationOp : public TensorOp {
+class LinearQuantizationOp : public QuantizationOp {
  public:
   explicit LinearQuantizationOp(const NodeDef& node)
       : axis_(node.GetInt("axis", 1)), block_size_(node.GetInt("block_size", 0)) {
@@ -36,6 +38,9 @@ class LinearQuantizationOp : public TensorOp {
 
   // The scale's type sets the precision, and may be the type of the result.
   bool AllowsWidening() const final { return false; }
+
+  bool IsOrdinary() const override { return block_size_ == 0; }
+  int64_t axis() const final { return axis_; }
 
  protected:
   void CheckShapes(const Inputs& inputs) const {
@@ -113,6 +118,11 @@ class QuantizeLinearOp final : public LinearQuantizationOp {
         precision_(node.domain == kMicrosoftDomain ? DType::kFloat32 : OptionalType(node, "precision", kFloatTypes)),
         saturate_(node.GetBool("saturate", true)) {}
 
+  Direction direction() const override { return Direction::kQuantize; }
+  bool IsOrdinary() const override {
+    return LinearQuantizationOp::IsOrdinary() && (precision_ == DType::kUndefined || precision_ == DType::kFloat32);
+  }
+
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     inputs.Typed(1, "the scale", kScaleTypes | TypeSet{DType::kInt32});
     CheckShapes(inputs);
@@ -167,6 +177,8 @@ class DequantizeLinearOp final : public LinearQuantizationOp {
   explicit DequantizeLinearOp(NodeDef& node)
       : LinearQuantizationOp(node), dtype_(OptionalType(node, "output_dtype", kRealTypes)) {}
 
+  Direction direction() const override { return Direction::kDequantize; }
+
   // Quantized weights are meant to stay small.
   bool Foldable() const override { return false; }
 
@@ -191,8 +203,10 @@ class DequantizeLinearOp final : public LinearQuantizationOp {
 };
 
 // Outputs: the data as uint8, and the scale and zero point that map its range, widened to hold 0, onto [0, 255].
-class DynamicQuantizeLinearOp final : public TensorOp {
+class DynamicQuantizeLinearOp final : public QuantizationOp {
  public:
+  Direction direction() const override { return Direction::kDynamic; }
+
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     return {{DType::kUint8, inputs[0].shape()}, {DType::kFloat32, {}}, {DType::kUint8, {}}};
   }

@@ -37,7 +37,7 @@ void StartConv(GraphEditor& editor, const TypedNode& node, const ConvGeometry& g
 const EpilogueOp* Extendable(const GraphEditor& editor, ValueId value, ValueId output) {
   const auto* op = editor.OpOf<EpilogueOp>(value);
   if (op == nullptr || op->epilogue.HasActivation() || !editor.HasOneUser(value)) return nullptr;
-  return editor.HaveOneType(value, output) ? op : nullptr;
+  return editor.HaveOneType(value, output) && editor.TensorOf(value).dtype() == DType::kFloat32 ? op : nullptr;
 }
 
 // Biases are checked for each new shape. At -O2, g++ 12 vectorizes only loops of a known length.

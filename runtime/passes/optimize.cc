@@ -11,11 +11,13 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed) {
   sweep(RecognizeNorms);
   sweep(RecognizeGelu);
   editor.Sweep(TransposeMover());
+  sweep(StartIntegerProducts);
   sweep(StartFusions);
   sweep(FuseAttention);
   sweep(FuseAffine);
   sweep(GroupActivations);
   sweep(FuseResidualAndActivation);
+  sweep(FuseQuantization);
   sweep(FuseConvInput);
   sweep(FuseExpansion);
   sweep(GroupElementwise);

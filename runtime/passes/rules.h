@@ -24,6 +24,11 @@ class TransposeMover {
   mutable std::unordered_set<ValueId> sunk_;  // Values that a Transpose has been moved past.
 };
 
+// Products of bytes, as integer operators or as float ones between DequantizeLinears, become IntegerProductOps. Once
+// they have their epilogues, a QuantizeLinear goes into them, and then the addition of a quantized residual.
+void StartIntegerProducts(GraphEditor& editor, const TypedNode& node);
+void FuseQuantization(GraphEditor& editor, const TypedNode& node);
+
 // Conv, ConvTranspose, MatMul and Standardize on float32 become EpilogueOps.
 void StartFusions(GraphEditor& editor, const TypedNode& node);
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/simd/integer_routines.h"
+
+namespace ortlite::cpu {
+
+inline uint8_t FlipOf(DType dtype) { return dtype == DType::kInt8 ? 0x80 : 0; }
+
+// `zero` is a number of the type, or its bits.
+inline ByteForm FormOf(DType dtype, float scale, int zero) {
+  return {scale, static_cast<uint8_t>(zero) ^ FlipOf(dtype), FlipOf(dtype)};
+}
+
+// The bits of an optional zero point.
+inline int ZeroIn(const KernelContext& context, int input, int64_t position = 0) {
+  return context.inputs[input] == nullptr ? 0 : context.input<uint8_t>(input)[position];
+}
+
+}  // namespace ortlite::cpu

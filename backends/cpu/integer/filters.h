@@ -1,0 +1,47 @@
+// The weights of an IntegerProductOp, packed once for a model.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/integer/bytes.h"
+#include "ops/fused/integer_product.h"
+
+namespace ortlite::cpu {
+
+// A packed matrix (see gemm.h) for each group, whose rows are the units of each tap.
+// If depthwise, there is one, whose panels all have the full width and hold int32 with the zero point taken off.
+class IntegerFilters {
+ public:
+  IntegerFilters(const Routines& simd, DotProduct::Form form, const IntegerProductOp& op, const Operand& weights,
+                 WeightCache& cache);
+
+  const float* Panel(int64_t group, int64_t column) const { return data() + (group * width_ + column) * rows(); }
+  int64_t rows() const { return taps * (depthwise ? 1 : units); }
+
+  // A panel of one vector, whose products are the sums of the data. Null if the weights need none.
+  const float* ones() const { return zeros.empty() ? nullptr : Panel(groups, 0); }
+
+  // For each channel, of its weights less their zero point.
+  const int32_t* sums() const { return reinterpret_cast<const int32_t*>(Panel(groups, lanes_)); }
+
+  bool depthwise = false;
+  int64_t groups = 1;
+  int64_t inputs = 0;  // Channels of one group.
+  int64_t outputs = 0;
+  int64_t taps = 1;
+  int64_t per_unit = 4;
+  int64_t units = 0;           // Of the inputs of one group.
+  std::vector<int32_t> zeros;  // Of the packed weights, by channel and padded. Empty if all are 0.
+
+ private:
+  const float* data() const { return static_cast<const float*>(memory_.get()); }
+  void Pack(const Routines& simd, const IntegerProductOp& op, const Operand& weights, std::byte* packed) const;
+  void Put(std::byte* unit, int64_t index, int value) const;
+
+  int64_t lanes_;
+  int64_t width_ = 0;
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,260 @@
+// Convolutions and matrix products of bytes: the indirect GEMM on units of four bytes, with exact sums.
+#include <cstring>
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/integer/filters.h"
+#include "backends/cpu/window_table.h"
+
+namespace ortlite::cpu {
+namespace {
+
+using Form = DotProduct::Form;
+
+// `pitch` is that of a pixel, in units.
+TapAxes AxesOf(const IntegerProductOp& op, const Operand& data, int64_t pitch) {
+  TapAxes axes = {{.outputs = op.geometry ? op.geometry->batch : data.tensor.size() / data.shape().back()}};
+  if (op.geometry) {
+    for (const WindowAxis& axis : op.geometry->window)
+      axes.push_back({axis.output, axis.kernel, axis.stride, axis.dilation});
+  }
+  for (size_t index = axes.size(); index-- > 1;) {
+    const WindowAxis& axis = op.geometry->window[index - 1];
+    axes[index].MapInput(-axis.pad_begin, IndexList::Identity(axis.input), pitch);
+    pitch *= axis.input;
+  }
+  axes[0].MapInput(0, IndexList::Identity(axes[0].outputs), pitch);
+  return axes;
+}
+
+// Whether the data is a picture in planes, which is read as it lies.
+bool TakesPlanes(const Cpu& cpu, const IntegerProductOp& op, const Operand& data) {
+  return op.geometry && op.geometry->groups == 1 && op.geometry->input_channels < 4 &&
+         IntegerRoutinesFor(cpu.isa).fastest.form != Form::kWide &&
+         IsDense(data.shape(), data.strides, RowMajorOrder(data.rank()));
+}
+
+class IntegerKernel final : public Kernel {
+ public:
+  IntegerKernel(const Cpu& cpu, const IntegerProductOp& op, const Operands& operands, bool planes, WeightCache& cache)
+      : cpu_(cpu),
+        routines_(IntegerRoutinesFor(cpu.isa)),
+        filters_(cpu.simd, routines_.fastest.form, op, operands.inputs[EpilogueOp::kWeights], cache),
+        channels_(filters_.groups * filters_.outputs),
+        pixel_units_(filters_.groups * filters_.units),
+        runs_(operands.inputs[0].tensor.size() / filters_.inputs),
+        plane_size_(planes ? runs_ / op.geometry->batch : 0),
+        data_type_(operands.inputs[0].dtype()),
+        output_type_(operands.outputs[0].dtype()),
+        origin_(routines_.fastest.form == Form::kSigned && !filters_.depthwise ? 128 : 0),
+        recodes_(FlipOf(data_type_) != origin_ || filters_.per_unit != 4 || filters_.inputs % 4 != 0),
+        fed_scales_(operands.inputs[IntegerProductOp::kScale].tensor.size()),
+        merges_(op.geometry && filters_.groups == 1 && !filters_.depthwise && filters_.units < 8),
+        table_(AxesOf(op, operands.inputs[0], pixel_units_), MostRows(), merges_ ? pixel_units_ : 0, worker_),
+        epilogue_(cpu.simd, op.epilogue, channels_),
+        sum_bias_(op.sum_bias),
+        scale_(op.epilogue.scale),
+        bias_(op.epilogue.bias) {
+    scale_.resize(channels_ + kMostLanes, 1);
+    bias_.resize(channels_ + kMostLanes, 0);
+    ending_.finish = epilogue_.finish();
+    if (op.result) PrepareBytes(op, *op.result, operands.inputs[EpilogueOp::kResidual].dtype());
+    ScratchLayout shared;
+    offsets_ = shared.Add<int32_t>(channels_ + kMostLanes);
+    scales_ = shared.Add<float>(channels_ + kMostLanes);
+    fill_ = shared.Add<float>(pixel_units_ * filters_.taps / table_.taps());
+    recoded_ = shared.Add<float>(recodes_ ? CheckedMultiply(runs_, filters_.units) : 0);
+    sums_ = worker_.Add<float>(table_.most_rows() * cpu.simd.panel_columns);
+    row_sums_ = worker_.Add<float>(table_.most_rows() * cpu.simd.lanes);
+    info_ = {fmt::format("{} {}", op.geometry ? "conv" : "matmul",
+                         filters_.depthwise ? "int8 depthwise" : routines_.fastest.name),
+             shared.bytes(), worker_.bytes(),
+             2 * table_.pixels() * channels_ * filters_.taps * (filters_.depthwise ? 1 : filters_.inputs)};
+  }
+
+  void Run(const KernelContext& context) const override {
+    PrepareColumns(context);
+    if (recodes_) Recode(context);
+    const int64_t depth = filters_.groups * filters_.rows() * (filters_.depthwise ? 4 : 1);
+    const ProductTasks tasks(cpu_, 1, table_.pixels(), depth + 16, filters_.outputs, table_.most_rows());
+    tasks.Run(context.threads(), [&](const ProductTasks::Task& task, int worker) {
+      RunBlock(context, task.rows, task.columns, context.scratch_of(worker));
+    });
+  }
+
+ private:
+  // The sums of a panel stay in the first-level cache.
+  int64_t MostRows() const { return (filters_.taps > 64 ? 4 : 14) * cpu_.simd.tile_rows; }
+
+  // The result's scale goes into the epilogue's, and its range into the clamp.
+  void PrepareBytes(const IntegerProductOp& op, const Quantization& result, DType own_type_if_added) {
+    for (float& scale : scale_) scale /= result.scale;
+    for (float& bias : bias_) bias /= result.scale;
+    const ByteForm own = FormOf(op.addition ? own_type_if_added : output_type_, 1, result.zero);
+    const auto lowest = static_cast<float>(-own.zero);
+    Finish& finish = ending_.finish;
+    const bool clamps = finish.activation == Finish::Activation::kClamp;
+    finish.low = clamps ? std::clamp(finish.low / result.scale, lowest, lowest + 255) : lowest;
+    finish.high = clamps ? std::clamp(finish.high / result.scale, lowest, lowest + 255) : lowest + 255;
+    ending_.output_form = own;
+    if (!op.addition) return;
+    ending_.own_shift = result.zero - op.addition->own.zero;
+    ending_.own_scale = op.addition->own.scale;
+    ending_.addend_form = FormOf(own_type_if_added, op.addition->residual.scale, op.addition->residual.zero);
+    ending_.output_form = FormOf(output_type_, op.addition->total.scale, op.addition->total.zero);
+  }
+
+  // The data's zero point and the scale may change with each run. Padding holds the zero point, and so counts for
+  // nothing.
+  void PrepareColumns(const KernelContext& context) const {
+    const int zero = FormOf(data_type_, 1, ZeroIn(context, IntegerProductOp::kDataZero)).zero - origin_;
+    const int64_t fill_units = pixel_units_ * filters_.taps / table_.taps();
+    if (filters_.per_unit == 2) {
+      std::fill_n(reinterpret_cast<int16_t*>(fill_.In(context.scratch)), 2 * fill_units, zero);
+    } else {
+      std::memset(fill_.In(context.scratch), zero, 4 * fill_units);
+    }
+    int32_t* offsets = offsets_.In(context.scratch);
+    const int32_t* sums = filters_.sums();
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      const uint32_t bias = sum_bias_.empty() ? 0 : sum_bias_[channel];
+      offsets[channel] = static_cast<int32_t>(bias - static_cast<uint32_t>(zero) * sums[channel]);
+    }
+    if (fed_scales_ == 0) return;
+    const auto* fed = context.input<float>(IntegerProductOp::kScale);
+    float* scales = scales_.In(context.scratch);
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      scales[channel] = scale_[channel] * fed[fed_scales_ > 1 ? channel : 0];
+    }
+  }
+
+  // Into the form of the dot product, with the channels of each group in whole units.
+  void Recode(const KernelContext& context) const {
+    const auto* from = context.input<uint8_t>(EpilogueOp::kData);
+    float* to = recoded_.In(context.scratch);
+    const auto flip = static_cast<uint8_t>(FlipOf(data_type_) ^ origin_);
+    const int64_t inputs = filters_.inputs;
+    const bool whole = inputs % filters_.per_unit == 0;
+    context.threads().ParallelFor(runs_, whole ? inputs / 16 : inputs + 8, [&](int64_t begin, int64_t end, int) {
+      for (int64_t count = 0; plane_size_ > 0 && begin < end; begin += count) {
+        const int64_t within = begin % plane_size_;
+        count = std::min(end - begin, plane_size_ - within);
+        routines_.interleave(from + (begin - within) * inputs + within, inputs, plane_size_, to + begin, count, flip);
+      }
+      const int64_t step = whole ? end - begin : 1;
+      for (int64_t run = begin; run < end; run += step) {
+        to[(run + 1) * filters_.units - 1] = 0;
+        routines_.recode(from + run * inputs, to + run * filters_.units, step * inputs, flip, filters_.per_unit == 2);
+      }
+    });
+  }
+
+  void RunBlock(const KernelContext& context, Range pixels, Range columns, std::byte* scratch) const {
+    const Routines& simd = cpu_.simd;
+    const float* data = recodes_ ? recoded_.In(context.scratch) : context.input<float>(EpilogueOp::kData);
+    const WindowTable::Block block = table_.Build(data, fill_.In(context.scratch), pixels, scratch);
+    Product product{.rows = pixels.size(),
+                    .a = {.table = block.table,
+                          .pitch = block.pitch,
+                          .taps = table_.taps(),
+                          .depth = filters_.units * filters_.taps / table_.taps()}};
+    for (int64_t group = 0; group < filters_.groups; ++group) {
+      product.a.offset = group * filters_.units;
+      if (filters_.ones() != nullptr) {
+        routines_.fastest.multiply({product.rows, 1, product.a, filters_.ones(), {row_sums_.In(scratch), simd.lanes}});
+      }
+      product.output = {sums_.In(scratch), simd.panel_columns};
+      for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
+        product.columns = std::min(simd.panel_columns, columns.end - column);
+        product.b = filters_.Panel(group, column);
+        const int64_t next = std::min(simd.panel_columns, filters_.outputs - column - product.columns);
+        product.upcoming = product.b + RoundUp(product.columns, simd.lanes) * filters_.rows();
+        product.upcoming_floats = next * filters_.rows();
+        if (filters_.depthwise) product.a.offset = column / 4;
+        (filters_.depthwise ? routines_.multiply_depthwise : routines_.fastest.multiply)(product);
+        FinishPanel(context, pixels, group * filters_.outputs + column, product.columns, scratch);
+      }
+      if (!epilogue_.has_second_pass()) continue;
+      float* first = context.output<float>() + pixels.begin * channels_ + group * filters_.outputs + columns.begin;
+      epilogue_.SecondPass({first, channels_}, pixels.size(), columns.size());
+    }
+  }
+
+  void FinishPanel(const KernelContext& context, Range pixels, int64_t channel, int64_t count,
+                   std::byte* scratch) const {
+    const bool bytes = BitWidth(output_type_) == 8;
+    const int64_t offset = (pixels.begin * channels_ + channel) * (bytes ? 1 : 4);
+    const auto* residual = context.input<std::byte>(EpilogueOp::kResidual);
+    Sums sums = ending_;
+    sums.data = reinterpret_cast<const int32_t*>(sums_.In(scratch));
+    sums.pitch = cpu_.simd.panel_columns;
+    sums.rows = pixels.size();
+    sums.columns = count;
+    sums.offsets = offsets_.In(context.scratch) + channel;
+    if (filters_.ones() != nullptr) {
+      sums.row_sums = reinterpret_cast<const int32_t*>(row_sums_.In(scratch));
+      sums.weight_zeros = &filters_.zeros[channel];
+    }
+    sums.finish.scale = fed_scales_ > 0 ? scales_.In(context.scratch) : scale_.data();
+    sums.finish.bias = bias_.data();
+    sums.finish = sums.finish.From(channel);
+    sums.output = context.output<std::byte>() + offset;
+    sums.addend = residual == nullptr ? nullptr : residual + offset;
+    sums.output_pitch = channels_;
+    if (bytes) return routines_.finish_bytes(sums);
+    (output_type_ == DType::kFloat32 ? routines_.finish_floats : routines_.finish_integers)(sums);
+  }
+
+  Cpu cpu_;
+  const IntegerRoutines& routines_;
+  IntegerFilters filters_;
+  int64_t channels_;  // Of the output.
+  int64_t pixel_units_;
+  int64_t runs_;        // Of the data: one for each pixel and group.
+  int64_t plane_size_;  // 0 if the channels come last.
+  DType data_type_;
+  DType output_type_;
+  int origin_;  // What the dot product wants taken off unsigned data.
+  bool recodes_;
+  int64_t fed_scales_;
+  bool merges_;
+  ScratchLayout worker_;
+  WindowTable table_;
+  PreparedEpilogue epilogue_;
+  std::vector<int32_t> sum_bias_;
+  std::vector<float> scale_;
+  std::vector<float> bias_;
+  Sums ending_;  // All that is the same for each panel.
+  ScratchLayout::Part<int32_t> offsets_;
+  ScratchLayout::Part<float> scales_;
+  ScratchLayout::Part<float> fill_;
+  ScratchLayout::Part<float> recoded_;
+  ScratchLayout::Part<float> sums_;
+  ScratchLayout::Part<float> row_sums_;
+};
+
+}  // namespace
+
+std::optional<Offer> ConsiderIntegerProduct(const Cpu& cpu, const Op& op, const Operands& operands) {
+  const auto* product = dynamic_cast<const IntegerProductOp*>(&op);
+  if (product == nullptr || (product->geometry && !TablesFit(product->geometry->window))) return std::nullopt;
+  const auto dense = [&](const Operand& operand) {
+    return LayoutNeed::Dense(product->geometry ? ChannelsLastOrder(operand.rank()) : RowMajorOrder(operand.rank()));
+  };
+  const auto row_major = [&](int input) { return LayoutNeed::Dense(RowMajorOrder(operands.inputs[input].rank())); };
+  const bool planes = TakesPlanes(cpu, *product, operands.inputs[EpilogueOp::kData]);
+  const LayoutNeed output = dense(operands.outputs[0]);
+  return Offer{{planes ? row_major(EpilogueOp::kData) : dense(operands.inputs[EpilogueOp::kData]),
+                {},
+                {},
+                output,
+                row_major(IntegerProductOp::kDataZero),
+                row_major(IntegerProductOp::kScale)},
+               {output},
+               {EpilogueOp::kResidual},
+               [&cpu, product, planes](const Operands& placed, WeightCache& cache) {
+                 return std::make_unique<IntegerKernel>(cpu, *product, placed, planes, cache);
+               }};
+}
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,97 @@
+// The vector routines for bytes. They sit apart from Routines, since finding the processor's dot product takes time
+// that a float model should not wait for.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/simd/routines.h"
+
+namespace ortlite::cpu {
+
+// An exact dot product of two units of four bytes. A unit takes the place of a float in Gathered and in packed
+// matrices.
+struct DotProduct {
+  enum class Form : uint8_t {
+    kUnsigned,  // Four uint8 of data, and four int8 of weights.
+    kSigned,    // Four int8 of each.
+    kWide,      // Two int16 of each: the values of kUnsigned.
+  };
+
+  Form form = Form::kWide;
+  const char* name = "";
+
+  // As multiply_panel, with a table. It writes whole vectors of int32 sums, for rows up to the next multiple of
+  // tile_rows.
+  void (*multiply)(const Product& product) = nullptr;
+};
+
+// A byte b stands for ((b ^ flip) - zero) * scale. The flip is 0x80 for int8, which makes it unsigned.
+struct ByteForm {
+  float scale = 1;
+  int zero = 0;
+  uint8_t flip = 0;
+};
+
+// Rows of sums, and what becomes of them. Arrays by column are padded.
+struct Sums {
+  const int32_t* data = nullptr;
+  int64_t pitch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const int32_t* offsets = nullptr;       // By column; added first.
+  const int32_t* row_sums = nullptr;      // Optional, one in each vector: these times...
+  const int32_t* weight_zeros = nullptr;  // ...these, by column, are subtracted.
+  Finish finish;  // With a scale and a bias. For bytes it has a clamp, which keeps them in range.
+
+  void* output = nullptr;
+  const void* addend = nullptr;  // Optional; it lies like the output, and has elements of the same size.
+  int64_t output_pitch = 0;
+
+  // For bytes, the rounded result r gives (r + own_shift) * own_scale, to which the addend is added.
+  ByteForm output_form;
+  ByteForm addend_form;
+  int own_shift = 0;
+  float own_scale = 1;
+};
+
+// Fields of a few bits, the first in the low ones, with a scale and a zero point for each block of them.
+struct Fields {
+  const uint8_t* bytes = nullptr;  // Whole blocks.
+  const float* scales = nullptr;
+  const float* zeros = nullptr;  // Null stands for the middle of the range.
+  int64_t block_size = 0;        // A multiple of kMostLanes.
+  int64_t count = 0;
+};
+
+struct IntegerRoutines {
+  DotProduct fastest;
+  DotProduct wide;  // Which every processor has.
+
+  // Column c comes from byte c alone, as uint8. b is [tap][panel_columns] of int32.
+  void (*multiply_depthwise)(const Product& product) = nullptr;
+
+  void (*finish_integers)(const Sums& sums) = nullptr;
+  void (*finish_floats)(const Sums& sums) = nullptr;
+  void (*finish_bytes)(const Sums& sums) = nullptr;
+
+  // Each byte ^ flip; if `wide`, as 16 bits.
+  void (*recode)(const uint8_t* from, void* to, int64_t count, uint8_t flip, bool wide) = nullptr;
+
+  // The same for up to four planes, whose bytes at each position make one unit.
+  void (*interleave)(const uint8_t* from, int64_t planes, int64_t plane_pitch, float* to, int64_t count,
+                     uint8_t flip) = nullptr;
+
+  // As QuantizeLinear and DequantizeLinear, to the last bit.
+  void (*quantize)(const float* from, uint8_t* to, int64_t count, ByteForm form) = nullptr;
+  void (*dequantize)(const uint8_t* from, float* to, int64_t count, ByteForm form) = nullptr;
+
+  // Widens [lowest, highest] to hold all that are not NaN.
+  void (*widen_range)(const float* from, int64_t count, float& lowest, float& highest) = nullptr;
+
+  // By bits, for 2, 4 and 8. The result is padded.
+  std::array<void (*)(const Fields& from, float* to), 9> unpack_fields = {};
+};
+
+const IntegerRoutines& IntegerRoutinesFor(Isa isa);
+
+}  // namespace ortlite::cpu

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "ops/nn/conv.h"
+
+namespace ortlite {
+
+// The exact int32 sums of (data - its zero point) * (weights - theirs): a convolution, or without one, the product of
+// [..., K] and [K, N]. Both hold bytes. The zero points are optional: one number, or for the weights one for each
+// output channel. Whoever adds it has checked all that.
+class IntegerSumsOp final : public TensorOp {
+ public:
+  enum Input : uint8_t { kData, kWeights, kDataZero, kWeightsZero };
+
+  explicit IntegerSumsOp(std::shared_ptr<const ConvOp> conv = nullptr) : conv_(std::move(conv)) {}
+
+  const ConvOp* conv() const { return conv_.get(); }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override;
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
+
+ private:
+  std::shared_ptr<const ConvOp> conv_;
+};
+
+}  // namespace ortlite

@@ -1,0 +1,261 @@
+// Finds the products of bytes in quantized graphs, however they are spelled, and moves what follows into them.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "core/convert.h"
+#include "core/elements.h"
+#include "ops/fused/integer_product.h"
+#include "ops/math/matmul.h"
+#include "ops/nn/pool.h"
+#include "ops/quantization/integer_sums.h"
+#include "ops/quantization/quantize.h"
+#include "ops/tensor/cast.h"
+#include "ops/tensor/gather.h"
+#include "ops/tensor/transpose.h"
+#include "runtime/passes/rules.h"
+
+namespace ortlite {
+namespace {
+
+using Direction = QuantizationOp::Direction;
+
+ValueId OptionalInput(const TypedNode& node, int index) {
+  return index < std::ssize(node.inputs) ? node.inputs[index] : kNoValue;
+}
+
+// Products and quotients of a few such scales stay far inside float32.
+bool IsOrdinaryScale(float scale) { return scale > 1e-12F && scale < 1e12F; }
+
+// The node behind `value`, if it converts between float32 and integers with constant scales and zero points.
+const TypedNode* Conversion(const GraphEditor& editor, ValueId value, Direction direction) {
+  const auto* op = editor.OpOf<QuantizationOp>(value);
+  if (op == nullptr || op->direction() != direction || !op->IsOrdinary()) return nullptr;
+  const TypedNode* node = editor.Producer(value);
+  const Tensor& real = editor.TensorOf(direction == Direction::kQuantize ? node->inputs[0] : value);
+  const Tensor& scale = editor.TensorOf(node->inputs[1]);
+  const ValueId zero = OptionalInput(*node, 2);
+  const bool constant = HasElements(scale) && (zero == kNoValue || HasElements(editor.TensorOf(zero)));
+  return constant && real.dtype() == DType::kFloat32 && scale.dtype() == DType::kFloat32 ? node : nullptr;
+}
+
+std::optional<Quantization> PerTensor(const GraphEditor& editor, ValueId value, Direction direction) {
+  const TypedNode* node = Conversion(editor, value, direction);
+  if (node == nullptr) return std::nullopt;
+  const Tensor& bytes = editor.TensorOf(direction == Direction::kQuantize ? value : node->inputs[0]);
+  const auto scale = static_cast<float>(editor.ScalarOf(node->inputs[1]).value_or(0));
+  if (!kByteTypes.Has(bytes.dtype()) || !IsOrdinaryScale(scale)) return std::nullopt;
+  const ValueId zero = OptionalInput(*node, 2);
+  return Quantization{scale, zero == kNoValue ? 0 : static_cast<int>(editor.ScalarOf(zero).value_or(0))};
+}
+
+// A constant of one number, or of one for each channel, as the latter. Empty if it is absent.
+template <typename Number, typename Wide = Number>
+std::vector<Number> ForEachChannel(const GraphEditor& editor, ValueId constant, int64_t channels) {
+  if (constant == kNoValue) return {};
+  const std::vector<Wide> values = Widen<Wide>(editor.TensorOf(constant));
+  if (values.size() == 1) return std::vector<Number>(channels, static_cast<Number>(values[0]));
+  return {values.begin(), values.end()};
+}
+
+// Whether an operand that broadcasts to the output varies along no other axis than its channels.
+bool IsByChannel(const GraphEditor& editor, ValueId operand, ValueId output, const EpilogueOp& op) {
+  const Shape& shape = editor.ShapeOf(operand);
+  const int64_t size = editor.TensorOf(operand).size();
+  const int64_t axis = op.channel_axes[0] - (std::ssize(editor.ShapeOf(output)) - std::ssize(shape));
+  return size == 1 || (axis >= 0 && shape[axis] == size);
+}
+
+std::shared_ptr<IntegerProductOp> NewProduct(const GraphEditor& editor, const TypedNode& node, const ConvOp* conv) {
+  auto op = std::make_shared<IntegerProductOp>();
+  if (conv != nullptr) {
+    const Tensor data = Placeholder(DType::kFloat32, editor.ShapeOf(node.inputs[0]));
+    const Tensor weights = Placeholder(DType::kFloat32, editor.ShapeOf(node.inputs[1]));
+    op->geometry = conv->Geometry(Inputs({&data, &weights}));
+  }
+  op->channel_axes = {conv != nullptr ? 1 : editor.TensorOf(node.outputs[0]).rank() - 1};
+  op->column_axis = conv != nullptr ? 0 : 1;
+  return op;
+}
+
+// The matrix behind a transposed one.
+ValueId Untransposed(const GraphEditor& editor, ValueId weights, IntegerProductOp& op) {
+  const auto* transpose = editor.OpOf<TransposeOp>(weights);
+  if (op.geometry || transpose == nullptr || transpose->Permutation(2)[0] != 1) return weights;
+  op.column_axis = 0;
+  return editor.InputOf(weights);
+}
+
+void StartFromSums(GraphEditor& editor, const TypedNode& node, const IntegerSumsOp& sums) {
+  const auto op = NewProduct(editor, node, sums.conv());
+  const ValueId weights = Untransposed(editor, node.inputs[IntegerSumsOp::kWeights], *op);
+  const ValueId zero = node.inputs[IntegerSumsOp::kWeightsZero];
+  if (!HasElements(editor.TensorOf(weights)) || (zero != kNoValue && !HasElements(editor.TensorOf(zero)))) return;
+  op->weight_zeros = ForEachChannel<int32_t, int64_t>(editor, zero, editor.ShapeOf(weights)[op->column_axis]);
+  editor.Fuse(op, {node.inputs[0], weights, kNoValue, kNoValue, node.inputs[IntegerSumsOp::kDataZero], kNoValue});
+}
+
+// A float product between DequantizeLinears.
+void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* conv) {
+  constexpr int64_t kLongestExactSum = std::numeric_limits<int32_t>::max() / (255 * 255);
+  const std::optional<Quantization> data = PerTensor(editor, node.inputs[0], Direction::kDequantize);
+  if (!data || (conv == nullptr && editor.TensorOf(node.inputs[1]).rank() != 2)) return;
+  const auto op = NewProduct(editor, node, conv);
+  const TypedNode* source = Conversion(editor, Untransposed(editor, node.inputs[1], *op), Direction::kDequantize);
+  if (source == nullptr) return;
+  const Tensor& weights = editor.TensorOf(source->inputs[0]);
+  if (!HasElements(weights) || !kByteTypes.Has(weights.dtype()) || weights.size() == 0) return;
+  const int64_t channels = weights.shape()[op->column_axis];
+  const bool by_channel = editor.TensorOf(source->inputs[1]).size() == 1 ||
+                          NormalizeAxis(source->As<QuantizationOp>()->axis(), weights.rank()) == op->column_axis;
+  const ValueId bias = conv != nullptr ? OptionalInput(node, 2) : kNoValue;
+  if (!by_channel || weights.size() / channels > kLongestExactSum) return;
+  if (bias != kNoValue && !HasElements(editor.TensorOf(bias))) return;
+  op->epilogue.scale = ForEachChannel<float>(editor, source->inputs[1], channels);
+  if (!std::ranges::all_of(op->epilogue.scale, IsOrdinaryScale)) return;
+  for (float& scale : op->epilogue.scale) scale *= data->scale;
+  op->epilogue.bias = ForEachChannel<float>(editor, bias, channels);
+  op->weight_zeros = ForEachChannel<int32_t, int64_t>(editor, OptionalInput(*source, 2), channels);
+  const TypedNode& input = *editor.Producer(node.inputs[0]);
+  editor.Fuse(op, {input.inputs[0], source->inputs[0], kNoValue, kNoValue, OptionalInput(input, 2), kNoValue});
+}
+
+void StartFromFields(GraphEditor& editor, const TypedNode& node) {
+  const ValueId unpacked = editor.InputOf(node.inputs[1]);
+  const TypedNode& source = *editor.Producer(unpacked);
+  const auto constant = [&](ValueId value) { return value == kNoValue || HasElements(editor.TensorOf(value)); };
+  if (OptionalInput(source, 3) != kNoValue || !std::ranges::all_of(source.inputs, constant)) return;
+  const auto op = std::make_shared<PackedMatMulOp>();
+  op->format = source.As<UnpackWeightsOp>();
+  editor.Fuse(op, {node.inputs[0], source.inputs[0], source.inputs[1], OptionalInput(source, 2)});
+}
+
+// A bias is no larger as floats.
+void FoldBias(GraphEditor& editor, const TypedNode& node) {
+  const Tensor& integers = editor.TensorOf(node.inputs[0]);
+  if (integers.dtype() != DType::kInt32 || integers.rank() != 1 || !HasElements(integers)) return;
+  std::vector<double> values = Widen<double>(integers);
+  const std::vector<double> scales = ForEachChannel<double>(editor, node.inputs[1], integers.size());
+  const std::vector<double> zeros = ForEachChannel<double>(editor, OptionalInput(node, 2), integers.size());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - (zeros.empty() ? 0 : zeros[i])) * scales[i];
+  Tensor floats = UninitializedTensor(DType::kFloat32, integers.shape());
+  Narrow(values, floats);
+  editor.Replace(editor.builder().Constant(std::move(floats)));
+}
+
+// The maximum of bytes is that of the same numbers as floats, for which every backend has a kernel.
+void PoolAsFloats(GraphEditor& editor, const TypedNode& node) {
+  GraphBuilder& builder = editor.builder();
+  const Wire bytes = editor.WireOf(node.inputs[0]);
+  const Wire one = builder.Scalar(DType::kFloat32, 1);
+  const Wire pooled = builder.AddOp(*node.op, {builder.Add("DequantizeLinear", {bytes, one})})[0];
+  editor.Replace(builder.Add("QuantizeLinear", {pooled, one}, {{"output_dtype", bytes.dtype()}}));
+}
+
+// Only the rows of an embedding table that are looked up need to become floats.
+void GatherFirst(GraphEditor& editor, const TypedNode& node) {
+  const ValueId table = node.inputs[0];
+  if (!PerTensor(editor, table, Direction::kDequantize) ||
+      editor.TensorOf(node.outputs[0]).size() >= editor.TensorOf(table).size())
+    return;
+  const TypedNode& conversion = *editor.Producer(table);
+  std::vector<Wire> inputs;
+  for (const ValueId input : conversion.inputs) inputs.push_back(editor.WireOf(input));
+  inputs[0] = editor.builder().AddOp(*node.op, {inputs[0], editor.WireOf(node.inputs[1])})[0];
+  editor.Condense(editor.builder().AddOp(*conversion.op, inputs)[0]);
+}
+
+const IntegerProductOp* SoleProduct(const GraphEditor& editor, ValueId value, DType dtype) {
+  const bool fits = editor.HasOneUser(value) && editor.TensorOf(value).dtype() == dtype;
+  return fits ? editor.OpOf<IntegerProductOp>(value) : nullptr;
+}
+
+// Makes the current node a changed copy of the product behind `value`, whose input `index` becomes `input`.
+void Extend(GraphEditor& editor, ValueId value, IntegerProductOp op, int index = 0, ValueId input = kNoValue) {
+  std::vector<ValueId> inputs(editor.Producer(value)->inputs.begin(), editor.Producer(value)->inputs.end());
+  if (input != kNoValue) inputs[index] = input;
+  editor.Fuse(std::make_shared<IntegerProductOp>(std::move(op)), inputs);
+}
+
+void FuseBiasOrScale(GraphEditor& editor, const TypedNode& node, bool adds) {
+  const ValueId output = node.outputs[0];
+  for (int side = 0; side < 2; ++side) {
+    const ValueId value = node.inputs[side];
+    const ValueId operand = node.inputs[1 - side];
+    const IntegerProductOp* op = SoleProduct(editor, value, adds ? DType::kInt32 : DType::kFloat32);
+    if (op == nullptr || operand == value || !editor.HaveOneType(value, output)) continue;
+    if (!IsByChannel(editor, operand, output, *op) || HasElements(editor.TensorOf(operand)) != adds) continue;
+    if (adds && op->sum_bias.empty()) {
+      IntegerProductOp biased = *op;
+      biased.sum_bias = ForEachChannel<int32_t, int64_t>(editor, operand, editor.ShapeOf(output)[op->channel_axes[0]]);
+      return Extend(editor, value, std::move(biased));
+    }
+    if (!adds && op->epilogue.scale.empty() && editor.InputOf(value, IntegerProductOp::kScale) == kNoValue) {
+      return Extend(editor, value, *op, IntegerProductOp::kScale, operand);
+    }
+  }
+}
+
+void FuseAddition(GraphEditor& editor, const TypedNode& sum, const Quantization& total) {
+  const std::optional<Quantization> first = PerTensor(editor, sum.inputs[0], Direction::kDequantize);
+  const std::optional<Quantization> second = PerTensor(editor, sum.inputs[1], Direction::kDequantize);
+  if (!first || !second) return;
+  const std::array forms = {*first, *second};
+  const std::array bytes = {editor.InputOf(sum.inputs[0]), editor.InputOf(sum.inputs[1])};
+  if (!editor.HaveOneType(bytes[0], bytes[1])) return;
+  // The later of two products takes the other's result, so that neither has to wait.
+  const int later = editor.IsComputedAfter(bytes[1], bytes[0]) ? 1 : 0;
+  for (const int side : {later, 1 - later}) {
+    const IntegerProductOp* op = SoleProduct(editor, bytes[side], editor.TensorOf(bytes[side]).dtype());
+    if (op == nullptr || op->addition || !editor.HasOneUser(sum.inputs[side]) || bytes[0] == bytes[1]) continue;
+    IntegerProductOp adding = *op;
+    adding.addition = {forms[side], forms[1 - side], total};
+    return Extend(editor, bytes[side], std::move(adding), EpilogueOp::kResidual, bytes[1 - side]);
+  }
+}
+
+}  // namespace
+
+void StartIntegerProducts(GraphEditor& editor, const TypedNode& node) {
+  const ValueId output = node.outputs[0];
+  if (const auto* sums = node.As<IntegerSumsOp>()) return StartFromSums(editor, node, *sums);
+  if (const auto* conv = node.As<ConvOp>()) return StartFromFloats(editor, node, conv);
+  if (node.As<MatMulOp>() != nullptr) {
+    const ValueId weights = node.inputs[1];
+    const bool packed = editor.OpOf<TransposeOp>(weights) != nullptr &&
+                        editor.OpOf<UnpackWeightsOp>(editor.InputOf(weights)) != nullptr;
+    return packed ? StartFromFields(editor, node) : StartFromFloats(editor, node, nullptr);
+  }
+  if (Conversion(editor, output, Direction::kDequantize) != nullptr) return FoldBias(editor, node);
+  if (node.As<GatheringOp>() != nullptr) return GatherFirst(editor, node);
+  if (node.As<PoolOp>() != nullptr && node.outputs.size() == 1 && kByteTypes.Has(editor.TensorOf(output).dtype())) {
+    return PoolAsFloats(editor, node);
+  }
+  if (const auto* cast = node.As<CastOp>(); cast != nullptr && cast->to() == DType::kFloat32) {
+    if (const auto* op = SoleProduct(editor, node.inputs[0], DType::kInt32)) Extend(editor, node.inputs[0], *op);
+    return;
+  }
+  const bool adds = editor.Is(output, Function::kAdd);
+  if (adds || editor.Is(output, Function::kMul)) FuseBiasOrScale(editor, node, adds);
+}
+
+void FuseQuantization(GraphEditor& editor, const TypedNode& node) {
+  const std::optional<Quantization> form = PerTensor(editor, node.outputs[0], Direction::kQuantize);
+  if (!form) return;
+  const ValueId value = node.inputs[0];
+  if (editor.Is(value, Function::kAdd) && editor.HasOneUser(value)) {
+    return FuseAddition(editor, *editor.Producer(value), *form);
+  }
+  const IntegerProductOp* op = SoleProduct(editor, value, DType::kFloat32);
+  if (op == nullptr || editor.InputOf(value, IntegerProductOp::kScale) != kNoValue) return;
+  const Epilogue& epilogue = op->epilogue;
+  const auto moderate = [](float number) { return std::abs(number) < 1e15F; };
+  if (epilogue.residual || (epilogue.HasActivation() && !epilogue.activation.AsClamp())) return;
+  if (!std::ranges::all_of(epilogue.scale, moderate) || !std::ranges::all_of(epilogue.bias, moderate)) return;
+  IntegerProductOp quantizing = *op;
+  quantizing.result = form;
+  Extend(editor, value, std::move(quantizing));
+}
+
+}  // namespace ortlite
