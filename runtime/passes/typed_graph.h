@@ -47,14 +47,15 @@ class TypedGraph {
   }
 
   ValueId AddComputed(const Tensor* type) { return Add({type, type}); }
-  ValueId AddConstant(Tensor constant) { return Add({Shared(&tensors_.emplace_back(std::move(constant)))}); }
+  ValueId AddConstant(Tensor constant) { return Add({Shared(Keep(std::move(constant)))}); }
   ValueId AddLastingConstant(const Tensor& constant) { return Add({Shared(&constant)}); }  // It outlives the graph.
-  void MakeConstant(ValueId value, Tensor constant) {
-    values_[value].tensor = Shared(&tensors_.emplace_back(std::move(constant)));
-  }
+  void MakeConstant(ValueId value, Tensor constant) { values_[value].tensor = Shared(Keep(std::move(constant))); }
 
   // What these return lives as long as the graph.
-  const OpPointer* Keep(OpPointer op) { return &ops_.emplace_back(std::move(op)); }
+  const OpPointer* Keep(OpPointer op) {
+    ops_.push_back(std::move(op));
+    return &ops_.back();
+  }
   TypedNode* Keep(const TypedNode& node) { return Copy(std::span(&node, 1)).data(); }
   template <typename T>
   std::span<T> Allocate(size_t count) {
@@ -96,6 +97,10 @@ class TypedGraph {
   ValueId Add(Entry entry) {
     values_.push_back(entry);
     return static_cast<ValueId>(values_.size()) - 1;
+  }
+  const Tensor* Keep(Tensor tensor) {
+    tensors_.push_back(std::move(tensor));
+    return &tensors_.back();
   }
   const Tensor* Shared(const Tensor* constant);
 
