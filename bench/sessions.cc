@@ -9,7 +9,7 @@
 #include "core/elements.h"
 #include "core/error.h"
 #include "ortlite/session.h"
-#include "tools/npy.h"
+#include "tools/formats/npy.h"
 
 namespace ortlite::cli {
 namespace {
