@@ -8,8 +8,9 @@ namespace ortlite::cli {
 Lineage::Lineage(const Outline& outline, const std::vector<std::string>& fed, const std::vector<std::string>& results) {
   std::set<std::string> needed(results.begin(), results.end());
   const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-  for (auto node = outline.nodes.rbegin(); node != outline.nodes.rend(); ++node) {
-    if (std::ranges::any_of(node->outputs, is_needed)) needed.insert(node->inputs.begin(), node->inputs.end());
+  for (size_t index = outline.nodes.size(); index-- > 0;) {
+    const OutlineNode& node = outline.nodes[index];
+    if (std::ranges::any_of(node.outputs, is_needed)) needed.insert(node.inputs.begin(), node.inputs.end());
   }
   for (const OutlineNode& node : outline.nodes) {
     std::vector<int> sources;
