@@ -65,7 +65,8 @@ Inspection InspectModel(const Arguments& arguments) {
   for (auto& [name, type] : trace.types) inspection.types[name] = std::move(type);
   inspection.problems = std::move(trace.problems);
   if (!inspection.problems.empty()) {
-    inspection.error = "some nodes refuse inputs of these types and shapes. Other sizes, given with --dim, may suit them";
+    inspection.error =
+        "some nodes refuse inputs of these types and shapes. Other sizes, given with --dim, may suit them";
     return inspection;
   }
   try {
