@@ -24,9 +24,9 @@ add_executable(ortlite_cli ${cli_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c
 set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
 target_link_libraries(ortlite_cli PRIVATE ortlite_formats ortlite_onnx_schema $<TARGET_NAME_IF_EXISTS:ortlite_extras>
                                           CLI11::CLI11 nlohmann_json::nlohmann_json)
-# These hold the two header-only libraries, or only handle text. They are slow to optimize and gain nothing from it.
+# These hold the two header-only libraries, or only handle text. Their size counts, since each start pages them in.
 file(GLOB plain_sources commands/*.cc compare/*.cc grammar/*.cc graph/*.cc inspect/*.cc peer/*.cc support/json.cc)
-set_source_files_properties(${plain_sources} PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${plain_sources} PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Debug>,-O0,-Os>)
 
 # Loading these libraries takes longer than all the rest of a small run, so only a module links them.
 find_package(PkgConfig QUIET)

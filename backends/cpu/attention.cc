@@ -137,7 +137,7 @@ class AttentionKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderAttention(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* attention = dynamic_cast<const AttentionOp*>(&op);
+  const auto* attention = As<AttentionOp>(op);
   if (attention == nullptr) return std::nullopt;
   const Operand& mask = operands.inputs[kMask];
   if (mask.present() && (mask.rank() == 0 || mask.shape().back() != operands.inputs[kKeys].shape().back()))

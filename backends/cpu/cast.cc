@@ -18,8 +18,8 @@ class CastKernel final : public Kernel {
       if (from_ == DType::kFloat16 && op_.to() == DType::kFloat32) {
         return simd_.widen_float16(context.input<uint16_t>(0) + begin, context.output<float>() + begin, end - begin);
       }
-      Tensor output = Tensor::Borrow(op_.to(), {size_}, context.outputs[0]);
-      op_.Convert(Tensor::Borrow(from_, {size_}, context.inputs[0]), begin, end, output);
+      Tensor output = Tensor::Borrow(op_.to(), {}, context.outputs[0]);
+      op_.Convert(Tensor::Borrow(from_, {}, context.inputs[0]), begin, end, output);
     });
   }
 
@@ -33,7 +33,7 @@ class CastKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderCast(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* cast = dynamic_cast<const CastOp*>(&op);
+  const auto* cast = As<CastOp>(op);
   if (cast == nullptr || !IsPlain(cast->to()) || !IsPlain(operands.inputs[0].dtype())) return std::nullopt;
   const LayoutNeed dense = LayoutNeed::Dense(OrderOf(operands.inputs[0]));
   return Offer{{dense}, {dense}, {}, [&cpu, cast](const Operands& placed, WeightCache&) {

@@ -51,7 +51,7 @@ class CopyKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderCopy(const Cpu& cpu, const Op& op, const Operands& operands) {
-  if (dynamic_cast<const CopyOp*>(&op) == nullptr) return std::nullopt;
+  if (As<CopyOp>(op) == nullptr) return std::nullopt;
   const LayoutNeed any = LayoutNeed::AnyStrides(RowMajorOrder(operands.inputs[0].rank()));
   return Offer{{any}, {any}, {}, [&cpu](const Operands& placed, WeightCache&) {
                  std::vector<PadAxis> extents;
@@ -61,7 +61,7 @@ std::optional<Offer> ConsiderCopy(const Cpu& cpu, const Op& op, const Operands& 
 }
 
 std::optional<Offer> ConsiderPad(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* pad = dynamic_cast<const PadOp*>(&op);
+  const auto* pad = As<PadOp>(op);
   if (pad == nullptr || !IsPlain(operands.inputs[0].dtype())) return std::nullopt;
   const Inputs inputs = operands.Tensors();
   const bool has_fill = pad->mode() == PadMode::kConstant && PadOp::HasFill(inputs);

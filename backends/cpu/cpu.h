@@ -10,6 +10,7 @@
 #include "backends/cpu/simd/routines.h"
 #include "core/allocator.h"
 #include "core/backend.h"
+#include "core/op_cast.h"
 #include "core/platform.h"
 #include "core/threads.h"
 

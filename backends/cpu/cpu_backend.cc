@@ -35,7 +35,7 @@ class CpuBackend final : public Backend {
 
   std::optional<Offer> Consider(const OpPointer& op, const Operands& operands) const override {
     // A plain operator's later inputs, such as Resize's, may be empty to say that they are absent.
-    const size_t required = dynamic_cast<const TensorOp*>(op.get()) != nullptr ? 1 : operands.inputs.size();
+    const size_t required = As<TensorOp>(*op) != nullptr ? 1 : operands.inputs.size();
     for (size_t index = 0; index < std::min(required, operands.inputs.size()); ++index) {
       if (operands.inputs[index].present() && operands.inputs[index].tensor.size() == 0) return std::nullopt;
     }

@@ -142,7 +142,7 @@ AxisOrder OutputOrder(const Operands& operands) {
 }  // namespace
 
 std::optional<Offer> ConsiderProgram(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* program = dynamic_cast<const ProgramOp*>(&op);
+  const auto* program = As<ProgramOp>(op);
   if (program == nullptr) return std::nullopt;
   const AxisOrder order = OutputOrder(operands);
   Offer offer{{}, {LayoutNeed::AnyStrides(order)}};

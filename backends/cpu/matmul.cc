@@ -117,7 +117,7 @@ class MatMulKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderMatMul(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* matmul = dynamic_cast<const FusedMatMulOp*>(&op);
+  const auto* matmul = As<FusedMatMulOp>(op);
   if (matmul == nullptr) return std::nullopt;
   const Operand& b = operands.inputs[1];
   const LayoutNeed rows = LayoutNeed::UnitStride(RowMajorOrder(operands.outputs[0].rank()));

@@ -102,7 +102,7 @@ class ChannelNormKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderNorm(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* norm = dynamic_cast<const FusedNormOp*>(&op);
+  const auto* norm = As<FusedNormOp>(op);
   if (norm == nullptr || norm->axes.empty()) return std::nullopt;
   const Operand& input = operands.inputs[0];
   const auto kept = [&](int axis) { return !std::binary_search(norm->axes.begin(), norm->axes.end(), axis); };

@@ -88,7 +88,7 @@ class PoolKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderPool(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* pool = dynamic_cast<const PoolOp*>(&op);
+  const auto* pool = As<PoolOp>(op);
   if (pool == nullptr || pool->pooling() == Pooling::kLp || operands.outputs.size() > 1 ||
       operands.inputs[0].dtype() != DType::kFloat32) {
     return std::nullopt;

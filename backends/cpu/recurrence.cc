@@ -318,7 +318,7 @@ class RecurrenceKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderRecurrence(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* recurrence = dynamic_cast<const RecurrenceOp*>(&op);
+  const auto* recurrence = As<RecurrenceOp>(op);
   if (recurrence == nullptr || operands.outputs[0].dtype() != DType::kFloat32) return std::nullopt;
   Offer offer;
   for (const Operand& input : operands.inputs) offer.inputs.push_back(LayoutNeed::Dense(RowMajorOrder(input.rank())));

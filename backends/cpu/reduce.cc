@@ -70,7 +70,7 @@ class ReduceKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* reduce = dynamic_cast<const ReduceOp*>(&op);
+  const auto* reduce = As<ReduceOp>(op);
   if (reduce == nullptr || operands.inputs[0].dtype() != DType::kFloat32) return std::nullopt;
   const Reduction reduction = reduce->reduction();
   if (reduction != Reduction::kSum && reduction != Reduction::kMean && reduction != Reduction::kMax &&

@@ -111,7 +111,7 @@ class ResizeKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderResize(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* resize = dynamic_cast<const ResamplingOp*>(&op);
+  const auto* resize = As<ResamplingOp>(op);
   if (resize == nullptr || operands.inputs[0].dtype() != DType::kFloat32 || operands.inputs[0].rank() == 0)
     return std::nullopt;
   const Operand& input = operands.inputs[0];

@@ -41,7 +41,7 @@ class SoftmaxKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderSoftmax(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* softmax = dynamic_cast<const SoftmaxOp*>(&op);
+  const auto* softmax = As<SoftmaxOp>(op);
   if (softmax == nullptr || operands.inputs[0].dtype() != DType::kFloat32) return std::nullopt;
   const LayoutNeed rows = LayoutNeed::Dense(WithInnermost(OrderOf(operands.inputs[0]), softmax->axis()));
   Offer offer{{rows}, {rows}, {}, [&cpu, softmax](const Operands& placed, WeightCache&) {

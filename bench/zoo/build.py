@@ -36,6 +36,23 @@ def sample_input(model: onnx.ModelProto, shape: Sequence[int], rng: np.random.Ge
     return rng.standard_normal(shape, np.float32)
 
 
+def with_exact_means(model: onnx.ModelProto) -> bytes:
+    """onnxruntime sums a ReduceMean in float32, which on a large picture errs by more than the tolerance."""
+    exact = onnx.ModelProto()
+    exact.CopyFrom(model)
+    del exact.graph.node[:]
+    for node in model.graph.node:
+        if node.op_type != "ReduceMean":
+            exact.graph.node.append(node)
+            continue
+        data, mean = f"{node.output[0]}/float64 data", f"{node.output[0]}/float64"
+        exact.graph.node.append(onnx.helper.make_node("Cast", node.input[:1], [data], to=onnx.TensorProto.DOUBLE))
+        exact.graph.node.append(node)
+        exact.graph.node[-1].input[0], exact.graph.node[-1].output[0] = data, mean
+        exact.graph.node.append(onnx.helper.make_node("Cast", [mean], node.output, to=onnx.TensorProto.FLOAT))
+    return exact.SerializeToString()
+
+
 def build(name: str, root: Path, shape: Sequence[int] | None = None) -> Path:
     """Returns the case folder of one model, at its usual input shape unless another is given."""
     out = root / name
@@ -54,9 +71,10 @@ def build(name: str, root: Path, shape: Sequence[int] | None = None) -> Path:
     stamp.unlink(missing_ok=True)
     (out / "tolerance").write_text(str(recipe["tolerance"]))
     (out / "model.onnx.data").unlink(missing_ok=True)  # onnx would append to it.
+    expected = oracle.run(with_exact_means(model), {"x": x})
     onnx.save(model, out / "model.onnx", save_as_external_data=recipe["external_data"], location="model.onnx.data")
     np.save(out / "x.npy", x)
-    for output, y in oracle.run(out / "model.onnx", {"x": x}).items():
+    for output, y in expected.items():
         np.save(out / "expected" / f"{output}.npy", y)
     stamp.write_text(fingerprint)
     return out

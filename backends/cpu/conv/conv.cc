@@ -99,7 +99,7 @@ int64_t SummaryParts(const Cpu& cpu, const ConvProblem& problem, const std::opti
 }  // namespace
 
 std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* conv = dynamic_cast<const FusedConvOp*>(&op);
+  const auto* conv = As<FusedConvOp>(op);
   if (conv == nullptr || !TablesFit(conv->geometry.window) || !FitsInRegisters(PrologueOf(*conv).activation))
     return std::nullopt;
   const Operand& output = operands.outputs[0];

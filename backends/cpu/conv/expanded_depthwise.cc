@@ -122,7 +122,7 @@ class ExpandedDepthwiseKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* fused = dynamic_cast<const ExpandedDepthwiseOp*>(&op);
+  const auto* fused = As<ExpandedDepthwiseOp>(op);
   if (fused == nullptr || !TablesFit(fused->depthwise.geometry.window) ||
       operands.inputs[EpilogueOp::kBias].present() ||
       !operands.inputs[ExpandedDepthwiseOp::kExpansionWeights].is_constant()) {

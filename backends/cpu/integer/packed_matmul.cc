@@ -128,7 +128,7 @@ class PackedMatMulKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderPackedMatMul(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* matmul = dynamic_cast<const PackedMatMulOp*>(&op);
+  const auto* matmul = As<PackedMatMulOp>(op);
   if (matmul == nullptr) return std::nullopt;
   const auto row_major = [](const Operand& operand) { return LayoutNeed::Dense(RowMajorOrder(operand.rank())); };
   return Offer{{row_major(operands.inputs[0]), row_major(operands.inputs[1])},

@@ -236,7 +236,7 @@ class IntegerKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderIntegerProduct(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* product = dynamic_cast<const IntegerProductOp*>(&op);
+  const auto* product = As<IntegerProductOp>(op);
   if (product == nullptr || (product->geometry && !TablesFit(product->geometry->window))) return std::nullopt;
   const auto dense = [&](const Operand& operand) {
     return LayoutNeed::Dense(product->geometry ? ChannelsLastOrder(operand.rank()) : RowMajorOrder(operand.rank()));

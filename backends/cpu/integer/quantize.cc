@@ -93,7 +93,7 @@ class DynamicKernel final : public Kernel {
 }  // namespace
 
 std::optional<Offer> ConsiderQuantization(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* conversion = dynamic_cast<const QuantizationOp*>(&op);
+  const auto* conversion = As<QuantizationOp>(op);
   if (conversion == nullptr || !conversion->IsOrdinary()) return std::nullopt;
   const Operand& input = operands.inputs[0];
   LayoutNeed dense = LayoutNeed::Dense(OrderOf(input));
