@@ -24,6 +24,11 @@ add_executable(ortlite_cli ${cli_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.c
 set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
 target_link_libraries(ortlite_cli PRIVATE ortlite_formats ortlite_onnx_schema $<TARGET_NAME_IF_EXISTS:ortlite_extras>
                                           CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Each shared library costs every start some time and memory. From 3.22 on, protobuf brings dozens with it.
+find_library(ORTLITE_STATIC_PROTOBUF libprotobuf-lite.a HINTS ${Protobuf_INCLUDE_DIR}/../lib)
+if(ORTLITE_STATIC_PROTOBUF AND NOT ORTLITE_SELF_CONTAINED AND Protobuf_VERSION VERSION_LESS 3.22)
+  target_link_libraries(ortlite_cli PRIVATE -Wl,--gc-sections ortlite ortlite_onnx_schema ${ORTLITE_STATIC_PROTOBUF})
+endif()
 # These hold the two header-only libraries, or only handle text. Their size counts, since each start pages them in.
 file(GLOB plain_sources commands/*.cc compare/*.cc grammar/*.cc graph/*.cc inspect/*.cc peer/*.cc support/json.cc)
 set_source_files_properties(${plain_sources} PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Debug>,-O0,-Os>)

@@ -55,7 +55,9 @@ constexpr double kFarPointCycles = 4.5;
 
 // Transformed weights are kept up to this size, beyond which making them anew takes no longer than reading them.
 constexpr int64_t kMostKeptBytes = 1 << 20;
-constexpr int64_t kMostWholeBytes = 8 << 20;
+
+// For the filters of a run, or for a block of tiles that all threads share.
+int64_t MostScratchBytes(const Cpu& cpu) { return cpu.memory == MemoryMode::kLow ? 2 << 20 : 8 << 20; }
 
 // To make a vector of transformed weights. It is mostly a matter of moving its bytes.
 double FilterCycles(const Cpu& cpu) { return 1.5 + static_cast<double>(cpu.simd.lanes) * 0.3; }
@@ -184,8 +186,8 @@ int64_t Tiling::BlockTiles(const Cpu& cpu, const ConvProblem& problem) const {
   const int64_t weight_bytes = Points() * depth * problem.outputs * static_cast<int64_t>(kFloat);
   const int64_t unit = cpu.simd.tile_rows;
   if (filters == Filters::kStreamed) {
-    const int64_t most_bytes = cpu.memory == MemoryMode::kLow ? 4 << 20 : 8 << 20;
-    return std::max(most_bytes / (Points() * (depth + problem.outputs) * static_cast<int64_t>(kFloat)), 8 * unit);
+    return std::max(MostScratchBytes(cpu) / (Points() * (depth + problem.outputs) * static_cast<int64_t>(kFloat)),
+                    8 * unit);
   }
   return std::clamp<int64_t>(cpu.caches.level2 / 2 / tile_bytes / unit, weight_bytes > cpu.caches.level2 / 2 ? 4 : 2,
                              8) *
@@ -225,7 +227,7 @@ std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
     const int64_t bytes = FilterBytes(cpu, problem, tiling);
     const bool keeps = cpu.memory == MemoryMode::kFast && bytes <= kMostKeptBytes;
     for (const auto filters : {keeps ? Tiling::Filters::kKept : Tiling::Filters::kPerRun, Tiling::Filters::kStreamed}) {
-      if (filters == Tiling::Filters::kPerRun && bytes > kMostWholeBytes) continue;
+      if (filters == Tiling::Filters::kPerRun && bytes > MostScratchBytes(cpu)) continue;
       tiling.filters = filters;
       const double cycles = WinogradCycles(cpu, problem, tiling);
       if (cycles >= least) continue;
