@@ -71,7 +71,7 @@ def build_case(source: Path, form: str) -> Path:
 
 
 def errors(case: Path, source: Path) -> list[float]:
-    """ortlite's and onnxruntime's root mean square distance from float32, in standard deviations of the first output."""
+    """Each runtime's root mean square distance from float32, in standard deviations of the first output."""
     name, theirs = next(iter(oracle.run(case / "model.onnx", {"x": np.load(case / "x.npy")}, optimize=True).items()))
     with tempfile.TemporaryDirectory() as folder:
         command = [ORTLITE, "run", *check.model_arguments(case), "--output-dir", folder]

@@ -50,7 +50,7 @@ def with_exact_means(model: onnx.ModelProto) -> bytes:
         exact.graph.node.append(node)
         exact.graph.node[-1].input[0], exact.graph.node[-1].output[0] = data, mean
         exact.graph.node.append(onnx.helper.make_node("Cast", [mean], node.output, to=onnx.TensorProto.FLOAT))
-    return exact.SerializeToString()
+    return bytes(exact.SerializeToString())
 
 
 def build(name: str, root: Path, shape: Sequence[int] | None = None) -> Path:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/simd/integer_routines.h"
 #include "tests/harness/dice.h"
 #include "tests/harness/graph_case.h"
 
@@ -65,6 +66,37 @@ Layer RandomMatMul(Dice& dice) {
 int CountKernels(const GraphCase& graph, std::string_view part) {
   const auto has_part = [&](const std::string& name) { return name.find(part) != std::string::npos; };
   return static_cast<int>(std::ranges::count_if(graph.Kernels(), has_part));
+}
+
+// A processor that has the dot product of bytes never chooses the other by itself.
+TEST(CpuIntegers, TheWideDotProductIsExactOnEveryInstructionSet) {
+  constexpr int64_t kDepth = 5;
+  ForEachSeed(12, [](Dice& dice) {
+    for (const Isa isa : AvailableIsas()) {
+      const cpu::Routines& simd = cpu::RoutinesFor(isa);
+      const int64_t rows = dice.Between(1, 14);
+      const int64_t width = simd.lanes * dice.Between(1, simd.panel_columns / simd.lanes);
+      std::vector<int16_t> data(2 * rows * kDepth);
+      std::vector<int16_t> weights(2 * kDepth * width);
+      for (int16_t& value : data) value = static_cast<int16_t>(dice.Between(0, 255));
+      for (int16_t& value : weights) value = static_cast<int16_t>(dice.Between(-128, 127));
+      std::vector<const float*> table(rows);
+      for (int64_t row = 0; row < rows; ++row) table[row] = reinterpret_cast<const float*>(&data[2 * row * kDepth]);
+      std::vector<int32_t> sums(RoundUp(rows, simd.tile_rows) * width);
+      cpu::IntegerRoutinesFor(isa).wide.multiply({rows,
+                                                  width,
+                                                  {.table = table.data(), .depth = kDepth},
+                                                  reinterpret_cast<const float*>(weights.data()),
+                                                  {reinterpret_cast<float*>(sums.data()), width}});
+      for (int64_t at = 0; at < rows * width; ++at) {
+        int32_t sum = 0;
+        for (int64_t k = 0; k < 2 * kDepth; ++k) {
+          sum += data[at / width * 2 * kDepth + k] * weights[(k / 2 * width + at % width) * 2 + k % 2];
+        }
+        ASSERT_EQ(sums[at], sum) << Name(isa) << ", element " << at;
+      }
+    }
+  });
 }
 
 TEST(CpuIntegers, SumsAreExact) {
