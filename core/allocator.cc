@@ -1,5 +1,6 @@
 #include "core/allocator.h"
 
+#include <limits>
 #include <string>
 #include <utility>
 
@@ -30,6 +31,13 @@ void RequireRoomOnMachine(int64_t bytes) {
   }
 }
 
+void RequireRoomIn(const MemoryAccount& account, int64_t in_use, int64_t bytes) {
+  if (account.limit > 0 && bytes > account.limit - in_use) {
+    Fail(ErrorKind::kOutOfMemory, "the memory limit of {} is too low: {} more are needed, with {} in use",
+         Amount(account.limit), Amount(bytes), Amount(in_use));
+  }
+}
+
 // Frees a block, and takes it off the books.
 struct Charge {
   std::shared_ptr<MemoryAccount> account;
@@ -42,10 +50,7 @@ struct Charge {
     if (account != nullptr) {
       int64_t before = account->bytes.load();
       do {
-        if (account->limit > 0 && bytes > account->limit - before) {
-          Fail(ErrorKind::kOutOfMemory, "the memory limit of {} is too low: {} more are needed, with {} in use",
-               Amount(account->limit), Amount(bytes), Amount(before));
-        }
+        RequireRoomIn(*account, before, bytes);
       } while (!account->bytes.compare_exchange_weak(before, before + bytes));
       if (weights) account->weight_bytes += bytes;
     }
@@ -80,6 +85,16 @@ std::shared_ptr<void> Allocate(int64_t bytes, bool lasting) {
 std::shared_ptr<void> AllocateHost(int64_t bytes) { return Allocate(bytes, false); }
 
 std::shared_ptr<void> AllocateLasting(int64_t bytes) { return Allocate(bytes, true); }
+
+void RequireRoom(int64_t count, int64_t item_bytes) {
+  constexpr int64_t kNegligible = 16 << 10;
+  int64_t bytes = 0;
+  if (__builtin_mul_overflow(count, item_bytes, &bytes)) bytes = std::numeric_limits<int64_t>::max();
+  if (bytes <= kNegligible) return;
+  RequireRoomOnMachine(bytes);
+  const std::shared_ptr<MemoryAccount> account = current_scope != nullptr ? current_scope->account() : nullptr;
+  if (account != nullptr) RequireRoomIn(*account, account->bytes.load(), bytes);
+}
 
 int64_t HostBytesInUse() { return bytes_in_use.load(); }
 

@@ -16,6 +16,10 @@ std::shared_ptr<void> AllocateHost(int64_t bytes);
 // The same for what lasts, such as an arena: a large block goes back to the system when it is freed.
 std::shared_ptr<void> AllocateLasting(int64_t bytes);
 
+// Throws unless AllocateHost would now grant `count` items of `item_bytes` each. It goes before memory that a model
+// sizes, but that a standard container or another library allocates.
+void RequireRoom(int64_t count, int64_t item_bytes);
+
 int64_t HostBytesInUse();
 
 // The host memory of one model and its sessions.

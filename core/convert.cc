@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/allocator.h"
 #include "core/dtype.h"
 #include "core/elements.h"
 #include "core/error.h"
@@ -120,6 +121,7 @@ void Widen(const Tensor& tensor, int64_t first, std::span<Wide> out) {
 template <typename Wide>
 std::vector<Wide> Widen(const Tensor& tensor) {
   RequireNumbers(tensor);
+  RequireRoom(tensor.size(), sizeof(Wide));
   std::vector<Wide> values(tensor.size());
   Widen<Wide>(tensor, 0, values);
   return values;

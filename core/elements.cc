@@ -10,6 +10,10 @@
 namespace ortlite {
 namespace {
 
+// The text in the string tensor that this thread is filling. The allocator sees only the std::string objects, and one
+// long string can be repeated into a huge tensor.
+thread_local int64_t text_bytes = 0;
+
 template <int kBytes>
 void CopyRow(const void* from, int64_t from_stride, void* to, int64_t to_stride, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
@@ -31,8 +35,11 @@ void CopyRow(const Tensor& from, int64_t from_position, int64_t from_stride, Ten
   const void* source = static_cast<const char*>(from.data()) + from_position * bytes;
   void* destination = static_cast<char*>(to.data()) + to_position * bytes;
   if (from.dtype() == DType::kString) {
+    if (to_position == 0) text_bytes = 0;
     for (int64_t i = 0; i < count; ++i) {
-      static_cast<std::string*>(destination)[i * to_stride] = static_cast<const std::string*>(source)[i * from_stride];
+      const std::string& text = static_cast<const std::string*>(source)[i * from_stride];
+      RequireRoom(text_bytes += std::ssize(text), 1);
+      static_cast<std::string*>(destination)[i * to_stride] = text;
     }
   } else if (from_stride == 1 && to_stride == 1) {
     std::memmove(destination, source, count * bytes);
@@ -57,6 +64,7 @@ Tensor UninitializedTensor(DType dtype, Shape shape) {
   std::shared_ptr<void> memory = AllocateHost(bytes);
   void* data = memory.get();
   if (dtype == DType::kString) {
+    text_bytes = 0;
     std::uninitialized_default_construct_n(static_cast<std::string*>(data), count);
     memory = std::shared_ptr<void>(
         data, [memory, count](void* strings) { std::destroy_n(static_cast<std::string*>(strings), count); });

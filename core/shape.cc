@@ -19,14 +19,16 @@ int64_t CheckedMultiply(int64_t a, int64_t b) {
 }
 
 int64_t ElementCount(std::span<const int64_t> shape) {
-  // The other axes of an empty tensor must not overflow either, since strides are made of them.
+  // The other axes of an empty tensor count too, since strides are made of them. The headroom lets sizes be added and
+  // doubled unchecked.
+  constexpr int64_t kMostElements = int64_t{1} << 60;
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {
     if (size < 0) Invalid("the shape {} has a negative size", ToString(shape));
     empty = empty || size == 0;
-    if (size > 0 && __builtin_mul_overflow(count, size, &count)) {
-      Invalid("the element count of the shape {} overflows 64 bits", ToString(shape));
+    if (size > 0 && (__builtin_mul_overflow(count, size, &count) || count > kMostElements)) {
+      Invalid("the element count of the shape {} overflows 60 bits", ToString(shape));
     }
   }
   return empty ? 0 : count;
@@ -45,10 +47,12 @@ int NormalizeAxis(int64_t axis, int rank) {
 
 std::vector<int> NormalizeAxes(std::span<const int64_t> axes, int rank) {
   std::vector<int> result;
+  std::vector<bool> seen(axes.size() > 1 ? rank : 0);
   for (const int64_t axis : axes) {
     const int normalized = NormalizeAxis(axis, rank);
-    if (std::count(result.begin(), result.end(), normalized) > 0) {
-      Invalid("the axis {} is repeated in {}", normalized, ToString(axes));
+    if (axes.size() > 1) {
+      if (seen[normalized]) Invalid("the axis {} is repeated in {}", normalized, ToString(axes));
+      seen[normalized] = true;
     }
     result.push_back(normalized);
   }

@@ -11,6 +11,7 @@
 
 #include "core/float_mode.h"
 #include "core/helper_pool.h"
+#include "core/interruption.h"
 #include "core/platform.h"
 #include "core/sanitizers.h"
 #include "core/shape.h"
@@ -220,7 +221,36 @@ void Threads::ParallelFor(int64_t items, int64_t item_cost, Body body) {
   if (items <= 0) return;
   const int64_t grain = CeilDiv(kCyclesWorthSharing, std::max<int64_t>(item_cost, 1));
   if (items < 2 * grain) return body(0, items, 0);
-  Share(items, grain, body);
+  const FunctionRef<void()>* check = InterruptionScope::Current();
+  if (check == nullptr) return Share(items, grain, body);
+  const int64_t piece = CeilDiv(kCyclesBetweenChecks, std::max<int64_t>(item_cost, 1));
+
+  // Only the calling thread may check. The others follow it.
+  std::exception_ptr reason;
+  std::atomic<bool> stopped = false;
+  const auto lead = [&] {
+    try {
+      (*check)();
+    } catch (...) {
+      reason = std::current_exception();
+      stopped = true;
+      throw;
+    }
+  };
+  const auto follow = [&] {
+    if (stopped) std::rethrow_exception(reason);
+  };
+  Share(items, grain, [&](int64_t begin, int64_t end, int worker) {
+    const FunctionRef<void()> own = worker == 0 ? FunctionRef<void()>(lead) : FunctionRef<void()>(follow);
+    const InterruptionScope scope(&own);
+    for (; end - begin > piece; begin += piece) {
+      body(begin, begin + piece, worker);
+      own();
+    }
+    follow();
+    body(begin, end, worker);
+    CountWork(std::min(item_cost, kCyclesBetweenChecks) * (end - begin));
+  });
 }
 
 }  // namespace ortlite

@@ -1,6 +1,7 @@
 #include "ops/registry.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace ortlite {
@@ -36,6 +37,17 @@ std::vector<bool> Presence(const std::vector<ValueId>& values) {
 
 void DropAbsentTail(std::vector<ValueId>& values, int least) {
   while (std::ssize(values) > least && values.back() == kNoValue) values.pop_back();
+}
+
+// What a graph captures becomes further inputs, which no other operator expects.
+bool HasSubgraph(const NodeDef& definition) {
+  constexpr std::array<std::string_view, 4> kControlFlow = {"If", "Loop", "Scan", "SequenceMap"};
+  const auto graph = std::ranges::find(definition.attributes, Attribute::Kind::kGraph, &Attribute::kind);
+  if (graph == definition.attributes.end()) return false;
+  if (std::ranges::count(kControlFlow, definition.op_type) == 0) {
+    Invalid("attribute {} is a graph, but the operator takes none", Quoted(graph->name));
+  }
+  return true;
 }
 
 // Equal for two definitions only if they mean the same. Empty for one that is not worth comparing.
@@ -115,6 +127,7 @@ Node MakeNode(Graph& graph, std::string name, NodeDef definition, std::vector<Va
     if (schema->outputs.max != kVariadic) DropAbsentTail(outputs, std::max(schema->outputs.min, 1));
     CheckCount("inputs", static_cast<int>(inputs.size()), schema->inputs);
     CheckCount("outputs", static_cast<int>(outputs.size()), schema->outputs);
+    const bool has_subgraph = HasSubgraph(definition);
     definition.inputs_present = Presence(inputs);
     definition.outputs_present = Presence(outputs);
     const std::string form = definition.op_type == "Constant" ? "" : FormOf(definition);
@@ -127,8 +140,6 @@ Node MakeNode(Graph& graph, std::string name, NodeDef definition, std::vector<Va
       inputs[index] = graph.AddValue("", std::move(constant));
     }
     // Loop and Scan count inputs that may be absent among their least number.
-    const bool has_subgraph = std::any_of(definition.attributes.begin(), definition.attributes.end(),
-                                          [](const Attribute& given) { return given.kind == Attribute::Kind::kGraph; });
     for (int index = 0; index < schema->inputs.min && !has_subgraph; ++index) {
       if (inputs[index] == kNoValue) Invalid("input {} is required, but its name is empty", index);
     }

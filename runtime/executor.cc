@@ -7,6 +7,7 @@
 #include "core/elements.h"
 #include "core/float_mode.h"
 #include "core/panels.h"
+#include "runtime/limits.h"
 
 namespace ortlite {
 namespace {
@@ -164,10 +165,15 @@ std::vector<Value> Executor::Serve(const Program& program, const Request& reques
   return {};
 }
 
+void CheckCancelled(const RunOptions& options) {
+  if (options.cancelled && options.cancelled()) Fail(ErrorKind::kCancelled, "the run was cancelled");
+  if (options.deadline && std::chrono::steady_clock::now() >= *options.deadline) {
+    Fail(ErrorKind::kCancelled, "the run passed its deadline");
+  }
+}
+
 void Executor::CheckCancelled() const {
-  if (stop_ == nullptr) return;
-  if (stop_->cancelled && stop_->cancelled()) Fail(ErrorKind::kCancelled, "the run was cancelled");
-  if (stop_->deadline && Clock::now() >= *stop_->deadline) Fail(ErrorKind::kCancelled, "the run passed its deadline");
+  if (stop_ != nullptr) ortlite::CheckCancelled(*stop_);
 }
 
 void Executor::RunNodes(const Program& program, Frame& frame) {
@@ -204,6 +210,9 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     outputs = static_cast<const DynamicOp&>(*node.op).Evaluate(inputs, context);
     if (outputs.size() < node.outputs.size()) {
       Invalid("it names {} outputs, but gives {}", node.outputs.size(), outputs.size());
+    }
+    for (const Value& output : outputs) {
+      if (output.kind() == ValueKind::kTensor) RequireRankWithin(program.context().limits, output.tensor().rank());
     }
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw;

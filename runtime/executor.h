@@ -29,6 +29,9 @@ struct Request {
   std::vector<StepProfile>* profile = nullptr;
 };
 
+// Throws ErrorKind::kCancelled if the options say so.
+void CheckCancelled(const RunOptions& options);
+
 class Executor final : public OpContext {
  public:
   Executor(std::unique_ptr<Threads> threads, std::optional<uint64_t> seed);

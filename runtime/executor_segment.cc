@@ -149,7 +149,7 @@ void Executor::RunStep(const Step& step, int64_t guard_bytes) {
     step.kernel->Run(context);
     if (waits_for_steps_) queue_->Finish();
   } catch (const Error& error) {
-    if (step.nodes.empty()) throw;
+    if (step.nodes.empty() || error.kind() == ErrorKind::kCancelled) throw;
     RethrowIn(*step.nodes.back(), error);
   }
   if (profile_ == nullptr) return;

@@ -9,6 +9,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "runtime/devices.h"
+#include "runtime/limits.h"
 #include "runtime/model_state.h"
 #include "runtime/weights/weights.h"
 
@@ -61,11 +62,7 @@ std::shared_ptr<Model::State> LoadState(std::shared_ptr<const InputFile> file, c
   const auto load_weights = [&](Graph& graph) {
     LoadWeights(graph, {PanelsFor(options), options.mmap, options.load_threads}, state->context);
   };
-  try {
-    state->imported = ImportModel(std::move(file), {warn, load_weights, options.operators, external});
-  } catch (const std::bad_alloc&) {
-    Fail(ErrorKind::kOutOfMemory, "not enough memory to load the model");
-  }
+  state->imported = ImportModel(std::move(file), {warn, load_weights, options.operators, external, options.limits});
   if (options.on_note) {
     options.on_note(fmt::format("loaded {} nodes and {:.1f} MiB of weights", state->imported.graph.nodes.size(),
                                 static_cast<double>(state->memory->weight_bytes) / (1 << 20)));
@@ -73,9 +70,21 @@ std::shared_ptr<Model::State> LoadState(std::shared_ptr<const InputFile> file, c
   return state;
 }
 
+std::shared_ptr<Model::State> Guarded(FunctionRef<std::shared_ptr<Model::State>()> load) {
+  try {
+    return load();
+  } catch (const std::bad_alloc&) {
+    Fail(ErrorKind::kOutOfMemory, "not enough memory to load the model");
+  } catch (const std::length_error&) {
+    Fail(ErrorKind::kOutOfMemory, "not enough memory to load the model");
+  }
+}
+
 }  // namespace
 
 void Configure(PlanningContext& context, const ModelOptions& options) {
+  CheckLimits(options.limits);
+  context.limits = options.limits;
   context.optimize = options.optimize;
   context.fallback = options.fallback;
   context.on_note = options.on_note;
@@ -121,11 +130,11 @@ std::shared_ptr<const Program> Model::State::ProgramFor(const std::vector<bool>&
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Model Model::Load(const std::string& path, const ModelOptions& options) {
-  return Model(LoadState(std::make_shared<InputFile>(path), nullptr, options));
+  return Model(Guarded([&] { return LoadState(std::make_shared<InputFile>(path), nullptr, options); }));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options, const ExternalData& external) {
-  return Model(LoadState(std::make_shared<InputFile>("<bytes>", bytes), &external, options));
+  return Model(Guarded([&] { return LoadState(std::make_shared<InputFile>("<bytes>", bytes), &external, options); }));
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->imported.inputs; }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/allocator.h"
+#include "core/interruption.h"
 #include "core/platform.h"
 #include "runtime/arguments.h"
 #include "runtime/executor.h"
@@ -63,6 +64,9 @@ struct Session::State {
                          const RunOptions& options, std::vector<StepProfile>* profile) {
     const Turn turn(*this);
     const MemoryScope scope(model->memory);
+    const auto check = [&] { CheckCancelled(options); };
+    const FunctionRef<void()> interruption(check);
+    const InterruptionScope interruptible(options.cancelled || options.deadline ? &interruption : nullptr);
     try {
       arguments.BindInputs(inputs);
       if (outputs != nullptr) arguments.BindOutputs(*outputs);
@@ -105,8 +109,12 @@ Session::Session(const Model& model, const SessionOptions& options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     Invalid("the number of threads is {}, but must be from 0 to {}", options.threads, kMostThreads);
   }
-  state_ =
-      std::make_unique<State>(model.state_, options.threads > 0 ? options.threads : AvailableCores(), options.seed);
+  try {
+    state_ =
+        std::make_unique<State>(model.state_, options.threads > 0 ? options.threads : AvailableCores(), options.seed);
+  } catch (const std::bad_alloc&) {
+    Fail(ErrorKind::kOutOfMemory, "not enough memory to make a session");
+  }
 }
 
 Session::Session(Session&& other) noexcept = default;

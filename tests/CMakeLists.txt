@@ -29,5 +29,6 @@ endforeach()
 set_property(TEST docs APPEND PROPERTY ENVIRONMENT CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
 
 add_subdirectory(embedding)
+add_subdirectory(starvation)
 add_subdirectory(emulator)
 add_subdirectory(cuda)

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "core/allocator.h"
+
 namespace ortlite::cpu {
 namespace {
 
@@ -22,6 +24,7 @@ std::vector<RowPiece> PiecesOf(const CopyAxis& axis, PadMode mode) {
   const PadAxis& extent = axis.extent;
   std::vector<RowPiece> pieces;
   for (int64_t position = 0; position < extent.size(); position += pieces.back().units) {
+    RequireRoom(std::ssize(pieces), 2 * sizeof(RowPiece));
     if (position == extent.before && extent.kept > 0) {
       pieces.push_back({extent.first * axis.from_stride, axis.from_stride, extent.kept});
       continue;
@@ -33,6 +36,8 @@ std::vector<RowPiece> PiecesOf(const CopyAxis& axis, PadMode mode) {
       continue;
     }
     const int64_t step = position + 1 < end ? extent.Source(mode, position + 1) - source : 1;
+    // No row that memory can hold takes too long to walk.
+    RequireRoom(end - position, 1);
     int64_t units = 1;
     while (position + units < end && extent.Source(mode, position + units) == source + units * step) ++units;
     pieces.push_back({source * axis.from_stride, step * axis.from_stride, units});

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/cpu.h"
+#include "core/platform.h"
 
 namespace ortlite {
 namespace {
@@ -28,6 +29,13 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderSoftmax,
 };
 
+// Such a tensor can only be a view of repeated elements, or a result that will be refused. Declining it keeps the
+// kernels' tables and their products of sizes within bounds.
+bool ExceedsMachine(const Operand& operand) {
+  constexpr int64_t kAlwaysFits = int64_t{1} << 28;
+  return operand.present() && operand.tensor.size() > kAlwaysFits && operand.tensor.size() > AvailableMemoryBytes();
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(Isa isa, ConvAlgorithm conv, MemoryMode memory)
@@ -39,6 +47,8 @@ class CpuBackend final : public Backend {
     for (size_t index = 0; index < std::min(required, operands.inputs.size()); ++index) {
       if (operands.inputs[index].present() && operands.inputs[index].tensor.size() == 0) return std::nullopt;
     }
+    if (std::ranges::any_of(operands.inputs, ExceedsMachine) || std::ranges::any_of(operands.outputs, ExceedsMachine))
+      return std::nullopt;
     for (cpu::Consideration* consider : kConsiderations) {
       if (std::optional<Offer> offer = consider(cpu_, *op, operands)) return offer;
     }

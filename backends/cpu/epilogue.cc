@@ -1,5 +1,7 @@
 #include "backends/cpu/epilogue.h"
 
+#include "core/scratch.h"
+
 namespace ortlite::cpu {
 
 std::vector<float> Padded(std::vector<float> values) {
@@ -12,7 +14,7 @@ PreparedEpilogue::PreparedEpilogue(const Routines& simd, const Epilogue& epilogu
   if (epilogue.activation.instructions.empty()) return;
   clamp_ = epilogue.activation.AsClamp();
   if (const std::optional<float> slope = epilogue.activation.AsLeakySlope()) {
-    slopes_ = Padded(std::vector<float>(channels, *slope));
+    slopes_ = Padded(ScratchVector<float>(channels, *slope));
   } else if (!clamp_) {
     second_pass_.emplace(simd, epilogue.activation);
   }

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "backends/cpu/window_table.h"
+#include "core/scratch.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -13,7 +14,7 @@ constexpr int64_t kMostRows = 64;
 
 // For each output along an axis, how many of its taps lie in [begin, end).
 std::vector<int64_t> TapCounts(const WindowAxis& axis, int64_t begin, int64_t end) {
-  std::vector<int64_t> counts(axis.output);
+  std::vector<int64_t> counts = ScratchVector<int64_t>(axis.output);
   for (int64_t output = 0; output < axis.output; ++output) {
     const int64_t start = output * axis.stride - axis.pad_begin;
     const int64_t first = std::max<int64_t>(-FloorDiv(start - begin, axis.dilation), 0);
@@ -39,7 +40,8 @@ class PoolKernel final : public Kernel {
   PoolKernel(const Cpu& cpu, const PoolOp& op, const Window& window, const Operands& operands)
       : simd_(cpu.simd),
         how_(op.pooling() == Pooling::kMax ? Combination::kMax : Combination::kSum),
-        fill_(operands.inputs[0].shape()[1], how_ == Combination::kMax ? -std::numeric_limits<float>::infinity() : 0),
+        fill_(ScratchVector<float>(operands.inputs[0].shape()[1],
+                                   how_ == Combination::kMax ? -std::numeric_limits<float>::infinity() : 0)),
         table_(AxesOf(window, operands.inputs[0], operands.outputs[0]), kMostRows, 0, worker_) {
     for (const WindowAxis& axis : window) {
       counts_.push_back(op.counts_padding() ? TapCounts(axis, -axis.pad_begin, axis.input + axis.pad_end)
@@ -100,7 +102,7 @@ std::optional<Offer> ConsiderPool(const Cpu& cpu, const Op& op, const Operands& 
   int64_t taps = 1;
   for (const WindowAxis& axis : window) {
     const std::vector<int64_t> counts = TapCounts(axis, 0, axis.input);
-    taps *= axis.kernel;
+    taps *= std::min(axis.kernel, kMostTaps + 1);
     if (taps > kMostTaps || std::count(counts.begin(), counts.end(), 0) > 0) return std::nullopt;
   }
   const LayoutNeed channels_last = LayoutNeed::UnitStride(ChannelsLastOrder(operands.inputs[0].rank()));

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/cpu/gemm.h"
+#include "core/interruption.h"
 #include "core/weight_cache.h"
 
 namespace ortlite::cpu {
@@ -269,6 +270,7 @@ class RecurrenceKernel final : public Kernel {
     if (lstm) StartState(context, direction, RecurrenceOp::kInitialCell, scratch.cells.In(context.scratch), 2);
 
     for (int64_t step = 0; step < steps; ++step) {
+      CountWork(batch * direction_floats_ / cpu_.simd.lanes);
       for (int64_t sequence = 0; sequence < batch; ++sequence) {
         const int64_t length = Length(context, sequence);
         const int64_t time = settings_.RunsBackward(direction) && step < length ? length - 1 - step : step;

@@ -19,7 +19,7 @@ bool TablesFit(const Window& window) {
   return !window.empty() && window.size() <= kMostAxes &&
          std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
            const int64_t limit = axis.input + axis.output + kSlack;
-           return axis.stride <= limit && axis.dilation <= limit && axis.kernel * axis.dilation <= limit &&
+           return axis.stride <= limit && axis.dilation <= limit && axis.kernel <= limit / axis.dilation &&
                   std::abs(axis.pad_begin) <= limit && std::abs(axis.pad_end) <= limit;
          });
 }

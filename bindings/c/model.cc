@@ -120,6 +120,15 @@ void Set(ModelOptions& options, OrtliteModelOption option, int64_t value) {
     case ORTLITE_MODEL_LOAD_THREADS:
       options.load_threads = UpTo(INT_MAX, value, "ORTLITE_MODEL_LOAD_THREADS");
       return;
+    case ORTLITE_MODEL_RANK_LIMIT:
+      options.limits.rank = UpTo(INT_MAX, value, "ORTLITE_MODEL_RANK_LIMIT");
+      return;
+    case ORTLITE_MODEL_NESTING_LIMIT:
+      options.limits.nesting = UpTo(INT_MAX, value, "ORTLITE_MODEL_NESTING_LIMIT");
+      return;
+    case ORTLITE_MODEL_NODE_LIMIT:
+      options.limits.nodes = UpTo(INT64_MAX, value, "ORTLITE_MODEL_NODE_LIMIT");
+      return;
     default:
       Unsupported("this ortlite has no model option {}", option);
   }

@@ -44,6 +44,13 @@ enum class MemoryMode : uint8_t {
   kLow,   // Holds weights at their own size.
 };
 
+// A model that passes one of these is refused with ErrorKind::kUnsupported.
+struct Limits {
+  int rank = 64;              // The most axes of a tensor. At most 1024.
+  int nesting = 32;           // How deep subgraphs and function calls may nest, together. At most 256.
+  int64_t nodes = 1'000'000;  // The most nodes, with functions inlined and subgraphs included.
+};
+
 struct ModelOptions {
   Device device = Device::kCpu;
   std::optional<Isa> isa;  // The best available by default.
@@ -64,6 +71,7 @@ struct ModelOptions {
   int load_threads = 0;  // That read and pack weights. 0 takes as many as the process may use.
   std::vector<CustomOperator> operators;
   std::function<void(std::string_view)> on_note;  // Tells what is loaded and planned. Silent by default.
+  Limits limits;
 };
 
 // Where a model that comes as bytes finds its external data: in `buffers` by location, or else under `folder`.

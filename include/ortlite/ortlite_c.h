@@ -74,16 +74,19 @@ ORTLITE_API void OrtliteValueRelease(OrtliteValue* value);
 /* The members of ortlite::ModelOptions that are numbers. A switch is 0 or 1. */
 typedef int32_t OrtliteModelOption;
 enum {
-  ORTLITE_MODEL_DEVICE = 1,       /* An OrtliteDevice. */
-  ORTLITE_MODEL_ISA = 2,          /* ORTLITE_ISA_... */
-  ORTLITE_MODEL_OPTIMIZE = 3,     /* A switch, on by default. */
-  ORTLITE_MODEL_CONV = 4,         /* ORTLITE_CONV_... */
-  ORTLITE_MODEL_PRECISION = 5,    /* ORTLITE_PRECISION_... */
-  ORTLITE_MODEL_FALLBACK = 6,     /* A switch, on by default. */
-  ORTLITE_MODEL_MEMORY = 7,       /* ORTLITE_MEMORY_... */
-  ORTLITE_MODEL_MEMORY_LIMIT = 8, /* Bytes; 0 allows what the machine has. */
-  ORTLITE_MODEL_MMAP = 9,         /* A switch, off by default. */
-  ORTLITE_MODEL_LOAD_THREADS = 10 /* 0 takes as many as the process may use. */
+  ORTLITE_MODEL_DEVICE = 1,        /* An OrtliteDevice. */
+  ORTLITE_MODEL_ISA = 2,           /* ORTLITE_ISA_... */
+  ORTLITE_MODEL_OPTIMIZE = 3,      /* A switch, on by default. */
+  ORTLITE_MODEL_CONV = 4,          /* ORTLITE_CONV_... */
+  ORTLITE_MODEL_PRECISION = 5,     /* ORTLITE_PRECISION_... */
+  ORTLITE_MODEL_FALLBACK = 6,      /* A switch, on by default. */
+  ORTLITE_MODEL_MEMORY = 7,        /* ORTLITE_MEMORY_... */
+  ORTLITE_MODEL_MEMORY_LIMIT = 8,  /* Bytes; 0 allows what the machine has. */
+  ORTLITE_MODEL_MMAP = 9,          /* A switch, off by default. */
+  ORTLITE_MODEL_LOAD_THREADS = 10, /* 0 takes as many as the process may use. */
+  ORTLITE_MODEL_RANK_LIMIT = 11,   /* The members of ortlite::Limits. */
+  ORTLITE_MODEL_NESTING_LIMIT = 12,
+  ORTLITE_MODEL_NODE_LIMIT = 13
 };
 enum { ORTLITE_ISA_BASELINE = 0, ORTLITE_ISA_AVX2 = 1, ORTLITE_ISA_AVX512 = 2, ORTLITE_ISA_NEON = 3 };
 enum { ORTLITE_CONV_AUTO = 0, ORTLITE_CONV_DIRECT = 1 };
@@ -170,7 +173,7 @@ ORTLITE_API OrtliteStatus OrtliteSessionOptionsSet(OrtliteSessionOptions* option
                                                    int64_t value);
 ORTLITE_API void OrtliteSessionOptionsRelease(OrtliteSessionOptions* options);
 
-/* Either limit ends a run with ORTLITE_CANCELLED. They are checked between steps, on the thread that runs. The timeout
+/* Either limit ends a run with ORTLITE_CANCELLED. The running thread checks them, within long steps too. The timeout
  * counts from the start of each run. `cancelled` returns nonzero to end it. */
 ORTLITE_API OrtliteStatus OrtliteRunOptionsCreate(OrtliteRunOptions** options);
 ORTLITE_API OrtliteStatus OrtliteRunOptionsSetTimeout(OrtliteRunOptions* options, double seconds);

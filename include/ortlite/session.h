@@ -23,7 +23,7 @@ struct RunOptions {
   // The tensors to return, in this order: any that the main graph names. By default, the model's outputs.
   std::vector<std::string> outputs;
 
-  // Either ends a run with ErrorKind::kCancelled. They are checked between steps, on the thread that called Run.
+  // Either ends a run with ErrorKind::kCancelled. The calling thread checks them between and within steps.
   std::function<bool()> cancelled;
   std::optional<std::chrono::steady_clock::time_point> deadline;
 };

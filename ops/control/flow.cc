@@ -51,6 +51,7 @@ class LoopOp final : public DynamicOp {
     std::vector<std::vector<Tensor>> pieces(stacked_);
 
     for (int64_t iteration = 0; iteration < count && (condition || !conditional); ++iteration) {
+      RequireRoomForPieces(iteration, stacked_);
       std::vector<Value> arguments = {Tensor::From<int64_t>(ScalarShape(body_.inputs[0]), {iteration}),
                                       Tensor::From<bool>(ScalarShape(body_.inputs[1]), {condition})};
       for (Value& value : values) arguments.push_back(std::move(value));

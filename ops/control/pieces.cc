@@ -2,10 +2,16 @@
 
 #include <utility>
 
+#include "core/allocator.h"
 #include "core/elements.h"
 #include "ops/tensor/concat.h"
 
 namespace ortlite {
+
+void RequireRoomForPieces(int64_t count, int64_t lists) {
+  constexpr int64_t kBytesPerTensor = 256;  // With its shape, its owner and the heap's padding.
+  RequireRoom(count, lists * kBytesPerTensor);
+}
 
 Tensor CopyRange(const Tensor& tensor, int axis, int64_t first, int64_t count) {
   Shape shape = tensor.shape();

@@ -10,6 +10,9 @@
 
 namespace ortlite {
 
+// For `lists` of `count` tensors each, apart from their elements: many tiny or empty ones take memory too.
+void RequireRoomForPieces(int64_t count, int64_t lists);
+
 // Copies of [first, first + count) of `axis`, and of one slice without that axis. The caller has checked the positions.
 Tensor CopyRange(const Tensor& tensor, int axis, int64_t first, int64_t count);
 Tensor CopySlice(const Tensor& tensor, int axis, int64_t index);

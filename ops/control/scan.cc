@@ -36,8 +36,8 @@ class ScanOp final : public DynamicOp {
     stacked_ = node.output_count() - states_;
     if (stacked_ < 0) Invalid("the scan has {} states, but only {} outputs", states_, node.output_count());
     body_ = CheckedGraph(node, "body", tensors, node.output_count());
-    input_axes_ = ListFor(node, "scan_input_axes", scanned_);
-    output_axes_ = ListFor(node, "scan_output_axes", stacked_);
+    input_axes_ = batched_ ? Ints(scanned_) : ListFor(node, "scan_input_axes", scanned_);
+    output_axes_ = batched_ ? Ints(stacked_) : ListFor(node, "scan_output_axes", stacked_);
     input_directions_ = Directions(node, batched_ ? "directions" : "scan_input_directions", scanned_);
     output_directions_ = Directions(node, "scan_output_directions", stacked_);
   }
@@ -66,6 +66,7 @@ class ScanOp final : public DynamicOp {
 
   std::vector<Tensor> Scan(const std::vector<Tensor>& tensors, int64_t steps, DynamicContext& context) const {
     std::vector<Tensor> outputs(tensors.begin(), tensors.begin() + states_);
+    RequireRoomForPieces(steps, stacked_);
     std::vector<std::vector<Tensor>> pieces(stacked_);
     for (int64_t step = 0; step < steps; ++step) {
       std::vector<Value> arguments(outputs.begin(), outputs.end());
@@ -102,6 +103,7 @@ class ScanOp final : public DynamicOp {
       Invalid("sequence_lens {} must have {} entries", ToString(lengths), batch);
     }
 
+    RequireRoomForPieces(batch, std::ssize(body_.outputs));
     std::vector<std::vector<Tensor>> pieces(body_.outputs.size());
     for (int64_t sample = 0; sample < batch; ++sample) {
       std::vector<Tensor> slices(tensors.size());

@@ -52,6 +52,7 @@ Value SequenceErase(const Values& inputs) {
 // An empty sequence takes any type: exporters leave the dtype of SequenceEmpty at its default.
 Value SequenceInsert(const Values& inputs) {
   std::vector<Tensor> sequence = inputs[0].sequence();
+  RequireRoomForPieces(std::ssize(sequence), 1);
   const DType dtype = sequence.empty() ? inputs[1].dtype() : inputs[0].dtype();
   sequence.insert(sequence.begin() + Position(inputs, 2, std::ssize(sequence)), inputs[1].tensor());
   return {dtype, std::move(sequence)};
@@ -99,6 +100,7 @@ class SplitToSequenceOp final : public DynamicOp {
   static Ints Sizes(const Inputs& inputs, int64_t size) {
     if (inputs.has(1) && inputs[1].rank() > 0) {
       Ints sizes = inputs.Ints(1, "split");
+      RequireRoomForPieces(std::ssize(sizes), 1);
       CheckSplit(sizes, size);
       return sizes;
     }
@@ -108,6 +110,7 @@ class SplitToSequenceOp final : public DynamicOp {
     constexpr int64_t kMostEmptyParts = 1 << 20;
     const int64_t parts = CeilDiv(size, chunk);
     if (parts > std::max(inputs[0].size(), kMostEmptyParts)) Unsupported("a sequence of {} empty tensors", parts);
+    RequireRoomForPieces(parts, 1);
     return ChunkSizes(size, chunk, parts);
   }
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/allocator.h"
 #include "core/elements.h"
 #include "core/platform.h"
 #include "ops/extras/codecs/codecs.h"
@@ -50,6 +51,7 @@ class ImageDecoderOp final : public DynamicOp {
       if (height <= 0 || width <= 0) Invalid("the image is {} by {} pixels", width, height);
       if (height > kMostPixels / width)
         Unsupported("the image is {} by {} pixels; the limit is {} in all", width, height, kMostPixels);
+      RequireRoom(height * width, kMostBytesPerPixel);
       pixels = UninitializedTensor(DType::kUint8, {height, width, kPixelBytes});
       return pixels.values<uint8_t>().data();
     };
@@ -62,6 +64,7 @@ class ImageDecoderOp final : public DynamicOp {
 
   // The libraries' own buffers grow with the image, and our allocator does not see them.
   static constexpr int64_t kMostPixels = int64_t{1} << 28;
+  static constexpr int64_t kMostBytesPerPixel = kPixelBytes + 4 * sizeof(int32_t);
 
   Tensor Convert(const Tensor& pixels) const {
     Tensor image = UninitializedTensor(DType::kUint8,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/allocator.h"
+
 namespace ortlite {
 
 IndexList::IndexList(const std::vector<int64_t>& indices)
@@ -10,6 +12,7 @@ IndexList::IndexList(const std::vector<int64_t>& indices)
 IndexList::IndexList(int64_t size, int64_t even_begin, int64_t even_end, FunctionRef<int64_t(int64_t)> index) {
   int64_t begin = std::clamp<int64_t>(even_begin, 0, size);
   int64_t end = std::clamp(even_end, begin, size);
+  RequireRoom(size - (end - begin), sizeof(int64_t));
   if (begin == end) {
     begin = size / 2;
     end = begin < size && index(begin) != kFillIndex ? begin + 1 : begin;
@@ -52,6 +55,15 @@ bool IndexList::HasFill() const {
 
 bool IndexList::IsIdentity() const { return head_.empty() && tail_.empty() && origin_ == 0 && step_ == 1; }
 
-bool IndexList::operator==(const IndexList& other) const { return ToVector() == other.ToVector(); }
+bool IndexList::operator==(const IndexList& other) const {
+  if (size() != other.size()) return false;
+  // Where both are even, the first two positions decide for the rest.
+  const int64_t begin = std::max(even_begin(), other.even_begin());
+  const int64_t end = std::min(even_end_, other.even_end_);
+  for (int64_t at = 0; at<size(); at = at> begin ? std::max(at + 1, end) : at + 1) {
+    if ((*this)[at] != other[at]) return false;
+  }
+  return true;
+}
 
 }  // namespace ortlite

@@ -1,6 +1,9 @@
 #include <Eigen/LU>
 
+#include "core/allocator.h"
 #include "core/convert.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -18,11 +21,13 @@ class DeterminantOp final : public TensorOp {
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     const int64_t order = inputs[0].shape().back();
+    RequireRoom(order * order, 2 * sizeof(double));  // With its factors.
     Eigen::MatrixXd transposed(order, order);
-    std::vector<double> determinants(outputs[0].size(), 1);
+    std::vector<double> determinants = ScratchVector<double>(outputs[0].size(), 1);
     for (int64_t matrix = 0; order > 0 && matrix < outputs[0].size(); ++matrix) {
       Widen(inputs[0], matrix * transposed.size(), std::span<double>(transposed.data(), transposed.size()));
       determinants[matrix] = transposed.determinant();
+      CountWork(transposed.size() * order);
     }
     Narrow(determinants, outputs[0]);
   }

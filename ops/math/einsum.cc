@@ -155,6 +155,9 @@ class EinsumOp final : public CompositeOp {
     if (std::ssize(terms_) != node.input_count()) {
       Invalid("the equation {} has {} terms for {} inputs", Quoted(equation), terms_.size(), node.input_count());
     }
+    for (int input = 0; input < node.input_count(); ++input) {
+      if (!node.HasInput(input)) Invalid("input {} of {} is absent", input, node.input_count());
+    }
     if (arrow == std::string::npos) {
       result_ = kEllipsis;
       for (const auto& [letter, count] : uses) {

@@ -5,7 +5,10 @@
 #include <numbers>
 #include <unsupported/Eigen/FFT>
 
+#include "core/allocator.h"
 #include "core/convert.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -20,13 +23,17 @@ constexpr int64_t kLongestTransform = int64_t{1} << 28;
 // transform becomes a convolution with a chirp (Bluestein's algorithm), whose length is a power of two.
 class Transform {
  public:
-  explicit Transform(int64_t length) : length_(length), spectrum_(length) {
+  explicit Transform(int64_t length) : length_(length) {
+    // The signal, its spectrum and the roots of unity.
+    RequireRoom(length, 3 * sizeof(Complex));
+    spectrum_.resize(length);
     int64_t rough_part = length;
     for (int64_t factor = 2; factor < 32; ++factor) {
       while (rough_part % factor == 0) rough_part /= factor;
     }
     if (rough_part == 1) return;
     const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+    RequireRoom(padded, 6 * sizeof(Complex));
     padded_.resize(padded);
     for (int64_t n = 0; n < length; ++n) {
       const double half_turns = static_cast<double>(n * n % (2 * length)) / static_cast<double>(length);
@@ -37,6 +44,7 @@ class Transform {
   }
 
   void Apply(std::vector<Complex>& signal) {
+    CountWork(50 * length_);
     if (length_ == 1) return;
     if (chirp_.empty()) {
       fft_.fwd(spectrum_, signal);
@@ -117,7 +125,7 @@ class DftOp final : public TensorOp {
     const Samples samples(inputs[0], shape.back());
     Transform transform(length);
     std::vector<Complex> signal(length);
-    std::vector<double> results(outputs[0].size());
+    std::vector<double> results = ScratchVector<double>(outputs[0].size());
     for (int64_t line = 0; line < lines; ++line) {
       const int64_t outer = line / inner;
       const int64_t column = line % inner;

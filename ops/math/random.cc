@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/builder.h"
+#include "core/scratch.h"
 #include "ops/math/runs.h"
 #include "ops/registry.h"
 #include "ops/tensor/constant.h"
@@ -147,8 +148,8 @@ class MultinomialOp final : public RandomOp {
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
     Generator generator = Start(context);
-    std::vector<double> bounds(inputs[0].shape()[1]);
-    std::vector<int64_t> classes(samples_);
+    std::vector<double> bounds = ScratchVector<double>(inputs[0].shape()[1]);
+    std::vector<int64_t> classes = ScratchVector<int64_t>(samples_);
     for (int64_t row = 0; row < inputs[0].shape()[0]; ++row) {
       Widen<double>(inputs[0], row * std::ssize(bounds), bounds);
       const double largest = *std::max_element(bounds.begin(), bounds.end());

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "core/builder.h"
+#include "core/scratch.h"
 #include "ops/math/formula.h"
 #include "ops/math/runs.h"
 #include "ops/registry.h"
@@ -26,7 +27,7 @@ Shape ReducedShape(Shape shape, const std::vector<int>& ascending_axes, bool kee
 // The total of each group, which `step(total, element, group)` grows from `start`. `groups` broadcasts to the data.
 template <typename Wide, typename Step>
 std::vector<Wide> Accumulate(const Tensor& data, const Shape& groups, Wide start, Step step) {
-  std::vector<Wide> totals(ElementCount(groups), start);
+  std::vector<Wide> totals = ScratchVector<Wide>(ElementCount(groups), start);
   RunBuffer<Wide> buffer;
   ForEachRun(data.shape(), {groups}, [&](const Run& run) {
     const std::span<Wide> x = buffer.Load(data, run);
@@ -185,7 +186,7 @@ template <typename Wide>
 void Scan(const CumulativeOp& op, const Tensor& data, int axis, Tensor& output) {
   const int64_t length = data.shape()[axis];
   const int64_t inner = ElementCount(data.shape(), axis + 1, data.rank());
-  std::vector<Wide> slab(length * inner);
+  std::vector<Wide> slab = ScratchVector<Wide>(length * inner);
   for (int64_t first = 0; first < data.size(); first += length * inner) {
     Widen<Wide>(data, first, slab);
     for (int64_t column = 0; column < inner; ++column) {

@@ -6,6 +6,7 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -37,7 +38,8 @@ class CosineWindowOp final : public TensorOp {
 
   void Compute(const Inputs& /*inputs*/, Outputs outputs, OpContext& /*context*/) const override {
     const int64_t period = outputs[0].size() - (periodic_ ? 0 : 1);
-    std::vector<double> window(outputs[0].size(), 1);  // A symmetric window of one element is its own peak.
+    std::vector<double> window =
+        ScratchVector<double>(outputs[0].size(), 1);  // A symmetric window of one element is its own peak.
     for (int64_t n = 0; period > 0 && n < outputs[0].size(); ++n) {
       const double angle = 2 * std::numbers::pi * static_cast<double>(n) / static_cast<double>(period);
       // In this order the peak rounds to exactly 1.

@@ -8,6 +8,7 @@
 
 #include "core/builder.h"
 #include "core/convert.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -15,7 +16,7 @@ namespace {
 
 Wire Hardmax(Builder& builder, const Wire& x, int axis) {
   if (x.tensor().size() == 0) return x;
-  Ints positions(x.shape()[axis]);
+  Ints positions = ScratchVector<int64_t>(x.shape()[axis]);
   std::iota(positions.begin(), positions.end(), 0);
   Shape along_axis(x.rank() - axis, 1);
   along_axis[0] = x.shape()[axis];
@@ -66,7 +67,7 @@ void SoftmaxOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& /*cont
   const Tensor& x = inputs[0];
   const int64_t inner = ElementCount(x.shape(), axis_ + 1, x.rank());
   const int64_t size = x.shape()[axis_] * inner;
-  std::vector<double> slab(size);
+  std::vector<double> slab = ScratchVector<double>(size);
   for (int64_t first = 0; first < x.size(); first += size) {
     Widen<double>(x, first, slab);
     for (int64_t column = 0; column < inner; ++column) {

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "core/convert.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 #include "ops/nn/patches.h"
 #include "ops/registry.h"
@@ -54,13 +56,14 @@ void Scatter(const Window& window, std::span<const double> data, int64_t channel
   const int64_t plane = ElementCount(Sizes(window, &WindowAxis::input));
   const int64_t taps = ElementCount(Sizes(window, &WindowAxis::kernel));
   const int64_t filters = std::ssize(planes) / plane;
-  std::vector<PatchRow> rows(channels);
-  std::vector<int64_t> cells(kPatchWidth * taps);
+  std::vector<PatchRow> rows = ScratchVector<PatchRow>(channels);
+  std::vector<int64_t> cells = ScratchVector<int64_t>(kPatchWidth * taps);
   for (int64_t first = 0; first < positions; first += kPatchWidth) {
     const int64_t count = std::min(kPatchWidth, positions - first);
     for (int64_t c = 0; c < channels; ++c) std::copy_n(&data[c * positions + first], count, rows[c].begin());
     for (int64_t i = 0; i < count; ++i) WindowCells(window, first + i, std::span(cells).subspan(i * taps, taps));
     for (int64_t filter = 0; filter < filters; ++filter) {
+      CountWork(taps * channels * kPatchWidth);
       for (int64_t tap = 0; tap < taps; ++tap) {
         const PatchRow sums = WeightedSum(rows, weights + filter * taps + tap, weight_stride);
         for (int64_t i = 0; i < count; ++i) {
@@ -90,7 +93,7 @@ void ConvOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& context) 
   const int64_t plane = ElementCount(SpatialSizes(inputs[0]));
   const int64_t taps = ElementCount(SpatialSizes(inputs[1]));
   const auto gather = [&](int64_t image, int64_t first, int64_t count, std::span<PatchRow> patch) {
-    std::vector<int64_t> cells(count * taps);
+    std::vector<int64_t> cells = ScratchVector<int64_t>(count * taps);
     for (int64_t i = 0; i < count; ++i)
       WindowCells(geometry.window, first + i, std::span(cells).subspan(i * taps, taps));
     for (int64_t channel = 0; channel < geometry.input_channels; ++channel) {
@@ -155,7 +158,7 @@ void ConvTransposeOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& 
   const std::vector<double> data = Widen<double>(inputs[0]);
   const std::vector<double> weights = Widen<double>(inputs[1]);
   const std::vector<double> bias =
-      inputs.has(2) ? Widen<double>(inputs[2]) : std::vector<double>(geometry.output_channels);
+      inputs.has(2) ? Widen<double>(inputs[2]) : ScratchVector<double>(geometry.output_channels);
   const int64_t channels = geometry.input_channels / groups_;
   const int64_t filters = geometry.output_channels / groups_;
   const int64_t group_size = channels * ElementCount(SpatialSizes(inputs[0]));
@@ -171,7 +174,7 @@ void ConvTransposeOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& 
       const int64_t group = slice % groups_;
       const int64_t first = item % blocks * kFiltersPerItem;
       const int64_t count = std::min(kFiltersPerItem, filters - first);
-      std::vector<double> planes(count * plane);
+      std::vector<double> planes = ScratchVector<double>(count * plane);
       for (int64_t i = 0; i < count; ++i) std::fill_n(&planes[i * plane], plane, bias[group * filters + first + i]);
       if (group_size > 0) {
         Scatter(window, std::span(data).subspan(slice * group_size, group_size), channels,

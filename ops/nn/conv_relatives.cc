@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "core/convert.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/interpolation.h"
 #include "ops/nn/patches.h"
@@ -81,6 +83,7 @@ class DeformConvOp final : public TensorOp {
           }
           for (int64_t channel = first_channel; channel < first_channel + channels; ++channel) {
             const double* source = data.data() + (image * geometry.input_channels + channel) * plane;
+            CountWork(std::ssize(taps));
             double sum = 0;
             for (const Tap& tap : taps) sum += tap.weight * source[tap.cell];
             patch[channel * kernel_size + element][position - first] = sum;
@@ -143,8 +146,8 @@ class Col2ImOp final : public TensorOp {
     const int64_t plane = ElementCount(SpatialSizes(output));
     const int64_t planes = output.size() / plane;
     const int64_t taps = ElementCount(Sizes(window, &WindowAxis::kernel));
-    std::vector<Wide> sums(output.size() * parts);
-    std::vector<int64_t> cells(taps);
+    std::vector<Wide> sums = ScratchVector<Wide>(output.size() * parts);
+    std::vector<int64_t> cells = ScratchVector<int64_t>(taps);
     for (int64_t block = 0; block < blocks; ++block) {
       WindowCells(window, block, cells);
       for (int64_t i = 0; i < planes; ++i) {

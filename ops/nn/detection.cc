@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "core/convert.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 #include "ops/nn/window.h"
 #include "ops/registry.h"
@@ -53,6 +55,7 @@ class MaxRoiPoolOp final : public TensorOp {
     const std::vector<double> data = Widen<double>(inputs[0]);
     const std::vector<double> rois = FiniteRegions(inputs[1]);
     std::vector<double> results;
+    RequireRoom(outputs[0].size(), sizeof(double));
     results.reserve(outputs[0].size());
     for (size_t region = 0; region < rois.size(); region += 5) {
       const double* roi = &rois[region];
@@ -81,6 +84,7 @@ class MaxRoiPoolOp final : public TensorOp {
     if (rows.begin >= rows.end || columns.begin >= columns.end) return 0;
     double best = -std::numeric_limits<double>::infinity();
     for (int64_t y = rows.begin; y < rows.end; ++y) {
+      CountWork(columns.end - columns.begin);
       for (int64_t x = columns.begin; x < columns.end; ++x) {
         const double value = plane[y * width + x];
         if (value > best || std::isnan(value)) best = value;
@@ -97,7 +101,7 @@ class MaxRoiPoolOp final : public TensorOp {
     const auto pixel = [&](double offset) {
       return static_cast<int64_t>(std::fmin(std::fmax(start + offset, 0.0), static_cast<double>(size)));
     };
-    std::vector<Bin> bins(count);
+    std::vector<Bin> bins = ScratchVector<Bin>(count);
     for (int64_t i = 0; i < count; ++i) {
       bins[i] = {pixel(std::floor(static_cast<float>(i) * step)), pixel(std::ceil(static_cast<float>(i + 1) * step))};
     }
@@ -134,7 +138,7 @@ class RoiAlignOp final : public TensorOp {
     const std::vector<double> data = Widen<double>(inputs[0]);
     const std::vector<double> rois = FiniteRegions(inputs[1]);
     const std::vector<int64_t> images = Widen<int64_t>(inputs[2]);
-    std::vector<double> results(shape[1] * height_ * width_);
+    std::vector<double> results = ScratchVector<double>(shape[1] * height_ * width_);
     for (int64_t region = 0; region < std::ssize(images); ++region) {
       const int64_t image = images[region];
       if (image < 0 || image >= shape[0]) Invalid("a region names image {} of a batch of {}", image, shape[0]);
@@ -183,8 +187,10 @@ class RoiAlignOp final : public TensorOp {
     if (samples > kMostSamples)
       Unsupported("the region from {} to {} needs {} samples across a bin", low, high, samples);
 
+    RequireRoom(count, int64_t{sizeof(Bin)} + static_cast<int64_t>(samples) * int64_t{sizeof(Sample)});
     std::vector<Bin> bins(count, {static_cast<int64_t>(samples)});
     for (int64_t i = 0; i < count && size > 0; ++i) {
+      CountWork(10 * bins[i].count);
       for (int j = 0; j < bins[i].count; ++j) {
         const double at = start + (static_cast<double>(i) + (j + 0.5) / samples) * step;
         if (std::isnan(at) || at < -1 || at > static_cast<double>(size)) continue;
@@ -204,6 +210,7 @@ class RoiAlignOp final : public TensorOp {
     double best = has_zeros ? 0 : -std::numeric_limits<double>::infinity();
     double sum = 0;
     for (const Sample& y : rows.samples) {
+      CountWork(20 * std::ssize(columns.samples));
       for (const Sample& x : columns.samples) {
         const std::array<double, 4> corners = {(1 - y.fraction) * (1 - x.fraction) * plane[y.low * width + x.low],
                                                (1 - y.fraction) * x.fraction * plane[y.low * width + x.high],
@@ -289,6 +296,7 @@ class NonMaxSuppressionOp final : public DynamicOp {
       std::vector<Box> kept;
       for (const int64_t candidate : candidates) {
         if (std::ssize(kept) >= most) break;
+        CountWork(20 * std::ssize(kept));
         const Box box(&corners[(image * shape[2] + candidate) * 4], centred_);
         if (std::ranges::any_of(kept, [&](const Box& other) { return box.Overlap(other) > most_overlap; })) continue;
         kept.push_back(box);

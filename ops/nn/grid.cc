@@ -6,6 +6,8 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 #include "ops/nn/interpolation.h"
 #include "ops/nn/window.h"
@@ -68,7 +70,7 @@ class GridSampleOp final : public TensorOp {
     const bool copies = mode_ == Interpolation::kNearest;
     if (copies) FillZero(outputs[0]);
     const std::vector<double> values = copies ? std::vector<double>() : Widen<double>(RealParts(data));
-    std::vector<double> results(copies ? 0 : outputs[0].size() * parts);
+    std::vector<double> results = ScratchVector<double>(copies ? 0 : outputs[0].size() * parts);
 
     const auto sample = [&](int64_t begin, int64_t end, int /*worker*/) {
       std::vector<Tap> taps;
@@ -78,6 +80,7 @@ class GridSampleOp final : public TensorOp {
         const int64_t position = point % positions;
         for (int64_t i = first_plane; i < first_plane + channels; ++i) {
           const int64_t to = i * positions + position;
+          CountWork(4 * std::ssize(taps));
           for (const Tap& tap : taps) {
             const int64_t from = i * plane + tap.cell;
             if (copies) {
@@ -128,6 +131,8 @@ class GridSampleOp final : public TensorOp {
       const double x = std::clamp(pixels, -0x1p50, 0x1p50);
       const double first = reach == 0 ? std::nearbyint(x) : std::floor(x) - reach + 1;
       const int64_t before = std::ssize(taps);
+      // Each axis multiplies the taps, even one of a single element.
+      RequireRoom(before, int64_t{sizeof(Tap)} * 2 * (1 + 2 * reach));
       for (int i = 0; i < std::max(1, 2 * reach); ++i) {
         const double at = first + i;
         double weight = 1;
@@ -170,6 +175,7 @@ class AffineGridOp final : public TensorOp {
     const Shape points(outputs[0].shape().begin(), outputs[0].shape().end() - 1);
     const int64_t rank = outputs[0].shape().back();
     std::vector<double> results;
+    RequireRoom(outputs[0].size(), sizeof(double));
     results.reserve(outputs[0].size());
     std::vector<int64_t> index(points.size());
     do {

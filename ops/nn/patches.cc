@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/convert.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 
 namespace ortlite {
@@ -24,13 +25,13 @@ void MultiplyPatches(const ConvGeometry& geometry, const Tensor& weights, const 
                      Tensor& output, Threads& threads) {
   const int64_t filters = geometry.output_channels;
   const std::vector<double> w = Widen<double>(weights);
-  const std::vector<double> b = bias != nullptr ? Widen<double>(*bias) : std::vector<double>(filters);
+  const std::vector<double> b = bias != nullptr ? Widen<double>(*bias) : ScratchVector<double>(filters);
   const int64_t depth = weights.size() / filters;
   const int64_t positions = ElementCount(output.shape(), 2, output.rank());
   const int64_t blocks = CeilDiv(positions, kPatchWidth);
 
   threads.ParallelFor(geometry.batch * blocks, weights.size() * kPatchWidth, [&](int64_t begin, int64_t end, int) {
-    std::vector<PatchRow> patch(depth * geometry.groups);
+    std::vector<PatchRow> patch = ScratchVector<PatchRow>(depth * geometry.groups);
     for (int64_t item = begin; item < end; ++item) {
       const int64_t image = item / blocks;
       const int64_t first = item % blocks * kPatchWidth;

@@ -7,6 +7,8 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 #include "ops/registry.h"
 
@@ -179,29 +181,33 @@ void PoolOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& context) 
   const Strides index_strides = DenseStrides(sizes, index_order);
 
   // What a window that is all padding leaves in place.
-  std::vector<double> results(outputs[0].size(), pooling_ == Pooling::kMax ? LowestFinite(inputs[0].dtype()) : 0);
-  std::vector<int64_t> indices(wants_indices_ ? results.size() : 0, -1);
+  std::vector<double> results =
+      ScratchVector<double>(outputs[0].size(), pooling_ == Pooling::kMax ? LowestFinite(inputs[0].dtype()) : 0);
+  std::vector<int64_t> indices = ScratchVector<int64_t>(wants_indices_ ? std::ssize(results) : 0, -1);
 
-  context.threads().ParallelFor(positions, planes * 20, [&](int64_t begin, int64_t end, int /*worker*/) {
-    std::vector<int64_t> cells;
-    for (int64_t position = begin; position < end; ++position) {
-      const double padded_taps = ListCells(window, position, cells);
-      if (cells.empty()) continue;
-      for (int64_t i = 0; i < planes; ++i) {
-        const double* plane = &data[i * plane_size];
-        const int64_t at = i * positions + position;
-        if (pooling_ == Pooling::kMax) {
-          const int64_t best = ArgMax(plane, cells);
-          results[at] = plane[best];
-          if (wants_indices_) indices[at] = i * plane_size + OffsetAt(best, sizes, index_strides);
-        } else if (pooling_ == Pooling::kAverage) {
-          results[at] = Sum(plane, cells) / (counts_padding_ ? padded_taps : static_cast<double>(cells.size()));
-        } else {
-          results[at] = Norm(plane, cells, power_);
+  // The other axes of an empty input may be longer than any list of cells.
+  context.threads().ParallelFor(
+      data.empty() ? 0 : positions, planes * 20, [&](int64_t begin, int64_t end, int /*worker*/) {
+        std::vector<int64_t> cells;
+        for (int64_t position = begin; position < end; ++position) {
+          const double padded_taps = ListCells(window, position, cells);
+          if (cells.empty()) continue;
+          CountWork(4 * planes * std::ssize(cells));
+          for (int64_t i = 0; i < planes; ++i) {
+            const double* plane = &data[i * plane_size];
+            const int64_t at = i * positions + position;
+            if (pooling_ == Pooling::kMax) {
+              const int64_t best = ArgMax(plane, cells);
+              results[at] = plane[best];
+              if (wants_indices_) indices[at] = i * plane_size + OffsetAt(best, sizes, index_strides);
+            } else if (pooling_ == Pooling::kAverage) {
+              results[at] = Sum(plane, cells) / (counts_padding_ ? padded_taps : static_cast<double>(cells.size()));
+            } else {
+              results[at] = Norm(plane, cells, power_);
+            }
+          }
         }
-      }
-    }
-  });
+      });
   Narrow(results, outputs[0]);
   if (wants_indices_) Narrow(indices, outputs[1]);
 }

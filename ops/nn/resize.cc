@@ -8,6 +8,8 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "ops/nn/interpolation.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
@@ -117,9 +119,10 @@ std::vector<double> InterpolateAxis(const ResizeAxis& axis, const std::vector<do
                                     int64_t inner) {
   const int64_t outer = std::ssize(values) / (length * inner);
   const int64_t outputs = std::ssize(axis.sources) / axis.taps;
-  std::vector<double> results(outer * outputs * inner);
+  std::vector<double> results = ScratchVector<double>(outer * outputs * inner);
   for (int64_t block = 0; block < outer; ++block) {
     for (int64_t output = 0; output < outputs; ++output) {
+      CountWork(axis.taps * inner);
       double* to = &results[(block * outputs + output) * inner];
       for (int64_t tap = output * axis.taps; tap < (output + 1) * axis.taps; ++tap) {
         const double weight = axis.weights[tap];
@@ -302,6 +305,8 @@ class ResizeOp final : public ResamplingOp {
 
   ResizeAxis Taps(const AxisScale& axis) const {
     ResizeAxis result;
+    constexpr int64_t kTapBytes = sizeof(int64_t) + sizeof(double);
+    RequireRoom(axis.output, kTapBytes);
     if (axis.unchanged() || axis.output == 0) {
       result.sources.resize(axis.output);
       std::iota(result.sources.begin(), result.sources.end(), int64_t{0});
@@ -312,6 +317,7 @@ class ResizeOp final : public ResamplingOp {
     if (mode_ != Interpolation::kNearest) {
       result.taps = 2 * CheckedLength(std::ceil((mode_ == Interpolation::kCubic ? 2 : 1) / squeeze));
     }
+    RequireRoom(CheckedMultiply(axis.output, result.taps), kTapBytes);
     const auto last = static_cast<double>(axis.input - 1);
     for (int64_t position = 0; position < axis.output; ++position) {
       double x = axis.from_sizes ? SourceCoordinate<double>(coordinates_, axis, position)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "core/allocator.h"
 #include "core/convert.h"
 #include "core/threads.h"
 
@@ -26,6 +27,7 @@ void StandardizeOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& co
   std::vector<int64_t> members = {0};  // The offsets of those elements that share statistics.
   for (const int axis : axes_) {
     std::vector<int64_t> longer;
+    RequireRoom(std::ssize(members) * kept[axis], sizeof(int64_t));
     longer.reserve(members.size() * kept[axis]);
     for (const int64_t member : members) {
       for (int64_t i = 0; i < kept[axis]; ++i) longer.push_back(member + i * strides[axis]);

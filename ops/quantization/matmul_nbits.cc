@@ -6,6 +6,7 @@
 
 #include "core/builder.h"
 #include "core/convert.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 #include "ops/registry.h"
 
@@ -90,7 +91,7 @@ class BlockWeightsOp final : public UnpackWeightsOp {
   }
 
   std::vector<int64_t> BlockOfEachColumn(const Inputs& inputs) const {
-    std::vector<int64_t> blocks = inputs.has(3) ? Widen<int64_t>(inputs[3]) : std::vector<int64_t>(depth_);
+    std::vector<int64_t> blocks = inputs.has(3) ? Widen<int64_t>(inputs[3]) : ScratchVector<int64_t>(depth_);
     for (int64_t k = 0; k < depth_; ++k) {
       if (!inputs.has(3)) blocks[k] = k / block_size_;
       if (blocks[k] < 0 || blocks[k] >= blocks_) Invalid("g_idx holds {}, but there are {} blocks", blocks[k], blocks_);

@@ -5,6 +5,8 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "ops/require_shape.h"
 
 namespace ortlite {
@@ -12,7 +14,7 @@ namespace {
 
 // Row `row` of an optional input whose rows have `size` elements, or zeros.
 std::vector<double> RowOrZeros(const Inputs& inputs, int input, int64_t row, int64_t size) {
-  std::vector<double> values(size);
+  std::vector<double> values = ScratchVector<double>(size);
   if (inputs.has(input)) Widen<double>(inputs[input], row * size, values);
   return values;
 }
@@ -179,6 +181,7 @@ void RecurrenceOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& /*c
         previous.assign(rounded.begin(), rounded.end());
       }
       for (int64_t sequence = 0; sequence < batch; ++sequence) {
+        CountWork(width * (hidden + 50));
         const int64_t length = lengths[sequence];
         if (step >= length) continue;
         const int64_t time = settings_.RunsBackward(direction) ? length - 1 - step : step;

@@ -9,6 +9,7 @@
 #include "core/builder.h"
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -138,7 +139,7 @@ class RangeOp final : public TensorOp {
   static void Generate(const Inputs& inputs, Tensor& output) {
     const Wide start = Widen<Wide>(inputs[0])[0];
     const Wide delta = Widen<Wide>(inputs[2])[0];
-    std::vector<Wide> values(output.size());
+    std::vector<Wide> values = ScratchVector<Wide>(output.size());
     for (size_t index = 0; index < values.size(); ++index) values[index] = start + static_cast<Wide>(index) * delta;
     Narrow(values, output);
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/allocator.h"
 #include "core/convert.h"
 #include "core/elements.h"
 
@@ -120,6 +121,7 @@ std::vector<int64_t> SliceOffsets(const Tensor& data, const Tensor& indices, int
   const int64_t batch_size = ElementCount(data.shape(), batch_axes, data.rank());
   const int64_t slices = ElementCount(indices.shape(), batch_axes, indices.rank() - 1);
   std::vector<int64_t> offsets;
+  RequireRoom(batches * slices, sizeof(int64_t));
   offsets.reserve(batches * slices);
   auto coordinate = coordinates.begin();
   for (int64_t batch = 0; batch < batches; ++batch) {

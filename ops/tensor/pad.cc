@@ -5,6 +5,7 @@
 
 #include "core/builder.h"
 #include "core/elements.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/indexing.h"
@@ -58,7 +59,7 @@ void CopyRows(PadMode mode, const Tensor& data, const std::vector<PadAxis>& axes
 
   const Strides strides = DenseStrides(data.shape());
   const int64_t block = strides[last];
-  std::vector<int64_t> offsets(axes[last].size());
+  std::vector<int64_t> offsets = ScratchVector<int64_t>(axes[last].size());
   for (int64_t position = 0; position < axes[last].size(); ++position) {
     offsets[position] = axes[last].Source(mode, position) * block;
   }

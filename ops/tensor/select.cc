@@ -7,6 +7,7 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 
@@ -70,7 +71,7 @@ class TopKOp final : public TensorOp {
     const std::vector<uint64_t> keys = OrderKeys(input);
     const uint64_t flip = largest_ ? ~uint64_t{0} : 0;
     const std::span<int64_t> indices = outputs[1].values<int64_t>();
-    std::vector<std::pair<uint64_t, int64_t>> line(size);
+    std::vector<std::pair<uint64_t, int64_t>> line = ScratchVector<std::pair<uint64_t, int64_t>>(size);
     for (int64_t row = 0; row < outer; ++row) {
       for (int64_t column = 0; column < inner; ++column) {
         for (int64_t index = 0; index < size; ++index) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <string>
 
+#include "core/allocator.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -21,8 +22,12 @@ class StringConcatOp final : public TensorOp {
     const auto left = inputs[0].values<std::string>();
     const auto right = inputs[1].values<std::string>();
     Shape index(shape.size());
+    int64_t bytes = 0;
     for (std::string& joined : outputs[0].values<std::string>()) {
-      joined = left[OffsetOf(index, left_strides)] + right[OffsetOf(index, right_strides)];
+      const std::string& first = left[OffsetOf(index, left_strides)];
+      const std::string& second = right[OffsetOf(index, right_strides)];
+      RequireRoom(bytes += std::ssize(first) + std::ssize(second), 1);
+      joined = first + second;
       NextIndex(index, shape);
     }
   }

@@ -6,6 +6,7 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/interruption.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -106,6 +107,7 @@ class TfIdfVectorizerOp final : public TensorOp {
       // Single tokens are the same whatever is skipped.
       const int64_t shortest = skipped == 0 ? shortest_ : std::max<int64_t>(shortest_, 2);
       for (int64_t first = 0; first < length; ++first) {
+        CountWork(50 * std::min(longest_, length));
         int64_t prefix = 0;
         for (int64_t n = 1, at = first; n <= longest_ && at < length; ++n, at += skipped + 1) {
           const auto edge = edges_.find({prefix, tokens[at]});

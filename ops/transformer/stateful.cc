@@ -5,6 +5,8 @@
 
 #include "core/builder.h"
 #include "core/convert.h"
+#include "core/interruption.h"
+#include "core/scratch.h"
 #include "core/threads.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
@@ -91,7 +93,7 @@ class LinearAttentionOp final : public TensorOp {
     const int64_t group = query_heads_ / heads_;
     const double scale = scale_ != 0 ? scale_ : 1 / std::sqrt(std::max<int64_t>(sizes.key, 1));
     const int64_t state_position = (sequence * heads_ + head) * sizes.key * sizes.value;
-    std::vector<double> state(sizes.key * sizes.value);
+    std::vector<double> state = ScratchVector<double>(sizes.key * sizes.value);
     if (inputs.has(kState)) Widen<double>(inputs[kState], state_position, state);
     std::vector<double> key(sizes.key);
     std::vector<double> query(sizes.key);
@@ -120,6 +122,7 @@ class LinearAttentionOp final : public TensorOp {
         for (int64_t j = 0; j < sizes.value; ++j) state[i * sizes.value + j] += key[i] * value[j];
       }
       for (int64_t reader = slot * group; reader < (slot + 1) * group; ++reader) {
+        CountWork(4 * std::ssize(state));
         Widen<double>(inputs[kQuery], reader * sizes.key, query);
         ReadState(state, query, read);
         for (double& element : read) element *= scale;

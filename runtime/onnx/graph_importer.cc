@@ -9,11 +9,14 @@
 #include <unordered_set>
 #include <utility>
 
+#include "core/allocator.h"
 #include "core/elements.h"
 #include "core/error.h"
 #include "ops/registry.h"
 #include "ops/tensor/constant.h"
+#include "runtime/limits.h"
 #include "runtime/onnx/attributes.h"
+#include "runtime/onnx/node_count.h"
 #include "runtime/onnx/node_order.h"
 #include "runtime/onnx/operator_lookup.h"
 #include "runtime/onnx/scope.h"
@@ -24,9 +27,6 @@ namespace {
 template <typename Message>
 using Repeated = google::protobuf::RepeatedPtrField<Message>;
 
-constexpr int kMaxNesting = 64;  // Of subgraphs and calls together.
-// Functions that each call the next one twice expand exponentially.
-constexpr int64_t kMaxInlinedNodes = 1'000'000;
 constexpr int kFirstIrWithOpsets = 3;
 constexpr int kFirstIrWithConstantInitializers = 4;
 
@@ -67,14 +67,20 @@ void CheckCall(const proto::FunctionProto& function, const proto::NodeProto& cal
 class GraphImporter {
  public:
   GraphImporter(const proto::ModelProto& model, const CustomOperators& custom, TensorReader& tensors,
-                FunctionRef<void(std::string_view)> warn)
-      : model_(model), custom_(custom), functions_(model, custom), tensors_(tensors), warn_(warn) {
+                const ImportOptions& options)
+      : model_(model),
+        custom_(custom),
+        functions_(model, custom),
+        tensors_(tensors),
+        warn_(options.warn),
+        limits_(options.limits) {
     if (model.ir_version() < kFirstIrWithOpsets && model.opset_import().empty()) model_opsets_[""] = 1;
     AddOpsets(model.opset_import(), model_opsets_);
   }
 
   ImportedModel Import() {
     RequireSupportedOperators(model_.graph(), functions_);
+    RequireSizeWithin(limits_, model_.graph(), functions_);
     Draft draft;
     const CallFrame frame{.opsets = &model_opsets_};
     Scope scope{draft, frame};
@@ -143,10 +149,12 @@ class GraphImporter {
       const ValueId value = scope.draft.AddInput(input.name());
       if (!input.name().empty()) scope.Define(input.name(), value);
       declared.push_back(ToValueInfo(input.name(), input.type()));
+      if (const auto& shape = declared.back().shape) RequireRankWithin(limits_, std::ssize(*shape));
     }
   }
 
-  static void AddInitializer(const std::string& name, Tensor tensor, Scope& scope) {
+  void AddInitializer(const std::string& name, Tensor tensor, Scope& scope) const {
+    RequireRankWithin(limits_, tensor.rank());
     Graph& graph = scope.draft.graph();
     const auto known = scope.names.find(name);
     if (known == scope.names.end()) {
@@ -165,10 +173,11 @@ class GraphImporter {
   // All results get their values first, so that the nodes may come in any order. Those in `results` have one already.
   void AddNodes(const Repeated<proto::NodeProto>& nodes, Scope& scope,
                 const std::unordered_map<std::string_view, ValueId>& results) {
-    if (++nesting_ > kMaxNesting) Invalid("subgraphs and function calls nest more than {} deep", kMaxNesting);
+    RequireNestingWithin(limits_, nesting_++);
     for (const proto::NodeProto& node : nodes) {
       for (const std::string& name : node.output()) {
         if (name.empty()) continue;
+        Charge(scope, int64_t{sizeof(GraphValue)} + std::ssize(scope.frame.prefix) + std::ssize(name));
         const auto result = results.find(name);
         scope.Define(
             name, result != results.end() ? result->second : scope.draft.graph().AddValue(scope.frame.prefix + name));
@@ -178,10 +187,15 @@ class GraphImporter {
     --nesting_;
   }
 
+  // Every call copies its function's names and attributes, so the file's size does not bound them.
+  void Charge(const Scope& scope, int64_t bytes) {
+    if (scope.frame.function != nullptr) RequireRoom(inlined_bytes_ += bytes, 1);
+  }
+
   void AddNode(const proto::NodeProto& message, const Scope& scope) {
-    if (scope.frame.function != nullptr && ++inlined_nodes_ > kMaxInlinedNodes) {
-      Unsupported("the model's functions expand to more than {} nodes", kMaxInlinedNodes);
-    }
+    RequireNodesWithin(limits_, ++nodes_);
+    Charge(scope, int64_t{sizeof(Node)} + std::ssize(scope.frame.prefix) + std::ssize(message.name()) +
+                      int64_t{sizeof(ValueId)} * message.input_size());
     const Node label{.name = scope.frame.prefix + NodeName(message), .op_type = message.op_type()};
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
@@ -218,6 +232,7 @@ class GraphImporter {
     Node node = MakeNode(graph, label.name, std::move(definition), std::move(inputs), std::move(outputs));
     // As a value rather than a node, subgraphs can share it like an initializer.
     if (const auto* constant = dynamic_cast<const ConstantOp*>(node.op.get())) {
+      RequireRankWithin(limits_, constant->value().rank());
       graph.values[node.outputs[0]].tensor = constant->value();
       return;
     }
@@ -246,6 +261,8 @@ class GraphImporter {
         continue;
       }
       if (!bound->message->has_g()) {
+        if (scope.frame.function != nullptr && !bound->message->has_t())
+          Charge(scope, static_cast<int64_t>(bound->message->ByteSizeLong()));
         attributes.push_back(ToAttribute(attribute.name(), *bound->message, tensors_));
         continue;
       }
@@ -300,18 +317,20 @@ class GraphImporter {
   const FunctionTable functions_;
   TensorReader& tensors_;
   FunctionRef<void(std::string_view)> warn_;
+  const Limits limits_;
   Opsets model_opsets_;
   std::unordered_map<const proto::FunctionProto*, Opsets> function_opsets_;
   int nesting_ = 0;
-  int64_t inlined_nodes_ = 0;
+  int64_t nodes_ = 0;
+  int64_t inlined_bytes_ = 0;
   bool warned_of_opset_ = false;
 };
 
 }  // namespace
 
 ImportedModel ImportGraph(const proto::ModelProto& model, const CustomOperators& custom, TensorReader& tensors,
-                          FunctionRef<void(std::string_view)> warn) {
-  return GraphImporter(model, custom, tensors, warn).Import();
+                          const ImportOptions& options) {
+  return GraphImporter(model, custom, tensors, options).Import();
 }
 
 }  // namespace ortlite

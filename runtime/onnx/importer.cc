@@ -1,5 +1,7 @@
 #include "runtime/onnx/importer.h"
 
+#include <google/protobuf/arena.h>
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -48,14 +50,16 @@ ModelProperties PropertiesOf(const proto::ModelProto& model) {
 
 ImportedModel Import(MessageFile& source, ExternalFiles& external, const ImportOptions& options) {
   const CustomOperators custom(options.operators);
-  proto::ModelProto model;
+  // The generated parser leaks when an allocation fails, unless an arena owns what it has made.
+  google::protobuf::Arena arena;
+  proto::ModelProto& model = *proto::ModelProto::default_instance().New(&arena);
   ParseModel(source, model);
   if (model.ir_version() > kNewestIrVersion) {
     options.warn(fmt::format("the model has IR version {}; it is read as version {}, the newest one known",
                              model.ir_version(), kNewestIrVersion));
   }
   TensorReader tensors(source, external);
-  ImportedModel imported = ImportGraph(model, custom, tensors, options.warn);
+  ImportedModel imported = ImportGraph(model, custom, tensors, options);
   imported.properties = PropertiesOf(model);
   for (const auto& [location, data] : external.files()) imported.properties.external_files.push_back(location);
   for (const proto::StringStringEntryProto& entry : model.metadata_props()) {

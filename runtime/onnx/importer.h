@@ -29,6 +29,7 @@ struct ImportOptions {
   FunctionRef<void(Graph&)> load_weights;  // Must replace every StoredTensor. Until it has, no file may change.
   std::span<const CustomOperator> operators;
   const ExternalData* external = nullptr;  // Null if it lies beside the file.
+  Limits limits;
 };
 
 ImportedModel ImportModel(std::shared_ptr<const InputFile> file, const ImportOptions& options);

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "runtime/limits.h"
 
 namespace ortlite {
 namespace {
@@ -17,7 +18,8 @@ using RawDataPlaces = std::unordered_map<const proto::TensorProto*, FileRange>;
 
 // Smaller fields go to the generated parser, since a read of their own costs more than the copy.
 constexpr int64_t kLargeFieldBytes = 4096;
-constexpr int kMaxDepth = 100;
+// A subgraph is three messages deep: a node, its attribute and the graph. The rest is for types and tensors.
+constexpr int kMaxDepth = 3 * kHighestNestingLimit + 32;
 
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
@@ -133,12 +135,17 @@ class Walker {
     if (begin == end) return;
     buffer_.resize(end - begin);
     file_.Read(begin, end - begin, buffer_.data());
-    if (!message.MergeFromString(buffer_)) Damaged();
+    io::CodedInputStream piece(reinterpret_cast<const uint8_t*>(buffer_.data()), static_cast<int>(buffer_.size()));
+    piece.SetRecursionLimit(kMaxDepth - depth_);
+    if (!message.MergeFromCodedStream(&piece) || !piece.ConsumedEntireMessage()) Damaged();
   }
 
   template <typename Message>
   void Walk(Message& message, int64_t end) {
-    if (++depth_ > kMaxDepth) Invalid("{} nests messages more than {} deep", Quoted(file_.path()), kMaxDepth);
+    if (++depth_ > kMaxDepth) {
+      Unsupported("{} nests subgraphs deeper than {}, the highest nesting limit", Quoted(file_.path()),
+                  kHighestNestingLimit);
+    }
     int64_t unparsed = position();
     while (position() < end) {
       const Field field = NextField(end);

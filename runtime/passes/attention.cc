@@ -2,13 +2,15 @@
 #include "ops/math/softmax.h"
 #include "runtime/passes/rules.h"
 
+#include <utility>
+
 namespace ortlite {
 namespace {
 
 using enum Function;
 
-// Looks through multiplications and divisions by constants that nothing else needs, and collects them in `scale`.
-ValueId Unscaled(const GraphEditor& editor, ValueId value, float& scale) {
+// Looks through a multiplication or division by a constant that nothing else needs, and collects it in `scale`.
+ValueId UnscaledOnce(const GraphEditor& editor, ValueId value, float& scale) {
   const bool divides = editor.Is(value, kDiv);
   if (!editor.HasOneUser(value) || !(divides || editor.Is(value, kMul))) return value;
   for (int side = divides ? 1 : 0; side < 2; ++side) {
@@ -16,8 +18,14 @@ ValueId Unscaled(const GraphEditor& editor, ValueId value, float& scale) {
     const ValueId other = editor.InputOf(value, 1 - side);
     if (!constant || editor.ShapeOf(other) != editor.ShapeOf(value)) continue;
     scale = static_cast<float>(divides ? scale / *constant : scale * *constant);
-    return Unscaled(editor, other, scale);
+    return other;
   }
+  return value;
+}
+
+ValueId Unscaled(const GraphEditor& editor, ValueId value, float& scale) {
+  for (ValueId earlier = kNoValue; value != earlier;)
+    earlier = std::exchange(value, UnscaledOnce(editor, value, scale));
   return value;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/allocator.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/pad.h"
@@ -67,6 +68,7 @@ IndexMap MapOfSlices(const GraphEditor& editor, ValueId value) {
 std::optional<IndexMap> MapOfConcat(const GraphEditor& editor, ValueId value, const ConcatOp& concat) {
   const int axis = concat.Axis(editor.TensorOf(value).rank()) - kFirstSpatialAxis;
   if (axis < 0) return std::nullopt;
+  RequireRoom(editor.ShapeOf(value)[kFirstSpatialAxis + axis], 2 * sizeof(int64_t));
   std::optional<IndexMap> whole;
   std::vector<int64_t> joined;
   for (const ValueId piece : editor.Producer(value)->inputs) {

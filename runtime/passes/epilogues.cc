@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/allocator.h"
 #include "core/convert.h"
 #include "core/elements.h"
 #include "ops/fused/fused_ops.h"
@@ -78,6 +79,7 @@ std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape&
   if (constant.dtype() == DType::kFloat32 && constant.size() == ElementCount(channels)) {
     values.assign(constant.values<float>().begin(), constant.values<float>().end());
   } else {
+    RequireRoom(ElementCount(channels), sizeof(float));
     values.resize(ElementCount(channels));
     Tensor expanded = Tensor::Borrow(channels, std::span(values));
     CopyStrided(channels, constant, layout, expanded, {0, DenseStrides(channels)});
@@ -134,6 +136,7 @@ void FuseGroups(GraphEditor& editor, const TypedNode& node) {
   fused->channel_axes = {1};
   fused->groups = grouped[1];
   for (std::vector<float>* list : {&fused->epilogue.scale, &fused->epilogue.bias}) {
+    RequireRoom(list->empty() ? 0 : shape[1], sizeof(float));
     for (const float value : std::exchange(*list, {})) list->insert(list->end(), shape[1] / grouped[1], value);
   }
   editor.Fuse(fused, {x, kNoValue, kNoValue, kNoValue});

@@ -5,12 +5,14 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/interruption.h"
 #include "core/panels.h"
 #include "core/threads.h"
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/constant.h"
 #include "ops/tensor/reshape.h"
+#include "runtime/limits.h"
 
 namespace ortlite {
 namespace {
@@ -138,6 +140,9 @@ ValueIds GraphBuilder::AddNode(const Node& source, ValueIds inputs) {
     }
     const ValueIds outputs = Apply(source.op, inputs);
     CheckOutputCount(source, outputs.size());
+    for (const ValueId output : outputs.first(source.outputs.size())) {
+      if (output != kNoValue) RequireRankWithin(context_.limits, graph_[output].rank());
+    }
     return outputs;
   } catch (const Error& error) {
     RethrowIn(source, error);
@@ -256,6 +261,7 @@ ValueIds GraphBuilder::Fold(const TensorOp& op, const Inputs& inputs, std::vecto
   std::vector<Tensor> results;
   results.reserve(types.size());
   for (TensorType& type : types) results.push_back(UninitializedTensor(type.dtype, std::move(type.shape)));
+  for (const Tensor& result : results) CountWork(result.size());
   FoldingContext folding;
   if (!empty) op.Compute(inputs, results, folding);
   for (size_t index = 0; index < results.size(); ++index) {

@@ -11,6 +11,7 @@
 
 #include "core/backend.h"
 #include "core/weight_cache.h"
+#include "ortlite/model.h"
 #include "runtime/passes/constant_pool.h"
 
 namespace ortlite {
@@ -20,6 +21,7 @@ class PlanningContext {
  public:
   bool optimize = true;
   bool fallback = true;
+  Limits limits;
   std::vector<std::shared_ptr<const Backend>> backends;  // In order of preference; the last is the reference.
   int64_t guard_bytes = 0;  // For tests: the width of a checked gap on both sides of every buffer that a step writes.
   std::function<void(std::string_view)> on_warning;

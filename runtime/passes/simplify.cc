@@ -102,7 +102,8 @@ class Simplifier {
       if (!all_have_elements(outputs) && node.op->Foldable() && !IsView(node) && Materialize(inputs, scratch)) {
         outputs = builder.AddNode(node, inputs);
       }
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kCancelled) throw;
       return false;  // It is reported if a run reaches the node, which in a branch may be never.
     }
     if (!all_have_elements(outputs)) return false;

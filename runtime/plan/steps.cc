@@ -74,12 +74,12 @@ Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed&
     if (pending.inputs[index] < 0) continue;
     if (pending.offer.inputs[index].kind != LayoutNeed::Kind::kNotRead)
       step.inputs[index] = slots.PlaceOf(pending.inputs[index]);
-    step.bytes += operands.inputs[index].tensor.byte_size();
+    step.bytes = CheckedAdd(step.bytes, operands.inputs[index].tensor.byte_size());
   }
   for (size_t index = 0; index < pending.outputs.size(); ++index) {
     slots.Describe(pending.outputs[index], operands.outputs[index]);
     step.outputs[index] = slots.PlaceOf(pending.outputs[index]);
-    step.bytes += operands.outputs[index].tensor.byte_size();
+    step.bytes = CheckedAdd(step.bytes, operands.outputs[index].tensor.byte_size());
   }
   step.output_shape = operands.outputs[0].shape();
   step.overwritable = OverwritableBuffers(pending, slots);

@@ -37,6 +37,7 @@ class Folder {
       : graph_(graph), reader_(reader), consumed_(consumed), readers_(graph.values.size(), 0) {
     // Without optimization views fold too, which lets go of what they show.
     unoptimized_.optimize = false;
+    unoptimized_.limits = context.limits;
     unoptimized_.on_warning = [&context](std::string_view text) { context.Warn(text); };
     for (const ValueId output : graph.outputs) ++readers_[output];
     for (const Node& node : graph.nodes) {

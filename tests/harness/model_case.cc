@@ -79,12 +79,16 @@ ModelCase& ModelCase::Output(const std::string& name) {
   return *this;
 }
 
-Model ModelCase::Load(const ModelOptions& options) const {
+std::string ModelCase::Bytes() const {
   proto::ModelProto model;
   model.set_ir_version(10);
   model.add_opset_import()->set_version(21);
   *model.mutable_graph() = message_->graph;
-  const std::string bytes = model.SerializeAsString();
+  return model.SerializeAsString();
+}
+
+Model ModelCase::Load(const ModelOptions& options) const {
+  const std::string bytes = Bytes();
   return Model::FromBytes(std::as_bytes(std::span(bytes)), options);
 }
 

@@ -29,6 +29,7 @@ class ModelCase {
 
   ModelCase& Output(const std::string& name);
 
+  std::string Bytes() const;
   Model Load(const ModelOptions& options = {}) const;
 
  private:

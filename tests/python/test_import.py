@@ -289,8 +289,8 @@ class FunctionTest(CommandTest):
             (calling([call("F", "x")], function("F", "a", "b", op("Mystery", "a", "b"))), "Mystery"),
             (calling([call("F", "x")], function("F", "a", "b")), 'output "b" has no value'),
             (calling([call("F40", "x,x")], last), "the call has 2 inputs"),
-            (calling([call("F-60", "x")], *chain, last), "deep"),
-            (calling([call("F0", "x")], *doubling, last), "expand to more than"),
+            (calling([call("F-60", "x")], *chain, last), "nesting limit"),
+            (calling([call("F15", "x")], *doubling, last), "node limit"),
         ]:
             with self.subTest(message):
                 self.assertIn(message, self.refusal(model))

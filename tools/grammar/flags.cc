@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "runtime/limits.h"
 #include "tools/grammar/values.h"
 #include "tools/inputs/normalization.h"
 #include "tools/outputs/targets.h"
@@ -170,6 +171,14 @@ FlagGroup Runtime() {
                   [](Arguments& to, size_t choice) { to.model_options.memory = static_cast<MemoryMode>(choice); }),
            {"--memory-limit", "SIZE", "The most memory for weights and work, as 512M or 2G",
             [](Arguments& to, Text text) { to.model_options.memory_limit = ParseBytes(text); }},
+           {"--rank-limit", "N", "The most axes of a tensor (default: 64)",
+            [](Arguments& to, Text text) { to.model_options.limits.rank = Whole(text, 1, kHighestRankLimit); }},
+           {"--nesting-limit", "N", "How deep subgraphs and function calls may nest (default: 32)",
+            [](Arguments& to, Text text) { to.model_options.limits.nesting = Whole(text, 0, kHighestNestingLimit); }},
+           {"--node-limit", "N", "The most nodes, with functions inlined (default: 1000000)",
+            [](Arguments& to, Text text) {
+              to.model_options.limits.nodes = Whole(text, 1, std::numeric_limits<int>::max());
+            }},
            Switch("--mmap", "Map the weights that are used as they lie, so that processes share them",
                   [](Arguments& to) { to.model_options.mmap = true; }),
            {"--plugin", "FILE", "Load custom operators from a shared library; may be repeated",

@@ -52,7 +52,8 @@ Graph LoadGraph(const std::string& path, const ModelOptions& options, const std:
   const auto load = [&](Graph& graph) {
     LoadWeights(graph, {panels ? ChosenIsa(options) : std::nullopt, options.mmap, options.load_threads}, context);
   };
-  ImportedModel model = ImportModel(std::make_shared<InputFile>(path), {ignore, load, options.operators});
+  ImportedModel model =
+      ImportModel(std::make_shared<InputFile>(path), {ignore, load, options.operators, nullptr, options.limits});
   std::vector<ValueId> fed;
   for (const NamedValue& input : inputs) {
     fed.push_back(

@@ -49,10 +49,11 @@ Graph PlainCopy(const TypedGraph& typed) {
 
 }  // namespace
 
-Tracer::Tracer(const std::string& path, const std::vector<CustomOperator>& operators) {
+Tracer::Tracer(const std::string& path, const std::vector<CustomOperator>& operators, const Limits& limits) {
   const auto ignore = [](std::string_view) {};
   const auto skip_weights = [](Graph& graph) { LeaveWeightsUnread(graph); };
-  ImportedModel imported = ImportModel(std::make_shared<InputFile>(path), {ignore, skip_weights, operators});
+  ImportedModel imported =
+      ImportModel(std::make_shared<InputFile>(path), {ignore, skip_weights, operators, nullptr, limits});
   model_ = std::move(imported.graph);
   for (ValueId id = 0; id < imported.named_values; ++id) ids_.emplace(model_.values[id].name, id);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/graph.h"
+#include "ortlite/model.h"
 #include "ortlite/session.h"
 #include "tools/graph/outline.h"
 
@@ -23,7 +24,7 @@ struct Trace {
 
 class Tracer {
  public:
-  Tracer(const std::string& path, const std::vector<CustomOperator>& operators);
+  Tracer(const std::string& path, const std::vector<CustomOperator>& operators, const Limits& limits);
 
   // The inputs need no elements. Only what `outputs` depend on is traced.
   Trace Run(const std::vector<NamedValue>& inputs, const std::vector<std::string>& outputs) const;

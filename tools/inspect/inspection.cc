@@ -43,7 +43,7 @@ Inspection InspectModel(const Arguments& arguments) {
   Inspection inspection = {path};
   std::optional<Tracer> tracer;
   try {
-    tracer.emplace(path, custom);
+    tracer.emplace(path, custom, arguments.model_options.limits);
     inspection.loads = true;
   } catch (const Error& error) {
     inspection.error = error.what();

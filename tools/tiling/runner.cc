@@ -183,7 +183,7 @@ std::vector<Value> Runner::RunTiles(const SpatialInputs& inputs, const TileLayou
 }
 
 Trace Runner::TraceAtSizes(const SpatialInputs& inputs, const Shape& sizes) {
-  if (!tracer_) tracer_.emplace(options_.model_path, options_.model.operators);
+  if (!tracer_) tracer_.emplace(options_.model_path, options_.model.operators, options_.model.limits);
   return tracer_->Run(inputs.Placeholders(sizes), options_.outputs);
 }
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/gemm.h"
+#include "core/scratch.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -37,7 +38,7 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
       merged_channels_(MergedChannels()),
       table_(problem_.axes, most_rows.value_or(MostRows()), merged_channels_, worker),
       depth_(problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
-      fill_(problem_.groups * depth_, problem_.fill) {
+      fill_(ScratchVector<float>(problem_.groups * depth_, problem_.fill)) {
   if (style_ == Style::kPanels) even_ = EvenNest(problem_.axes);
   if (even_) {
     const int64_t floats = StagingFloats(cpu, table_.most_rows(), even_->strides[0][0], problem_.outputs);

@@ -2,6 +2,7 @@
 // its current output line reads.
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/gemm.h"
+#include "core/allocator.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -36,6 +37,7 @@ class ExpandedDepthwiseKernel final : public Kernel {
         epilogue_(cpu.simd, op.depthwise.epilogue, problem.groups),
         depthwise_(cpu, problem, cache, worker_),
         lines_(WholeLines(problem.axes), 1, 0, worker_) {
+    RequireRoom(depthwise_.InputsFor(outputs_), sizeof(int64_t));
     for (int64_t at = 0; at < depthwise_.InputsFor(outputs_); ++at) columns_.push_back(problem.axes.back().Offset(at));
     const int64_t channels = problem.groups;
     const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/cpu/gemm.h"
+#include "core/allocator.h"
 #include "core/panels.h"
 #include "core/weight_cache.h"
 
@@ -11,6 +12,7 @@ namespace {
 
 void AddTaps(WeightLayout& layout, int64_t count, int64_t first, int64_t step) {
   std::vector<int64_t> offsets;
+  RequireRoom(std::ssize(layout.tap_offsets) * count, sizeof(int64_t));
   offsets.reserve(layout.tap_offsets.size() * count);
   for (const int64_t outer : layout.tap_offsets) {
     for (int64_t tap = 0; tap < count; ++tap) offsets.push_back(outer + first + tap * step);

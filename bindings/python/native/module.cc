@@ -42,6 +42,8 @@ ModelOptions ToModelOptions(const nb::dict& settings) {
   options.precision = static_cast<Precision>(nb::cast<int>(settings["precision"]));
   options.memory = static_cast<MemoryMode>(nb::cast<int>(settings["memory"]));
   options.memory_limit = nb::cast<int64_t>(settings["memory_limit"]);
+  options.limits = {nb::cast<int>(settings["rank_limit"]), nb::cast<int>(settings["nesting_limit"]),
+                    nb::cast<int64_t>(settings["node_limit"])};
   options.mmap = nb::cast<bool>(settings["mmap"]);
   options.load_threads = nb::cast<int>(settings["threads"]);
   options.on_warning = [](std::string_view /*text*/) {};

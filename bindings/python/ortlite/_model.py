@@ -59,6 +59,7 @@ class Settings:
     memory: str
     memory_limit: int
     mmap: bool
+    limits: dict[str, int]
 
 
 def _choice(name: str, value: str) -> int:
@@ -75,11 +76,15 @@ def _native_settings(settings: Settings, adaptors: list[Adaptor]) -> dict[str, A
         raise InvalidArgument(f"intra_op_num_threads is {threads}, but must be at most {_MOST_THREADS}")
     if not 0 <= index(settings.memory_limit) < 2**63:
         raise InvalidArgument(f"memory_limit is {settings.memory_limit}, but must be a number of bytes, or 0 for none")
+    for name, limit in settings.limits.items():
+        if not 0 <= index(limit) < 2**31:
+            raise InvalidArgument(f"{name} is {limit}, but must be from 0 to {2**31 - 1}")
     if settings.precision != "fp32" and CUDA not in settings.providers:
         raise InvalidArgument(f"precision is {settings.precision!r}, but the CPU has only fp32")
     return {name: _choice(name, getattr(settings, name)) for name in _CHOICES} | {
         "cuda": CUDA in settings.providers,
         "memory_limit": index(settings.memory_limit),
+        **{name: index(limit) for name, limit in settings.limits.items()},
         "mmap": bool(settings.mmap),
         "threads": max(threads, 0),
         "seed": defaults.seed,

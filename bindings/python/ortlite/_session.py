@@ -33,6 +33,7 @@ class InferenceSession:
     memory: "low" holds weights at their own size, at some cost in speed.
     memory_limit: the most bytes for weights and runs together. 0 allows what the machine has.
     mmap: maps weights where it can, so that processes share them. Their files must then stay unchanged.
+    rank_limit, nesting_limit, node_limit: the most axes of a tensor, depth of subgraphs and calls, and nodes.
     """
 
     # Its state is under mangled names, which no subclass's attribute can clash with.
@@ -51,6 +52,9 @@ class InferenceSession:
         memory: Literal["fast", "low"] = "fast",
         memory_limit: int = 0,
         mmap: bool = False,
+        rank_limit: int = 64,
+        nesting_limit: int = 32,
+        node_limit: int = 1_000_000,
         **kwargs: Any,
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
@@ -82,6 +86,7 @@ class InferenceSession:
             memory=memory,
             memory_limit=memory_limit,
             mmap=mmap,
+            limits={"rank_limit": rank_limit, "nesting_limit": nesting_limit, "node_limit": node_limit},
         )
         self.__open(source, settings)
         # Private in onnxruntime too, but other packages read it.
