@@ -4,7 +4,7 @@ import io
 import tempfile
 import unittest
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -81,7 +81,8 @@ def field_cases(folder: Path) -> Iterator[onnx.ModelProto]:
 
 def networks() -> Iterator[onnx.ModelProto]:
     """What the passes fuse, at sizes that get the fast kernels."""
-    scale, wide = count(16), {"inputs": 16, "outputs": 16}
+    scale = count(16)
+    wide: dict[str, Any] = {"inputs": 16, "outputs": 16}
     matrix = count(16, 264) / 1000
 
     def norm(n: Network) -> str:
@@ -118,7 +119,7 @@ def networks() -> Iterator[onnx.ModelProto]:
         conv = n.add("Conv", x, weights, scale, pads=[1] * 2 * n.rank)
         return rounded(n, n.add("Add", rounded(n, n.add("Relu", conv)), x))
 
-    recipes = [
+    recipes: list[Callable[[Network], str]] = [
         quantized,
         norm,
         depthwise,

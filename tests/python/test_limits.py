@@ -91,9 +91,8 @@ class LimitsTest(CappedTest):
                 self.assertIn((case / "refused").read_text().lower(), result.stderr.replace(case.name, "").lower())
 
     def test_rank(self) -> None:
-        shape = {"x": floats(1), "shape": ints([1] * 65)}
         for model in (
-            of(op("Size", "z"), op("Reshape", "x,shape", "z"), **shape),
+            of(op("Size", "z"), op("Reshape", "x,shape", "z"), x=floats(1), shape=ints([1] * 65)),
             of(op("Size", "x"), x=[0] * 65),
             of(op("Size", "z"), op("ConcatFromSequence", "s", "z", axis=0, new_axis=1),
                op("SequenceConstruct", "x", "s"), x=[0] * 64),
