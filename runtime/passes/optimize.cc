@@ -5,13 +5,13 @@
 
 namespace ortlite {
 
-void Optimize(GraphBuilder& builder, Absorbed& absorbed) {
+void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
   GraphEditor editor(builder, absorbed);
   const auto sweep = [&](void (*rule)(GraphEditor&, const TypedNode&)) { editor.Sweep(rule); };
   sweep(RecognizeNorms);
   sweep(RecognizeGelu);
   editor.Sweep(TransposeMover());
-  sweep(StartIntegerProducts);
+  editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred); });
   sweep(StartFusions);
   sweep(FuseAttention);
   sweep(FuseAffine);

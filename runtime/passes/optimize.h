@@ -6,6 +6,6 @@
 namespace ortlite {
 
 // Rewrites and fuses the builder's graph.
-void Optimize(GraphBuilder& builder, Absorbed& absorbed);
+void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred);
 
 }  // namespace ortlite

@@ -217,11 +217,13 @@ void FuseAddition(GraphEditor& editor, const TypedNode& sum, const Quantization&
 
 }  // namespace
 
-void StartIntegerProducts(GraphEditor& editor, const TypedNode& node) {
+void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device preferred) {
   const ValueId output = node.outputs[0];
   if (const auto* sums = node.As<IntegerSumsOp>()) return StartFromSums(editor, node, *sums);
-  if (const auto* conv = node.As<ConvOp>()) return StartFromFloats(editor, node, conv);
-  if (node.As<MatMulOp>() != nullptr) {
+  // Only the host has integer kernels. Another device does better with the float products as they are written.
+  const bool on_host = preferred == Device::kCpu;
+  if (const auto* conv = node.As<ConvOp>(); conv != nullptr && on_host) return StartFromFloats(editor, node, conv);
+  if (node.As<MatMulOp>() != nullptr && on_host) {
     const ValueId weights = node.inputs[1];
     const bool packed = editor.OpOf<TransposeOp>(weights) != nullptr &&
                         editor.OpOf<UnpackWeightsOp>(editor.InputOf(weights)) != nullptr;
@@ -251,7 +253,7 @@ void FuseQuantization(GraphEditor& editor, const TypedNode& node) {
   if (op == nullptr || editor.InputOf(value, IntegerProductOp::kScale) != kNoValue) return;
   const Epilogue& epilogue = op->epilogue;
   const auto moderate = [](float number) { return std::abs(number) < 1e15F; };
-  if (epilogue.residual || (epilogue.HasActivation() && !epilogue.activation.AsClamp())) return;
+  if (epilogue.residual || !epilogue.slopes.empty() || !epilogue.activation.AsClamp()) return;
   if (!std::ranges::all_of(epilogue.scale, moderate) || !std::ranges::all_of(epilogue.bias, moderate)) return;
   IntegerProductOp quantizing = *op;
   quantizing.result = form;

@@ -26,7 +26,7 @@ class TransposeMover {
 
 // Products of bytes, as integer operators or as float ones between DequantizeLinears, become IntegerProductOps. Once
 // they have their epilogues, a QuantizeLinear goes into them, and then the addition of a quantized residual.
-void StartIntegerProducts(GraphEditor& editor, const TypedNode& node);
+void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device preferred);
 void FuseQuantization(GraphEditor& editor, const TypedNode& node);
 
 // Conv, ConvTranspose, MatMul and Standardize on float32 become EpilogueOps.

@@ -175,6 +175,29 @@ TEST(CpuIntegers, AQuantizedLayerIsOneKernel) {
   });
 }
 
+TEST(CpuIntegers, AnyActivationComesBeforeQuantizing) {
+  for (const std::string name : {"PRelu", "LeakyRelu", "Neg", "Abs"}) {
+    Dice dice(0);
+    QuantizedGraph graph(dice);
+    std::vector<ValueId> inputs = {graph.Add("MatMul", {graph.Data({5, 32}, -3), graph.Weights({32, 19}, 1)})};
+    if (name == "PRelu") inputs.push_back(graph.Constant(Scales(dice, {19}, -2)));
+    const ValueId activated = graph.Add(name, inputs, name == "LeakyRelu" ? Attributes{{"alpha", 0.25}} : Attributes());
+    graph.Output(graph.Add("QuantizeLinear", {activated, graph.Scalar(8)}, {{"output_dtype", DType::kInt8}}));
+    graph.ExpectSameAsReference(0);
+  }
+}
+
+TEST(CpuIntegers, OneWeightServesLayersOfBothKinds) {
+  Dice dice(0);
+  GraphCase graph;
+  const ValueId weights = graph.Constant(Bytes(dice, DType::kInt8, {16, 1, 3, 3}));
+  for (const int64_t groups : {1, 16}) {
+    const ValueId data = graph.Input(Bytes(dice, DType::kUint8, {1, groups, 5, 5}));
+    graph.Output(graph.Add("ConvInteger", {data, weights}, {{"group", groups}}));
+  }
+  graph.ExpectSameAsReference(0);
+}
+
 TEST(CpuIntegers, ADynamicLayerIsTwoKernels) {
   ForEachSeed(20, [](Dice& dice) {
     const Layer layer = RandomMatMul(dice);

@@ -100,6 +100,20 @@ TEST(CudaSession, ShapeArithmeticStaysOnTheHost) {
   ExpectOnCuda(graph, "upload; cuda program; download;");
 }
 
+TEST(CudaSession, AProductBetweenDequantizationsStaysOnTheDevice) {
+  GraphCase graph;
+  const ValueId data = graph.Add("DequantizeLinear", {graph.Input(Random({4, 8}, 0, DType::kUint8)), graph.Scalar(2)});
+  const ValueId weights =
+      graph.Add("DequantizeLinear", {graph.Constant(Random({8, 4}, 1, DType::kInt8)), graph.Scalar(2)});
+  graph.Output(graph.Add("MatMul", {data, weights}));
+  std::vector<StepProfile> steps;
+  const Value result =
+      graph.Run({.options = {.device = Device::kCuda, .on_warning = [](std::string_view) {}}}, &steps)[0];
+  EXPECT_EQ(Mismatch(result, graph.Run(AllWays()[0])[0], 0), "");
+  EXPECT_TRUE(std::ranges::any_of(
+      steps, [](const StepProfile& step) { return step.flops > 0 && step.kernel.starts_with("cuda"); }));
+}
+
 TEST(CudaSession, ContradictoryOptionsAreErrors) {
   const GraphCase graph;
   EXPECT_NE(ErrorOf(graph, {.options = {.device = Device::kCuda, .optimize = false}}), "");

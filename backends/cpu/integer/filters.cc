@@ -34,7 +34,8 @@ IntegerFilters::IntegerFilters(const Routines& simd, DotProduct::Form form, cons
     zeros[channel] = Signed(weights.dtype(), op.weight_zeros.empty() ? 0 : op.weight_zeros[channel]);
   }
 
-  std::string key = fmt::format("bytes {} {} {} {}", Name(weights.dtype()), per_unit, groups, op.column_axis);
+  std::string key =
+      fmt::format("bytes {} {} {} {} {}", Name(weights.dtype()), depthwise, per_unit, groups, op.column_axis);
   AppendToKey(key, weights.shape());
   AppendToKey(key, op.weight_zeros);
   memory_ = cache.Get(weights.constant_owner, weights.constant, std::move(key), [&] {
