@@ -59,6 +59,11 @@ add_library(ortlite_settings INTERFACE)
 target_include_directories(ortlite_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(ortlite_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers
                                                   $<$<BOOL:${ORTLITE_WARNINGS_AS_ERRORS}>:-Werror>)
+# Where the processor can, compilers fuse a product with a sum, and a coordinate or a quantized value then rounds the
+# other way. The vector kernels ask for that by name.
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR CMAKE_CXX_FLAGS MATCHES "-march|-mfma")
+  target_compile_options(ortlite_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+endif()
 target_link_libraries(ortlite_settings INTERFACE ortlite_fmt)
 target_link_options(ortlite_settings INTERFACE LINKER:--as-needed)
 

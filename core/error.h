@@ -2,6 +2,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>  // fmt::format has moved there.
+#endif
 
 #include <string>
 #include <string_view>
@@ -10,21 +13,27 @@
 
 namespace ortlite {
 
+#if FMT_VERSION >= 110000
+constexpr fmt::string_view FormatText(const auto& format) { return format.get(); }
+#else
+constexpr fmt::string_view FormatText(fmt::string_view format) { return format; }
+#endif
+
 [[noreturn]] void ThrowFormatted(ErrorKind kind, fmt::string_view format, fmt::format_args arguments);
 
 template <typename... Arguments>
 [[noreturn]] void Fail(ErrorKind kind, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  ThrowFormatted(kind, format, fmt::make_format_args(arguments...));
+  ThrowFormatted(kind, FormatText(format), fmt::make_format_args(arguments...));
 }
 
 template <typename... Arguments>
 [[noreturn]] void Invalid(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  ThrowFormatted(ErrorKind::kInvalid, format, fmt::make_format_args(arguments...));
+  ThrowFormatted(ErrorKind::kInvalid, FormatText(format), fmt::make_format_args(arguments...));
 }
 
 template <typename... Arguments>
 [[noreturn]] void Unsupported(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  ThrowFormatted(ErrorKind::kUnsupported, format, fmt::make_format_args(arguments...));
+  ThrowFormatted(ErrorKind::kUnsupported, FormatText(format), fmt::make_format_args(arguments...));
 }
 
 // `text` with control characters and invalid UTF-8 escaped, so that it cannot steer a terminal.

@@ -22,6 +22,7 @@
 #include "core/allocator.h"
 #include "core/control_groups.h"
 #include "core/error.h"
+#include "core/listed_caches.h"
 #include "core/shape.h"
 
 namespace ortlite {
@@ -221,11 +222,14 @@ void* LoadFunction(const std::string& file, const char* symbol) {
 
 CacheSizes ProcessorCaches() {
   static const CacheSizes sizes = [] {
-    CacheSizes found{32 << 10, 512 << 10};  // For systems that do not tell.
+    CacheSizes found;
 #ifdef _SC_LEVEL2_CACHE_SIZE
-    if (const int64_t size = sysconf(_SC_LEVEL1_DCACHE_SIZE); size > 0) found.level1 = size;
-    if (const int64_t size = sysconf(_SC_LEVEL2_CACHE_SIZE); size > 0) found.level2 = size;
+    found = {sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)};
 #endif
+    // Some systems tell nothing. Blocks below the least sizes would cost more in overhead than they save in misses.
+    const auto read = [](const std::string& path) { return ReadSystemFile(path); };
+    if (found.level1 <= 0) found.level1 = std::max<int64_t>(ListedCacheBytes(read, 1).value_or(0), 32 << 10);
+    if (found.level2 <= 0) found.level2 = std::max<int64_t>(ListedCacheBytes(read, 2).value_or(512 << 10), 256 << 10);
     return found;
   }();
   return sizes;

@@ -2,19 +2,26 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstdlib>
 
 #include "core/error.h"
 
 namespace ortlite::testing {
+namespace {
 
-int TestRounds() {
+// A fraction shortens the tests under an emulator.
+int TimesRounds(int count) {
   const char* rounds = std::getenv("ORTLITE_TEST_ROUNDS");
-  return rounds == nullptr ? 1 : static_cast<int>(std::strtol(rounds, nullptr, 10));
+  return rounds == nullptr ? count : static_cast<int>(std::ceil(count * std::strtod(rounds, nullptr)));
 }
 
+}  // namespace
+
+int TestRounds() { return TimesRounds(1); }
+
 void ForEachSeed(int count, FunctionRef<void(Dice&)> check) {
-  const int64_t seeds = int64_t{count} * TestRounds();
+  const int64_t seeds = TimesRounds(count);
   for (int64_t seed = 0; seed < seeds && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Dice dice(seed);

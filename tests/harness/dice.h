@@ -53,10 +53,10 @@ class Dice {
   uint64_t state_;
 };
 
-// The environment variable ORTLITE_TEST_ROUNDS, or 1.
+// The environment variable ORTLITE_TEST_ROUNDS rounded up, or 1.
 int TestRounds();
 
-// Calls `check` for `count` times TestRounds() seeds, until one fails.
+// Calls `check` for `count` times that variable's seeds, until one fails.
 void ForEachSeed(int count, FunctionRef<void(Dice&)> check);
 
 }  // namespace ortlite::testing

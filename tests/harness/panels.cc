@@ -9,6 +9,7 @@
 namespace ortlite::testing {
 
 Tensor AsPanels(const Tensor& weight, int column_axis) {
+  if (AvailableIsas().empty()) return weight;  // Only vector kernels read panels.
   const PanelPacker packer(AvailableIsas().front(), DType::kFloat32, weight.shape(), column_axis);
   Tensor packed(DType::kFloat32, {Panels::Floats(weight.shape(), packer.format())});
   std::vector<float> scratch(packer.scratch_floats());

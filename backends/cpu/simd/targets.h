@@ -14,6 +14,7 @@
   ((isa) == Isa::kAvx512 ? N_AVX3::function : (isa) == Isa::kAvx2 ? N_AVX2::function : N_SSE4::function)
 #else
 #define HWY_COMPILE_ONLY_STATIC
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)  // Which -mcpu may turn on.
 #define ORTLITE_FOR_ISA(isa, function) (static_cast<void>(isa), HWY_STATIC_DISPATCH(function))
 #endif
 

@@ -1,7 +1,7 @@
 // One decoder for each file format. Alpha is dropped, and no colour profile, gamma or EXIF rotation is applied.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <stdexcept>
