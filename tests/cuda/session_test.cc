@@ -1,4 +1,5 @@
 // What surrounds the kernels: replay, errors in data, falling back, staging, and tensors past 2^31 elements.
+#include <algorithm>
 #include <cstdlib>
 #include <thread>
 
