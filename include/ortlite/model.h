@@ -51,14 +51,15 @@ struct Limits {
   int64_t nodes = 1'000'000;  // The most nodes, with functions inlined and subgraphs included.
 };
 
+// Later releases add members only at the end.
 struct ModelOptions {
   Device device = Device::kCpu;
+  Precision precision = Precision::kFloat32;  // The others need Device::kCuda, and use its tensor cores.
+  bool fallback = true;    // Whether a node that the device lacks runs on the CPU, with a warning, or is an error.
   std::optional<Isa> isa;  // The best available by default.
   bool optimize = true;    // False runs the reference kernels on the graph as written.
   ConvAlgorithm conv = ConvAlgorithm::kAuto;
-  std::function<void(std::string_view)> on_warning;  // Warnings go to standard error by default.
-  Precision precision = Precision::kFloat32;         // The others need Device::kCuda, and use its tensor cores.
-  bool fallback = true;  // Whether a node that the device lacks runs on the CPU, with a warning, or is an error.
+
   MemoryMode memory = MemoryMode::kFast;
 
   // The most bytes of host memory for the weights and all sessions together. 0 allows what the machine has.
@@ -69,9 +70,11 @@ struct ModelOptions {
   bool mmap = false;
 
   int load_threads = 0;  // That read and pack weights. 0 takes as many as the process may use.
-  std::vector<CustomOperator> operators;
-  std::function<void(std::string_view)> on_note;  // Tells what is loaded and planned. Silent by default.
   Limits limits;
+  std::vector<CustomOperator> operators;
+
+  std::function<void(std::string_view)> on_warning;  // Warnings go to standard error by default.
+  std::function<void(std::string_view)> on_note;     // Tells what is loaded and planned. Silent by default.
 };
 
 // Where a model that comes as bytes finds its external data: in `buffers` by location, or else under `folder`.
@@ -110,7 +113,7 @@ class ORTLITE_API Model {
   // Bytes of host memory that the weights take now, in all their forms.
   int64_t weight_bytes() const;
 
-  struct State;
+  struct State;  // Not part of the API.
 
  private:
   friend class Session;

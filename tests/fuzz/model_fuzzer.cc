@@ -45,7 +45,7 @@ class Choices {
 };
 
 ModelOptions OptionsFrom(Choices& choices) {
-  ModelOptions options{.on_warning = [](std::string_view) {}, .memory_limit = kMemoryLimit, .load_threads = 1};
+  ModelOptions options{.memory_limit = kMemoryLimit, .load_threads = 1, .on_warning = [](std::string_view) {}};
   options.limits.nodes = 2000;
   options.optimize = choices.Below(4) != 1;
   if (const std::vector<Isa> isas = AvailableIsas(); !isas.empty()) options.isa = isas[choices.Below(3) % isas.size()];
