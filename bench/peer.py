@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.turns import REFUSAL
 from tests.python.check import Array
 
 Run = Callable[[], object]
@@ -66,9 +67,15 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.isa in ONEDNN_ISAS:
         os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_ISAS[arguments.isa]
-    inputs = {"x": np.load(arguments.case / "x.npy")}
-    run, version = PEERS[arguments.peer](arguments.case / "model.onnx", inputs, arguments.threads)
-    run()
+    inputs = {file.stem: np.load(file) for file in arguments.case.glob("*.npy")}
+    try:
+        run, version = PEERS[arguments.peer](arguments.case / "model.onnx", inputs, arguments.threads)
+        run()
+    except ImportError:
+        raise
+    except Exception as error:  # onnxruntime's errors have no base class of their own.
+        print(REFUSAL + " ".join(str(error).split())[-200:], flush=True)
+        return
     print(version, flush=True)
     for line in sys.stdin:
         print(take_turn(run, float(line)), flush=True)

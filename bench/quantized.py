@@ -1,13 +1,10 @@
 """Time quantized networks beside onnxruntime, whose quantizer writes them, and compare both with the float32 result."""
 
 import argparse
-import contextlib
 import logging
 import shutil
 import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,28 +12,29 @@ from typing import Any
 import numpy as np
 from onnxruntime import quantization
 
-from bench import report
-from bench.compare import TIMER, Contender
+from bench import report, turns
 from bench.zoo.networks import build_variant
 from tests.python import check, oracle
 from tests.python.check import Array
+from tests.python.models import cases
 from tests.python.testing import ORTLITE, ZOO
 
-Quantize = Callable[[Path, Path, Array], None]
+Feeds = dict[str, Array]
+Quantize = Callable[[Path, Path, Feeds], None]
 
 
 class OneInput:
     """Calibration data."""
 
-    def __init__(self, x: Array) -> None:
-        self.feeds = iter([{"x": x}])
+    def __init__(self, feeds: Feeds) -> None:
+        self.feeds = iter([feeds])
 
-    def get_next(self) -> dict[str, Array] | None:
+    def get_next(self) -> Feeds | None:
         return next(self.feeds, None)
 
 
 def static(**options: Any) -> Quantize:
-    return lambda source, target, x: quantization.quantize_static(source, target, OneInput(x), **options)
+    return lambda source, target, feeds: quantization.quantize_static(source, target, OneInput(feeds), **options)
 
 
 def dynamic(**options: Any) -> Quantize:
@@ -58,21 +56,32 @@ CASES = [
     ("mobilenet_v2", "qdq_uint8"),
     ("text_encoder", "dynamic"),
     ("text_encoder", "dynamic_uint8"),
+    ("minilm", "dynamic"),
+    ("minilm", "dynamic_uint8"),
 ]
+
+
+def inputs_of(case: Path) -> Feeds:
+    return {file.stem: np.load(file) for file in case.glob("*.npy")}
 
 
 def build_case(source: Path, form: str) -> Path:
     case = ZOO / "quantized" / f"{source.name}_{form}"
-    if not (case / "x.npy").exists():
+    if not cases.is_prepared(case):
         case.mkdir(parents=True, exist_ok=True)
-        FORMS[form](source / "model.onnx", case / "model.onnx", np.load(source / "x.npy"))
-        shutil.copy(source / "x.npy", case)
+        # The quantizer writes beside the model that it reads, which may lie in a hub's cache.
+        original = Path(shutil.copy(source / "model.onnx", case / "float32.onnx"))
+        FORMS[form](original, case / "model.onnx", inputs_of(source))
+        original.unlink()
+        for file in source.glob("*.npy"):
+            shutil.copy(file, case)
+        (case / "complete").touch()
     return case
 
 
 def errors(case: Path, source: Path) -> list[float]:
     """Each runtime's root mean square distance from float32, in standard deviations of the first output."""
-    name, theirs = next(iter(oracle.run(case / "model.onnx", {"x": np.load(case / "x.npy")}, optimize=True).items()))
+    name, theirs = next(iter(oracle.run(case / "model.onnx", inputs_of(case), optimize=True).items()))
     with tempfile.TemporaryDirectory() as folder:
         command = [ORTLITE, "run", *check.model_arguments(case), "--output-dir", folder]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -82,26 +91,24 @@ def errors(case: Path, source: Path) -> list[float]:
 
 
 def speed(case: Path, threads: int, seconds: float) -> str:
-    settings = [str(case), str(threads)]
-    with contextlib.ExitStack() as cleanup:
-        ours = Contender([str(TIMER), *settings], cleanup)
-        theirs = Contender([sys.executable, "-m", "bench.peer", "onnxruntime", *settings], cleanup)
-        rounds: list[tuple[float, float]] = []
-        deadline = time.monotonic() + seconds
-        while len(rounds) < 3 or time.monotonic() < deadline:
-            rounds.append((ours.take_turn(), theirs.take_turn()))
-    own, peer = np.array(rounds).T
-    return f"{np.median(own):.1f} / {np.median(peer):.1f}: {np.median(peer / own):.2f}"
+    rounds = turns.race(turns.commands_for(["ortlite", "onnxruntime"], case, threads), 3, seconds).rounds
+    own, peer = np.array(rounds["ortlite"]), np.array(rounds["onnxruntime"])
+    return f"{np.median(own):.2f} / {np.median(peer):.2f}: {np.median(peer / own):.2f}"
 
 
 def main() -> None:
+    names = list(dict(CASES))
     parser = argparse.ArgumentParser("./dev bench quantized", description=__doc__)
     parser.add_argument("--seconds", type=float, default=3, help="the least time to spend on each cell")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    parser.add_argument("--cache", type=Path, required=True, help="where `./dev models` keeps minilm")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)  # The quantizer's advice.
     rows = [["Network and form", "1 thread", "2 threads", "Distance from float32"]]
     for name, form in CASES:
-        source = build_variant(name, "usual", ZOO)
+        if name not in arguments.only:
+            continue
+        source = arguments.cache / name if name in cases.PUBLISHED else build_variant(name, "usual", ZOO)
         case = build_case(source, form)
         distances = " / ".join(f"{error:.4f}" for error in errors(case, source))
         rows.append([f"{name}, {form}", *(speed(case, threads, arguments.seconds) for threads in (1, 2)), distances])

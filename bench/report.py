@@ -32,7 +32,7 @@ class Result:
 
     @property
     def lead(self) -> float:
-        return self.speed_over("onnxruntime", "openvino")
+        return self.speed_over(*self.rounds.keys() & {"onnxruntime", "openvino"})
 
     @property
     def target(self) -> float:
@@ -52,6 +52,10 @@ def by_setting(results: list[Result]) -> dict[str, list[Result]]:
     return groups
 
 
+def digits(milliseconds: float) -> str:
+    return f"{milliseconds:.{2 if milliseconds < 100 else 0}f}"
+
+
 def aligned(rows: list[list[str]]) -> str:
     """Markdown that also reads well in a terminal. All columns but the first hold numbers."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
@@ -67,7 +71,7 @@ def table(results: list[Result]) -> str:
     times = [f"{title}, ms" for title in RUNTIMES.values()]
     rows = [["Network", "Input", *times, "Over onnxruntime", "Over the faster", "Target"]]
     for result in results:
-        times = [f"{time:.{2 if time < 100 else 0}f}" for time in map(result.milliseconds, RUNTIMES)]
+        times = [digits(result.milliseconds(runtime)) for runtime in RUNTIMES]
         ratios = [f"{result.speed_over('onnxruntime'):.2f}", f"{result.lead:.2f}"]
         verdict = "met" if result.lead >= result.target else "missed"
         rows.append([result.name, "x".join(map(str, result.shape)), *times, *ratios, f"{verdict} {result.target:.2f}"])

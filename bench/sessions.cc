@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
-#include <iostream>
 #include <thread>
 
+#include "bench/program_main.h"
 #include "core/elements.h"
 #include "core/error.h"
 #include "ortlite/session.h"
@@ -46,12 +46,4 @@ void Measure(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace ortlite::cli
 
-int main(int argc, char** argv) {
-  try {
-    ortlite::cli::Measure({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
-    return 1;
-  }
-  return 0;
-}
+int main(int argc, char** argv) { return ortlite::cli::ProgramMain(argc, argv, ortlite::cli::Measure); }

@@ -8,6 +8,7 @@
 #include <random>
 #include <sstream>
 
+#include "bench/program_main.h"
 #include "core/error.h"
 #include "ortlite/session.h"
 #include "tools/support/timing.h"
@@ -63,12 +64,4 @@ void Serve(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace ortlite::cli
 
-int main(int argc, char** argv) {
-  try {
-    ortlite::cli::Serve({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
-    return 1;
-  }
-  return 0;
-}
+int main(int argc, char** argv) { return ortlite::cli::ProgramMain(argc, argv, ortlite::cli::Serve); }

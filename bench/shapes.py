@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import random
 import re
-import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -18,7 +17,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from bench.compare import Contender, processor
+from bench.turns import Contender, processor
 from bench.zoo.networks import NETWORKS, build_variant
 from tests.python.testing import ORTLITE, ZOO
 
@@ -65,9 +64,7 @@ WORKLOADS = {
 
 def take_turn(contender: Contender, runs: Iterable[str]) -> tuple[float, list[tuple[float, int, int]]]:
     """The milliseconds of all runs; and for each new plan, its milliseconds, its arena and that arena's lower bound."""
-    contender.process.send_signal(signal.SIGCONT)
-    print(*(f"{run};" for run in runs), file=contender.process.stdin, flush=True)
-    answer = contender.answer()
+    answer = contender.ask(" ".join(f"{run};" for run in runs))
     plans = [(float(time), int(arena), int(bound)) for time, arena, bound in PLAN_NOTE.findall(answer)]
     return float(answer.split()[0]), plans
 

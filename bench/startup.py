@@ -14,8 +14,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bench.compare import processor
 from bench.report import aligned
+from bench.turns import processor
 from bench.zoo.networks import NETWORKS, TOYS, build_variant
 from tests.python import check, oracle
 from tests.python.testing import ORTLITE, ROOT, ZOO

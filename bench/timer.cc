@@ -2,9 +2,11 @@
 //
 // It loads the case, runs it once and prints a line. Then each line that it reads is the length of a turn in
 // milliseconds, and it answers with the time of one Session::Run in that turn.
+#include <filesystem>
 #include <iostream>
 #include <numeric>
 
+#include "bench/program_main.h"
 #include "core/error.h"
 #include "ortlite/session.h"
 #include "tools/formats/npy.h"
@@ -38,7 +40,11 @@ void Serve(const std::vector<std::string>& arguments) {
   }
   if (arguments.size() > 2 && !options.isa) Unsupported("this processor has no {}", Quoted(arguments[2]));
   Session session(Model::Load(arguments[0] + "/model.onnx", options), {.threads = std::stoi(arguments[1])});
-  const std::vector<NamedValue> inputs = {{"x", ReadNpy(InputFile(arguments[0] + "/x.npy"), DType::kUndefined)}};
+  std::vector<NamedValue> inputs;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(arguments[0])) {
+    if (file.extension() != ".npy") continue;
+    inputs.emplace_back(file.stem().string(), ReadNpy(InputFile(file.string()), DType::kUndefined));
+  }
   session.Run(inputs);
   std::cout << KernelSetName(options) << std::endl;
   for (double turn_ms = 0; std::cin >> turn_ms;) std::cout << TakeTurn(session, inputs, turn_ms) << std::endl;
@@ -47,12 +53,4 @@ void Serve(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace ortlite::cli
 
-int main(int argc, char** argv) {
-  try {
-    ortlite::cli::Serve({argv + 1, argv + argc});
-  } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
-    return 1;
-  }
-  return 0;
-}
+int main(int argc, char** argv) { return ortlite::cli::ProgramMain(argc, argv, ortlite::cli::Serve); }

@@ -1,1 +1,1 @@
-"""Published models from Hugging Face, compared with onnxruntime: `./dev models`."""
+"""Published models from Hugging Face and seeded ones, compared with onnxruntime: `./dev models`."""

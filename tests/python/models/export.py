@@ -15,6 +15,7 @@ from torch.nn import functional
 from tests.python import oracle
 from tests.python.check import Array
 from tests.python.models import published
+from tests.python.models.speech import SPEECH_RATES
 
 
 @dataclass
@@ -100,7 +101,7 @@ def whisper() -> Recipe:
     model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
     processor = transformers.WhisperProcessor.from_pretrained(name)
     speech = oracle.run(*published.piper())["output"].ravel()
-    speech = np.interp(np.arange(0, speech.size, published.PIPER_RATE / rate), np.arange(speech.size), speech)
+    speech = np.interp(np.arange(0, speech.size, SPEECH_RATES["piper"] / rate), np.arange(speech.size), speech)
     features = processor(speech, sampling_rate=rate, return_tensors="pt").input_features
     ids = model.generate(features, language="en", task="transcribe", return_dict_in_generate=True).sequences
     inputs = {"input_features": features, "decoder_input_ids": ids}

@@ -10,9 +10,6 @@ from tests.python.check import Array
 
 Sample = tuple[Path, dict[str, Array]]
 
-PIPER_RATE = 22050
-KOKORO_RATE = 24000
-
 # "The quick brown fox jumps over the lazy dog.", in the phonemes that both voices read.
 PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.python.check import Array
 
+SPEECH_RATES = {"piper": 22050, "kokoro": 24000}
 WINDOW, HOP, BANDS = 1024, 256, 80
 
 

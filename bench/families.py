@@ -1,0 +1,83 @@
+"""Time ortlite, onnxruntime and OpenVINO on models of many families, after checking ortlite's results.
+
+Some are the published models of `./dev models`; the others are usual architectures with seeded weights.
+"""
+
+import argparse
+import dataclasses
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from bench import report, turns
+from bench.compare import add_timing_options, describe_method, run_flags
+from bench.report import RUNTIMES, Result
+from tests.python.models import cases
+from tests.python.testing import ORTLITE, ROOT
+
+NAMES = [*cases.PUBLISHED, *cases.EXPORTED, *cases.SEEDED]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("./dev bench families", description=__doc__)
+    known = [*NAMES, *cases.TWINS]
+    parser.add_argument("--only", nargs="+", choices=known, default=NAMES, metavar="NAME", help=", ".join(known))
+    parser.add_argument("--json", action="store_true", help="print every round's times in place of the table")
+    parser.add_argument("--cache", type=Path, required=True, help="where the exported models are kept")
+    parser.add_argument("--torch-python", default=sys.executable, help="an interpreter that can export them")
+    add_timing_options(parser, seconds=1.5)
+    return parser.parse_args()
+
+
+def cell(result: Result) -> str:
+    times = (report.digits(result.milliseconds(name)) if name in result.rounds else "refused" for name in RUNTIMES)
+    return " / ".join(times)
+
+
+def table(results: list[Result]) -> str:
+    groups = report.by_setting(results)
+    rows = [["Model", *(title for setting in groups for title in (f"{setting}, ms", "Over the faster"))]]
+    for name in dict.fromkeys(result.name for result in results):
+        rows.append([name])
+        for group in groups.values():
+            own = next((result for result in group if result.name == name), None)
+            rows[-1] += [cell(own), f"{own.lead:.2f}"] if own else ["", ""]
+    means = [statistics.geometric_mean(result.lead for result in group) for group in groups.values()]
+    rows.append(["geometric mean", *(text for mean in means for text in ("", f"{mean:.2f}"))])
+    return report.aligned(rows)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if missing := [name for name in arguments.only if not cases.is_prepared(arguments.cache / name)]:
+        command = [arguments.torch_python, "-m", "tests.python.models", "--cache", arguments.cache, "--prepare"]
+        subprocess.run([*command, "--only", *missing], check=True, stdout=sys.stderr, cwd=ROOT)
+    results, wrong, refusals = [], [], {}
+    versions: dict[str, str] = {}
+    for name in arguments.only:
+        case = arguments.cache / name
+        passed, detail = cases.compare(ORTLITE, case, run_flags(max(arguments.threads), arguments.isa))
+        if not passed:
+            wrong.append(f"{name} is wrong and was not timed: {detail}")
+            print(wrong[-1], file=sys.stderr)
+        for threads in arguments.threads if passed else []:
+            race = turns.race(
+                turns.commands_for(RUNTIMES, case, threads, arguments.isa), arguments.rounds, arguments.seconds
+            )
+            versions |= race.versions
+            for peer, reason in race.refusals.items():
+                refusals[name, peer] = f"{RUNTIMES[peer]} refuses {name}: {reason}"
+            results.append(result := Result(name, "usual", [], threads, race.rounds))
+            print(f"{name}, {result.setting}: {cell(result)} ms, {result.lead:.2f}", file=sys.stderr)
+    method = "\n\n".join([describe_method(arguments, versions), *wrong, *refusals.values()])
+    if arguments.json:
+        print(json.dumps({"method": method, "results": [dataclasses.asdict(result) for result in results]}, indent=1))
+    elif results:
+        print(f"{method}\n\nTimes are of {' / '.join(RUNTIMES.values())}.\n\n{table(results)}")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <exception>
+#include <iostream>
+#include <string>
+#include <vector>
+
+namespace ortlite::cli {
+
+// The `main` of a program that a benchmark's script drives.
+inline int ProgramMain(int argc, char** argv, void (*run)(const std::vector<std::string>& arguments)) {
+  try {
+    run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return 1;
+  }
+  return 0;
+}
+
+}  // namespace ortlite::cli
