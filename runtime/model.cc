@@ -18,13 +18,6 @@ namespace {
 
 constexpr size_t kMostPrograms = 16;
 
-// The kernels that will run the model's products, if they are the CPU's vector kernels.
-std::optional<Isa> PanelsFor(const ModelOptions& options) {
-  const std::vector<Isa> available = AvailableIsas();
-  if (!options.optimize || options.device != Device::kCpu || available.empty()) return std::nullopt;
-  return options.isa.value_or(available.front());
-}
-
 std::vector<ValueId> FindValues(const ImportedModel& model, std::span<const std::string> names) {
   std::unordered_map<std::string_view, ValueId> by_name;
   for (ValueId value = 0; value < model.named_values; ++value) by_name.emplace(model.graph.values[value].name, value);
@@ -59,9 +52,7 @@ std::shared_ptr<Model::State> LoadState(std::shared_ptr<const InputFile> file, c
   state->memory->limit = options.memory_limit;
   const MemoryScope scope(state->memory, MemoryScope::Use::kWeights);
   const auto warn = [&](std::string_view message) { state->context.Warn(message); };
-  const auto load_weights = [&](Graph& graph) {
-    LoadWeights(graph, {PanelsFor(options), options.mmap, options.load_threads}, state->context);
-  };
+  const auto load_weights = [&](Graph& graph) { LoadWeights(graph, WeightOptionsFor(options), state->context); };
   state->imported = ImportModel(std::move(file), {warn, load_weights, options.operators, external, options.limits});
   if (options.on_note) {
     options.on_note(fmt::format("loaded {} nodes and {:.1f} MiB of weights", state->imported.graph.nodes.size(),

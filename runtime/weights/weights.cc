@@ -153,6 +153,15 @@ class Loader {
 
 }  // namespace
 
+WeightOptions WeightOptionsFor(const ModelOptions& options) {
+  WeightOptions weights = {.mmap = options.mmap, .threads = options.load_threads};
+  const std::vector<Isa> available = AvailableIsas();
+  if (options.optimize && options.device == Device::kCpu && !available.empty()) {
+    weights.panels = options.isa.value_or(available.front());
+  }
+  return weights;
+}
+
 void LoadWeights(Graph& graph, const WeightOptions& options, PlanningContext& context) {
   Loader(options).Load(graph, context);
 }

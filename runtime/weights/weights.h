@@ -15,6 +15,9 @@ struct WeightOptions {
   int threads = 0;
 };
 
+// With panels if the CPU's vector kernels will run the model's products.
+WeightOptions WeightOptionsFor(const ModelOptions& options);
+
 // Replaces the stored tensors of a graph that was just imported, and of its subgraphs.
 void LoadWeights(Graph& graph, const WeightOptions& options, PlanningContext& context);
 

@@ -4,29 +4,18 @@
 #include <gtest/gtest.h>
 #include <ortlite_onnx.pb.h>
 
-#include <cstdio>
-#include <cstdlib>
-#include <fstream>
 #include <string>
 #include <vector>
 
 #include "core/allocator.h"
 #include "runtime/onnx/message_file.h"
 #include "runtime/weights/weights.h"
+#include "tests/harness/model_file_fixture.h"
 
-namespace ortlite {
+namespace ortlite::testing {
 namespace {
 
 using Names = std::vector<std::string>;
-
-proto::NodeProto& AddNode(proto::GraphProto& graph, const std::string& type, const Names& inputs,
-                          const std::string& output) {
-  proto::NodeProto& node = *graph.add_node();
-  node.set_op_type(type);
-  for (const std::string& input : inputs) node.add_input(input);
-  node.add_output(output);
-  return node;
-}
 
 proto::GraphProto& AddBranch(proto::NodeProto& node, const std::string& name, const std::string& output) {
   proto::AttributeProto& attribute = *node.add_attribute();
@@ -50,24 +39,12 @@ Names NamesOf(const Graph& graph, const std::vector<ValueId>& values) {
   return names;
 }
 
-class ImporterTest : public testing::Test {
+class ImporterTest : public ModelFileFixture {
  protected:
-  void SetUp() override {
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
-    model_.set_ir_version(10);
-    model_.add_opset_import()->set_version(18);
-    graph().add_input()->set_name("x");
-    graph().add_output()->set_name("y");
-  }
+  ImporterTest() : ModelFileFixture(/*opset=*/18) {}
 
-  void TearDown() override {
-    std::remove(path().c_str());
-    std::remove(folder_.c_str());
-  }
-
-  proto::GraphProto& graph() { return *model_.mutable_graph(); }
-  std::string path() const { return folder_ + "/model.onnx"; }
-  void Save() const { std::ofstream(path(), std::ios::binary) << model_.SerializeAsString(); }
+  std::string path() const { return PathOf("model.onnx"); }
+  void Save() const { Write("model.onnx", model_.SerializeAsString()); }
 
   ImportedModel Import() const {
     Save();
@@ -75,10 +52,6 @@ class ImporterTest : public testing::Test {
     return ImportModel(std::make_shared<InputFile>(path()), {[](std::string_view warning) { ADD_FAILURE() << warning; },
                                                              [&](Graph& graph) { LoadWeights(graph, {}, context); }});
   }
-
- private:
-  std::string folder_ = testing::TempDir() + "/ortlite-XXXXXX";
-  proto::ModelProto model_;
 };
 
 TEST_F(ImporterTest, LeavesLargeTensorsToOneAlignedRead) {
@@ -156,4 +129,4 @@ TEST_F(ImporterTest, SortsAChainDeeperThanTheCallStack) {
 }
 
 }  // namespace
-}  // namespace ortlite
+}  // namespace ortlite::testing

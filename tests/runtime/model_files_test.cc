@@ -3,13 +3,13 @@
 #include <ortlite_onnx.pb.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 #include "core/elements.h"
 #include "tests/harness/expect_fails.h"
 #include "tests/harness/graph_case.h"
+#include "tests/harness/model_file_fixture.h"
 #include "tests/harness/op_case.h"
 
 namespace ortlite::testing {
@@ -23,38 +23,16 @@ std::string BytesOf(const Tensor& tensor) {
 
 std::span<const std::byte> Span(const std::string& text) { return std::as_bytes(std::span(text)); }
 
-proto::NodeProto& AddNode(proto::GraphProto& graph, const std::string& type, const std::vector<std::string>& inputs,
-                          const std::string& output) {
-  proto::NodeProto& node = *graph.add_node();
-  node.set_op_type(type);
-  for (const std::string& input : inputs) node.add_input(input);
-  node.add_output(output);
-  return node;
-}
-
 // y = Gather(table, x) * inside * outside, where only `inside` is in the model's own file.
-class ModelFiles : public ::testing::Test {
+class ModelFiles : public ModelFileFixture {
  protected:
-  void SetUp() override {
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
-    model_.set_ir_version(10);
-    model_.add_opset_import()->set_version(21);
-    graph().add_input()->set_name("x");
-    graph().add_output()->set_name("y");
+  ModelFiles() : ModelFileFixture(/*opset=*/21) {
     AddNode(graph(), "Gather", {"table", "x"}, "rows");
     AddNode(graph(), "MatMul", {"rows", "inside"}, "half");
     AddNode(graph(), "MatMul", {"half", "outside"}, "y");
     AddWeight("inside", {64, 80}).set_raw_data(BytesOf(Random({64, 80}, 2)));
     AddExternal("table", table_);
     AddExternal("outside", Random({80, 64}, 3));
-  }
-
-  void TearDown() override { fs::remove_all(folder_); }
-
-  proto::GraphProto& graph() { return *model_.mutable_graph(); }
-  std::string PathOf(const std::string& name) const { return folder_ + "/" + name; }
-  void Write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(PathOf(name), std::ios::binary) << bytes;
   }
 
   proto::TensorProto& AddWeight(const std::string& name, const Shape& shape) {
@@ -90,8 +68,6 @@ class ModelFiles : public ::testing::Test {
     return Session(model).Run({indices})[0].tensor();
   }
 
-  std::string folder_ = ::testing::TempDir() + "/ortlite-XXXXXX";
-  proto::ModelProto model_;
   std::string data_ = "odd";
   const Tensor table_ = Random({1024, 64});
 };

@@ -14,8 +14,6 @@
 namespace ortlite::cli {
 namespace {
 
-using Members = std::vector<std::pair<std::string_view, Json>>;
-
 struct Measurement {
   Timing timing;
   double arena_mib = 0;
@@ -79,7 +77,7 @@ Duel FaceOnnxRuntime(const Arguments& arguments, const Measurement& ours) {
   return duel;
 }
 
-Members TimingMembers(Members first, const Timing& timing) {
+Json::Members TimingMembers(Json::Members first, const Timing& timing) {
   first.insert(first.end(), {{"load_ms", timing.load_ms},
                              {"first_run_ms", timing.first_run_ms},
                              {"median_ms", timing.median_ms},
@@ -90,14 +88,15 @@ Members TimingMembers(Members first, const Timing& timing) {
 }
 
 void PrintJson(const Arguments& arguments, const Measurement& ours, const std::optional<Duel>& duel) {
-  Members members = TimingMembers(
+  Json::Members members = TimingMembers(
       {{"model", arguments.model_path}, {"isa", KernelSetName(arguments.model_options)}, {"threads", ours.threads}},
       ours.timing);
   members.insert(members.end(), {{"arena_mib", ours.arena_mib}, {"peak_rss_mib", ours.peak_rss_mib}});
   if (duel) {
     std::vector<Json> outputs(duel->verdicts.size());
     std::ranges::transform(duel->verdicts, outputs.begin(), &Verdict::ToJson);
-    Members against = TimingMembers({{"name", "onnxruntime"}, {"version", duel->peer.version}}, duel->peer.timing);
+    Json::Members against =
+        TimingMembers({{"name", "onnxruntime"}, {"version", duel->peer.version}}, duel->peer.timing);
     against.insert(against.end(), {{"ratio", duel->peer.timing.median_ms / ours.timing.median_ms},
                                    {"agrees", duel->agrees()},
                                    {"outputs", Json::Array(outputs)}});

@@ -104,11 +104,6 @@ Findings Investigate(const Arguments& arguments) {
   return findings;
 }
 
-std::string QuotedList(std::vector<std::string> names) {
-  for (std::string& name : names) name = Quoted(name);
-  return Join(names, ", ");
-}
-
 void PrintDivergence(const Divergence& found, Peer baseline) {
   fmt::print("\n{}: {}\n  Its inputs agree with {}, and its output does not:\n{}", Heading("First to diverge"),
              Describe(found.node), BaselineText(baseline), found.verdict.Text("  "));
@@ -157,8 +152,7 @@ void PrintText(const Findings& findings) {
   }
 }
 
-Json NodeJson(const std::optional<OutlineNode>& node, const std::string& tensor,
-              std::vector<std::pair<std::string_view, Json>> more) {
+Json NodeJson(const std::optional<OutlineNode>& node, const std::string& tensor, Json::Members more) {
   more.insert(more.begin(), {{"node", node ? Json(node->name) : Json()},
                              {"op_type", node ? Json(node->op_type) : Json()},
                              {"tensor", tensor}});

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "core/error.h"
+#include "tools/commands/commands.h"
 #include "tools/formats/staged_file.h"
 #include "tools/inspect/inspection.h"
 #include "tools/support/terminal.h"

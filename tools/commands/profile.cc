@@ -163,7 +163,7 @@ void PrintTables(const Report& report) {
 
 void PrintJson(const Report& report) {
   const double total = CostOf(report.steps).seconds;
-  const auto object = [&](std::vector<std::pair<std::string_view, Json>> members, const Cost& cost) {
+  const auto object = [&](Json::Members members, const Cost& cost) {
     members.insert(members.end(), {{"ms", cost.seconds * 1e3},
                                    {"share", Ratio(cost.seconds, total).value_or(0)},
                                    {"flops", cost.flops},

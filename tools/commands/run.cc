@@ -12,6 +12,7 @@
 #include "tools/inputs/jobs.h"
 #include "tools/outputs/report.h"
 #include "tools/support/json.h"
+#include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"

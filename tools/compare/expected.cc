@@ -7,9 +7,9 @@
 #include "tools/formats/media_files.h"
 #include "tools/formats/npy.h"
 #include "tools/inputs/inputs.h"
-#include "tools/inputs/jobs.h"
 #include "tools/outputs/save.h"
 #include "tools/support/numbers.h"
+#include "tools/support/paths.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "tools/support/numbers.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {

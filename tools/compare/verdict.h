@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "tools/commands/commands.h"
+#include "tools/arguments.h"
 #include "tools/support/difference.h"
 #include "tools/support/json.h"
 

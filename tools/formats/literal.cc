@@ -1,7 +1,6 @@
 #include "tools/formats/literal.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,9 +20,7 @@ std::optional<T> ParseWord(std::string_view word) {
     return lower == "true" || lower == "false" ? std::optional(lower == "true") : std::nullopt;
   } else {
     if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
-    T number{};
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    return error == std::errc() && end == word.data() + word.size() ? std::optional(number) : std::nullopt;
+    return ParseNumber<T>(word);
   }
 }
 

@@ -1,12 +1,11 @@
 #include "tools/grammar/values.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "core/error.h"
-#include "tools/commands/commands.h"
+#include "tools/arguments.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
@@ -18,10 +17,8 @@ constexpr int64_t kMostSize = 1'000'000'000;
 // CLI11's own conversions read "010" as octal, wrap "-1" into an unsigned number and let "nan" through a range check.
 template <typename Number>
 std::optional<Number> Parse(std::string_view text, Number least, Number most) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool good = error == std::errc() && end == text.data() + text.size() && number >= least && number <= most;
-  return good ? std::optional(number) : std::nullopt;
+  const std::optional<Number> number = ParseNumber<Number>(text);
+  return number && *number >= least && *number <= most ? number : std::nullopt;
 }
 
 [[noreturn]] void Refuse(const std::string& text, std::string_view wanted) {

@@ -10,7 +10,6 @@
 #include "runtime/model_state.h"
 #include "runtime/weights/weights.h"
 #include "tools/inputs/seeded.h"
-#include "tools/support/timing.h"
 
 namespace ortlite::cli {
 namespace {
@@ -47,11 +46,8 @@ class WatchedBackend final : public Backend {
 // With `inputs` as its inputs, in their order.
 Graph LoadGraph(const std::string& path, const ModelOptions& options, const std::vector<NamedValue>& inputs,
                 PlanningContext& context) {
-  const bool panels = options.optimize && options.device == Device::kCpu;
   const auto ignore = [](std::string_view) {};
-  const auto load = [&](Graph& graph) {
-    LoadWeights(graph, {panels ? ChosenIsa(options) : std::nullopt, options.mmap, options.load_threads}, context);
-  };
+  const auto load = [&](Graph& graph) { LoadWeights(graph, WeightOptionsFor(options), context); };
   ImportedModel model =
       ImportModel(std::make_shared<InputFile>(path), {ignore, load, options.operators, nullptr, options.limits});
   std::vector<ValueId> fed;

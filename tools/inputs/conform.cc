@@ -9,17 +9,11 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/support/numbers.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
-#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
-
-bool Fits(const Shape& shape, const std::vector<Dimension>& dimensions) {
-  return std::ranges::equal(shape, dimensions, [](int64_t size, const Dimension& dimension) {
-    return dimension.size.value_or(size) == size;
-  });
-}
 
 // Advice if the array fits with its channels at the other end. `batched` is its shape with a batch axis.
 std::string ChannelAdvice(const Shape& batched, bool has_batch, const std::vector<Dimension>& dimensions) {
@@ -96,6 +90,12 @@ Tensor ConformType(const Tensor& tensor, const ValueInfo& declared) {
 }
 
 }  // namespace
+
+bool Fits(const Shape& shape, const std::vector<Dimension>& dimensions) {
+  return std::ranges::equal(shape, dimensions, [](int64_t size, const Dimension& dimension) {
+    return dimension.size.value_or(size) == size;
+  });
+}
 
 Tensor Conform(const Tensor& tensor, const ValueInfo& declared) {
   return ConformType(ConformShape(tensor, declared), declared);

@@ -5,6 +5,8 @@
 
 namespace ortlite::cli {
 
+bool Fits(const Shape& shape, const std::vector<Dimension>& dimensions);
+
 // Converts the element type where that keeps the values, and adds a missing batch axis, each with a note. Any other
 // difference is an error that holds the remedy.
 Tensor Conform(const Tensor& tensor, const ValueInfo& declared);

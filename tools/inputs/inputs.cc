@@ -15,13 +15,12 @@
 #include "tools/inputs/media_inputs.h"
 #include "tools/inputs/seeded.h"
 #include "tools/support/numbers.h"
+#include "tools/support/paths.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
-
-constexpr int64_t kMostChannels = 4;
 
 // Of [batch, a, ..., z], whether z rather than a holds the channels.
 bool SeemsChannelsLast(const Shape& shape, const ValueInfo& declared) {
@@ -32,9 +31,9 @@ bool SeemsChannelsLast(const Shape& shape, const ValueInfo& declared) {
     if (first.size && !last.size) return false;
     if (last.size && std::none_of(axes.begin() + 1, axes.end() - 1, [](const Dimension& axis) { return axis.size; }))
       return true;
-    if (first.size) return *last.size <= kMostChannels && *first.size > *last.size;
+    if (first.size) return *last.size <= kMostPictureChannels && *first.size > *last.size;
   }
-  return shape.back() <= kMostChannels && shape[1] > shape.back();
+  return shape.back() <= kMostPictureChannels && shape[1] > shape.back();
 }
 
 void FindSpatialAxes(Feed& feed, const ValueInfo& declared, std::optional<bool> channels_last) {
@@ -147,10 +146,9 @@ Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
 std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared,
                             const InputOptions& options) {
   const std::vector<std::optional<Source>> sources = AssignSources(words, declared);
-  std::vector<std::string> missing = NamesOf(Missing(sources, declared));
-  for (std::string& name : missing) name = Quoted(name);
+  const std::vector<std::string> missing = NamesOf(Missing(sources, declared));
   if (!missing.empty())
-    Invalid("missing input {}: pass --input NAME=FILE. {}", Join(missing, ", "), ListInputs(declared));
+    Invalid("missing input {}: pass --input NAME=FILE. {}", QuotedList(missing), ListInputs(declared));
   return ReadGiven(sources, declared, options);
 }
 

@@ -8,9 +8,9 @@
 
 #include "core/error.h"
 #include "tools/formats/literal.h"
+#include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
-#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
@@ -99,11 +99,6 @@ Files TakeSurplusFiles(std::vector<InputWord>& words, const std::vector<ValueInf
 }
 
 }  // namespace
-
-bool IsFolder(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
 
 std::vector<Job> FindJobs(const std::vector<InputWord>& given, const std::vector<ValueInfo>& declared, bool always) {
   std::vector<InputWord> words = given;

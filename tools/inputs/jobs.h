@@ -19,6 +19,4 @@ struct Job {
 // inputs are paired by name. Empty if every word is one file or literal, unless `always`.
 std::vector<Job> FindJobs(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared, bool always);
 
-bool IsFolder(const std::string& path);
-
 }  // namespace ortlite::cli

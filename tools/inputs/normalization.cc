@@ -1,7 +1,6 @@
 #include "tools/inputs/normalization.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "core/error.h"
@@ -15,12 +14,10 @@ constexpr double kWhite = 255;
 std::optional<std::vector<double>> ParseNumbers(const std::vector<std::string>& words) {
   std::vector<double> numbers;
   for (const std::string& word : words) {
-    double number = 0;
-    const char* last = word.data() + word.size();
-    const char* first = word.data() + std::min(word.size(), word.find_first_not_of(' '));
-    const auto [end, error] = std::from_chars(first, last, number);
-    if (error != std::errc() || end != last || !std::isfinite(number)) return std::nullopt;
-    numbers.push_back(number);
+    const std::optional<double> number =
+        ParseNumber<double>(word.substr(std::min(word.size(), word.find_first_not_of(' '))));
+    if (!number || !std::isfinite(*number)) return std::nullopt;
+    numbers.push_back(*number);
   }
   return numbers;
 }

@@ -11,6 +11,10 @@
 
 namespace ortlite::cli {
 
+// An axis that is longer holds no channels.
+inline constexpr int64_t kMostPictureChannels = 4;
+inline constexpr int64_t kMostSoundChannels = 8;
+
 // The model sees (level - mean) / deviation, where levels run from 0 to 255 at any bit depth.
 struct Normalization {
   std::string name;

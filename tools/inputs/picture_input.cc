@@ -11,13 +11,12 @@
 #include "tools/inputs/media_inputs.h"
 #include "tools/inputs/normalization.h"
 #include "tools/inputs/resize.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
-
-constexpr int64_t kMostChannels = 4;
 
 // Where an input wants the axes of a picture.
 struct Placement {
@@ -34,7 +33,7 @@ struct Placement {
 
 bool MayBeChannels(const Dimension& axis) {
   const std::string name = Lowercase(axis.name);
-  return axis.size ? *axis.size <= kMostChannels : name == "c" || name.find("channel") != std::string::npos;
+  return axis.size ? *axis.size <= kMostPictureChannels : name == "c" || name.find("channel") != std::string::npos;
 }
 
 [[noreturn]] void RefusePicture(const ValueInfo& declared) {
@@ -56,7 +55,7 @@ Placement Place(const ValueInfo& declared, PictureSize size, std::optional<bool>
   const bool seems_last =
       MayBeChannels(last.channels) && (!MayBeChannels(first.channels) || (last.Fits(size) && !first.Fits(size)));
   const Placement& chosen = rank > 2 && channels_last.value_or(seems_last) ? last : first;
-  if (chosen.channels.size.value_or(1) > kMostChannels) RefusePicture(declared);
+  if (chosen.channels.size.value_or(1) > kMostPictureChannels) RefusePicture(declared);
   return chosen;
 }
 

@@ -7,8 +7,10 @@
 #include "core/convert.h"
 #include "core/error.h"
 #include "core/shape.h"
+#include "tools/inputs/conform.h"
 #include "tools/inputs/sources.h"
 #include "tools/support/numbers.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
@@ -76,8 +78,7 @@ TensorType ShapeChooser::Choose(const ValueInfo& input) {
   const bool names_axis = input.shape && std::ranges::count(*input.shape, input.name, &Dimension::name) > 0;
   if (const auto whole = dimensions_.find(input.name);
       whole != dimensions_.end() && !(names_axis && whole->second.size() == 1)) {
-    const auto fits = [](int64_t size, const Dimension& axis) { return axis.size.value_or(size) == size; };
-    if (input.shape && !std::ranges::equal(whole->second, *input.shape, fits)) {
+    if (input.shape && !Fits(whole->second, *input.shape)) {
       Invalid("--dim: input {} is {}, and cannot be {}", Quoted(input.name), DescribeType(input),
               ShapeText(whole->second));
     }

@@ -5,13 +5,13 @@
 #include "core/error.h"
 #include "tools/formats/media_files.h"
 #include "tools/inputs/media_inputs.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
 
 Feed SoundFeed(const InputFile& file, const ValueInfo& declared) {
-  constexpr int64_t kMostChannels = 8;
   constexpr float kPcmScale = 32768;
   const auto [samples, rate] = ReadSound(file);
   const int64_t frames = samples.shape()[0];
@@ -20,12 +20,14 @@ Feed SoundFeed(const InputFile& file, const ValueInfo& declared) {
   // Samples alone, after a batch or channel axis, or after both.
   const std::vector<Dimension> axes = declared.shape.value_or(std::vector<Dimension>(3));
   const int rank = static_cast<int>(axes.size());
-  const auto holds_channels = [&](int axis) { return axes[axis].size.value_or(kMostChannels + 1) <= kMostChannels; };
+  const auto holds_channels = [&](int axis) {
+    return axes[axis].size.value_or(kMostSoundChannels + 1) <= kMostSoundChannels;
+  };
   const bool channels_last = rank > 1 && holds_channels(rank - 1) && !holds_channels(rank - 2);
   int64_t channels = 1;
   if (rank > 1) channels = axes[rank - (channels_last ? 1 : 2)].size.value_or(rank == 3 ? had : 1);
   const bool pcm = declared.dtype == DType::kInt16;
-  if (rank < 1 || rank > 3 || (channels != had && channels != 1 && (had != 1 || channels > kMostChannels)) ||
+  if (rank < 1 || rank > 3 || (channels != had && channels != 1 && (had != 1 || channels > kMostSoundChannels)) ||
       !(pcm || declared.dtype == DType::kUndefined || kFloatTypes.Has(declared.dtype))) {
     Invalid(
         "input {} is {}, which the samples of a sound with {} do not fill. If the model takes a spectrogram or "

@@ -1,13 +1,14 @@
 #include "tools/inputs/sources.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <system_error>
 
 #include "core/error.h"
 #include "tools/formats/content.h"
 #include "tools/formats/media_files.h"
+#include "tools/support/paths.h"
 #include "tools/support/process.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
@@ -16,18 +17,13 @@ namespace {
 
 bool IsArchive(const std::string& path) { return Exists(path) && ContentOf(InputFile(path)) == Content::kZip; }
 
-std::string ListArrays(std::vector<std::string> arrays) {
-  for (std::string& name : arrays) name = Quoted(name);
-  return Join(arrays, ", ");
-}
-
 Source NamedSource(const std::string& text, const std::string& input) {
   if (!IsArchive(text)) return {text};
   const std::vector<std::string> arrays = NpzNames(text);
   if (arrays.size() == 1) return {text, arrays[0]};
   if (std::ranges::count(arrays, input) == 0) {
     Invalid("{} has no array {}, only {}. Save it under the input's name", Quoted(text), Quoted(input),
-            ListArrays(arrays));
+            QuotedList(arrays));
   }
   return {text, input};
 }
@@ -49,18 +45,13 @@ std::vector<Source> AssignArrays(const std::string& path, const std::vector<Valu
     }
   }
   if (unused.size() == arrays.size()) {
-    Invalid("{} holds {}, which no input is left for. {}", Quoted(path), ListArrays(arrays), ListInputs(declared));
+    Invalid("{} holds {}, which no input is left for. {}", Quoted(path), QuotedList(arrays), ListInputs(declared));
   }
-  if (!unused.empty()) Note(fmt::format("not fed from the .npz file: {}", ListArrays(unused)));
+  if (!unused.empty()) Note(fmt::format("not fed from the .npz file: {}", QuotedList(unused)));
   return positional;
 }
 
 }  // namespace
-
-bool Exists(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
-}
 
 std::string ListInputs(const std::vector<ValueInfo>& declared) {
   std::string text;

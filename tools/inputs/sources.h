@@ -34,6 +34,4 @@ std::vector<std::optional<Source>> AssignSources(const std::vector<InputWord>& w
 // "The model takes:" and a line for each input, for messages.
 std::string ListInputs(const std::vector<ValueInfo>& declared);
 
-bool Exists(const std::string& path);
-
 }  // namespace ortlite::cli

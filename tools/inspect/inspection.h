@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/commands/commands.h"
+#include "tools/arguments.h"
 #include "tools/graph/outline.h"
 #include "tools/graph/planner.h"
 #include "tools/support/json.h"

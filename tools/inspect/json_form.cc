@@ -6,11 +6,9 @@
 namespace ortlite::cli {
 namespace {
 
-using Members = std::vector<std::pair<std::string_view, Json>>;
-
 template <typename Pairs>
 Json ObjectOf(const Pairs& pairs) {
-  Members members;
+  Json::Members members;
   for (const auto& [key, value] : pairs) members.emplace_back(key, value);
   return Json::Object(members);
 }
@@ -86,21 +84,21 @@ Json ProblemJson(const NodeProblem& problem) {
 Json InspectionJson(const Inspection& inspection, bool with_nodes, bool with_plan) {
   const Outline& outline = inspection.outline;
   const std::optional<PlanSummary>& plan = inspection.plan;
-  Members members = {{"model", inspection.path},
-                     {"ir_version", outline.properties.ir_version},
-                     {"opsets", ObjectOf(outline.properties.opsets)},
-                     {"producer", outline.properties.producer},
-                     {"metadata", ObjectOf(outline.metadata)},
-                     {"inputs", ValuesJson(inspection, outline.inputs)},
-                     {"outputs", ValuesJson(inspection, outline.outputs)},
-                     {"operators", ObjectOf(outline.operator_counts)},
-                     {"parameters", outline.parameters},
-                     {"parameter_bytes", outline.parameter_bytes},
-                     {"flops", inspection.flops()},
-                     {"arena_bytes", plan ? Json(plan->arena_bytes) : Json()},
-                     {"loads", inspection.loads},
-                     {"error", inspection.error},
-                     {"unsupported", ArrayOf(inspection.problems, ProblemJson)}};
+  Json::Members members = {{"model", inspection.path},
+                           {"ir_version", outline.properties.ir_version},
+                           {"opsets", ObjectOf(outline.properties.opsets)},
+                           {"producer", outline.properties.producer},
+                           {"metadata", ObjectOf(outline.metadata)},
+                           {"inputs", ValuesJson(inspection, outline.inputs)},
+                           {"outputs", ValuesJson(inspection, outline.outputs)},
+                           {"operators", ObjectOf(outline.operator_counts)},
+                           {"parameters", outline.parameters},
+                           {"parameter_bytes", outline.parameter_bytes},
+                           {"flops", inspection.flops()},
+                           {"arena_bytes", plan ? Json(plan->arena_bytes) : Json()},
+                           {"loads", inspection.loads},
+                           {"error", inspection.error},
+                           {"unsupported", ArrayOf(inspection.problems, ProblemJson)}};
   if (with_nodes)
     members.insert(members.end(), {{"nodes", ArrayOf(outline.nodes, NodeJson)}, {"tensors", TensorsJson(inspection)}});
   if (with_plan) {

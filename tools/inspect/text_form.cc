@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/inspect/inspection.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 

@@ -11,14 +11,12 @@
 #include "core/shape.h"
 #include "tools/inputs/normalization.h"
 #include "tools/support/numbers.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
-
-constexpr int64_t kMostColours = 4;
-constexpr int64_t kMostSoundChannels = 8;
 
 // A tensor as `places` pixels or frames in each of `channels`.
 struct Planes {
@@ -116,7 +114,7 @@ Tensor ToPicture(const std::string& name, const Tensor& tensor, const MediaStyle
   Shape shape = WithoutLeadingOnes(tensor.shape(), 3);
   if (shape.size() == 2) shape.insert(shape.begin(), 1);
   if (!kRealTypes.Has(tensor.dtype()) || tensor.size() == 0 || shape.size() != 3 ||
-      std::min(shape[0], shape[2]) > kMostColours) {
+      std::min(shape[0], shape[2]) > kMostPictureChannels) {
     Invalid("output {} is {}, which is not one picture of 1 to 4 channels. Save it as .npy", Quoted(name),
             ToString(TypeOf(tensor)));
   }
@@ -124,8 +122,8 @@ Tensor ToPicture(const std::string& name, const Tensor& tensor, const MediaStyle
     Invalid("output {} is {}, a list and no picture. --top 5 prints its best classes", Quoted(name),
             ToString(TypeOf(tensor)));
   }
-  const bool channels_last =
-      tensor.rank() > 2 && shape[2] <= kMostColours && (shape[0] > kMostColours || style.input_channels_last);
+  const bool channels_last = tensor.rank() > 2 && shape[2] <= kMostPictureChannels &&
+                             (shape[0] > kMostPictureChannels || style.input_channels_last);
   if (!channels_last) std::rotate(shape.begin(), shape.begin() + 1, shape.end());
   const int64_t channels = shape[2];
   if (for_jpeg && channels % 2 == 0)

@@ -6,12 +6,11 @@
 #include "core/shape.h"
 #include "tools/support/json.h"
 #include "tools/support/numbers.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
-
-using Members = std::vector<std::pair<std::string_view, Json>>;
 
 constexpr int64_t kValuesShown = 8;
 constexpr size_t kTensorsShown = 8;
@@ -52,18 +51,18 @@ std::string RankingText(const std::string& label, const Ranking& ranking, const 
   return ranking.size() > kRowsShown ? fmt::format("{}... --json prints all {} rows\n", text, ranking.size()) : text;
 }
 
-Members TensorMembers(const Tensor& tensor, bool with_values) {
+Json::Members TensorMembers(const Tensor& tensor, bool with_values) {
   const Range range = RangeOf(tensor);
-  Members members = {{"dtype", Name(tensor.dtype())},
-                     {"shape", Json::Array(tensor.shape())},
-                     {"min", range.least < 0 ? Json() : Json::Element(tensor, range.least)},
-                     {"max", range.most < 0 ? Json() : Json::Element(tensor, range.most)},
-                     {"nans", range.nans}};
+  Json::Members members = {{"dtype", Name(tensor.dtype())},
+                           {"shape", Json::Array(tensor.shape())},
+                           {"min", range.least < 0 ? Json() : Json::Element(tensor, range.least)},
+                           {"max", range.most < 0 ? Json() : Json::Element(tensor, range.most)},
+                           {"nans", range.nans}};
   if (with_values) members.emplace_back("values", Json::Elements(tensor));
   return members;
 }
 
-Members ValueMembers(const Value& value, bool with_values) {
+Json::Members ValueMembers(const Value& value, bool with_values) {
   if (value.kind() == ValueKind::kTensor) return TensorMembers(value.tensor(), with_values);
   if (value.kind() == ValueKind::kNone) return {};
   std::vector<Json> tensors;
@@ -104,7 +103,7 @@ std::string ReportText(const RunReport& report) {
 std::string ReportJson(const RunReport& report) {
   std::vector<Json> outputs;
   for (const auto& [name, value] : report.results) {
-    Members members = ValueMembers(value, std::ranges::count(report.printed, name) > 0);
+    Json::Members members = ValueMembers(value, std::ranges::count(report.printed, name) > 0);
     members.emplace(members.begin(), "name", name);
     if (report.rankings.contains(name))
       members.emplace_back("top", RankingJson(report.rankings.at(name), value.tensor()));
@@ -115,7 +114,7 @@ std::string ReportJson(const RunReport& report) {
     members.emplace_back("files", Json::Array(files));
     outputs.push_back(Json::Object(members));
   }
-  Members members = {{"outputs", Json::Array(outputs)}};
+  Json::Members members = {{"outputs", Json::Array(outputs)}};
   if (report.file) members.emplace(members.begin(), "file", *report.file);
   return Json::Object(members).text() + "\n";
 }

@@ -10,6 +10,7 @@
 #include "tools/formats/unicode.h"
 #include "tools/graph/outline.h"
 #include "tools/inputs/sources.h"
+#include "tools/support/paths.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 

@@ -3,9 +3,9 @@
 #include "core/error.h"
 #include "tools/formats/content.h"
 #include "tools/formats/npy.h"
-#include "tools/inputs/sources.h"
 #include "tools/support/embedded.h"
 #include "tools/support/json.h"
+#include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/text.h"
 

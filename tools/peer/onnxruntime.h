@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/commands/commands.h"
+#include "tools/arguments.h"
 
 namespace ortlite::cli {
 

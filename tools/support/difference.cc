@@ -7,7 +7,7 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/support/numbers.h"
-#include "tools/support/text.h"
+#include "tools/support/tensor_text.h"
 
 namespace ortlite::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/error.h"
 #include "tools/formats/content.h"
-#include "tools/support/text.h"
+#include "tools/support/tensor_text.h"
 
 namespace ortlite::cli {
 
@@ -13,7 +13,7 @@ Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
 Json::Json(std::string_view value)
     : text_(nlohmann::json(value).dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace)) {}
 
-Json Json::Object(const std::vector<std::pair<std::string_view, Json>>& members) {
+Json Json::Object(const Members& members) {
   std::string text;
   for (const auto& [key, value] : members) {
     text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", Json(key).text(), value.text());

@@ -17,6 +17,8 @@ namespace ortlite::cli {
 // NOLINTBEGIN(google-explicit-constructor): objects are written as {{"runs", 3}, {"isa", "avx2"}}.
 class Json {
  public:
+  using Members = std::vector<std::pair<std::string_view, Json>>;
+
   Json() = default;  // null
   Json(bool value) : text_(value ? "true" : "false") {}
   template <std::integral Integer>
@@ -34,7 +36,7 @@ class Json {
     for (const T& item : items) text += (text.empty() ? "" : ", ") + Json(item).text();
     return FromText("[" + text + "]");
   }
-  static Json Object(const std::vector<std::pair<std::string_view, Json>>& members);
+  static Json Object(const Members& members);
 
   // Nested lists. NaN and the infinities are the strings "nan", "inf" and "-inf"; a complex number is a string too.
   static Json Elements(const Tensor& tensor);

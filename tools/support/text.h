@@ -1,13 +1,13 @@
-// Text for people.
+// Reading and writing plain text.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <exception>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "ortlite/value.h"
 
 namespace ortlite::cli {
 
@@ -15,6 +15,17 @@ namespace ortlite::cli {
 std::string MessageOf(const std::exception& error);
 
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
+
+// Each in quotation marks, with commas between.
+std::string QuotedList(std::vector<std::string> names);
+
+// Nothing unless all of the text is one number that the type can hold.
+template <typename Number>
+std::optional<Number> ParseNumber(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
 
 // The parts between any of `separators`; empty ones too.
 std::vector<std::string> Split(std::string_view text, std::string_view separators);
@@ -30,16 +41,6 @@ std::string MagnitudeText(double amount);
 
 // " Did you mean "conv1"?" if one of `known` is near to `typed`, else nothing.
 std::string Suggestion(std::string_view typed, const std::vector<std::string>& known);
-
-// "float32[batch,3,?,?]", "optional sequence of int64"
-std::string DescribeType(const ValueInfo& info);
-
-// One element in the fewest digits that identify it, and its place as "[0,2,1]".
-std::string ElementText(const Tensor& tensor, int64_t position);
-std::string IndexText(const Shape& shape, int64_t position);
-
-// "float32[2,3], min 0, max 5, 1 NaN"
-std::string SummaryText(const Tensor& tensor);
 
 // Prints rows in columns. `alignment` has an 'l' or an 'r' for each.
 void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);

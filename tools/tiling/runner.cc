@@ -8,7 +8,6 @@
 #include "core/platform.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
-#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {

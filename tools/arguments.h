@@ -1,0 +1,62 @@
+// What a command line asks for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "ortlite/model.h"
+#include "ortlite/session.h"
+#include "tools/inputs/options.h"
+#include "tools/outputs/options.h"
+#include "tools/tiling/options.h"
+
+namespace ortlite::cli {
+
+// The command line is wrong, whatever the model and the data.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// What results or timings are held against.
+enum class Peer : uint8_t { kReference, kCpu, kOnnxRuntime };
+
+struct Arguments {
+  std::string model_path;
+  InputOptions inputs;
+  ModelOptions model_options;
+  SessionOptions session_options;
+  std::vector<std::string> plugins;
+  std::optional<double> timeout;
+  bool verbose = false;
+  bool json = false;
+
+  // run
+  OutputOptions outputs;
+  TileOptions tiles;
+  bool resume = false;
+
+  // bench and profile
+  std::optional<double> seconds;
+  std::optional<int> runs;
+  std::optional<std::string> python;
+  std::optional<std::string> trace_path;
+
+  // inspect
+  bool nodes = false;
+  bool plan = false;
+  std::optional<std::string> html_path;
+
+  // compare, bench and test
+  std::optional<Peer> against;
+  std::vector<std::string> expected;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+
+  std::vector<std::string> words;  // The folders of test, the shell of completion, the command of help.
+};
+
+}  // namespace ortlite::cli
