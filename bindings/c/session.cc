@@ -1,6 +1,7 @@
 #include "ortlite/session.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <climits>
 #include <memory>
@@ -25,6 +26,7 @@ struct OrtliteSession {
   // Kept between runs, so that a repeated run allocates nothing.
   std::vector<ortlite::NamedValue> inputs;
   std::vector<ortlite::NamedValue> outputs;
+  std::atomic<bool> busy = false;
 };
 
 namespace ortlite::c_api {
@@ -40,6 +42,20 @@ RunOptions StartRun(const OrtliteRunOptions* given) {
   if (given->cancelled != nullptr) options.cancelled = [given] { return given->cancelled(given->user_data) != 0; };
   return options;
 }
+
+// Has the session's lists to itself. The session refuses a second run too, but only after those have been overwritten.
+class Turn {
+ public:
+  explicit Turn(OrtliteSession* session) : busy_(NotNull(session, "session")->busy) {
+    if (busy_.exchange(true)) Invalid("the session is already running; each thread needs a session of its own");
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { busy_ = false; }
+
+ private:
+  std::atomic<bool>& busy_;
+};
 
 // Lends the caller's values to one of the session's lists.
 class Arguments {
@@ -70,10 +86,6 @@ class Arguments {
  private:
   std::vector<NamedValue>& list_;
 };
-
-Arguments InputsOf(OrtliteSession* session, const char* const* names, OrtliteValue* const* values, size_t count) {
-  return {NotNull(session, "session")->inputs, names, values, count, "inputs"};
-}
 
 OrtliteStatus RefreshingViews(OrtliteValue* const* outputs, size_t count, FunctionRef<void()> run) {
   // A run that fails may have written some strings too.
@@ -147,7 +159,8 @@ ORTLITE_API OrtliteStatus OrtliteSessionRun(OrtliteSession* session, const Ortli
                                             size_t output_count) {
   return Guard([&] {
     std::ranges::fill(ListOf(outputs, output_count, "outputs"), nullptr);
-    const Arguments given = InputsOf(session, input_names, inputs, input_count);
+    const Turn turn(session);
+    const Arguments given(session->inputs, input_names, inputs, input_count, "inputs");
     RunOptions run = StartRun(options);
     for (size_t index = 0; output_names != nullptr && index < output_count; ++index) {
       run.outputs.emplace_back(NotNull(output_names[index], "output_names[i]"));
@@ -168,7 +181,8 @@ ORTLITE_API OrtliteStatus OrtliteSessionRunInto(OrtliteSession* session, const O
                                                 size_t input_count, const char* const* output_names,
                                                 OrtliteValue* const* outputs, size_t output_count) {
   return RefreshingViews(outputs, output_count, [&] {
-    const Arguments given = InputsOf(session, input_names, inputs, input_count);
+    const Turn turn(session);
+    const Arguments given(session->inputs, input_names, inputs, input_count, "inputs");
     const Arguments targets(session->outputs, output_names, outputs, output_count, "outputs");
     session->session.RunInto(given.list(), targets.list(), StartRun(options));
   });
@@ -181,7 +195,8 @@ ORTLITE_API OrtliteStatus OrtliteSessionProfile(OrtliteSession* session, const O
                                                 void* user_data) {
   return Guard([&] {
     NotNull(report, "report");
-    const Arguments given = InputsOf(session, input_names, inputs, input_count);
+    const Turn turn(session);
+    const Arguments given(session->inputs, input_names, inputs, input_count, "inputs");
     for (const StepProfile& step : session->session.Profile(given.list(), StartRun(options))) {
       const std::vector<const char*> nodes = CStrings(step.nodes);
       const std::vector<const char*> op_types = CStrings(step.op_types);

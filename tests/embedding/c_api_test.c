@@ -268,6 +268,27 @@ static void TestCancellation(void) {
   ExpectAffine(session);
 }
 
+static int32_t RunAgain(void* session) {
+  OrtliteValue *x = Row(5, 6), *y;
+  FAILS(OrtliteSessionRun(session, NULL, NULL, &x, 1, NULL, &y, 1), ORTLITE_INVALID, "already running");
+  OrtliteValueRelease(x);
+  return 0;
+}
+
+static void TestRunFromCallback(void) {
+  OrtliteSession* session = Open("affine.onnx", NULL, NULL);
+  OrtliteValue *x = Row(1, 2), *y = Row(0, 0);
+  OrtliteRunOptions* options;
+  OK(OrtliteRunOptionsCreate(&options));
+  OK(OrtliteRunOptionsSetCancelled(options, RunAgain, session));
+  OK(OrtliteSessionRunInto(session, options, NULL, &x, 1, NULL, &y, 1));
+  CHECK(Holds(y, 3, 7));
+  OrtliteRunOptionsRelease(options);
+  OrtliteValueRelease(x);
+  OrtliteValueRelease(y);
+  ExpectAffine(session);
+}
+
 static void TestStringsSequencesAndOptionals(void) {
   const OrtliteString text = {"longer than\0a short string", 26};
   const int32_t number = 5;
@@ -442,6 +463,7 @@ int main(int argc, char** argv) {
   TestSessionOptions();
   TestRuns();
   TestCancellation();
+  TestRunFromCallback();
   TestStringsSequencesAndOptionals();
   TestCustomOperators(argv[1]);
   TestNullInValues();
