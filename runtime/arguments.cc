@@ -38,13 +38,16 @@ bool IsUsable(const Tensor& tensor) {
 
 }  // namespace
 
+Arguments::Arguments(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs,
+                     const Backend& backend)
+    : declared_inputs_(inputs), declared_outputs_(outputs), backend_(backend) {
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!inputs[index].has_default) required_.push_back(index);
+  }
+}
+
 void Arguments::BindInputs(const std::vector<NamedValue>& given) {
   static const Value absent;
-  if (matched_.size() != declared_inputs_.size()) {
-    for (size_t index = 0; index < declared_inputs_.size(); ++index) {
-      if (!declared_inputs_[index].has_default) required_.push_back(index);
-    }
-  }
   matched_.assign(declared_inputs_.size(), nullptr);
   fed_.assign(declared_inputs_.size(), false);
   for (size_t position = 0; position < given.size(); ++position) {

@@ -19,8 +19,7 @@ namespace ortlite {
 class Arguments {
  public:
   // All three must outlive it. Tensors may lie on the host, or on the device of `backend`.
-  Arguments(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs, const Backend& backend)
-      : declared_inputs_(inputs), declared_outputs_(outputs), backend_(backend) {}
+  Arguments(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs, const Backend& backend);
 
   // These refer to `given` until Clear(). Inputs come first.
   void BindInputs(const std::vector<NamedValue>& given);

@@ -26,6 +26,7 @@ Tensor Steps(Shape shape) {
 std::string Layers() {
   ModelCase model;
   const std::string padded = model.Add("Pad", {model.Input("x"), model.IntList({0, 0, 1, 0, 0, 1})});
+  model.Input("spare");
   const std::string conv = model.Add("Conv", {padded, model.Constant(Steps({4, 2, 3}))});
   const std::string product = model.Add("MatMul", {model.Add("Relu", {conv}), model.Constant(Steps({4, 8200}))});
   return model.Output(model.Add("ReduceMax", {product})).Bytes();
@@ -38,6 +39,7 @@ std::string ControlFlow() {
   body.Output(body.Input("again")).Output(body.Add("Add", {body.Input("sum"), "x"}));
   ModelCase model;
   const std::string sum = model.Add("Loop", {model.IntList({2}), "", model.Input("x")}, {}, {{"body", &body}});
+  model.Input("spare");
   model.Output(model.Add("Cast", {model.Add("NonZero", {sum})}, {{"to", DType::kString}}));
   return model.Output(model.Add("SequenceLength", {model.Add("SplitToSequence", {sum})})).Bytes();
 }
@@ -79,7 +81,7 @@ class Starvation : public ::testing::TestWithParam<std::tuple<std::string (*)(),
 
   const std::string file_ = std::get<0>(GetParam())();
   const ModelOptions options_ = {.optimize = std::get<1>(GetParam()), .load_threads = 1};
-  const std::vector<NamedValue> inputs_ = {Steps({1, 2, 4})};
+  const std::vector<NamedValue> inputs_ = {Steps({1, 2, 4}), Steps({1})};  // They go by position.
   const std::vector<Value> wanted_ = Open(Load()).Run(inputs_);
 };
 
