@@ -79,15 +79,16 @@ class TimingTest(CommandTest):
         self.assertIn("runs: 1)", self.ortlite("bench", *self.arguments, "--seconds=0").stdout)
 
     def test_profile(self) -> None:
-        report = json.loads(self.ortlite("profile", *self.arguments, "--json", "--trace=trace.json").stdout)
+        report = json.loads(self.ortlite("profile", *self.arguments, "--json", "--trace=new/trace.json").stdout)
         (product,) = (step for step in report["steps"] if step["flops"])
         self.assertEqual(product["nodes"], ['"product"\x1b\ufffd'])
         self.assertEqual(product["flops"], 2 * 8 * 16 * 4)
+        self.assertEqual((type(product["flops"]), type(product["bytes"])), (int, int))
         self.assertAlmostEqual(
             product["share_of_peak"], product["gflops_per_second"] / report["peak_gflops_per_second"]
         )
         self.assertAlmostEqual(sum(kernel["share"] for kernel in report["kernels"]), 1)
-        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        events = json.loads((self.folder / "new/trace.json").read_text())["traceEvents"]
         self.assertEqual([event["name"] for event in events], [step["kernel"] for step in report["steps"]])
         self.assertRegex(self.ortlite("profile", *self.arguments).stdout, r'GFLOP/s.*"product"\\x1b\\xff \(MatMul\)')
 

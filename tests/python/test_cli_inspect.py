@@ -113,6 +113,12 @@ class InspectTest(CommandTest):
         model = net.model(net.conv("x", inputs=5), net.add("Reshape", "x", ints([7])))
         self.assertEqual([problem["op_type"] for problem in self.inspect(model)["unsupported"]], ["Conv", "Reshape"])
 
+    def test_long_metadata_is_cut_even_if_it_is_no_text(self) -> None:
+        model = model_of([op("Neg", "x")], untyped("x"))
+        helper.set_model_props(model, {"blob": "?" * 5000})
+        name = self.write("m.onnx", model.SerializeToString().replace(b"?" * 5000, b"\x80" * 5000))
+        self.assertIn(self.ortlite("inspect", name).stdout.count("\\x80"), range(90, 101))
+
     def test_what_is_no_model_is_an_error(self) -> None:
         self.assertIn("HTML", self.ortlite("inspect", self.write("m", b"<!DOCTYPE html>\n"), status=1).stderr)
         self.assertIn("absent", self.ortlite("inspect", "absent", status=1).stderr)

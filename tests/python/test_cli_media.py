@@ -233,6 +233,12 @@ class SoundTest(MediaTest):
         self.assert_near(self.fed(taking(["t"]), wav_of(ints([[0], [128], [192]], np.uint8))), floats([-1, 0, 0.5]))
         self.assert_same(self.fed(taking([1, 2, "t"], TensorProto.INT16), wav_of(self.STEREO)), self.STEREO.T[None])
 
+    def test_samples_between_levels_are_rounded(self) -> None:
+        levels = taking(["t"], TensorProto.INT16)
+        self.assert_same(self.fed(levels, wav_of(ints([[1, 2], [-8, 3]], np.int16))), ints([2, -2], np.int16))
+        deep = ints([[2**31 - 1], [-(2**31)], [3 << 14]], np.int32)
+        self.assert_same(self.fed(levels, wav_of(deep)), ints([32767, -32768, 1], np.int16))
+
     def test_a_sound_comes_back_as_it_went_in(self) -> None:
         for flags, rate in ([], 8000), (["--sample-rate=16000"], 16000):
             self.run_model(taking([1, 2, "t"]), "--output=y.wav", *flags, x=wav_of(self.STEREO))
@@ -287,6 +293,9 @@ class ArchiveTest(CommandTest):
         with np.load(self.folder / "all.npz") as archive:
             self.assertEqual({name: archive[name].item() for name in archive}, {"y": -4, "_._z": 5, "/gap/0": 4})
         self.assertEqual([np.load(self.folder / name).item() for name in ("new/gap.npy", "y.npy")], [4, -4])
+
+    def test_a_wrong_name_to_print_is_no_path(self) -> None:
+        self.assertIn('no tensor "./gap"', self.ortlite("run", "m.onnx", "1", "2", "--output=./gap=-", status=1).stderr)
 
     def test_wrong_outputs(self) -> None:
         for flags, message in [
@@ -354,6 +363,14 @@ class ReportTest(CommandTest):
         rows = floats([[0.25, 0.75], [0.5, 0.5]]).reshape(2, 2, 1, 1)
         (output,) = json.loads(self.run_model(IDENTITY, "--top=1", "--json", x=rows).stdout)["outputs"]
         self.assertEqual([(b["row"], b["index"], b["probability"]) for b in output["top"]], [(0, 1, 0.75), (1, 0, 0.5)])
+
+    def test_an_infinite_score_is_certain(self) -> None:
+        (output,) = json.loads(self.run_model(IDENTITY, "--top=2", "--json", x=floats([1, np.inf])).stdout)["outputs"]
+        self.assertEqual([(best["index"], best["probability"]) for best in output["top"]], [(1, 1), (0, 0)])
+
+    def test_endless_empty_lists_are_refused(self) -> None:
+        result = self.run_model(IDENTITY, "--json", status=1, x=np.zeros((2**50, 0), np.float32))
+        self.assertIn("not enough memory", result.stderr)
 
     def test_labels_read_alike_however_they_are_saved(self) -> None:
         clean, names = self.top(self.LABELS.encode()), self.LABELS.splitlines()

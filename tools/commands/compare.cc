@@ -6,6 +6,7 @@
 #include "tools/compare/expected.h"
 #include "tools/compare/first_nan.h"
 #include "tools/inputs/inputs.h"
+#include "tools/support/memory_limit.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
@@ -37,6 +38,15 @@ Probe BaselineFor(const Probe& subject, Peer peer, const Arguments& arguments) {
   options.precision = Precision::kFloat32;
   options.optimize = peer == Peer::kCpu;
   return {Model::Load(arguments.model_path, options), subject.options, subject.inputs};
+}
+
+std::vector<Value> ReadAllExpected(const std::vector<Expectation>& expectations, const std::vector<Value>& got,
+                                   const Arguments& arguments) {
+  const MemoryLimit limit(arguments.inputs.memory_limit);
+  std::vector<Value> expected;
+  for (const Expectation& expectation : expectations)
+    expected.push_back(ReadExpected(expectation, got[expected.size()]));
+  return expected;
 }
 
 std::vector<Verdict> Judge(const std::vector<std::string>& names, const std::vector<Value>& got,
@@ -74,9 +84,7 @@ Findings Investigate(const Arguments& arguments) {
 
   const bool on_cuda = arguments.model_options.device == Device::kCuda;
   Findings findings = {arguments.against.value_or(on_cuda ? Peer::kCpu : Peer::kReference), !expectations.empty()};
-  std::vector<Value> expected;
-  for (const Expectation& expectation : expectations)
-    expected.push_back(ReadExpected(expectation, got[expected.size()]));
+  const std::vector<Value> expected = ReadAllExpected(expectations, got, arguments);
   if (findings.from_files) findings.verdicts = Judge(names, got, expected, arguments);
   if (!findings.from_files || !findings.passed()) {
     if (!arguments.model_options.optimize && !findings.from_files)

@@ -1,4 +1,3 @@
-#include <filesystem>
 
 #include "core/error.h"
 #include "tools/commands/commands.h"
@@ -11,7 +10,7 @@ namespace ortlite::cli {
 int Inspect(const Arguments& arguments) {
   const Inspection inspection = InspectModel(arguments);
   if (arguments.html_path) {
-    CreateFolder(std::filesystem::path(*arguments.html_path).parent_path().string());
+    CreateFolderFor(*arguments.html_path);
     StagedFile page(*arguments.html_path);
     page.Write(InspectionPage(inspection));
     page.Commit();

@@ -166,8 +166,8 @@ void PrintJson(const Report& report) {
   const auto object = [&](Json::Members members, const Cost& cost) {
     members.insert(members.end(), {{"ms", cost.seconds * 1e3},
                                    {"share", Ratio(cost.seconds, total).value_or(0)},
-                                   {"flops", cost.flops},
-                                   {"bytes", cost.bytes},
+                                   {"flops", static_cast<int64_t>(cost.flops)},
+                                   {"bytes", static_cast<int64_t>(cost.bytes)},
                                    {"gflops_per_second", Ratio(cost.flops, cost.seconds * 1e9)},
                                    {"gb_per_second", Ratio(cost.bytes, cost.seconds * 1e9)},
                                    {"share_of_peak", ShareOfPeak(cost, report.peak)}});
@@ -220,7 +220,10 @@ Json ChromeTrace(const Steps& run) {
 
 int Profile(const Arguments& arguments) {
   std::optional<StagedFile> trace;
-  if (arguments.trace_path) trace.emplace(*arguments.trace_path);
+  if (arguments.trace_path) {
+    CreateFolderFor(*arguments.trace_path);
+    trace.emplace(*arguments.trace_path);
+  }
   const Report report = Measure(arguments);
   if (trace) {
     trace->Write(ChromeTrace(report.typical_run).text() + "\n");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "core/allocator.h"
 #include "core/error.h"
 #include "tools/formats/npy.h"
 
@@ -55,6 +56,7 @@ void RefuseForeignContent(const InputFile& file) {
 }
 
 std::string ReadFile(const InputFile& file) {
+  RequireRoom(file.size(), 1);
   std::string bytes(file.size(), '\0');
   file.Read(0, file.size(), bytes.data());
   return bytes;

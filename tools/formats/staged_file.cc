@@ -106,4 +106,6 @@ void CreateFolder(const std::string& path) {
   if (error) Fail(ErrorKind::kIo, "cannot create the folder {}: {}", Quoted(path), error.message());
 }
 
+void CreateFolderFor(const std::string& file) { CreateFolder(fs::path(file).parent_path().string()); }
+
 }  // namespace ortlite::cli

@@ -54,5 +54,6 @@ void RemoveTemporaryFiles();
 
 // Makes the folder and those above it, where they are missing.
 void CreateFolder(const std::string& path);
+void CreateFolderFor(const std::string& file);
 
 }  // namespace ortlite::cli

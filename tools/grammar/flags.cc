@@ -149,48 +149,49 @@ FlagGroup Pictures() {
 
 // The choices stand in the order of their enumerators.
 FlagGroup Runtime() {
-  return {"Runtime",
-          {Choice("--device", {"cpu", "cuda"}, "Where to compute (default: cpu)",
-                  [](Arguments& to, size_t choice) { to.model_options.device = static_cast<Device>(choice); }),
-           Choice("--precision", {"fp32", "tf32", "fp16"},
-                  "Of the factors in convolutions and products on CUDA (default: fp32)",
-                  [](Arguments& to, size_t choice) { to.model_options.precision = static_cast<Precision>(choice); }),
-           Switch("--no-fallback", "Refuse a node that CUDA would leave to the CPU",
-                  [](Arguments& to) { to.model_options.fallback = false; }),
-           {"--threads", "N", "CPU threads (default: all that are available)",
-            [](Arguments& to, Text text) {
-              to.model_options.load_threads = to.session_options.threads = Whole(text, 0, kMostThreads);
-            }},
-           Choice("--isa", {"baseline", "avx2", "avx512", "neon"}, "Instruction set (default: the best available)",
-                  [](Arguments& to, size_t choice) { to.model_options.isa = static_cast<Isa>(choice); }),
-           Switch("--no-optimize", "Run the reference kernels on the graph as written",
-                  [](Arguments& to) { to.model_options.optimize = false; }),
-           Choice("--conv", {"auto", "direct"}, "direct turns Winograd convolution off (default: auto)",
-                  [](Arguments& to, size_t choice) { to.model_options.conv = static_cast<ConvAlgorithm>(choice); }),
-           Choice("--memory", {"fast", "low"}, "low holds weights at their own size (default: fast)",
-                  [](Arguments& to, size_t choice) { to.model_options.memory = static_cast<MemoryMode>(choice); }),
-           {"--memory-limit", "SIZE", "The most memory for weights and work, as 512M or 2G",
-            [](Arguments& to, Text text) { to.model_options.memory_limit = ParseBytes(text); }},
-           {"--rank-limit", "N", "The most axes of a tensor (default: 64)",
-            [](Arguments& to, Text text) { to.model_options.limits.rank = Whole(text, 1, kHighestRankLimit); }},
-           {"--nesting-limit", "N", "How deep subgraphs and function calls may nest (default: 32)",
-            [](Arguments& to, Text text) { to.model_options.limits.nesting = Whole(text, 0, kHighestNestingLimit); }},
-           {"--node-limit", "N", "The most nodes, with functions inlined (default: 1000000)",
-            [](Arguments& to, Text text) {
-              to.model_options.limits.nodes = Whole(text, 1, std::numeric_limits<int>::max());
-            }},
-           Switch("--mmap", "Map the weights that are used as they lie, so that processes share them",
-                  [](Arguments& to) { to.model_options.mmap = true; }),
-           {"--plugin", "FILE", "Load custom operators from a shared library; may be repeated",
-            [](Arguments& to, Text text) { to.plugins.push_back(ParsePath(text)); }, Count::kAny},
-           {"--seed", "N", "Seed of random operators and of seeded inputs",
-            [](Arguments& to, Text text) {
-              to.session_options.seed = ParseWhole(text, 0, std::numeric_limits<uint64_t>::max());
-            }},
-           {"--timeout", "SECONDS", "Give up when the whole command has taken this long",
-            [](Arguments& to, Text text) { to.timeout = ParseReal(text, 0.001); }},
-           Aliased("-v", Switch("--verbose", "Tell on standard error what is being done",
-                                [](Arguments& to) { to.verbose = true; }))}};
+  return {
+      "Runtime",
+      {Choice("--device", {"cpu", "cuda"}, "Where to compute (default: cpu)",
+              [](Arguments& to, size_t choice) { to.model_options.device = static_cast<Device>(choice); }),
+       Choice("--precision", {"fp32", "tf32", "fp16"},
+              "Of the factors in convolutions and products on CUDA (default: fp32)",
+              [](Arguments& to, size_t choice) { to.model_options.precision = static_cast<Precision>(choice); }),
+       Switch("--no-fallback", "Refuse a node that CUDA would leave to the CPU",
+              [](Arguments& to) { to.model_options.fallback = false; }),
+       {"--threads", "N", "CPU threads (default: all that are available)",
+        [](Arguments& to, Text text) {
+          to.model_options.load_threads = to.session_options.threads = Whole(text, 0, kMostThreads);
+        }},
+       Choice("--isa", {"baseline", "avx2", "avx512", "neon"}, "Instruction set (default: the best available)",
+              [](Arguments& to, size_t choice) { to.model_options.isa = static_cast<Isa>(choice); }),
+       Switch("--no-optimize", "Run the reference kernels on the graph as written",
+              [](Arguments& to) { to.model_options.optimize = false; }),
+       Choice("--conv", {"auto", "direct"}, "direct turns Winograd convolution off (default: auto)",
+              [](Arguments& to, size_t choice) { to.model_options.conv = static_cast<ConvAlgorithm>(choice); }),
+       Choice("--memory", {"fast", "low"}, "low holds weights at their own size (default: fast)",
+              [](Arguments& to, size_t choice) { to.model_options.memory = static_cast<MemoryMode>(choice); }),
+       {"--memory-limit", "SIZE", "The most memory for weights and work, and again for the inputs, as 512M or 2G",
+        [](Arguments& to, Text text) { to.inputs.memory_limit = to.model_options.memory_limit = ParseBytes(text); }},
+       {"--rank-limit", "N", "The most axes of a tensor (default: 64)",
+        [](Arguments& to, Text text) { to.model_options.limits.rank = Whole(text, 1, kHighestRankLimit); }},
+       {"--nesting-limit", "N", "How deep subgraphs and function calls may nest (default: 32)",
+        [](Arguments& to, Text text) { to.model_options.limits.nesting = Whole(text, 0, kHighestNestingLimit); }},
+       {"--node-limit", "N", "The most nodes, with functions inlined (default: 1000000)",
+        [](Arguments& to, Text text) {
+          to.model_options.limits.nodes = Whole(text, 1, std::numeric_limits<int>::max());
+        }},
+       Switch("--mmap", "Map the weights that are used as they lie, so that processes share them",
+              [](Arguments& to) { to.model_options.mmap = true; }),
+       {"--plugin", "FILE", "Load custom operators from a shared library; may be repeated",
+        [](Arguments& to, Text text) { to.plugins.push_back(ParsePath(text)); }, Count::kAny},
+       {"--seed", "N", "Seed of random operators and of seeded inputs",
+        [](Arguments& to, Text text) {
+          to.session_options.seed = ParseWhole(text, 0, std::numeric_limits<uint64_t>::max());
+        }},
+       {"--timeout", "SECONDS", "Give up when the whole command has taken this long",
+        [](Arguments& to, Text text) { to.timeout = ParseReal(text, 0.001); }},
+       Aliased("-v", Switch("--verbose", "Tell on standard error what is being done",
+                            [](Arguments& to) { to.verbose = true; }))}};
 }
 
 }  // namespace

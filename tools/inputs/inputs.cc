@@ -14,6 +14,7 @@
 #include "tools/inputs/conform.h"
 #include "tools/inputs/media_inputs.h"
 #include "tools/inputs/seeded.h"
+#include "tools/support/memory_limit.h"
 #include "tools/support/numbers.h"
 #include "tools/support/paths.h"
 #include "tools/support/terminal.h"
@@ -92,6 +93,17 @@ Feed ReadUnconformed(const Source& source, const ValueInfo& declared, const Inpu
   return feed;
 }
 
+// Other errors name the input or its file themselves.
+template <typename Make>
+auto NamingOnLackOfMemory(const ValueInfo& input, const Make& make) {
+  try {
+    return make();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kOutOfMemory) throw;
+    Fail(error.kind(), "input {}: {}", Quoted(input.name), error.what());
+  }
+}
+
 Feed ReadFeed(const Source& source, ValueInfo declared, const InputOptions& options) {
   Feed feed = ReadUnconformed(source, declared, options);
   if (feed.is_picture() || feed.value.kind() != ValueKind::kTensor) return feed;
@@ -106,8 +118,9 @@ std::vector<Feed> ReadGiven(const std::vector<std::optional<Source>>& sources, c
                             const InputOptions& options) {
   std::vector<Feed> feeds;
   for (size_t index = 0; index < declared.size(); ++index) {
-    if (const std::optional<Source>& source = sources[index])
-      feeds.push_back(ReadFeed(*source, declared[index], options));
+    if (!sources[index]) continue;
+    const ValueInfo& input = declared[index];
+    feeds.push_back(NamingOnLackOfMemory(input, [&] { return ReadFeed(*sources[index], input, options); }));
   }
   if (std::ranges::none_of(feeds, &Feed::is_picture) && options.picture.resize) {
     Warn("--resize is ignored, since no input is a picture");
@@ -138,6 +151,7 @@ Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
   try {
     return ReadValueProto(source.text, declared);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kOutOfMemory) throw;
     Fail(error.kind(), "{} is no .npy file, .npz file, PNG, JPEG or WAV, and no readable .pb file: {}",
          Quoted(source.text), error.what());
   }
@@ -145,6 +159,7 @@ Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
 
 std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared,
                             const InputOptions& options) {
+  const MemoryLimit limit(options.memory_limit);
   const std::vector<std::optional<Source>> sources = AssignSources(words, declared);
   const std::vector<std::string> missing = NamesOf(Missing(sources, declared));
   if (!missing.empty())
@@ -154,6 +169,7 @@ std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vect
 
 std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared, const InputOptions& options,
                                          std::optional<uint64_t> seed, Making making) {
+  const MemoryLimit limit(options.memory_limit);
   const std::vector<std::optional<Source>> sources = AssignSources(ParseInputWords(options.words, declared), declared);
   std::vector<NamedValue> inputs = Finished(ReadGiven(sources, declared, options));
   ShapeChooser shapes(declared, options.dimensions, inputs);
@@ -161,8 +177,8 @@ std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared,
     const TensorType type = shapes.Choose(input);
     const bool hollow =
         making == Making::kShapesOnly && input.kind == ValueKind::kTensor && ElementCount(type.shape) > kBlockSize;
-    inputs.emplace_back(input.name, hollow ? Placeholder(type.dtype, type.shape)
-                                           : SeededValue(input, type, seed.value_or(0) + inputs.size()));
+    const auto seeded = [&] { return SeededValue(input, type, seed.value_or(0) + inputs.size()); };
+    inputs.emplace_back(input.name, hollow ? Placeholder(type.dtype, type.shape) : NamingOnLackOfMemory(input, seeded));
     if (making == Making::kSeeded) Note(fmt::format("input {}: seeded {}", Quoted(input.name), ToString(type)));
   }
   shapes.NoteAssumptions();

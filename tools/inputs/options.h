@@ -41,6 +41,7 @@ struct InputOptions {
   PictureOptions picture;
   std::map<std::string, Shape> dimensions;  // The size of a named axis, or the whole shape of an input.
   bool any_size = false;                    // Spatial sizes need not be the model's, since they will be cut or padded.
+  int64_t memory_limit = 0;                 // For the inputs of one run together.
 };
 
 }  // namespace ortlite::cli

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/elements.h"
+#include "core/scratch.h"
 #include "core/shape.h"
 
 namespace ortlite::cli {
@@ -23,7 +24,7 @@ Tensor ResizeAxis(const Tensor& picture, int axis, int64_t size) {
     int64_t first = 0;
     std::vector<float> weights;
   };
-  std::vector<Taps> filters(size);
+  std::vector<Taps> filters = ScratchVector<Taps>(size);
   const double scale = static_cast<double>(old_size) / static_cast<double>(size);
   const double radius = std::max(scale, 1.0);
   for (int64_t index = 0; index < size; ++index) {

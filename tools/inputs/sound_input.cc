@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/dtype.h"
@@ -43,8 +45,10 @@ Feed SoundFeed(const InputFile& file, const ValueInfo& declared) {
   for (int64_t frame = 0; frame < frames; ++frame, from += had) {
     const float mixed = std::accumulate(from, from + had, 0.0F) / static_cast<float>(had);
     for (int64_t channel = 0; channel < channels; ++channel) {
+      const float sample = channels == had ? from[channel] : mixed;
+      // A mix, and a file of more than 16 bits, have samples between the levels.
       to[channels_last ? frame * channels + channel : channel * frames + frame] =
-          (channels == had ? from[channel] : mixed) * (pcm ? kPcmScale : 1);
+          pcm ? std::clamp(std::rint(sample * kPcmScale), -kPcmScale, kPcmScale - 1) : sample;
     }
   }
   std::string change;

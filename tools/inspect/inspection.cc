@@ -6,6 +6,7 @@
 #include "core/shape.h"
 #include "tools/graph/tracer.h"
 #include "tools/inputs/inputs.h"
+#include "tools/support/memory_limit.h"
 
 namespace ortlite::cli {
 namespace {
@@ -38,6 +39,8 @@ std::optional<int64_t> Inspection::flops() const {
 }
 
 Inspection InspectModel(const Arguments& arguments) {
+  // Planning reads the weights, and may run a part of the model.
+  const MemoryLimit limit(arguments.model_options.memory_limit);
   const std::string& path = arguments.model_path;
   const std::vector<CustomOperator>& custom = arguments.model_options.operators;
   Inspection inspection = {path};

@@ -27,7 +27,8 @@ bool MakeProbabilities(std::vector<double>& scores) {
   constexpr double kSumTolerance = 0.01;
   const auto [least, most] = std::ranges::minmax(scores);
   if (least >= 0 && std::abs(std::accumulate(scores.begin(), scores.end(), 0.0) - 1) < kSumTolerance) return false;
-  for (double& score : scores) score = std::exp(score - most);
+  // The difference of two infinities would be NaN.
+  for (double& score : scores) score = score == most ? 1 : std::exp(score - most);
   const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
   for (double& score : scores) score /= total;
   return true;

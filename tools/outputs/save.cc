@@ -93,7 +93,7 @@ std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targ
   std::deque<StagedFile> files;
   std::vector<SavedTensor> saved;
   const auto stage = [&](const std::vector<Piece>& pieces, const std::string& path, FileFormat format) {
-    CreateFolder(std::filesystem::path(path).parent_path().string());
+    CreateFolderFor(path);
     StagedFile& file = files.emplace_back(path);
     Write(pieces, format, style, file);
     file.Close();

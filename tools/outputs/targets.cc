@@ -48,7 +48,8 @@ std::optional<size_t> TensorNameLength(const std::string& word, const std::vecto
   // As in runs/lr=3/y.npy or ./lr=3.npy.
   const std::string name = word.substr(0, equals);
   const std::string folder = fs::path(name).parent_path().string();
-  if (Exists(fs::path(word).parent_path().string()) || (folder != "/" && Exists(folder))) return std::nullopt;
+  const bool in_a_folder = Exists(fs::path(word).parent_path().string()) || (folder != "/" && Exists(folder));
+  if (in_a_folder && FormatOf(word)) return std::nullopt;
   Invalid("the model has no tensor {}.{} `ortlite inspect --nodes` lists them", Quoted(name), Suggestion(name, names));
 }
 
@@ -135,7 +136,7 @@ void PrepareTargets(const Targets& targets) {
   for (const std::string& path : targets.Paths()) {
     if (!seen.insert(fs::absolute(path).lexically_normal().string()).second)
       Invalid("{} is named for two outputs", Quoted(path));
-    CreateFolder(fs::path(path).parent_path().string());
+    CreateFolderFor(path);
     const StagedFile trial(path);
   }
 }

@@ -2,7 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include "core/allocator.h"
 #include "core/error.h"
+#include "core/shape.h"
 #include "tools/formats/content.h"
 #include "tools/support/tensor_text.h"
 
@@ -29,6 +32,10 @@ Json Json::Element(const Tensor& tensor, int64_t position) {
 }
 
 Json Json::Elements(const Tensor& tensor) {
+  // An empty tensor takes no memory, yet has a "[], " for each place before its first empty axis.
+  const Shape& shape = tensor.shape();
+  RequireRoom(ElementCount(Shape(shape.begin(), std::ranges::find(shape, 0))), 4);
+
   std::string text;
   int64_t position = 0;
   const auto append = [&](const auto& self, int axis) -> void {

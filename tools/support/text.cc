@@ -66,7 +66,9 @@ std::string Lowercase(std::string text) {
 }
 
 std::string Truncated(const std::string& text, size_t bytes) {
-  while (bytes < text.size() && (text[bytes] & 0xc0) == 0x80) --bytes;
+  constexpr size_t kMostContinuations = 3;
+  const size_t least = bytes - std::min(bytes, kMostContinuations);
+  while (bytes > least && bytes < text.size() && (text[bytes] & 0xc0) == 0x80) --bytes;
   return text.substr(0, bytes);
 }
 

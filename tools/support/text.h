@@ -31,7 +31,7 @@ std::optional<Number> ParseNumber(std::string_view text) {
 std::vector<std::string> Split(std::string_view text, std::string_view separators);
 std::string Lowercase(std::string text);
 
-// The start of valid UTF-8, cut between characters.
+// At most `bytes` from the start. Valid UTF-8 is cut between characters.
 std::string Truncated(const std::string& text, size_t bytes);
 
 // "1 file", "3 files"; "12.5 MiB"; "25.6 M"
