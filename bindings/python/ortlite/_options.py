@@ -118,7 +118,7 @@ class RunOptions:
 
     @property
     def terminate(self) -> bool:
-        """While it is set, runs with these options end with Fail at their next step. Any thread may set it."""
+        """While it is set, runs with these options end with Fail, within long steps too. Any thread may set it."""
         return self._flag.is_set
 
     @terminate.setter
