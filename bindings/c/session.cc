@@ -224,7 +224,7 @@ ORTLITE_API OrtliteStatus OrtliteSessionArenaBytes(const OrtliteSession* session
   return Guard([&] { *NotNull(bytes, "bytes") = NotNull(session, "session")->session.arena_bytes(); });
 }
 
-ORTLITE_API OrtliteStatus OrtliteSessionFreeArena(OrtliteSession* session) {
+ORTLITE_API OrtliteStatus OrtliteSessionReleaseMemory(OrtliteSession* session) {
   return Guard([&] { NotNull(session, "session")->session.ReleaseMemory(); });
 }
 

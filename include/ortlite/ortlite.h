@@ -5,7 +5,6 @@
 #include "ortlite/dtype.h"
 #include "ortlite/error.h"
 #include "ortlite/model.h"
-#include "ortlite/proto_file.h"
 #include "ortlite/session.h"
 #include "ortlite/tensor.h"
 #include "ortlite/value.h"

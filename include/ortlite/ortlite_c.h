@@ -223,7 +223,7 @@ ORTLITE_API OrtliteStatus OrtliteSessionThreads(const OrtliteSession* session, i
 
 /* The working memory that a session holds between runs, and the way to give it back. */
 ORTLITE_API OrtliteStatus OrtliteSessionArenaBytes(const OrtliteSession* session, int64_t* bytes);
-ORTLITE_API OrtliteStatus OrtliteSessionFreeArena(OrtliteSession* session);
+ORTLITE_API OrtliteStatus OrtliteSessionReleaseMemory(OrtliteSession* session);
 
 ORTLITE_API void OrtliteSessionRelease(OrtliteSession* session);
 

@@ -1,4 +1,4 @@
-#include "ortlite/proto_file.h"
+#include "runtime/onnx/proto_file.h"
 
 #include <utility>
 #include <vector>

@@ -237,7 +237,7 @@ static void TestRuns(void) {
   int64_t bytes;
   OK(OrtliteSessionProfile(session, NULL, NULL, inputs, 1, CountMultiplies, &multiplies));
   CHECK(multiplies == 1);
-  OK(OrtliteSessionFreeArena(session));
+  OK(OrtliteSessionReleaseMemory(session));
   OK(OrtliteSessionArenaBytes(session, &bytes));
   CHECK(bytes == 0);
   ReleaseAll(inputs, 2);
@@ -445,7 +445,7 @@ static void TestNullInSessions(void) {
   REFUSES_NULL(OrtliteSessionProfile(session, NULL, NULL, &x, 1, NULL, NULL));
   REFUSES_NULL(OrtliteSessionThreads(session, NULL));
   REFUSES_NULL(OrtliteSessionArenaBytes(NULL, &bytes));
-  REFUSES_NULL(OrtliteSessionFreeArena(NULL));
+  REFUSES_NULL(OrtliteSessionReleaseMemory(NULL));
   OrtliteValueRelease(x);
   OrtliteSessionOptionsRelease(NULL);
   OrtliteRunOptionsRelease(NULL);

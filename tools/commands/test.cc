@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "ortlite/proto_file.h"
+#include "runtime/onnx/proto_file.h"
 #include "tools/commands/commands.h"
 #include "tools/support/difference.h"
 #include "tools/support/json.h"

@@ -6,7 +6,7 @@
 #include "core/elements.h"
 #include "core/error.h"
 #include "core/shape.h"
-#include "ortlite/proto_file.h"
+#include "runtime/onnx/proto_file.h"
 #include "tools/formats/content.h"
 #include "tools/formats/literal.h"
 #include "tools/formats/media_files.h"

@@ -9,6 +9,6 @@ namespace ortlite {
 // Reads a .pb file of ONNX's test-data layout. Such a file does not say what it is, so `declared.kind` and
 // `declared.optional` choose between TensorProto, SequenceProto and OptionalProto. An empty sequence takes
 // `declared.dtype`.
-ORTLITE_API Value ReadValueProto(const std::string& path, const ValueInfo& declared);
+Value ReadValueProto(const std::string& path, const ValueInfo& declared);
 
 }  // namespace ortlite
