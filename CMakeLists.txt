@@ -52,6 +52,10 @@ if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_INSTALL_LIBDIR)
 endif()
 include(GNUInstallDirs)
 
+if(EMSCRIPTEN)
+  add_compile_options(-msimd128 -mbulk-memory -mnontrapping-fptoint -fwasm-exceptions)
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+endif()
 include(third_party/dependencies.cmake)
 
 # What all of our own code is compiled with.
@@ -65,11 +69,16 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR CMAKE_CXX_FLAGS MATCHES 
   target_compile_options(ortlite_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 endif()
 target_link_libraries(ortlite_settings INTERFACE ortlite_fmt)
-target_link_options(ortlite_settings INTERFACE LINKER:--as-needed)
+target_link_options(ortlite_settings INTERFACE $<$<NOT:$<BOOL:${EMSCRIPTEN}>>:LINKER:--as-needed>)
 
 # The library with its internals, for the rest of this project. Applications link the targets of libraries.cmake.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
 list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
+if(EMSCRIPTEN)
+  list(FILTER library_sources EXCLUDE REGEX "/core/(platform_linux|helper_pool)\\.cc$")
+else()
+  list(FILTER library_sources EXCLUDE REGEX "/core/platform_wasm\\.cc$")
+endif()
 add_library(ortlite STATIC ${library_sources})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Interleaves the long dependency chains of two vectors, which GCC does not do for x86 by itself.
@@ -79,12 +88,16 @@ endif()
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)
-target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy TBB::tbb Eigen3::Eigen
-                                      ${CMAKE_DL_LIBS})
+target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy $<TARGET_NAME_IF_EXISTS:TBB::tbb>
+                                      Eigen3::Eigen ${CMAKE_DL_LIBS})
 
+add_subdirectory(bindings/c)
+add_subdirectory(bindings/web)
+if(EMSCRIPTEN)
+  return()
+endif()
 add_subdirectory(ops/extras)
 add_subdirectory(backends/cuda)
-add_subdirectory(bindings/c)
 include(packaging/libraries.cmake)
 
 if(ORTLITE_BUILD_TESTS)

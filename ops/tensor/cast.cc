@@ -94,9 +94,21 @@ bool ParseInteger(std::string_view text, Tensor& output, int64_t position) {
   return true;
 }
 
+std::from_chars_result RealFromChars(std::string_view text, double& value) {
+#ifdef __cpp_lib_to_chars
+  return std::from_chars(text.data(), text.data() + text.size(), value);
+#else
+  // Emscripten's library lacks that. strtod takes more: blanks, a plus sign and hexadecimal numbers.
+  const std::string decimal(text.substr(0, text.starts_with('+') ? 0 : text.find_first_of("xX \t\n\v\f\r")));
+  char* end = nullptr;
+  value = std::strtod(decimal.c_str(), &end);
+  return {text.data() + (end - decimal.c_str()), end == decimal.c_str() ? std::errc::invalid_argument : std::errc()};
+#endif
+}
+
 double ParseReal(std::string_view text) {
   double value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [stop, error] = RealFromChars(text, value);
   if (error == std::errc::invalid_argument || stop != text.data() + text.size()) {
     Invalid("the string {} is not a number", Quoted(text));
   }

@@ -1,7 +1,7 @@
 """Run the whole zoo on every instruction set of this machine at 1 and 2 threads, and the networks at odd sizes too.
 
-Then run the networks on the CUDA emulator at each precision, on tiny inputs. Last, run ONNX's backend suite and the
-zoo under AddressSanitizer and UBSan.
+Then run the networks on the CUDA emulator at each precision, on tiny inputs. Then run ONNX's backend suite and the
+zoo under AddressSanitizer and UBSan. Last, run `./dev web`.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("./dev check-all", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
     parser.add_argument("--shapes", nargs="+", choices=VARIANTS, default=["usual", "odd"])
-    devices = ["cpu", "cuda", "sanitized"]
+    devices = ["cpu", "cuda", "sanitized", "web"]
     parser.add_argument("--devices", nargs="+", choices=devices, default=devices)
     arguments = parser.parse_args()
     os.environ.update(SANITIZER_OPTIONS)
@@ -74,6 +74,9 @@ def main() -> int:
         print(f"backend suite, sanitized: {problem or 'ok'}")
         total += 1
         failed += problem is not None
+    if "web" in arguments.devices:
+        total += 1
+        failed += subprocess.run([ROOT / "dev", "web"]).returncode != 0
     return check.summarize(total, failed)
 
 

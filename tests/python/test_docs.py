@@ -34,7 +34,7 @@ BIN = Path(ORTLITE).resolve().parent
 PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 OWN_TESTS = {"docs/cli.md": {"sh"}, "docs/python.md": {"sh", "python"}}
 COMPILERS = {"c": [os.environ.get("CC", "cc"), "-std=c99"], "cpp": [os.environ.get("CXX", "c++"), "-std=c++20"]}
-SOURCE_SUFFIXES = {".c", ".cc", ".h", ".py", ".sh", ".txt"}
+SOURCE_SUFFIXES = {".c", ".cc", ".h", ".js", ".py", ".sh", ".txt"}
 NEEDS_A_GPU = re.compile(r"kCuda|ORTLITE_CUDA|[\"' =]cuda\b|CUDAExecutionProvider")
 
 

@@ -1,0 +1,136 @@
+import { byId } from "./elements.js";
+import { InputRow } from "./input_row.js";
+import { isNpy, parseNpy } from "./npy.js";
+import { messageOf } from "./src/error.js";
+import { InferenceSession } from "./src/index.js";
+import { tensorCard } from "./tensor_card.js";
+
+/** @import { Samples } from "./input_row.js" */
+/** @import { Value } from "./src/index.js" */
+
+/** @type {File | undefined} */
+let modelFile;
+/** @type {Map<string, File>} Whatever is no model and no input may be a model's weights. */
+const dataFiles = new Map();
+/** @type {Samples} */
+const samples = new Map();
+/** @type {InferenceSession | undefined} */
+let session;
+/** @type {InputRow[]} */
+let rows = [];
+let tasks = Promise.resolve();
+
+/**
+ * Tasks run one after the other, and each says how it went.
+ * @param {string} progress
+ * @param {() => Promise<string>} task
+ */
+function perform(progress, task) {
+  tasks = tasks.then(async () => {
+    byId("run").toggleAttribute("disabled", true);
+    byId("error").textContent = "";
+    byId("status").textContent = progress;
+    byId("status").textContent = await task().catch((error) => {
+      byId("error").textContent = `Error: ${messageOf(error)}`;
+      return "";
+    });
+    byId("run").toggleAttribute("disabled", false);
+  });
+}
+
+/** @param {HTMLElement[]} cards */
+function showResults(cards) {
+  for (const link of byId("results").querySelectorAll("a")) URL.revokeObjectURL(link.href);
+  byId("results").replaceChildren(...cards);
+}
+
+/**
+ * Returns whether the model must be loaded again.
+ * @param {File} file
+ */
+async function keep(file) {
+  const holdsArray = isNpy(new Uint8Array(await file.slice(0, 8).arrayBuffer()));
+  if (holdsArray || file.type.startsWith("image/") || /\.npy$/i.test(file.name)) {
+    const isPicture = !holdsArray && file.type.startsWith("image/");
+    const sample = isPicture ? await createImageBitmap(file) : parseNpy(new Uint8Array(await file.arrayBuffer()));
+    samples.delete(file.name);
+    samples.set(file.name, sample);
+    return false;
+  }
+  if (/\.onnx$/i.test(file.name)) modelFile = file;
+  else dataFiles.set(file.name, file);
+  return true;
+}
+
+/** @param {File} file */
+async function load(file) {
+  await session?.release();
+  session = undefined;
+  byId("model").hidden = true;
+  showResults([]);
+  const externalData = Array.from(dataFiles, ([path, data]) => ({ path, data }));
+  session = await InferenceSession.create(file, { externalData, worker: true });
+  byId("model-name").textContent = file.name;
+  byId("model").hidden = false;
+}
+
+/** @param {File[]} files */
+async function take(files) {
+  let changed = !session;
+  for (const file of files) {
+    const failed = (/** @type {unknown} */ error) => Promise.reject(new Error(`${file.name}: ${messageOf(error)}`));
+    changed = (await keep(file).catch(failed)) || changed;
+  }
+  if (!modelFile) return "Now add the model: a file whose name ends in .onnx.";
+  const start = performance.now();
+  if (changed) await load(modelFile);
+  rows = session?.inputMetadata.map((input, index) => new InputRow(input, samples, index === 0)) ?? [];
+  byId("inputs").replaceChildren(...rows.map((row) => row.element));
+  return changed ? `Loaded in ${(performance.now() - start).toFixed(0)} ms.` : "";
+}
+
+async function run() {
+  if (!session) return "";
+  showResults([]);
+  const feeds = Object.fromEntries(rows.map((row) => [row.name, row.tensor()]));
+  const start = performance.now();
+  /** @type {Record<string, Value>} */
+  const results = await session.run(feeds);
+  const milliseconds = performance.now() - start;
+  const inputs = Object.entries(feeds).map(([name, tensor]) => tensorCard("Input", name, tensor));
+  const outputs = Object.entries(results).flatMap(([name, value]) =>
+    [value ?? []].flat().map((tensor) => tensorCard("Output", name, tensor)),
+  );
+  showResults([...inputs, ...outputs]);
+  return `Ran in ${milliseconds.toFixed(1)} ms. The first run at a shape includes planning.`;
+}
+
+/** @param {string} name */
+async function exampleFile(name) {
+  return new File([await (await fetch(name)).blob()], name);
+}
+
+/** @param {FileList | null | undefined} list */
+function offer(list) {
+  const files = [...(list ?? [])];
+  if (files.length > 0) perform("Loading…", () => take(files));
+}
+
+const picker = /** @type {HTMLInputElement} */ (byId("files"));
+picker.onchange = () => {
+  offer(picker.files);
+  picker.value = "";
+};
+byId("choose").onclick = () => picker.click();
+byId("run").onclick = () => perform("Running…", run);
+byId("example").onclick = () =>
+  perform("Loading…", async () => take(await Promise.all(["upscale.onnx", "noisy.npy"].map(exampleFile))));
+
+// The whole page takes files, or a near miss would make the browser open them.
+for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
+  addEventListener(kind, (event) => {
+    event.preventDefault();
+    document.body.classList.toggle("dragging", kind === "dragover");
+    if (kind === "drop") offer(event.dataTransfer?.files);
+  });
+}

@@ -1,0 +1,111 @@
+// Where models and their data come from.
+import { OrtliteError, messageOf, quoted } from "./error.js";
+import { node } from "./node.js";
+import { bytesOf, classOf } from "./types.js";
+
+/**
+ * @typedef {string | URL | Blob | ArrayBufferLike | ArrayBufferView} File A string is an address, or in Node a path.
+ * @typedef {string | Blob | Uint8Array} Source A file in a form that a worker can take. An address is absolute.
+ */
+
+/**
+ * @param {File} file
+ * @returns {Source}
+ */
+export function sourceOf(file) {
+  if (typeof file === "string") {
+    if (node && !/^(https?|file|data|blob):/i.test(file)) return node.urls.pathToFileURL(file).href;
+    return new URL(file, globalThis.document?.baseURI ?? globalThis.location?.href).href;
+  }
+  if (file instanceof URL) return file.href;
+  if (ArrayBuffer.isView(file)) return bytesOf(file);
+  if (classOf(file).endsWith("ArrayBuffer")) return new Uint8Array(/** @type {ArrayBuffer} */ (file));
+  if (["Blob", "File"].includes(classOf(file))) return /** @type {Blob} */ (file);
+  throw new TypeError(`a file must be an address, a Blob or bytes, but got ${classOf(file)}`);
+}
+
+/**
+ * @template T
+ * @param {string} name
+ * @param {() => Promise<T>} action
+ */
+async function reading(name, action) {
+  try {
+    return await action();
+  } catch (error) {
+    const kind = error instanceof RangeError ? "out-of-memory" : "io";
+    throw new OrtliteError(kind, `cannot read ${quoted(name)}: ${quoted(messageOf(error)).slice(1, -1)}`);
+  }
+}
+
+/** @param {Source} source */
+export async function read(source) {
+  if (ArrayBuffer.isView(source)) return source;
+  if (typeof source !== "string") {
+    return reading(Reflect.get(source, "name") ?? "a Blob", async () => new Uint8Array(await source.arrayBuffer()));
+  }
+  return reading(source, async () => {
+    if (node && source.startsWith("file:")) return node.files.readFile(new URL(source));
+    const response = await fetch(source);
+    if (!response.ok) throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
+    return new Uint8Array(await response.arrayBuffer());
+  });
+}
+
+/**
+ * The parts of a relative path, without "." and "..", or nothing if it leads outside its folder.
+ * @param {string} path
+ */
+function partsOf(path) {
+  if (path.startsWith("/")) return undefined;
+  const parts = [];
+  for (const part of path.split("/")) {
+    if (part !== "..") {
+      if (part !== "" && part !== ".") parts.push(part);
+    } else if (parts.pop() === undefined) {
+      return undefined;
+    }
+  }
+  return parts;
+}
+
+/**
+ * A model hub's cache links a model and its data into one folder of blobs. Other links may not lead outside.
+ * @param {URL} data
+ * @param {string} model
+ */
+async function isLinkedOutside(data, model) {
+  if (!node || data.protocol !== "file:") return false;
+  const { files, urls } = node;
+  /** @param {URL} file */
+  const real = async (file) => urls.pathToFileURL(await reading(file.href, () => files.realpath(file))).href;
+  const target = await real(data);
+  const folders = [await real(new URL(".", model)), new URL(".", await real(new URL(model))).href];
+  return !folders.some((folder) => target.startsWith(folder.replace(/\/?$/, "/")));
+}
+
+/**
+ * The file that a model means by `location`: among those given, or else beside the model.
+ * @param {string} location
+ * @param {Source} model
+ * @param {[path: string, source: Source][]} given
+ */
+export async function findExternal(location, model, given) {
+  const parts = partsOf(location);
+  const found = given.find(([path]) => path === location || (parts && partsOf(path)?.join("/") === parts.join("/")));
+  if (found) return found[1];
+  if (!parts?.length) {
+    throw new OrtliteError("invalid", `the external data location ${quoted(location)} is outside the model's folder`);
+  }
+  if (typeof model !== "string" || /^(data|blob):/.test(model)) {
+    const remedy = "which must be given too, as externalData";
+    throw new OrtliteError("invalid", `the model's weights are in the file ${quoted(location)}, ${remedy}`);
+  }
+  // Escaped, a name cannot spell another host, a query or a way up.
+  const address = new URL(parts.map(encodeURIComponent).join("/"), model);
+  if (await isLinkedOutside(address, model)) {
+    const link = `the external data location ${quoted(location)} is a link`;
+    throw new OrtliteError("invalid", `${link} that leads outside the model's folder`);
+  }
+  return address.href;
+}

@@ -1,0 +1,158 @@
+// A model that is loaded and run on this thread.
+import { OrtliteError } from "./error.js";
+import { findExternal, read } from "./files.js";
+import { Instance } from "./instance.js";
+import { typeOfCode } from "./types.js";
+import { createValue, getTensor, getValue, putValue } from "./values.js";
+
+/** @import { Frame } from "./frame.js" */
+/** @import { LoadRequest } from "./options.js" */
+/** @import { TensorType } from "./types.js" */
+/** @import { PlainValue } from "./values.js" */
+
+/**
+ * An input or output as the model declares it.
+ * @typedef {object} ValueMetadata
+ * @property {string} name
+ * @property {boolean} isTensor Else it is a sequence.
+ * @property {TensorType | undefined} type
+ * @property {readonly (number | string)[] | undefined} shape An open size has its name, or "".
+ */
+
+/**
+ * @typedef {{ inputs: ValueMetadata[], outputs: ValueMetadata[] }} Description
+ * @typedef {{ feeds: [string, PlainValue][], outputs?: readonly string[], timeout?: number }} RunRequest
+ */
+
+const FILES_AT_ONCE = 6;
+
+/**
+ * @param {Frame} frame
+ * @param {number} infos Pointers to OrtliteValueInfo.
+ * @param {number} count
+ * @returns {ValueMetadata[]} Without the inputs that have a default.
+ */
+function describeValues(frame, infos, count) {
+  return Array.from(frame.words(infos, count)).flatMap((info) => {
+    const [name, kind, dtype, , hasDefault, , , , sizes, labels] = frame.words(info, 10);
+    const [rank] = frame.int64s(info + 24, 1);
+    /** @type {(size: number, axis: number) => number | string} */
+    const dimension = (size, axis) => (size >= 0 ? size : frame.text(frame.words(labels, rank)[axis]));
+    const shape = rank < 0 ? undefined : frame.int64s(sizes, rank).map(dimension);
+    return hasDefault ? [] : [{ name: frame.text(name), isTensor: kind === 1, type: typeOfCode(dtype), shape }];
+  });
+}
+
+/**
+ * @param {Frame} frame
+ * @param {Uint8Array} file
+ */
+function externalLocations(frame, file) {
+  const data = frame.put(file);
+  try {
+    const names = createValue(frame, (made) => frame.native._OrtliteWebExternalFiles(data, file.length, made));
+    return /** @type {string[]} */ (getTensor(frame, names).data);
+  } catch (error) {
+    if (error instanceof OrtliteError) return []; // Loading says better what is wrong with the file.
+    throw error;
+  }
+}
+
+/**
+ * @param {string[]} locations
+ * @param {LoadRequest} request
+ */
+async function readExternal(locations, { model, external }) {
+  /** @type {Map<string, Uint8Array>} */
+  const files = new Map();
+  for (let first = 0; first < locations.length; first += FILES_AT_ONCE) {
+    const reads = locations.slice(first, first + FILES_AT_ONCE).map(async (location) => {
+      files.set(location, await read(await findExternal(location, model, external)));
+    });
+    await Promise.all(reads);
+  }
+  return files;
+}
+
+export class Model {
+  #instance;
+  #session;
+
+  /**
+   * @param {Instance} instance
+   * @param {Frame} frame
+   * @param {number} model
+   */
+  constructor(instance, frame, model) {
+    const info = frame.result((place) => frame.native._OrtliteModelDescribe(model, place));
+    const [inputCount, inputs, outputCount, outputs] = frame.words(info, 4);
+    /** @type {Description} */
+    this.description = {
+      inputs: describeValues(frame, inputs, inputCount),
+      outputs: describeValues(frame, outputs, outputCount),
+    };
+    this.#instance = instance;
+    this.#session = frame.result((made) => frame.native._OrtliteSessionCreate(model, 0, made));
+  }
+
+  /**
+   * @param {WebAssembly.Module} code
+   * @param {LoadRequest} request
+   */
+  static async load(code, request) {
+    const file = await read(request.model);
+    const instance = await Instance.acquire(code);
+    try {
+      const locations = instance.call((frame) => externalLocations(frame, file));
+      const external = await readExternal(locations, request);
+      return instance.call((frame) => {
+        const { native } = frame;
+        const options = frame.result(native._OrtliteModelOptionsCreate, native._OrtliteModelOptionsRelease);
+        for (const [option, value] of request.settings) {
+          frame.check(native._OrtliteModelOptionsSet(options, option, value));
+        }
+        for (const [location, bytes] of external) {
+          const [name] = frame.putText(location);
+          frame.check(native._OrtliteModelOptionsAddExternalBuffer(options, name, frame.put(bytes), bytes.length));
+        }
+        const load = native._OrtliteModelFromBytes.bind(null, frame.put(file), file.length, options);
+        return new Model(instance, frame, frame.result(load, native._OrtliteModelRelease));
+      });
+    } catch (error) {
+      instance.release();
+      throw error;
+    }
+  }
+
+  /**
+   * @param {RunRequest} request
+   * @returns {PlainValue[]}
+   */
+  run({ feeds, outputs, timeout }) {
+    return this.#instance.call((frame) => {
+      const { native } = frame;
+      /** @param {readonly string[]} names */
+      const putNames = (names) => frame.putWords(names.map((name) => frame.putText(name)[0]));
+      /** @param {string} name */
+      const declared = (name) => this.description.inputs.find((input) => input.name === name)?.type ?? "float32";
+
+      const options = frame.result(native._OrtliteRunOptionsCreate, native._OrtliteRunOptionsRelease);
+      if (timeout !== undefined) frame.check(native._OrtliteRunOptionsSetTimeout(options, timeout / 1000));
+      const names = putNames(feeds.map(([name]) => name));
+      const values = frame.putWords(feeds.map(([name, value]) => putValue(frame, value, declared(name))));
+      const wanted = outputs ? putNames(outputs) : 0;
+      const count = (outputs ?? this.description.outputs).length;
+      const results = frame.allocate(4 * count);
+      frame.check(
+        native._OrtliteSessionRun(this.#session, options, names, values, feeds.length, wanted, results, count),
+      );
+      const handles = Array.from(frame.words(results, count));
+      frame.defer(() => handles.forEach((handle) => native._OrtliteValueRelease(handle)));
+      return handles.map((handle) => getValue(frame, handle));
+    });
+  }
+
+  release() {
+    this.#instance.release((native) => native._OrtliteSessionRelease(this.#session));
+  }
+}

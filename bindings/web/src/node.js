@@ -1,0 +1,23 @@
+// Node's modules, without an import that a bundler would try to follow.
+
+/**
+ * @typedef {object} Port
+ * @property {(message: unknown, transfer?: ArrayBuffer[]) => void} postMessage
+ * @property {(event: string, listener: (value: any) => void) => void} on
+ *
+ * @typedef {Port & { ref(): void, unref(): void, terminate(): void }} Thread
+ *
+ * @typedef {object} Node
+ * @property {{ readFile(file: URL): Promise<Uint8Array>, realpath(file: URL): Promise<string> }} files
+ * @property {{ pathToFileURL(path: string): URL }} urls
+ * @property {{ Worker: new (file: URL, options: object) => Thread, parentPort: Port }} threads
+ */
+
+const builtin = Reflect.get(globalThis, "process")?.getBuiltinModule;
+
+/** @type {Node | undefined} Undefined in a browser. */
+export const node = builtin && {
+  files: builtin("node:fs/promises"),
+  urls: builtin("node:url"),
+  threads: builtin("node:worker_threads"),
+};

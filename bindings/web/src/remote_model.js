@@ -1,0 +1,99 @@
+// A model that is loaded and run in a worker of its own.
+import { OrtliteError, messageOf } from "./error.js";
+import { node } from "./node.js";
+
+/** @import { ErrorKind } from "./error.js" */
+/** @import { Description, RunRequest } from "./model.js" */
+/** @import { LoadRequest } from "./options.js" */
+/** @import { PlainValue } from "./values.js" */
+
+/**
+ * @typedef {{ code: WebAssembly.Module, load: LoadRequest } | { run: RunRequest }} Question
+ * @typedef {{ result: any } | { kind: ErrorKind, message: string }} Answer They come in the order of the questions.
+ */
+
+/**
+ * @param {(answer: Answer) => void} onAnswer
+ * @param {(reason: string) => void} onFailure
+ * @returns {{ postMessage(question: Question): void, terminate(): void, ref?(): void, unref?(): void }}
+ */
+function startWorker(onAnswer, onFailure) {
+  if (node) {
+    // Some of the program's flags, as --input-type, are errors in a worker.
+    const thread = new node.threads.Worker(new URL("./worker.js", import.meta.url), { execArgv: [] });
+    thread.on("message", onAnswer);
+    thread.on("error", (error) => onFailure(messageOf(error)));
+    return thread;
+  }
+  // Bundlers look for this very expression.
+  const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+  worker.onmessage = (event) => onAnswer(event.data);
+  worker.onerror = (event) => onFailure(event.message ?? "worker.js could not be loaded");
+  return worker;
+}
+
+export class RemoteModel {
+  /** @type {{ resolve(result: any): void, reject(error: Error): void }[]} */
+  #waiting = [];
+  /** @type {OrtliteError | undefined} */
+  #end;
+  #worker = startWorker(
+    (answer) => this.#receive(answer),
+    (reason) => this.#stop(new OrtliteError("internal", `the worker has failed: ${reason}`)),
+  );
+
+  /** @type {Description} */
+  description = { inputs: [], outputs: [] };
+
+  /**
+   * @param {WebAssembly.Module} code
+   * @param {LoadRequest} request
+   */
+  static async load(code, request) {
+    const model = new RemoteModel();
+    try {
+      model.description = await model.#ask({ code, load: request });
+      return model;
+    } catch (error) {
+      model.release();
+      throw error;
+    }
+  }
+
+  /**
+   * @param {RunRequest} request
+   * @returns {Promise<PlainValue[]>}
+   */
+  run(request) {
+    return this.#ask({ run: request });
+  }
+
+  release() {
+    this.#stop(new OrtliteError("cancelled", "the session was released during the run"));
+  }
+
+  /** @param {Question} question */
+  #ask(question) {
+    return new Promise((resolve, reject) => {
+      if (this.#end) return reject(this.#end);
+      this.#worker.postMessage(question);
+      this.#waiting.push({ resolve, reject });
+      this.#worker.ref?.();
+    });
+  }
+
+  /** @param {Answer} answer */
+  #receive(answer) {
+    const asker = this.#waiting.shift();
+    if (this.#waiting.length === 0) this.#worker.unref?.(); // An idle session does not keep Node running.
+    if ("result" in answer) asker?.resolve(answer.result);
+    else asker?.reject(new OrtliteError(answer.kind, answer.message));
+  }
+
+  /** @param {OrtliteError} reason */
+  #stop(reason) {
+    this.#end ??= reason;
+    this.#worker.terminate();
+    for (const asker of this.#waiting.splice(0)) asker.reject(reason);
+  }
+}

@@ -1,0 +1,157 @@
+import { compiledCode } from "./code.js";
+import { env } from "./env.js";
+import { OrtliteError, quoted } from "./error.js";
+import { Model } from "./model.js";
+import { loadRequest } from "./options.js";
+import { RemoteModel } from "./remote_model.js";
+import { Tensor } from "./tensor.js";
+import { bytesOf, classOf } from "./types.js";
+
+/** @import { File } from "./files.js" */
+/** @import { ValueMetadata } from "./model.js" */
+/** @import { RunOptions, SessionOptions } from "./options.js" */
+/** @import { PlainTensor, PlainValue } from "./values.js" */
+
+/**
+ * @typedef {Tensor | readonly Tensor[] | null} Value A tensor, a sequence, or an optional that holds nothing.
+ * @typedef {readonly string[] | Record<string, Tensor | null>} Fetches Names of any tensors in the graph. One that
+ *   comes with a tensor is written into that.
+ */
+
+/**
+ * Makes tensors anew, which checks them: one may come from a worker or another library, or have lost its buffer.
+ * @param {PlainValue | Value} value
+ * @returns {Tensor | Tensor[] | null}
+ */
+function valueOf(value) {
+  /** @param {PlainTensor} tensor */
+  const tensorOf = (tensor) => {
+    if (typeof tensor?.type !== "string") throw new TypeError(`a Tensor is needed, not ${classOf(tensor)}`);
+    return new Tensor(tensor.type, tensor.data, tensor.dims);
+  };
+  if (value === null) return null;
+  return Array.isArray(value) ? value.map(tensorOf) : tensorOf(/** @type {PlainTensor} */ (value));
+}
+
+/**
+ * @param {Record<string, Value>} feeds
+ * @returns {[string, PlainValue][]}
+ */
+function listOf(feeds) {
+  if (classOf(feeds) !== "Object" || feeds instanceof Tensor) {
+    throw new TypeError("the feeds must be an object that has a Tensor under each input's name");
+  }
+  return Object.entries(feeds).map(([name, value]) => {
+    try {
+      return [name, valueOf(value)];
+    } catch (error) {
+      throw new TypeError(`the input ${quoted(name)}: ${/** @type {Error} */ (error).message}`, { cause: error });
+    }
+  });
+}
+
+/**
+ * @param {Fetches | RunOptions | undefined} argument
+ * @returns {Map<string, Tensor | null> | undefined} Nothing if it holds options.
+ */
+function targetsOf(argument) {
+  if (Array.isArray(argument)) return new Map(argument.map((name) => [String(name), null]));
+  const entries = Object.entries(argument ?? {});
+  const areTargets = entries.length > 0 && entries.every(([, value]) => value === null || value instanceof Tensor);
+  return areTargets ? new Map(/** @type {[string, Tensor | null][]} */ (entries)) : undefined;
+}
+
+/**
+ * @param {string} name
+ * @param {Tensor | Tensor[] | null} result
+ * @param {Tensor} target
+ */
+function copyInto(name, result, target) {
+  /** @param {typeof result} value */
+  const describe = (value) => (value instanceof Tensor ? `${value.type} [${value.dims}]` : "no tensor");
+  if (describe(result) !== describe(target)) {
+    const given = `the tensor given for it is ${describe(target)}`;
+    throw new OrtliteError("invalid", `the output ${quoted(name)} is ${describe(result)}, but ${given}`);
+  }
+  const { data } = /** @type {Tensor} */ (result);
+  if (Array.isArray(data)) Object.assign(target.data, data);
+  else bytesOf(/** @type {ArrayBufferView} */ (target.data)).set(bytesOf(data));
+  return target;
+}
+
+/** A loaded model. It takes the calls that are written for onnxruntime-web. */
+export class InferenceSession {
+  /** @type {Model | RemoteModel | undefined} */
+  #model;
+
+  /**
+   * @private
+   * @param {Model | RemoteModel} model
+   */
+  constructor(model) {
+    if (!model?.description) throw new TypeError("a session is made by `await InferenceSession.create(model)`");
+    this.#model = model;
+    /** @readonly @type {readonly ValueMetadata[]} Those that must be fed. */
+    this.inputMetadata = model.description.inputs;
+    /** @readonly @type {readonly ValueMetadata[]} */
+    this.outputMetadata = model.description.outputs;
+    /** @readonly @type {readonly string[]} */
+    this.inputNames = this.inputMetadata.map(({ name }) => name);
+    /** @readonly @type {readonly string[]} */
+    this.outputNames = this.outputMetadata.map(({ name }) => name);
+  }
+
+  /**
+   * @overload
+   * @param {File} model An address, in Node also a path; a Blob; or bytes.
+   * @param {SessionOptions} [options]
+   * @returns {Promise<InferenceSession>}
+   */
+  /**
+   * @overload
+   * @param {ArrayBufferLike} buffer
+   * @param {number} byteOffset
+   * @param {number} [byteLength]
+   * @param {SessionOptions} [options]
+   * @returns {Promise<InferenceSession>}
+   */
+  /**
+   * @param {any} model
+   * @param {any[]} rest
+   */
+  static async create(model, ...rest) {
+    const numbers = rest.filter((argument) => typeof argument === "number");
+    const options = rest.find((argument) => typeof argument === "object") ?? {};
+    const request = loadRequest(numbers.length > 0 ? new Uint8Array(model, ...numbers) : model, options);
+    const kind = (options.worker ?? env.wasm.proxy) ? RemoteModel : Model;
+    return new InferenceSession(await kind.load(await compiledCode(), request));
+  }
+
+  /**
+   * @template {Value} [Output=Tensor]
+   * @param {Record<string, Value>} feeds
+   * @param {Fetches | RunOptions} [fetchesOrOptions]
+   * @param {RunOptions} [options]
+   * @returns {Promise<Record<string, Output>>} Results own their elements, and outlive the session.
+   */
+  async run(feeds, fetchesOrOptions, options) {
+    if (!this.#model) throw new OrtliteError("invalid", "the session has been released");
+    const targets = targetsOf(fetchesOrOptions);
+    if (targets?.size === 0) throw new TypeError("the list of outputs is empty");
+    const { timeout } = options ?? /** @type {RunOptions | undefined} */ (targets ? {} : fetchesOrOptions) ?? {};
+    if (timeout !== undefined && typeof timeout !== "number") throw new TypeError("the timeout must be a number");
+    const outputs = targets && [...targets.keys()];
+    const results = await this.#model.run({ feeds: listOf(feeds), outputs, timeout });
+    const entries = (outputs ?? this.outputNames).map((name, index) => {
+      const [result, target] = [valueOf(results[index]), targets?.get(name)];
+      return [name, target ? copyInto(name, result, target) : result];
+    });
+    return Object.fromEntries(entries);
+  }
+
+  /** Frees the model. In a worker, that also ends its runs. */
+  async release() {
+    this.#model?.release();
+    this.#model = undefined;
+  }
+}

@@ -1,0 +1,38 @@
+// The script of a worker, which holds one model. remote_model.js is the other end.
+import { OrtliteError, messageOf } from "./error.js";
+import { Model } from "./model.js";
+import { node } from "./node.js";
+
+/** @import { Answer, Question } from "./remote_model.js" */
+
+const port = node?.threads.parentPort;
+
+/** @type {Model} */
+let model;
+
+/**
+ * @param {Answer} answer
+ * @param {ArrayBuffer[]} [transfer]
+ */
+function reply(answer, transfer = []) {
+  if (port) port.postMessage(answer, transfer);
+  else postMessage(answer, { transfer });
+}
+
+/** @param {Question} question */
+async function serve(question) {
+  try {
+    if ("load" in question) {
+      model = await Model.load(question.code, question.load);
+      return reply({ result: model.description });
+    }
+    const result = model.run(question.run);
+    const arrays = result.flat().flatMap((tensor) => (tensor && !Array.isArray(tensor.data) ? [tensor.data] : []));
+    reply({ result }, /** @type {ArrayBuffer[]} */ (arrays.map((array) => array.buffer)));
+  } catch (error) {
+    reply({ kind: error instanceof OrtliteError ? error.kind : "internal", message: messageOf(error) });
+  }
+}
+
+if (port) port.on("message", serve);
+else addEventListener("message", (event) => serve(event.data));

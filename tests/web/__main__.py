@@ -1,0 +1,42 @@
+"""Build the npm package and the demo into build/web, and then test them, serve the demo, or time them."""
+
+import argparse
+import contextlib
+import sys
+import threading
+import unittest
+
+from bench import web
+from tests.web.hosts import BUILD, serve
+
+
+def serve_demo(port: int) -> int:
+    try:
+        with serve(BUILD / "site", port) as address, contextlib.suppress(KeyboardInterrupt):
+            print(f"the demo is at {address}; Ctrl-C ends it", flush=True)
+            threading.Event().wait()
+    except (OSError, OverflowError) as error:
+        sys.exit(f"cannot serve on port {port}: {error}")
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("./dev web", description=__doc__)
+    parser.add_argument("action", nargs="?", choices=["test", "build", "serve", "bench"], default="test")
+    parser.add_argument("--port", type=int, default=8000, help="for serve")
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="tests, or networks to time")
+    arguments = parser.parse_args()
+    if arguments.action == "build":
+        print(*BUILD.glob("ortlite-*.tgz"), BUILD / "site", sep="\n")
+        return 0
+    if arguments.action == "serve":
+        return serve_demo(arguments.port)
+    if arguments.action == "bench":
+        return web.compare(arguments.only)
+    patterns = [f"-k{name}" for name in arguments.only]
+    tests = unittest.main(None, argv=["web", *patterns, "tests.web.test_package", "tests.web.test_demo"], exit=False)
+    return 0 if tests.result.wasSuccessful() and tests.result.testsRun else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,21 @@
+// Compiled, but not run: the types must accept ordinary calls, and refuse wrong ones.
+import { env, InferenceSession, OrtliteError, Tensor, type ErrorKind, type SessionOptions } from "ortlite";
+
+env.wasm.proxy = true;
+const options: SessionOptions = { externalData: [{ path: "w", data: new Blob() }], graphOptimizationLevel: "all" };
+const session: InferenceSession = await InferenceSession.create("model.onnx", options);
+const ids = new Tensor("int64", new BigInt64Array(2), [1, 2]);
+const results = await session.run({ [session.inputNames[0]]: ids, mask: new Tensor([true], [1]) }, { timeout: 5 });
+export const dims: readonly number[] = results.y.dims;
+export const scores = results.y.data as Float32Array;
+export const list: readonly Tensor[] = (await session.run<Tensor[]>({}, ["list"])).list;
+export const kind = (error: OrtliteError): ErrorKind => error.kind;
+
+// @ts-expect-error
+new Tensor("float33", []);
+// @ts-expect-error
+await session.run({ x: 1 });
+// @ts-expect-error
+await InferenceSession.create("model.onnx", { memory: "little" });
+// @ts-expect-error
+ids.dims = [2];

@@ -1,0 +1,78 @@
+"""The npm package, under Node and in Chromium."""
+
+import contextlib
+import re
+import subprocess
+import unittest
+from pathlib import Path
+
+from bench.zoo.networks import NETWORKS, TOYS
+from tests.python import check
+from tests.python.cases import field
+from tests.web import models
+from tests.web.cases import faults, zoo_case
+from tests.web.hosts import Chromium, Handler, Node, stage
+
+MOST_WASM_BYTES = 4_000_000
+
+
+def tests_in(script: str) -> list[str]:
+    return re.findall(r"^export async function (\w+)", (Path(__file__).parent / "scripts" / script).read_text(), re.M)
+
+
+class PackageTest(unittest.TestCase):
+    maxDiff = None
+    chromium: Chromium
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        models.write(stage() / "models")
+        cls.chromium = Chromium(cls.enterClassContext(contextlib.ExitStack()))
+
+    def call_each(self, script: str, *values: object) -> None:
+        names = tests_in(script)
+        self.assertTrue(names)
+        for name in names:
+            self.chromium.driver.refresh()
+            for host in Node(), self.chromium:
+                with self.subTest(name, host=type(host).__name__):
+                    host.call(script, name, *values)
+
+    def test_sessions(self) -> None:
+        self.call_each("sessions.js", {"worker": False})
+        self.assertNotIn("GET /secret.data HTTP/1.1", Handler.requests)
+
+    def test_sessions_in_workers(self) -> None:
+        self.call_each("sessions.js", {"worker": True})
+
+    def test_runtime(self) -> None:
+        self.call_each("runtime.js")
+
+    def test_manual(self) -> None:
+        self.call_each("manual.js")
+
+    def test_field_cases_under_node(self) -> None:
+        field.write(stage() / "field")
+        cases = check.find_cases(stage() / "field")
+        self.assertGreaterEqual(len(cases), 81)
+        for optimize in True, False:
+            self.assertEqual(faults(Node(), cases, optimize=optimize), {})
+
+    def test_zoo_in_chromium(self) -> None:
+        for name in [*TOYS, *NETWORKS, "melgan_dynamo"]:
+            with self.subTest(name):
+                self.assertEqual(faults(self.chromium, [zoo_case(name)]), {})
+
+    def test_two_files_in_a_worker(self) -> None:
+        case = zoo_case("melgan_dynamo")
+        self.assertTrue(list(case.glob("*.data")))
+        self.assertEqual(faults(self.chromium, [case], worker=True), {})
+
+    def test_types(self) -> None:
+        for resolution in ["--module", "nodenext"], ["--module", "es2022", "--moduleResolution", "bundler"]:
+            command = ["tsc", "--noEmit", "--strict", "--target", "es2022", *resolution, "types.ts"]
+            run = subprocess.run(command, cwd=stage(), capture_output=True, text=True)
+            self.assertEqual(run.returncode, 0, run.stdout)
+
+    def test_size(self) -> None:
+        self.assertLessEqual((stage() / "node_modules/ortlite/dist/ortlite.wasm").stat().st_size, MOST_WASM_BYTES)
