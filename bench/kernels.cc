@@ -1,7 +1,8 @@
 // Single kernels on one thread, beside what this machine can do: `./dev bench kernels`.
 //
-// Each iteration times the kernel and then its yardstick, multiply-adds in registers or memcpy of as many bytes as it
-// writes. `of_peak` is the ratio of their best times; a convolution's operations are those of the direct method.
+// Each iteration times the kernel and then its yardstick, multiply-adds in registers, memcpy of as many bytes as it
+// writes, or for a matrix-vector product a sum over as many as it reads. `of_peak` is the ratio of their best times; a
+// convolution's operations are those of the direct method.
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 
@@ -25,16 +26,18 @@ constexpr int64_t kTensorBytes = int64_t{64} << 20;
 struct Case {
   std::string op_type;
   TensorType input;
-  Shape weights;  // Random, if not empty.
+  std::vector<TensorType> weights;  // Random.
   std::vector<Ints> lists;
   Attributes attributes;
   ModelOptions options;
+  std::string domain;
 };
 
 Tensor Filled(const TensorType& type) {
   Tensor tensor(type.dtype, type.shape);
-  if (type.dtype != DType::kFloat32) return tensor;
   std::minstd_rand stream;
+  if (type.dtype == DType::kUint8) std::ranges::generate(tensor.values<uint8_t>(), [&] { return stream() % 256; });
+  if (type.dtype != DType::kFloat32) return tensor;
   for (float& value : tensor.values<float>()) value = static_cast<float>(stream() % 2001) / 1000 - 1;
   return tensor;
 }
@@ -42,11 +45,12 @@ Tensor Filled(const TensorType& type) {
 Graph GraphOf(const Case& test) {
   Graph graph;
   std::vector<ValueId> inputs = graph.inputs = {graph.AddValue("x")};
-  if (!test.weights.empty()) inputs.push_back(graph.AddValue("w", Filled({DType::kFloat32, test.weights})));
+  for (const TensorType& type : test.weights) inputs.push_back(graph.AddValue("", Filled(type)));
   for (const Ints& list : test.lists) inputs.push_back(graph.AddValue("", IntsTensor(list)));
   graph.outputs = {graph.AddValue("y")};
-  graph.nodes.push_back(
-      MakeNode(graph, "node", {"", test.op_type, kNewestOpset, test.attributes}, inputs, graph.outputs));
+  graph.nodes.push_back(MakeNode(graph, "node",
+                                 {test.domain, test.op_type, test.domain.empty() ? kNewestOpset : 1, test.attributes},
+                                 inputs, graph.outputs));
   return graph;
 }
 
@@ -89,9 +93,37 @@ void Measure(benchmark::State& state, const Case& test) {
   state.counters["of_peak"] = best_rate / best_peak;
 }
 
-void Add(const std::string& name, const Case& test) {
+void MeasureReading(benchmark::State& state, const Case& test) {
+  PlanningContext context;
+  Configure(context, test.options);
+  const Program program(GraphOf(test), context);
+  Executor executor(1, 0);
+  const Tensor input = Filled(test.input);
+  executor.Run(program, {input});
+  int64_t bytes = 0;
+  for (const TensorType& type : test.weights) bytes += ByteCount(type.dtype, ElementCount(type.shape));
+  const Tensor yardstick = Filled({DType::kFloat32, {bytes / 4}});
+  const cpu::Routines& simd = cpu::RoutinesFor(*test.options.isa);
+
+  double best = std::numeric_limits<double>::infinity();
+  double best_sum = best;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const double seconds = Seconds([&] { executor.Run(program, {input}); });
+    state.SetIterationTime(seconds);
+    best = std::min(best, seconds);
+    const auto sum = [&] {
+      simd.combine_row(cpu::Combination::kSum, yardstick.values<float>().data(), yardstick.size());
+    };
+    best_sum = std::min(best_sum, Seconds(sum));
+  }
+  state.counters["GB/s"] = static_cast<double>(bytes) / best / 1e9;
+  state.counters["sum"] = static_cast<double>(bytes) / best_sum / 1e9;
+  state.counters["of_peak"] = best_sum / best;
+}
+
+void Add(const std::string& name, const Case& test, void (*measure)(benchmark::State&, const Case&) = Measure) {
   const std::string full_name = fmt::format("{}/{}/{}", test.op_type, Name(*test.options.isa), name);
-  benchmark::RegisterBenchmark(full_name.c_str(), Measure, test)
+  benchmark::RegisterBenchmark(full_name.c_str(), measure, test)
       ->Iterations(50)
       ->UseManualTime()
       ->Unit(benchmark::kMillisecond);
@@ -99,9 +131,25 @@ void Add(const std::string& name, const Case& test) {
 
 void AddProducts(Isa isa) {
   for (const auto [rows, depth, columns] :
-       {std::array<int64_t, 3>{1024, 1024, 1024}, {2048, 2048, 2048}, {128, 384, 1536}, {1, 2048, 1000}}) {
+       {std::array<int64_t, 3>{1024, 1024, 1024}, {2048, 2048, 2048}, {128, 384, 1536}}) {
     Add(fmt::format("{}x{}x{}", rows, depth, columns),
-        {"MatMul", {DType::kFloat32, {rows, depth}}, {depth, columns}, {}, {}, {.isa = isa}});
+        {"MatMul", {DType::kFloat32, {rows, depth}}, {{DType::kFloat32, {depth, columns}}}, {}, {}, {.isa = isa}});
+  }
+}
+
+// With 128 MiB of weights, which no cache holds.
+void AddMatrixVectorProducts(Isa isa) {
+  constexpr int64_t kDepth = 2048;
+  constexpr int64_t kBlock = 32;
+  const TensorType vector{DType::kFloat32, {1, kDepth}};
+  Add("vector", {"MatMul", vector, {{DType::kFloat32, {kDepth, 16384}}}, {}, {}, {.isa = isa}}, MeasureReading);
+  for (const int64_t bits : {4, 8}) {
+    const int64_t columns = 16384 * (32 / bits);
+    const std::vector<TensorType> weights = {{DType::kUint8, {columns, kDepth / kBlock, kBlock * bits / 8}},
+                                             {DType::kFloat32, {columns, kDepth / kBlock}}};
+    const Attributes attributes = {{"K", kDepth}, {"N", columns}, {"bits", bits}, {"block_size", kBlock}};
+    Add(fmt::format("vector/{}bit", bits),
+        {"MatMulNBits", vector, weights, {}, attributes, {.isa = isa}, "com.microsoft"}, MeasureReading);
   }
 }
 
@@ -133,7 +181,12 @@ void AddConvolutions(Isa isa) {
                                    {"group", layer.weights[1] == 1 ? layer.input[1] : 1}};
     for (const ConvAlgorithm conv : {ConvAlgorithm::kAuto, ConvAlgorithm::kDirect}) {
       Add(fmt::format("{}/{}", layer.name, conv == ConvAlgorithm::kAuto ? "auto" : "direct"),
-          {layer.op_type, {DType::kFloat32, layer.input}, layer.weights, {}, attributes, {.isa = isa, .conv = conv}});
+          {layer.op_type,
+           {DType::kFloat32, layer.input},
+           {{DType::kFloat32, layer.weights}},
+           {},
+           attributes,
+           {.isa = isa, .conv = conv}});
     }
   }
 }
@@ -170,6 +223,7 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
   for (const ortlite::Isa isa : ortlite::AvailableIsas()) {
     ortlite::AddProducts(isa);
+    ortlite::AddMatrixVectorProducts(isa);
     ortlite::AddConvolutions(isa);
     ortlite::AddCopies(isa);
   }

@@ -8,7 +8,16 @@
 namespace ortlite::cpu {
 namespace {
 
-enum Array : uint8_t { kQueries, kKeys, kValues, kMask, kOutput };
+enum Input : uint8_t { kQueries, kKeys, kValues };
+
+// Where the matrix of each head lies in an operand.
+struct HeadLayout {
+  Shape heads;
+  Strides strides;  // Then those of the rows and the columns.
+
+  int64_t OffsetOf(int64_t head, int64_t row) const { return OffsetAt(head, heads, strides) + row * row_stride(); }
+  int64_t row_stride() const { return strides[heads.size()]; }
+};
 
 class AttentionKernel final : public Kernel {
  public:
@@ -20,9 +29,13 @@ class AttentionKernel final : public Kernel {
     depth_ = operands.inputs[kQueries].shape().back();
     keys_ = operands.inputs[kKeys].shape().back();
     width_ = output.shape().back();
-    for (const Operand& input : operands.inputs)
-      strides_.push_back(BroadcastStrides(input.shape(), input.strides, output.shape()));
-    strides_.push_back(output.strides);
+    output_ = {heads_, output.strides};
+    for (const Operand& input : operands.inputs) {
+      HeadLayout& layout = inputs_.emplace_back(HeadLayout{op.heads[inputs_.size()]});
+      Shape whole = layout.heads;
+      whole.insert(whole.end(), {queries_, keys_});
+      layout.strides = BroadcastStrides(input.shape(), input.strides, whole);
+    }
 
     key_floats_ = PackedFloats(cpu.simd, depth_, keys_);
     head_floats_ = key_floats_ + PackedFloats(cpu.simd, keys_, width_);
@@ -69,13 +82,11 @@ class AttentionKernel final : public Kernel {
  private:
   static constexpr int64_t kMostRows = 48;
 
-  int64_t RowStride(Array array) const { return strides_[array][heads_.size()]; }
-
-  StridedMatrix MatrixOf(const KernelContext& context, Array array, int64_t head, int64_t row = 0) const {
-    const auto* data = context.input<float>(array);
+  StridedMatrix MatrixOf(const KernelContext& context, int input, int64_t head, int64_t row = 0) const {
+    const auto* data = context.input<float>(input);
     if (data == nullptr) return {};
-    return {data + OffsetAt(head, heads_, strides_[array]) + row * RowStride(array), RowStride(array),
-            strides_[array].back()};
+    const HeadLayout& layout = inputs_[input];
+    return {data + layout.OffsetOf(head, row), layout.row_stride(), layout.strides.back()};
   }
 
   void Pack(const KernelContext& context, int64_t head, float* packed) const {
@@ -85,37 +96,38 @@ class AttentionKernel final : public Kernel {
 
   void Attend(const KernelContext& context, int64_t head, Range rows, const float* packed, float* scores) const {
     const Routines& simd = cpu_.simd;
+    const int64_t padded_keys = RoundUp(keys_, simd.lanes);
     const StridedMatrix queries = MatrixOf(context, kQueries, head, rows.begin);
     Multiply(cpu_,
              {rows.size(),
-              keys_,
+              padded_keys,
               {.data = queries.data, .pitch = queries.row_stride, .depth = depth_},
               packed,
               {scores, score_pitch_}},
-             {0, keys_});
+             {0, padded_keys});
 
     // The rows of the result are shorter than those of the scores, so they are the ones that are divided by the sum.
-    const StridedMatrix mask = MatrixOf(context, kMask, head, rows.begin);
-    std::array<float, kMostRows> factors;
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      float* weights = scores + row * score_pitch_;
-      float largest = 0;
-      factors[row] =
-          1 / simd.exp_row(weights, scale_, mask.data == nullptr ? nullptr : mask.data + row * mask.row_stride, weights,
-                           keys_, &largest);
-      if (!std::isnan(factors[row])) continue;
-      std::fill_n(weights, keys_, 0.0F);
-      if (zeroes_nan_) factors[row] = 1;
+    Scores block{rows.size(), keys_, {scores, score_pitch_}, {scores, score_pitch_}, scale_};
+    if (const float* factor = MatrixOf(context, AttentionOp::kFactor, head).data) block.scale *= *factor;
+    for (int input = AttentionOp::kFirstMask; input < std::ssize(inputs_); ++input) {
+      const StridedMatrix mask = MatrixOf(context, input, head, rows.begin);
+      block.masks[block.mask_count++] = {mask.data, mask.row_stride};
     }
-    const Rows output{
-        context.output<float>() + OffsetAt(head, heads_, strides_[kOutput]) + rows.begin * RowStride(kOutput),
-        RowStride(kOutput)};
+    std::array<float, kMostRows> sums;
+    std::array<float, kMostRows> largest;
+    simd.exp_rows(block, sums.data(), largest.data());
+    for (int64_t row = 0; row < rows.size(); ++row) {
+      if (!std::isnan(sums[row])) continue;
+      std::fill_n(block.output.Row(row), keys_, 0.0F);
+      if (zeroes_nan_) sums[row] = 1;
+    }
+    const Rows output{context.output<float>() + output_.OffsetOf(head, rows.begin), output_.row_stride()};
     Multiply(
         cpu_,
         {rows.size(), width_, {.data = scores, .pitch = score_pitch_, .depth = keys_}, packed + key_floats_, output},
         {0, width_});
     for (int64_t row = 0; row < rows.size(); ++row) {
-      simd.standardize_row(output.Row(row), nullptr, output.Row(row), width_, 0, factors[row], {});
+      simd.standardize_row(output.Row(row), nullptr, output.Row(row), width_, 0, 1 / sums[row], {});
     }
   }
 
@@ -127,7 +139,8 @@ class AttentionKernel final : public Kernel {
   int64_t depth_ = 0;
   int64_t keys_ = 0;
   int64_t width_ = 0;
-  std::vector<Strides> strides_;  // By Array.
+  std::vector<HeadLayout> inputs_;
+  HeadLayout output_;
   int64_t key_floats_ = 0;
   int64_t head_floats_ = 0;
   int64_t score_pitch_ = 0;
@@ -139,21 +152,24 @@ class AttentionKernel final : public Kernel {
 std::optional<Offer> ConsiderAttention(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* attention = As<AttentionOp>(op);
   if (attention == nullptr) return std::nullopt;
-  const Operand& mask = operands.inputs[kMask];
-  if (mask.present() && (mask.rank() == 0 || mask.shape().back() != operands.inputs[kKeys].shape().back()))
-    return std::nullopt;
-  const auto row_major = [&](Array array) { return RowMajorOrder(operands.inputs[array].rank()); };
+  const auto masks = std::span(operands.inputs).subspan(AttentionOp::kFirstMask);
+  const auto has_all_keys = [&](const Operand& mask) {
+    return mask.rank() > 0 && mask.shape().back() == operands.inputs[kKeys].shape().back();
+  };
+  if (std::ssize(masks) > Scores::kMostMasks || !std::ranges::all_of(masks, has_all_keys)) return std::nullopt;
+  std::vector<LayoutNeed> needs;
+  for (const Operand& input : operands.inputs) {
+    const bool by_rows = needs.size() == kQueries || std::ssize(needs) >= AttentionOp::kFirstMask;
+    needs.push_back((by_rows ? LayoutNeed::UnitStride : LayoutNeed::AnyStrides)(RowMajorOrder(input.rank())));
+  }
   // Heads that were interleaved in the queries are so in the result, which makes joining them again free.
   const int rank = operands.outputs[0].rank();
   const Operand& queries = operands.inputs[kQueries];
   const AxisOrder order = queries.rank() == rank ? WithInnermost(OrderOf(queries), rank - 1) : RowMajorOrder(rank);
-  return Offer{{LayoutNeed::UnitStride(row_major(kQueries)), LayoutNeed::AnyStrides(row_major(kKeys)),
-                LayoutNeed::AnyStrides(row_major(kValues)), LayoutNeed::UnitStride(row_major(kMask))},
-               {LayoutNeed::UnitStride(order)},
-               {},
-               [&cpu, attention](const Operands& placed, WeightCache&) {
-                 return std::make_unique<AttentionKernel>(cpu, *attention, placed);
-               }};
+  return Offer{
+      std::move(needs), {LayoutNeed::UnitStride(order)}, {}, [&cpu, attention](const Operands& placed, WeightCache&) {
+        return std::make_unique<AttentionKernel>(cpu, *attention, placed);
+      }};
 }
 
 }  // namespace ortlite::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstdint>
 #include <vector>
 
@@ -27,6 +28,7 @@ class CompiledProgram {
  private:
   const Routines& simd_;
   ElementProgram program_;
+  std::bitset<ElementProgram::kMostInstructions> gates_;  // Those that are done together with the next one.
   std::vector<std::array<float, kMostLanes>> constants_;  // An Argument's index leads here.
 };
 

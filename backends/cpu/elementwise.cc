@@ -1,5 +1,6 @@
 // A ProgramOp in one pass over operands of any strides.
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/compiled_program.h"
 #include "backends/cpu/cpu.h"
@@ -8,6 +9,7 @@ namespace ortlite::cpu {
 namespace {
 
 constexpr int64_t kBlock = CompiledProgram::kBlock;
+constexpr int64_t kBufferFloats = kBlock + kMostLanes;
 
 // How a block of rows and columns lies in one operand.
 struct BlockLayout {
@@ -20,29 +22,43 @@ struct Block {
   int64_t rows = 1;
   int64_t columns = 1;
 
+  bool operator==(const Block&) const = default;
   bool IsOneRunIn(const BlockLayout& layout) const {
     return !layout.is_bool && layout.column_stride == 1 && (rows == 1 || layout.row_stride == columns);
   }
 };
 
-Stream Gather(const void* data, int64_t offset, const BlockLayout& layout, Block block, float* buffer) {
+// Its buffer is padded.
+Stream Gather(const Routines& simd, const void* data, int64_t offset, const BlockLayout& layout, Block block,
+              float* buffer) {
   const auto* floats = static_cast<const float*>(data);
   if (block.IsOneRunIn(layout)) return {floats + offset};
   const bool scalar = layout.column_stride == 0 && (block.rows == 1 || layout.row_stride == 0);
   if (scalar) block = {1, kMostLanes};
-  for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride) {
-    float* to = buffer + row * block.columns;
-    if (layout.is_bool) {
-      const uint8_t* flags = static_cast<const uint8_t*>(data) + offset;
-      for (int64_t i = 0; i < block.columns; ++i) to[i] = flags[i * layout.column_stride] != 0 ? 1 : 0;
-    } else if (layout.column_stride == 1) {
-      std::memcpy(to, floats + offset, block.columns * sizeof(float));
-    } else {
-      for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + i * layout.column_stride];
+  if (!layout.is_bool && layout.column_stride == 0) {
+    simd.spread(floats + offset, layout.row_stride, buffer, block.rows, block.columns);
+  } else if (!layout.is_bool && layout.column_stride == 1) {
+    simd.affine_rows({floats + offset, layout.row_stride}, {}, {buffer, block.columns}, block.rows, block.columns, {});
+  } else {
+    for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride) {
+      float* to = buffer + row * block.columns;
+      if (layout.is_bool) {
+        const uint8_t* flags = static_cast<const uint8_t*>(data) + offset;
+        for (int64_t i = 0; i < block.columns; ++i) to[i] = flags[i * layout.column_stride] != 0 ? 1 : 0;
+      } else {
+        for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + i * layout.column_stride];
+      }
     }
   }
   return {buffer, scalar ? 0 : -1};
 }
+
+// The inputs of one block after another. One that repeats, as a scale by channel does, is gathered once.
+struct GatheredInputs {
+  Block block{0, 0};
+  std::array<int64_t, ElementProgram::kMostInputs> offsets{};
+  std::array<Stream, ElementProgram::kMostInputs> streams;
+};
 
 void Scatter(const float* buffer, Block block, const BlockLayout& layout, void* data, int64_t offset) {
   for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride, buffer += block.columns) {
@@ -61,7 +77,7 @@ void Scatter(const float* buffer, Block block, const BlockLayout& layout, void* 
 class ProgramKernel final : public Kernel {
  public:
   ProgramKernel(const Cpu& cpu, const ElementProgram& program, const Operands& operands)
-      : program_(cpu.simd, program), inputs_(static_cast<int>(operands.inputs.size())) {
+      : simd_(cpu.simd), program_(cpu.simd, program), inputs_(static_cast<int>(operands.inputs.size())) {
     const Operand& output = operands.outputs[0];
     std::vector<Strides> strides;
     for (const Operand& input : operands.inputs)
@@ -75,13 +91,13 @@ class ProgramKernel final : public Kernel {
     outer_axes_ = nest_.sizes.size() - 2;
     whole_ = {nest_.sizes[outer_axes_], nest_.sizes.back()};
     // Short rows are taken several at a time, which is worth gathering those operands that then have gaps.
-    step_ = {whole_.columns < kBlock / 4 ? kBlock / whole_.columns : 1, kBlock};
+    step_ = {whole_.columns < kBlock / 2 ? kBlock / whole_.columns : 1, kBlock};
     for (int array = 0; array <= inputs_; ++array) {
       const DType dtype = (array < inputs_ ? operands.inputs[array] : output).dtype();
       layouts_.push_back({nest_.strides[array][outer_axes_], nest_.strides[array].back(), dtype == DType::kBool});
     }
     info_.name = "elementwise";
-    info_.worker_scratch_bytes = (inputs_ + 1) * kBlock * static_cast<int64_t>(sizeof(float));
+    info_.worker_scratch_bytes = (inputs_ + 1) * kBufferFloats * static_cast<int64_t>(sizeof(float));
   }
 
   void Run(const KernelContext& context) const override {
@@ -91,30 +107,36 @@ class ProgramKernel final : public Kernel {
     context.threads().ParallelFor(
         blocks, kBlock / 4 * (program_.length() + 1), [&](int64_t begin, int64_t end, int worker) {
           auto* buffers = reinterpret_cast<float*>(context.scratch_of(worker));
+          GatheredInputs gathered;
           for (int64_t index = begin; index < end; ++index) {
             const int64_t band = index / across;
-            RunBlock(context, band / down, band % down * step_.rows, index % across * step_.columns, buffers);
+            RunBlock(context, band / down, band % down * step_.rows, index % across * step_.columns, buffers, gathered);
           }
         });
   }
 
  private:
-  void RunBlock(const KernelContext& context, int64_t outer, int64_t row, int64_t column, float* buffers) const {
+  void RunBlock(const KernelContext& context, int64_t outer, int64_t row, int64_t column, float* buffers,
+                GatheredInputs& gathered) const {
     const Block block{std::min(step_.rows, whole_.rows - row), std::min(step_.columns, whole_.columns - column)};
     const auto offset = [&](int array) {
       return OffsetIn(nest_, array, outer, outer_axes_) + row * layouts_[array].row_stride +
              column * layouts_[array].column_stride;
     };
-    std::array<Stream, ElementProgram::kMostInputs> streams;
+    const bool same_block = std::exchange(gathered.block, block) == block;
     for (int input = 0; input < inputs_; ++input) {
-      streams[input] = Gather(context.inputs[input], offset(input), layouts_[input], block, buffers + input * kBlock);
+      const int64_t first = offset(input);
+      if (std::exchange(gathered.offsets[input], first) == first && same_block) continue;
+      gathered.streams[input] =
+          Gather(simd_, context.inputs[input], first, layouts_[input], block, buffers + input * kBufferFloats);
     }
     const bool direct = block.IsOneRunIn(layouts_.back());
-    float* results = direct ? context.output<float>() + offset(inputs_) : buffers + inputs_ * kBlock;
-    program_.Run(streams.data(), results, block.rows * block.columns);
+    float* results = direct ? context.output<float>() + offset(inputs_) : buffers + inputs_ * kBufferFloats;
+    program_.Run(gathered.streams.data(), results, block.rows * block.columns);
     if (!direct) Scatter(results, block, layouts_.back(), context.outputs[0], offset(inputs_));
   }
 
+  const Routines& simd_;
   CompiledProgram program_;
   int inputs_;
   LoopNest nest_;  // The inputs, then the output. It has at least two axes.

@@ -1,5 +1,6 @@
 // Norms with their epilogues: along contiguous rows, or across the pixels of channels-last images.
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/channel_statistics.h"
 #include "backends/cpu/epilogue.h"
@@ -24,22 +25,38 @@ class RowNormKernel final : public Kernel {
   void Run(const KernelContext& context) const override {
     const Affine affine{nullptr, DataOrNull(scale_), epilogue_.finish()};
     const auto* residual = context.input<float>(EpilogueOp::kResidual);
-    context.threads().ParallelFor(rows_, length_ + 50, [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; ++row) {
-        const float* input = context.input<float>(0) + row * length_;
-        float* output = context.output<float>() + row * length_;
-        const Moments moments = simd_.row_moments(input, length_);
-        const double mean = centred_ ? moments.mean : 0;
-        const double spread = std::max(moments.squares, 0.0) / static_cast<double>(length_) +
-                              (moments.mean - mean) * (moments.mean - mean);
-        simd_.standardize_row(input, residual == nullptr ? nullptr : residual + row * length_, output, length_,
-                              static_cast<float>(mean), static_cast<float>(1 / std::sqrt(spread + epsilon_)), affine);
-        epilogue_.SecondPass({output}, 1, length_);
+    const int64_t band = length_ <= 256 ? kMostBandRows : 4;
+    context.threads().ParallelFor(CeilDiv(rows_, band), band * (length_ + 30), [&](int64_t begin, int64_t end, int) {
+      for (int64_t first = begin * band; first < end * band; first += band) {
+        const int64_t offset = first * length_;
+        RunBand(context.input<float>(0) + offset, residual == nullptr ? nullptr : residual + offset,
+                context.output<float>() + offset, std::min(band, rows_ - first), affine);
       }
     });
   }
 
  private:
+  static constexpr int64_t kMostBandRows = 16;
+
+  // Step by step for all rows, so that one's square root need not wait for another's.
+  void RunBand(const float* input, const float* residual, float* output, int64_t rows, const Affine& affine) const {
+    std::array<Moments, kMostBandRows> moments;
+    std::array<float, kMostBandRows> factors;
+    simd_.row_moments(input, rows, length_, moments.data());
+    const double share = 1 / static_cast<double>(length_);
+    for (int64_t row = 0; row < rows; ++row) {
+      const double shift = centred_ ? 0 : std::exchange(moments[row].mean, 0);
+      const double spread = std::max(moments[row].squares, 0.0) * share + shift * shift;
+      factors[row] = static_cast<float>(1 / std::sqrt(spread + epsilon_));
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      simd_.standardize_row(input + row * length_, residual == nullptr ? nullptr : residual + row * length_,
+                            output + row * length_, length_, static_cast<float>(moments[row].mean), factors[row],
+                            affine);
+    }
+    epilogue_.SecondPass({output, length_}, rows, length_);
+  }
+
   const Routines& simd_;
   int64_t rows_;
   int64_t length_;

@@ -203,9 +203,17 @@ class RecurrenceKernel final : public Kernel {
     return data == nullptr ? nullptr : data + direction * floats;
   }
 
-  void MultiplyBatch(const Product& product, Threads* threads) const {
-    if (threads == nullptr) return Multiply(cpu_, product, {0, product.columns});
+  // Of weights that crowd the cache, the last that one step read are still there, so every other step starts with them.
+  void MultiplyBatch(const Product& product, int64_t step, Threads* threads) const {
     const int64_t panel = cpu_.simd.panel_columns;
+    if (threads == nullptr) {
+      const bool reverses = step % 2 == 1 && product.rows <= cpu_.simd.tile_rows &&
+                            ByteCount(DType::kFloat32, direction_floats_) > cpu_.caches.level2 / 2;
+      if (!reverses) return Multiply(cpu_, product, {0, product.columns});
+      for (int64_t column = RoundUp(product.columns, panel) - panel; column >= 0; column -= panel)
+        Multiply(cpu_, product, {column, std::min(column + panel, product.columns)});
+      return;
+    }
     const int64_t cycles = product.rows * product.a.depth * panel / cpu_.simd.lanes;
     threads->ParallelFor(CeilDiv(product.columns, panel), cycles, [&](int64_t begin, int64_t end, int) {
       Multiply(cpu_, product, {begin * panel, std::min(end * panel, product.columns)});
@@ -213,7 +221,8 @@ class RecurrenceKernel final : public Kernel {
   }
 
   // Fills the gates with the sums that the equations finish. Those of a sequence that has ended mean nothing.
-  void SumGates(const KernelContext& context, int64_t direction, const Equations& equations, Threads* threads) const {
+  void SumGates(const KernelContext& context, int64_t direction, int64_t step, const Equations& equations,
+                Threads* threads) const {
     const auto [steps, batch, directions, hidden] = sizes_;
     const Scratch& scratch = scratch_[direction];
     float* gates = scratch.gates.In(context.scratch);
@@ -231,7 +240,7 @@ class RecurrenceKernel final : public Kernel {
                     .b = packed + direction * direction_floats_,
                     .output = {gates, width_},
                     .addend = {context.input<float>(RecurrenceOp::kProjected), 0, scratch.offsets.In(context.scratch)}};
-    MultiplyBatch(product, threads);
+    MultiplyBatch(product, step, threads);
     if (settings_.cell != Cell::kGru) return;
 
     for (int64_t sequence = 0; sequence < batch; ++sequence)
@@ -245,7 +254,7 @@ class RecurrenceKernel final : public Kernel {
       product.a = {.data = gates + hidden, .pitch = width_, .depth = hidden};
       product.addend = product.addend.From(first_columns_);
     }
-    MultiplyBatch(product, threads);
+    MultiplyBatch(product, step, threads);
   }
 
   // Sets the running state and the last state, which stays zero for a sequence without steps.
@@ -276,7 +285,7 @@ class RecurrenceKernel final : public Kernel {
         const int64_t time = settings_.RunsBackward(direction) && step < length ? length - 1 - step : step;
         offsets[sequence] = ((time * batch + sequence) * directions + direction) * width_;
       }
-      SumGates(context, direction, equations, threads);
+      SumGates(context, direction, step, equations, threads);
       for (int64_t sequence = 0; sequence < batch; ++sequence) {
         const int64_t length = Length(context, sequence);
         float* gates = scratch.gates.In(context.scratch) + sequence * width_;

@@ -1,5 +1,7 @@
-// Sums, means, maxima and minima over axes that are neighbours in memory.
+// Sums, means, maxima, minima and Euclidean lengths over axes that are neighbours in memory.
 #include "ops/math/reduce.h"
+
+#include <cmath>
 
 #include "backends/cpu/cpu.h"
 
@@ -13,10 +15,13 @@ struct Extents {
   int64_t inner = 1;
 };
 
+bool SumsSquares(Reduction reduction) { return reduction == Reduction::kL2 || reduction == Reduction::kSumSquare; }
+
 class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(const Cpu& cpu, Reduction reduction, Extents extents)
       : simd_(cpu.simd),
+        reduction_(reduction),
         extents_(extents),
         factor_(reduction == Reduction::kMean ? 1 / static_cast<double>(extents.reduced) : 1) {
     if (reduction == Reduction::kMax) how_ = Combination::kMax;
@@ -25,6 +30,7 @@ class ReduceKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
+    if (SumsSquares(reduction_)) return SumSquares(context);
     const int64_t strips = CeilDiv(extents_.inner, kStrip);
     const int64_t cycles = extents_.reduced * std::min(extents_.inner, kStrip) / 4 + 20;
     context.threads().ParallelFor(extents_.outer * strips, cycles, [&](int64_t begin, int64_t end, int) {
@@ -45,6 +51,34 @@ class ReduceKernel final : public Kernel {
   static constexpr int64_t kStrip = 256;
   static constexpr int64_t kBand = 32;  // Rows that are summed in float32.
 
+  // In float64, where no square overflows. Neighbouring results go side by side, so that no sum waits for itself.
+  void SumSquares(const KernelContext& context) const {
+    constexpr int64_t kGroup = 4;
+    const int64_t length = extents_.reduced;
+    const int64_t inner = extents_.inner;
+    const int64_t results = extents_.outer * inner;
+    context.threads().ParallelFor(
+        CeilDiv(results, kGroup), kGroup * (length + 10), [&](int64_t begin, int64_t end, int) {
+          for (int64_t first = begin * kGroup; first < end * kGroup; first += kGroup) {
+            std::array<const float*, kGroup> inputs;
+            for (int64_t i = 0; i < kGroup; ++i) {
+              const int64_t result = std::min(first + i, results - 1);
+              inputs[i] = context.input<float>(0) +
+                          (inner == 1 ? result * length : result / inner * length * inner + result % inner);
+            }
+            std::array<double, kGroup> sums{};
+            for (int64_t at = 0; at < length * inner; at += inner) {
+#pragma GCC unroll 4
+              for (int64_t i = 0; i < kGroup; ++i) sums[i] += static_cast<double>(inputs[i][at]) * inputs[i][at];
+            }
+            for (int64_t i = 0; i < std::min(kGroup, results - first); ++i) {
+              context.output<float>()[first + i] =
+                  static_cast<float>(reduction_ == Reduction::kL2 ? std::sqrt(sums[i]) : sums[i]);
+            }
+          }
+        });
+  }
+
   void ReduceColumns(const float* input, int64_t columns, float* output) const {
     std::array<double, kStrip> sums{};
     std::array<const float*, kBand + 1> rows;
@@ -62,6 +96,7 @@ class ReduceKernel final : public Kernel {
   }
 
   const Routines& simd_;
+  Reduction reduction_;
   Combination how_ = Combination::kSum;
   Extents extents_;
   double factor_;
@@ -74,7 +109,7 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
   if (reduce == nullptr || operands.inputs[0].dtype() != DType::kFloat32) return std::nullopt;
   const Reduction reduction = reduce->reduction();
   if (reduction != Reduction::kSum && reduction != Reduction::kMean && reduction != Reduction::kMax &&
-      reduction != Reduction::kMin) {
+      reduction != Reduction::kMin && !SumsSquares(reduction)) {
     return std::nullopt;
   }
   const Operand& input = operands.inputs[0];

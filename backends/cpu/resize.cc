@@ -1,5 +1,6 @@
 // Resize in whatever axis order arrives. Each line of the output takes two steps: the lines of the input that it
-// depends on are blended, and that blend is resampled along the innermost axis that changes.
+// depends on are blended, and that blend is resampled along the innermost axis that changes. Where that is the
+// innermost of all, it goes one element at a time, and so comes first if the input has far fewer lines.
 #include "ops/nn/resize.h"
 
 #include "backends/cpu/cpu.h"
@@ -21,12 +22,6 @@ Taps TapsOf(const ResizeAxis& axis, int64_t stride) {
   return taps;
 }
 
-bool Changes(const ResizeAxis& axis, int64_t size) {
-  bool same = axis.taps == 1 && std::ssize(axis.sources) == size;
-  for (int64_t index = 0; same && index < size; ++index) same = axis.sources[index] == index;
-  return !same;
-}
-
 class ResizeKernel final : public Kernel {
  public:
   // `line` is the position in `order` of the axis along a line.
@@ -36,33 +31,54 @@ class ResizeKernel final : public Kernel {
     const Operand& input = operands.inputs[0];
     const Operand& output = operands.outputs[0];
     const Strides strides = DenseStrides(input.shape(), order);
-    for (int position = 0; position < line; ++position) {
-      outer_taps_.push_back(TapsOf(axes[order[position]], strides[order[position]]));
-      outer_sizes_.push_back(output.shape()[order[position]]);
-      outer_strides_.push_back(output.strides[order[position]]);
-    }
     run_ = strides[order[line]];
     line_taps_ = TapsOf(axes[order[line]], run_);
     line_floats_ = input.shape()[order[line]] * run_;
     outputs_ = output.shape()[order[line]];
     output_pitch_ = output.strides[order[line]];
-    info_.name = "resize";
-    info_.worker_scratch_bytes = ByteCount(DType::kFloat32, line_floats_);
+    const int64_t lines = input.tensor.size() / line_floats_;
+    if (run_ == 1 && output_pitch_ == 1 && 2 * lines <= output.tensor.size() / outputs_) resampled_lines_ = lines;
+    for (int position = 0; position < line; ++position) {
+      const int64_t stride = strides[order[position]];
+      outer_taps_.push_back(
+          TapsOf(axes[order[position]], resampled_lines_ > 0 ? stride / line_floats_ * outputs_ : stride));
+      outer_sizes_.push_back(output.shape()[order[position]]);
+      outer_strides_.push_back(output.strides[order[position]]);
+    }
+    info_ = {"resize", ByteCount(DType::kFloat32, resampled_lines_ * outputs_),
+             ByteCount(DType::kFloat32, line_floats_)};
   }
 
   void Run(const KernelContext& context) const override {
+    if (resampled_lines_ > 0) return ResampleAndBlend(context);
     context.threads().ParallelFor(
         ElementCount(outer_sizes_), (line_floats_ + outputs_ * run_) / 2, [&](int64_t begin, int64_t end, int worker) {
           for (int64_t line = begin; line < end; ++line) {
-            const float* blend =
-                Blend(context.input<float>(0), line, reinterpret_cast<float*>(context.scratch_of(worker)));
+            const float* blend = Blend(context.input<float>(0), line,
+                                       reinterpret_cast<float*>(context.scratch_of(worker)), line_floats_);
             Resample(blend, {context.output<float>() + OffsetAt(line, outer_sizes_, outer_strides_), output_pitch_});
           }
         });
   }
 
  private:
-  const float* Blend(const float* input, int64_t line, float* buffer) const {
+  void ResampleAndBlend(const KernelContext& context) const {
+    auto* resampled = reinterpret_cast<float*>(context.scratch);
+    context.threads().ParallelFor(
+        resampled_lines_, 2 * outputs_ * line_taps_.count, [&](int64_t begin, int64_t end, int) {
+          for (int64_t line = begin; line < end; ++line)
+            Resample(context.input<float>(0) + line * line_floats_, {resampled + line * outputs_, 1});
+        });
+    context.threads().ParallelFor(ElementCount(outer_sizes_), outputs_ / 2 + 30, [&](int64_t begin, int64_t end, int) {
+      for (int64_t line = begin; line < end; ++line) {
+        float* output = context.output<float>() + OffsetAt(line, outer_sizes_, outer_strides_);
+        const float* blend = Blend(resampled, line, output, outputs_);
+        if (blend != output) std::copy_n(blend, outputs_, output);
+      }
+    });
+  }
+
+  const float* Blend(const float* input, int64_t line, float* buffer, int64_t floats) const {
     std::array<int64_t, kMostBlended> offsets;
     std::array<float, kMostBlended> weights;
     offsets[0] = 0;
@@ -80,7 +96,7 @@ class ResizeKernel final : public Kernel {
       count *= taps.count;
     }
     if (count == 1) return input + offsets[0];
-    simd_.interpolate(input, offsets.data(), weights.data(), count, {buffer}, 1, line_floats_);
+    simd_.interpolate(input, offsets.data(), weights.data(), count, {buffer}, 1, floats);
     return buffer;
   }
 
@@ -104,6 +120,7 @@ class ResizeKernel final : public Kernel {
   Taps line_taps_;
   int64_t run_ = 1;  // Floats inside the line's axis, which move together.
   int64_t line_floats_ = 0;
+  int64_t resampled_lines_ = 0;  // Those of the input, if they are resampled first.
   int64_t outputs_ = 0;
   int64_t output_pitch_ = 0;
 };
@@ -118,7 +135,7 @@ std::optional<Offer> ConsiderResize(const Cpu& cpu, const Op& op, const Operands
   std::vector<ResizeAxis> axes = resize->Axes(operands.Tensors());
   const AxisOrder order = OrderOf(input);
   int line = input.rank() - 1;
-  while (line > 0 && !Changes(axes[order[line]], input.shape()[order[line]])) --line;
+  while (line > 0 && !axes[order[line]].Changes(input.shape()[order[line]])) --line;
   int64_t blended = 1;
   for (int position = 0; position < input.rank(); ++position) {
     if (position < line) blended *= axes[order[position]].taps;

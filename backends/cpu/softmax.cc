@@ -18,20 +18,29 @@ class SoftmaxKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    context.threads().ParallelFor(rows_, 2 * length_ + 50, [&](int64_t begin, int64_t end, int) {
-      for (int64_t row = begin; row < end; ++row) {
-        const float* input = context.input<float>(0) + row * length_;
-        float* output = context.output<float>() + row * length_;
-        float largest = 0;
-        const float sum = simd_.exp_row(input, 1, nullptr, output, length_, &largest);
-        if (logarithm_) simd_.standardize_row(input, nullptr, output, length_, largest, 1, {});
-        simd_.standardize_row(output, nullptr, output, length_, logarithm_ ? std::log(sum) : 0,
-                              logarithm_ ? 1 : 1 / sum, {});
+    const int64_t cycles = kBand * (length_ + 30);
+    context.threads().ParallelFor(CeilDiv(rows_, kBand), cycles, [&](int64_t begin, int64_t end, int) {
+      for (int64_t first = begin * kBand; first < end * kBand; first += kBand) {
+        const Scores band{std::min(kBand, rows_ - first),
+                          length_,
+                          {context.input<float>(0) + first * length_, length_},
+                          {context.output<float>() + first * length_, length_}};
+        std::array<float, kBand> sums;
+        std::array<float, kBand> largest;
+        simd_.exp_rows(band, sums.data(), largest.data());
+        for (int64_t row = 0; row < band.rows; ++row) {
+          float* output = band.output.Row(row);
+          if (logarithm_) simd_.standardize_row(band.input.Row(row), nullptr, output, length_, largest[row], 1, {});
+          simd_.standardize_row(output, nullptr, output, length_, logarithm_ ? std::log(sums[row]) : 0,
+                                logarithm_ ? 1 : 1 / sums[row], {});
+        }
       }
     });
   }
 
  private:
+  static constexpr int64_t kBand = 4;  // Rows.
+
   const Routines& simd_;
   bool logarithm_;
   int64_t length_;

@@ -95,7 +95,9 @@ bool FitsAddressing(const FusedConvOp& op, const Operands& operands) {
 }
 
 std::optional<Offer> OfferConv(const Target& target, const FusedConvOp& op, const Operands& operands) {
-  if (op.prologue_norm != nullptr || !ActivationOf(op.prologue) || !HasEnding(op, operands, 1)) return std::nullopt;
+  if (op.prologue_norm != nullptr || !op.prologue_scale.empty() || !ActivationOf(op.prologue) ||
+      !HasEnding(op, operands, 1))
+    return std::nullopt;
   // The fill value also meets the zeros that complete the weights' chunks, and all beyond a transposed input is 0.
   constexpr float kLargestHalf = 65504;
   if (op.fill != 0 && (op.transposed || !(std::abs(op.fill) <= kLargestHalf))) return std::nullopt;

@@ -62,7 +62,9 @@ class FusedConvOp final : public EpilogueOp {
  public:
   std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedConvOp>(*this); }
 
-  bool HasPrologue() const { return prologue_norm != nullptr || !prologue.instructions.empty(); }
+  bool HasPrologue() const {
+    return prologue_norm != nullptr || !prologue_scale.empty() || !prologue.instructions.empty();
+  }
 
   ConvGeometry geometry;
   bool transposed = false;
@@ -73,6 +75,8 @@ class FusedConvOp final : public EpilogueOp {
   float fill = 0;  // If it is not 0, the geometry has no padding of its own.
 
   // Applied to the data as it is loaded; not to the fill value. A norm brings its own activation.
+  std::vector<float> prologue_scale;  // These two are by channel or both empty, and come first.
+  std::vector<float> prologue_bias;
   ElementProgram prologue;
   std::shared_ptr<const FusedNormOp> prologue_norm;
 };
@@ -92,10 +96,16 @@ class FusedMatMulOp final : public EpilogueOp {
   std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedMatMulOp>(*this); }
 };
 
-// softmax(queries x keys * scale + mask) x values. Inputs: queries [..., S, D], keys [..., D, T], values [..., T, E],
-// and an optional mask that broadcasts to [..., S, T].
+// softmax(queries x keys * scale * factor + masks) x values. Inputs: queries [..., S, D], keys [..., D, T], values
+// [..., T, E], an optional factor [..., 1, 1], and any number of masks that broadcast to [..., S, T].
 class AttentionOp final : public Op {
  public:
+  static constexpr int kFactor = 3;
+  static constexpr int kFirstMask = 4;
+
+  // For each input, what its leading axes broadcast to. A graph may reshape them between steps, so these differ, but
+  // they all count the same heads in the same order.
+  std::vector<Shape> heads;
   float scale = 1;
   bool zeroes_nan = false;  // Whether weights that are NaN, as those of a fully masked row, count as 0.
 };

@@ -13,6 +13,13 @@ struct ResizeAxis {
   std::vector<int64_t> sources;  // [output][tap], all inside the input.
   std::vector<double> weights;   // [output][tap]. A tap of weight 0 is skipped, lest an infinity become NaN.
   std::vector<int64_t> outside;  // The outputs that hold the extrapolation value instead.
+
+  // Whether the outputs are anything but the `size` inputs.
+  bool Changes(int64_t size) const {
+    bool same = taps == 1 && std::ssize(sources) == size;
+    for (int64_t index = 0; same && index < size; ++index) same = sources[index] == index;
+    return !same;
+  }
 };
 
 // The base of Resize and Upsample, whose data is input 0.

@@ -1,8 +1,10 @@
+#include <algorithm>
+#include <utility>
+
 #include "ops/fused/fused_ops.h"
 #include "ops/math/softmax.h"
+#include "ops/tensor/reshape.h"
 #include "runtime/passes/rules.h"
-
-#include <utility>
 
 namespace ortlite {
 namespace {
@@ -39,30 +41,93 @@ ValueId BeforeNanGuard(const GraphEditor& editor, ValueId value) {
   return guards ? weights : kNoValue;
 }
 
+Shape HeadsOf(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
+
+// Whether a reshape that nothing else needs computes the value, and leaves its matrices as they are.
+bool RegroupsHeads(const GraphEditor& editor, ValueId value) {
+  if (editor.OpOf<ReshapingOp>(value) == nullptr || !editor.HasOneUser(value)) return false;
+  const Shape& from = editor.ShapeOf(editor.InputOf(value));
+  return from.size() >= 2 && std::equal(from.end() - 2, from.end(), editor.ShapeOf(value).end() - 2);
+}
+
+bool IsOneForEachHead(const Shape& shape) {
+  return std::all_of(shape.end() - std::min<int64_t>(std::ssize(shape), 2), shape.end(),
+                     [](int64_t size) { return size == 1; });
+}
+
+// An attention, as far as it has been read backwards from its second product.
+struct Reading {
+  AttentionOp op;
+  std::vector<ValueId> inputs;
+  Shape heads;  // At the point that has been reached.
+
+  // Steps back over a reshape of the heads, unless the second product repeats them.
+  bool Regroup(const GraphEditor& editor, ValueId& value) {
+    if (!RegroupsHeads(editor, value) || HeadsOf(editor.ShapeOf(value)) != heads) return false;
+    value = editor.InputOf(value);
+    heads = HeadsOf(editor.ShapeOf(value));
+    return true;
+  }
+
+  void Set(int index, ValueId value) {
+    inputs[index] = value;
+    op.heads[index] = heads;
+  }
+};
+
+// Finishes the reading if the scores are a product, then scaled, then masked.
+std::optional<Reading> ReadScores(const GraphEditor& editor, ValueId scores, Reading reading, bool may_mask) {
+  constexpr size_t kMostInputs = AttentionOp::kFirstMask + 3;
+  for (ValueId earlier = kNoValue; scores != earlier;) {
+    earlier = scores;
+    if (reading.Regroup(editor, scores)) continue;
+    scores = Unscaled(editor, scores, reading.op.scale);
+    may_mask = may_mask && scores == earlier;
+  }
+  if (!editor.HasOneUser(scores)) return std::nullopt;
+  if (editor.OpOf<FusedMatMulOp>(scores) != nullptr) {
+    for (int side = 0; side < 2; ++side)
+      reading.Set(side, Unscaled(editor, editor.InputOf(scores, side), reading.op.scale));
+    return reading;
+  }
+  const bool masks = editor.Is(scores, kAdd) && may_mask && reading.inputs.size() < kMostInputs;
+  const bool multiplies = editor.Is(scores, kMul) && reading.inputs[AttentionOp::kFactor] == kNoValue;
+  for (int side = 0; side < 2 && (masks || multiplies); ++side) {
+    const ValueId rest = editor.InputOf(scores, side);
+    const ValueId term = editor.InputOf(scores, 1 - side);
+    if (rest == term || editor.ShapeOf(rest) != editor.ShapeOf(scores)) continue;
+    if (multiplies && !IsOneForEachHead(editor.ShapeOf(term))) continue;
+    Reading longer = reading;
+    if (masks) {
+      longer.inputs.insert(longer.inputs.begin() + AttentionOp::kFirstMask, kNoValue);
+      longer.op.heads.emplace(longer.op.heads.begin() + AttentionOp::kFirstMask);
+    }
+    longer.Set(masks ? AttentionOp::kFirstMask : AttentionOp::kFactor, term);
+    if (std::optional<Reading> whole = ReadScores(editor, rest, std::move(longer), masks)) return whole;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void FuseAttention(GraphEditor& editor, const TypedNode& node) {
   if (node.As<FusedMatMulOp>() == nullptr || !editor.HasOneUser(node.inputs[0])) return;
-  const ValueId guarded = BeforeNanGuard(editor, node.inputs[0]);
-  const ValueId weights = guarded == kNoValue ? node.inputs[0] : guarded;
-  const auto* softmax = editor.OpOf<SoftmaxOp>(weights);
-  if (softmax == nullptr || softmax->logarithm() || softmax->axis() != editor.TensorOf(weights).rank() - 1) return;
+  ValueId weights = node.inputs[0];
+  while (RegroupsHeads(editor, weights)) weights = editor.InputOf(weights);
+  const ValueId guarded = editor.HasOneUser(weights) ? BeforeNanGuard(editor, weights) : kNoValue;
+  if (guarded == kNoValue && !editor.HasOneUser(weights)) return;
+  const ValueId normalized = guarded == kNoValue ? weights : guarded;
+  const auto* softmax = editor.OpOf<SoftmaxOp>(normalized);
+  if (softmax == nullptr || softmax->logarithm() || softmax->axis() != editor.TensorOf(normalized).rank() - 1) return;
 
-  const ValueId masked = editor.InputOf(weights);
-  std::vector<std::pair<ValueId, ValueId>> readings = {{masked, kNoValue}};  // Scores and mask.
-  if (editor.Is(masked, kAdd) && editor.HasOneUser(masked)) {
-    readings = {{editor.InputOf(masked, 0), editor.InputOf(masked, 1)},
-                {editor.InputOf(masked, 1), editor.InputOf(masked, 0)}};
+  Reading reading{{}, {kNoValue, kNoValue, node.inputs[1], kNoValue}, HeadsOf(editor.ShapeOf(node.outputs[0]))};
+  reading.op.heads.assign(reading.inputs.size(), reading.heads);
+  reading.op.zeroes_nan = guarded != kNoValue;
+  for (ValueId value = node.inputs[0]; value != weights;) {
+    if (!reading.Regroup(editor, value)) return;
   }
-  for (const auto& [scores, mask] : readings) {
-    auto attention = std::make_shared<AttentionOp>();
-    attention->zeroes_nan = guarded != kNoValue;
-    const ValueId product = Unscaled(editor, scores, attention->scale);
-    if (editor.OpOf<FusedMatMulOp>(product) == nullptr || !editor.HasOneUser(product) || scores == mask) continue;
-    if (editor.ShapeOf(product) != editor.ShapeOf(weights)) continue;
-    const ValueId queries = Unscaled(editor, editor.InputOf(product, 0), attention->scale);
-    const ValueId keys = Unscaled(editor, editor.InputOf(product, 1), attention->scale);
-    return editor.Fuse(attention, {queries, keys, node.inputs[1], mask});
+  if (std::optional<Reading> whole = ReadScores(editor, editor.InputOf(normalized), std::move(reading), true)) {
+    editor.Fuse(std::make_shared<AttentionOp>(std::move(whole->op)), whole->inputs);
   }
 }
 

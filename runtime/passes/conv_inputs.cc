@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/allocator.h"
+#include "core/elements.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/pad.h"
@@ -112,6 +113,17 @@ std::shared_ptr<FusedConvOp> WithPrologue(const GraphEditor& editor, const Fused
   return !norm->epilogue.residual && norm->IsOverImages(editor.TensorOf(data).rank()) ? fused : nullptr;
 }
 
+// One number for each channel of `shape`, if the argument is such a constant.
+std::optional<std::vector<float>> ByChannel(const GraphEditor& editor, const TypedNode& program,
+                                            const Argument& argument, const Shape& shape) {
+  if (argument.kind != Argument::Kind::kInput) return std::nullopt;
+  const Tensor& tensor = editor.TensorOf(program.inputs[argument.index]);
+  const int axis = tensor.rank() - static_cast<int>(shape.size()) + 1;
+  if (!HasElements(tensor) || axis < 0 || tensor.size() != shape[1] || tensor.shape()[axis] != shape[1])
+    return std::nullopt;
+  return std::vector<float>(tensor.values<float>().begin(), tensor.values<float>().end());
+}
+
 // Whether each output pixel comes from the same pixel of the data alone.
 bool IsPointwise(const FusedConvOp& conv, const Shape& data) {
   for (size_t index = 0; index < conv.sources.size(); ++index) {
@@ -143,6 +155,28 @@ void FuseExpansion(GraphEditor& editor, const TypedNode& node) {
   fused->depthwise = *depthwise;
   inputs[EpilogueOp::kData] = editor.InputOf(wide);
   inputs.push_back(editor.InputOf(wide, EpilogueOp::kWeights));
+  editor.Fuse(fused, inputs);
+}
+
+void FuseConvInputAffine(GraphEditor& editor, const TypedNode& node) {
+  const auto* conv = node.As<FusedConvOp>();
+  if (conv == nullptr || conv->prologue_norm != nullptr || !conv->prologue_scale.empty()) return;
+  const ValueId data = node.inputs[EpilogueOp::kData];
+  const auto* op = editor.OpOf<ProgramOp>(data);
+  if (op == nullptr || !editor.HasOneUser(data) || std::ranges::count(node.inputs, data) > 1) return;
+  const std::vector<Instruction>& steps = op->program().instructions;
+  if (steps.size() != 2 || steps[0].function != Function::kMul || steps[1].function != Function::kAdd ||
+      steps[0].arguments[0].kind != Argument::Kind::kInput || steps[1].arguments[0].kind != Argument::Kind::kResult)
+    return;
+  const TypedNode& program = *editor.Producer(data);
+  std::vector<ValueId> inputs(node.inputs.begin(), node.inputs.end());
+  inputs[EpilogueOp::kData] = program.inputs[steps[0].arguments[0].index];
+  std::optional<std::vector<float>> scale = ByChannel(editor, program, steps[0].arguments[1], editor.ShapeOf(data));
+  std::optional<std::vector<float>> bias = ByChannel(editor, program, steps[1].arguments[1], editor.ShapeOf(data));
+  if (!scale || !bias || !editor.HaveOneType(inputs[EpilogueOp::kData], data)) return;
+  auto fused = std::make_shared<FusedConvOp>(*conv);
+  fused->prologue_scale = std::move(*scale);
+  fused->prologue_bias = std::move(*bias);
   editor.Fuse(fused, inputs);
 }
 

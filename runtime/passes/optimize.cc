@@ -11,16 +11,21 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
   sweep(RecognizeNorms);
   sweep(RecognizeGelu);
   editor.Sweep(TransposeMover());
-  editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred); });
+  const bool quantized = IsQuantized(editor.graph());
+  if (quantized)
+    editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred); });
+  sweep(MovePointwiseConv);
+  editor.Sweep(CopyRemover());
   sweep(StartFusions);
   sweep(FuseAttention);
   sweep(FuseAffine);
   sweep(GroupActivations);
   sweep(FuseResidualAndActivation);
-  sweep(FuseQuantization);
+  if (quantized) sweep(FuseQuantization);
   sweep(FuseConvInput);
   sweep(FuseExpansion);
   sweep(GroupElementwise);
+  sweep(FuseConvInputAffine);
 }
 
 }  // namespace ortlite

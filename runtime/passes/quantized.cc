@@ -217,6 +217,14 @@ void FuseAddition(GraphEditor& editor, const TypedNode& sum, const Quantization&
 
 }  // namespace
 
+bool IsQuantized(const TypedGraph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const TypedNode* node) {
+    const bool reads_bytes =
+        !node->inputs.empty() && node->inputs[0] != kNoValue && kByteTypes.Has(graph[node->inputs[0]].dtype());
+    return reads_bytes || node->As<QuantizationOp>() != nullptr;
+  });
+}
+
 void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device preferred) {
   const ValueId output = node.outputs[0];
   if (const auto* sums = node.As<IntegerSumsOp>()) return StartFromSums(editor, node, *sums);

@@ -1,7 +1,9 @@
 // The rules of the optimizer; see GraphEditor::Rule. None of them knows an opset, a rank or a model.
 #pragma once
 
+#include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "runtime/passes/graph_editor.h"
 
@@ -26,8 +28,31 @@ class TransposeMover {
 
 // Products of bytes, as integer operators or as float ones between DequantizeLinears, become IntegerProductOps. Once
 // they have their epilogues, a QuantizeLinear goes into them, and then the addition of a quantized residual.
+bool IsQuantized(const TypedGraph& graph);  // If not, these rules have nothing to do.
 void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device preferred);
 void FuseQuantization(GraphEditor& editor, const TypedNode& node);
+
+// A pointwise convolution changes places with an average pool after it or an enlargement before it, so that it runs
+// on the fewer pixels.
+void MovePointwiseConv(GraphEditor& editor, const TypedNode& node);
+
+// A Gather of one constant index becomes a view, and a Pad of nothing goes. A Concat whose first inputs are those of an
+// earlier one takes that one's result in their place, so that all of them can lie in one buffer.
+class CopyRemover {
+ public:
+  void operator()(GraphEditor& editor, const TypedNode& node) const;
+
+ private:
+  struct Joining {
+    int axis = 0;
+    std::vector<ValueId> parts;
+    ValueId whole = kNoValue;
+  };
+
+  void ExtendConcat(GraphEditor& editor, const TypedNode& node, int axis) const;
+
+  mutable std::unordered_map<ValueId, Joining> joinings_;  // The latest, by its first part.
+};
 
 // Conv, ConvTranspose, MatMul and Standardize on float32 become EpilogueOps.
 void StartFusions(GraphEditor& editor, const TypedNode& node);
@@ -41,6 +66,9 @@ void FuseResidualAndActivation(GraphEditor& editor, const TypedNode& node);
 // Pads, and Slices and Concats that act as such, go into a convolution's addressing; then an activation or a norm
 // into its load.
 void FuseConvInput(GraphEditor& editor, const TypedNode& node);
+
+// So does a scale and a bias by channel, which is what remains of a BatchNormalization, once they are one ProgramOp.
+void FuseConvInputAffine(GraphEditor& editor, const TypedNode& node);
 
 // A pointwise convolution goes into the depthwise one that follows it.
 void FuseExpansion(GraphEditor& editor, const TypedNode& node);

@@ -8,6 +8,7 @@
 #include "core/allocator.h"
 #include "core/elements.h"
 #include "core/panels.h"
+#include "ops/nn/resize.h"
 #include "ops/tensor/concat.h"
 #include "runtime/devices.h"
 #include "runtime/passes/programs.h"
@@ -161,11 +162,25 @@ class Placer {
     return true;
   }
 
+  // A result leaves row-major, and Resize follows the order that arrives. Its input may be far cheaper to rearrange.
+  int DataSlotOf(const TypedNode& node) {
+    constexpr int64_t kLeastGrowth = 8;
+    const int slot = SlotOf(node.inputs[0]);
+    if (node.As<ResamplingOp>() == nullptr || homes_.front() != host_) return slot;
+    const Tensor& data = TensorOf(node.inputs[0]);
+    const bool pays = data.size() <= TensorOf(node.outputs[0]).size() / kLeastGrowth &&
+                      std::ranges::count(graph_.outputs, node.outputs[0]) > 0;
+    return pays ? Provide(slot, LayoutNeed::Dense(RowMajorOrder(data.rank())), host_) : slot;
+  }
+
   bool LowerOnBackend(const TypedNode& node) {
     PendingStep step{.node = &node, .inputs = std::vector<int>(node.inputs.size())};
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      step.inputs[index] = index == 0 ? DataSlotOf(node) : SlotOf(node.inputs[index]);
+    }
     Operands& operands = operands_.Resized(node.inputs.size(), node.outputs.size());
     for (size_t index = 0; index < node.inputs.size(); ++index) {
-      slots_.Describe(step.inputs[index] = SlotOf(node.inputs[index]), operands.inputs[index]);
+      slots_.Describe(step.inputs[index], operands.inputs[index]);
     }
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       slots_.Describe(-1, operands.outputs[index]);

@@ -121,6 +121,31 @@ TEST(CpuAttention, RandomHeadsAndMasks) {
   });
 }
 
+// As in windowed attention: a factor and a bias for each head, and a mask for each window of each picture.
+TEST(CpuAttention, HeadsThatAreRegroupedBetweenMasks) {
+  ForEachSeed(40, [](Dice& dice) {
+    const int64_t queries = dice.Pick({1, 6, 49});
+    const int64_t keys = dice.Pick({3, 16, 49});
+    GraphCase graph;
+    const auto data = [&](const Shape& shape) { return Shuffled(graph, dice.Floats(shape), dice); };
+    const auto regrouped = [&](ValueId x, Ints heads) {
+      heads.insert(heads.end(), {queries, keys});
+      return graph.Add("Reshape", {x, graph.IntList(heads)});
+    };
+    const ValueId left = data({6, 2, queries, 10});
+    ValueId x = graph.Add("MatMul", {left, data(Shrunk({6, 2}, dice, {10, keys}))});
+    if (dice.OneIn(2)) x = graph.Add("Mul", {x, data(Shrunk({6, 2}, dice, {1, 1}))});
+    if (dice.OneIn(2)) x = graph.Add("Add", {data(Shrunk({6, 2, queries}, dice, {keys})), x});
+    x = regrouped(x, {2, 3, 2});
+    for (int64_t count = dice.Between(0, 2); count > 0; --count)
+      x = graph.Add("Add", {x, data(Shrunk({2, 3, 2, queries}, dice, {keys}))});
+    x = regrouped(graph.Add("Softmax", {regrouped(x, {12})}), {4, 3});
+    graph.Output(graph.Add("MatMul", {x, data(Shrunk({4, 3}, dice, {keys, 7}))}));
+    ExpectKernel(graph, "attention");
+    ExpectNear(graph);
+  });
+}
+
 TEST(CpuNorm, AnyAxesAndLayout) {
   ForEachSeed(120, [](Dice& dice) {
     const Shape shape = RandomShape(dice, dice.Between(1, 4));
@@ -174,9 +199,18 @@ TEST(CpuReduce, AnyAxesAndSpecialValues) {
     GraphCase graph;
     const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
     const ValueId axes = graph.IntList(SomeAxes(dice, std::ssize(shape)));
-    const char* name = dice.Pick({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"});
+    const char* name = dice.Pick({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2", "ReduceSumSquare"});
     ExpectNear(graph.Output(graph.Add(name, {x, axes}, {{"keepdims", dice.Between(0, 1)}})));
   });
+}
+
+TEST(CpuReduce, SquaresNeitherOverflowNorVanish) {
+  for (const float unit : {0x1p100F, 0x1p-100F}) {
+    GraphCase graph;
+    graph.Output(graph.Add("ReduceL2", {graph.Input(Tensor::From<float>({2}, {3 * unit, -4 * unit}))}));
+    ExpectKernel(graph, "reduce");
+    EXPECT_EQ(graph.Run({})[0].tensor().values<float>()[0], 5 * unit);
+  }
 }
 
 TEST(CpuReduce, LongSumsDoNotDrift) {
@@ -332,6 +366,26 @@ TEST(CpuElementwise, FunctionsOfOneArgument) {
                            function.attributes));
     ExpectAccurate(graph, function.relative, function.floor);
   }
+}
+
+TEST(CpuElementwise, GatesAndSquares) {
+  std::vector<float> values = SpecialValues();
+  for (int step = -900; step < 900; ++step) values.push_back(static_cast<float>(step) / 11);
+  const Tensor tensor = Tensor::From<float>({std::ssize(values)}, values);
+  for (const char* name : {"Sigmoid", "HardSigmoid"}) {
+    // The gate on either side, on another value, and with a second use.
+    for (int form = 0; form < 4; ++form) {
+      GraphCase graph;
+      const ValueId x = graph.Input(tensor);
+      const ValueId gate = graph.Add(name, {x});
+      ValueId y =
+          form == 0 ? graph.Add("Mul", {gate, x}) : graph.Add("Mul", {form == 2 ? graph.Add("Abs", {x}) : x, gate});
+      if (form == 3) y = graph.Add("Max", {y, gate});
+      ExpectAccurate(graph.Output(y), 6e-7, 1);
+    }
+  }
+  GraphCase graph;
+  ExpectAccurate(graph.Output(graph.Add("Pow", {graph.Input(tensor), graph.Scalar(2)})), 0);
 }
 
 TEST(CpuElementwise, FunctionsOfTwoArguments) {

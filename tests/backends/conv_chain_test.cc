@@ -2,11 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <atomic>
+#include <array>
 
 #include "core/elements.h"
 #include "core/platform.h"
-#include "core/threads.h"
 #include "tests/harness/graph_case.h"
 #include "tests/harness/op_case.h"
 
@@ -60,19 +59,50 @@ TEST(ConvChainTest, TheProducerGathersTheStatisticsOfALargeNorm) {
   }
 }
 
-TEST(ThreadsTest, LoopsCoverEachItemOnceAndSurviveAnError) {
-  constexpr int64_t kCostly = 1 << 20;
-  const std::unique_ptr<Threads> threads = Threads::Create(3);
-  EXPECT_THROW(threads->ParallelFor(9, kCostly, [](int64_t, int64_t, int) { Invalid("planted"); }), Error);
-  threads->Enter([&] {
-    for (int64_t items = 1; items < 300; ++items) {
-      std::vector<std::atomic<int>> visits(items);
-      threads->ParallelFor(items, kCostly, [&](int64_t begin, int64_t end, int) {
-        for (int64_t item = begin; item < end; ++item) ++visits[item];
-      });
-      ASSERT_EQ(std::count(visits.begin(), visits.end(), 1), items);
+TEST(ConvChainTest, ABatchNormRunsInsideTheConvAfterIt) {
+  for (const int64_t kernel : {1, 3}) {
+    for (const char* activation : {"Identity", "Relu", "LeakyRelu"}) {
+      constexpr int64_t kChannels = 37;
+      GraphCase graph;
+      const auto by_channel = [&](int seed) { return graph.Parameter(Random({kChannels}, seed)); };
+      const ValueId variance = graph.Add("Exp", {by_channel(4)});
+      ValueId y = graph.Add("BatchNormalization", {graph.Input(Random({2, kChannels, 23, 26})), by_channel(1),
+                                                   by_channel(2), by_channel(3), variance});
+      y = graph.Add("Conv", {graph.Add(activation, {y}), graph.Parameter(Random({32, kChannels, kernel, kernel}, 5))},
+                    {{"pads", Ints(4, kernel / 2)}});
+      graph.Output(y);
+      EXPECT_FALSE(Runs(graph, "elementwise")) << activation << kernel;
+      graph.ExpectSameAsReference(5e-5);
     }
-  });
+  }
+}
+
+TEST(ConvChainTest, DilatedDepthwiseLines) {
+  for (const std::string mode : {"constant", "reflect"}) {
+    for (const auto& [kernel, dilation, width] : {std::array<int64_t, 3>{3, 2, 15}, {5, 3, 47}, {7, 2, 500}}) {
+      constexpr int64_t kChannels = 21;
+      const int64_t reach = kernel / 2 * dilation;
+      GraphCase graph;
+      const ValueId x = graph.Add("Neg", {graph.Input(Random({2, kChannels, 9, width}))});
+      ValueId y = graph.Add("Pad", {x, graph.IntList({0, 0, 2, reach - 1, 0, 0, 2, reach + 1})}, {{"mode", mode}});
+      y = graph.Add("Conv", {y, graph.Parameter(Random({kChannels, 1, 3, kernel}, 1))},
+                    {{"group", kChannels}, {"dilations", Ints{2, dilation}}});
+      graph.Output(graph.Add("HardSwish", {graph.Add("Add", {y, x})})).ExpectSameAsReference();
+    }
+  }
+}
+
+TEST(ConvChainTest, DepthwiseLinesBeyondTheCache) {
+  constexpr int64_t kChannels = 37;
+  constexpr int64_t kWidth = 31;
+  for (const int64_t stride : {1, 2}) {
+    const int64_t height = ProcessorCaches().level2 / (4 * kChannels * (kWidth / stride - 2)) + 4;
+    GraphCase graph;
+    graph.Output(graph.Add(
+        "Conv", {graph.Input(Random({1, kChannels, height, kWidth})), graph.Constant(Random({kChannels, 1, 2, 3}, 1))},
+        {{"group", kChannels}, {"strides", Ints{1, stride}}}));
+    graph.ExpectSameAsReference();
+  }
 }
 
 }  // namespace

@@ -230,13 +230,13 @@ TEST(CpuIntegers, ATableIsLookedUpBeforeItIsConverted) {
 TEST(CpuIntegers, WeightsOfAFewBits) {
   ForEachSeed(60, [](Dice& dice) {
     const int64_t bits = dice.Pick({2, 4, 4, 8});
-    const int64_t block_size = dice.Pick({16, 32, 128});
-    const int64_t depth = dice.Pick({5, 32, 173});
+    const int64_t block_size = dice.Pick({16, 32, 128, 512});
+    const int64_t depth = dice.Pick({5, 32, 173, 577});
     const int64_t columns = dice.Pick({1, 8, 53});
     const int64_t blocks = CeilDiv(depth, block_size);
     GraphCase graph;
     std::vector<ValueId> inputs = {
-        graph.Input(dice.Floats({dice.Pick({1, 3, 7, 12, 13, 40, 261}), depth})),
+        graph.Input(dice.Floats({dice.Pick({1, 1, 2, 3, 7, 12, 13, 40, 261}), depth})),
         graph.Parameter(Bytes(dice, DType::kUint8, {columns, blocks, block_size * bits / 8})),
         graph.Parameter(dice.Floats({columns, blocks}))};
     if (dice.OneIn(3)) {

@@ -8,7 +8,15 @@ namespace ortlite::cpu {
 namespace {
 
 Epilogue PrologueOf(const FusedConvOp& op) {
-  return op.prologue_norm != nullptr ? op.prologue_norm->epilogue : Epilogue{.activation = op.prologue};
+  return op.prologue_norm != nullptr ? op.prologue_norm->epilogue
+                                     : Epilogue{.bias = op.prologue_bias, .activation = op.prologue};
+}
+
+// Each has a method of its own.
+std::vector<ConvProblem> PartsOf(const Cpu& cpu, const FusedConvOp& op, const Operands& operands) {
+  std::vector<ConvProblem> problems = ProblemsOf(op, operands);
+  if (problems.size() > 1 || problems[0].axes.back().dilation == 1) return problems;
+  return SlidingConv::Undilated(cpu, std::move(problems[0]));
 }
 
 class ConvKernel final : public Kernel {
@@ -17,7 +25,9 @@ class ConvKernel final : public Kernel {
              const std::vector<std::optional<Tiling>>& tilings, WeightCache& cache)
       : channels_(op.geometry.output_channels),
         epilogue_(cpu.simd, op.epilogue, channels_),
-        prologue_(cpu.simd, PrologueOf(op), op.geometry.input_channels) {
+        prologue_(cpu.simd, PrologueOf(op), op.geometry.input_channels),
+        prologue_scale_(Padded(op.prologue_scale)),
+        prologue_centre_(prologue_scale_.size(), 0) {
     ScratchLayout shared;
     ScratchLayout worker;
     if (operands.inputs[EpilogueOp::kBias].present()) fed_bias_ = shared.Add<float>(channels_ + kMostLanes);
@@ -28,7 +38,7 @@ class ConvKernel final : public Kernel {
       summary_.emplace(cpu.simd, operands.outputs[1].shape()[1], channels_, worker);
       summary_size_ = operands.outputs[1].tensor.size();
     }
-    for (const ConvProblem& problem : ProblemsOf(op, operands)) {
+    for (const ConvProblem& problem : PartsOf(cpu, op, operands)) {
       scales_ = !problem.IsDepthwise();
       // The methods run one after the other, so each has the rest of the scratch to itself.
       ScratchLayout own_shared = shared;
@@ -50,8 +60,11 @@ class ConvKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    ConvRun run{context, epilogue_, scales_ ? epilogue_.ScaledFinish() : epilogue_.finish(),
-                statistics_ ? &*statistics_ : nullptr, prologue_.finish()};
+    ConvRun run{context,
+                epilogue_,
+                scales_ ? epilogue_.ScaledFinish() : epilogue_.finish(),
+                statistics_ ? &*statistics_ : nullptr,
+                {DataOrNull(prologue_centre_), DataOrNull(prologue_scale_), prologue_.finish()}};
     if (const auto* bias = context.input<float>(EpilogueOp::kBias)) {
       float* padded = fed_bias_.In(context.scratch);
       std::fill_n(std::copy_n(bias, channels_, padded), kMostLanes, 0.0F);
@@ -70,6 +83,8 @@ class ConvKernel final : public Kernel {
   bool scales_ = false;  // Else the scale is in the weights.
   PreparedEpilogue epilogue_;
   PreparedEpilogue prologue_;
+  std::vector<float> prologue_scale_;
+  std::vector<float> prologue_centre_;
   std::optional<ChannelStatistics> statistics_;
   std::optional<ChannelTotals> summary_;
   int64_t summary_size_ = 0;
@@ -119,7 +134,7 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
   sized.outputs[0].strides = DenseStrides(output.shape(), order);
   std::vector<std::optional<Tiling>> tilings;
   int64_t summary_parts = 64;
-  for (const ConvProblem& problem : ProblemsOf(*conv, sized)) {
+  for (const ConvProblem& problem : PartsOf(cpu, *conv, sized)) {
     tilings.push_back(ChooseTiling(cpu, problem));
     if (problem.has_prologue && !PrologueIsCheap(problem, tilings.back())) return std::nullopt;
     summary_parts = std::min(summary_parts, SummaryParts(cpu, problem, tilings.back()));

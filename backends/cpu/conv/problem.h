@@ -67,7 +67,7 @@ struct ConvRun {
   const PreparedEpilogue& epilogue;
   Finish finish;  // The epilogue's, with a bias that is fed.
   const ChannelStatistics* statistics = nullptr;
-  Finish prologue;
+  Affine prologue;                         // With statistics, only its finish counts.
   const ChannelTotals* summary = nullptr;  // If it is to be gathered, into output 1.
 
   // Calls work(image, range, part, worker) for each part of the summary, with its share of the `items` of an image.
@@ -76,7 +76,7 @@ struct ConvRun {
 
   const float* input() const { return context.input<float>(EpilogueOp::kData); }
   Affine PrologueOf(int64_t image) const {
-    return statistics == nullptr ? Affine{nullptr, nullptr, prologue} : statistics->AffineOf(image, context, prologue);
+    return statistics == nullptr ? prologue : statistics->AffineOf(image, context, prologue.finish);
   }
 };
 

@@ -68,9 +68,36 @@ bool SlidingConv::Takes(const Cpu& cpu, const ConvProblem& problem) {
          line.outputs > kSlidingOutputs / 2 && SlideFor(cpu.simd, problem) != nullptr;
 }
 
+std::vector<ConvProblem> SlidingConv::Undilated(const Cpu& cpu, ConvProblem problem) {
+  constexpr int64_t kMostPhases = 16;
+  const TapAxis& line = problem.axes.back();
+  const int64_t count = line.dilation;
+  std::vector<ConvProblem> phases;
+  if (problem.IsDepthwise() && !problem.transposed && line.stride == 1 && count > 1 && count <= kMostPhases &&
+      line.outputs >= count * kSlidingOutputs) {
+    for (int64_t phase = 0; phase < count; ++phase) {
+      ConvProblem& part = phases.emplace_back(problem);
+      part.output_start += phase * line.output_pitch;
+      part.residual_start += phase * line.residual_pitch;
+      TapAxis& axis = part.axes.back();
+      axis.outputs = CeilDiv(line.outputs - phase, count);
+      axis.dilation = 1;
+      axis.output_pitch *= count;
+      axis.residual_pitch *= count;
+      const IndexList positions(axis.extent(), 0, axis.extent(), [&](int64_t at) { return phase + at * count; });
+      axis.inputs = positions.Through(line.inputs);
+    }
+    if (Takes(cpu, phases.back())) return phases;
+  }
+  phases.clear();
+  phases.push_back(std::move(problem));
+  return phases;
+}
+
 SlidingConv::SlidingConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& worker)
     : depthwise_(problem.IsDepthwise()),
       columns_(problem.groups * problem.outputs),
+      far_(ByteCount(DType::kFloat32, problem.Pixels() * columns_) > cpu.caches.level2),
       line_(problem.axes.back()),
       slide_(SlideFor(cpu.simd, problem)),
       output_start_(problem.output_start),
@@ -112,7 +139,8 @@ void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, 
       .b = static_cast<const float*>(weights_.get()),
       .output = {run.context.output<float>() + output_offset, line_.output_pitch},
       .addend = {residual == nullptr ? nullptr : residual + residual_offset, line_.residual_pitch},
-      .finish = run.finish};
+      .finish = run.finish,
+      .fetch_output = far_};
   slide_(product);
   run.epilogue.SecondPass(product.output, product.rows, columns_);
 }

@@ -16,6 +16,10 @@ class SlidingConv final : public ConvMethod {
  public:
   static bool Takes(const Cpu& cpu, const ConvProblem& problem);
 
+  // The outputs of a line that lie one dilation apart are a problem without dilation. These are such problems, if it
+  // takes them, and else the one that it was given.
+  static std::vector<ConvProblem> Undilated(const Cpu& cpu, ConvProblem problem);
+
   SlidingConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& worker);
 
   std::string name() const override { return depthwise_ ? "depthwise" : "narrow"; }
@@ -35,6 +39,7 @@ class SlidingConv final : public ConvMethod {
 
   bool depthwise_;
   int64_t columns_;
+  bool far_;      // Whether the output is too large for the second-level cache.
   TapAxis line_;  // The last axis.
   void (*slide_)(const Product&);
   int64_t output_start_;

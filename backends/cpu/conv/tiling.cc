@@ -54,7 +54,7 @@ constexpr double kStreamedSlowdown = 1.05;  // Its products are shallower, and a
 constexpr double kFarPointCycles = 4.5;
 
 // Transformed weights are kept up to this size, beyond which making them anew takes no longer than reading them.
-constexpr int64_t kMostKeptBytes = 1 << 20;
+constexpr double kMostKeptBytes = 1 << 20;
 
 // For the filters of a run, or for a block of tiles that all threads share.
 int64_t MostScratchBytes(const Cpu& cpu) { return cpu.memory == MemoryMode::kLow ? 2 << 20 : 8 << 20; }
@@ -96,17 +96,27 @@ double DirectCycles(const Cpu& cpu, const ConvProblem& problem) {
          pixels * taps;
 }
 
-int64_t FilterBytes(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling) {
-  return tiling.Points() * tiling.Splits() * problem.inputs * RoundUp(problem.outputs, cpu.simd.lanes) *
-         static_cast<int64_t>(kFloat);
-}
+// What a choice of tiles comes to, whenever its filters are made.
+struct Counts {
+  Counts(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling)
+      : tiles(static_cast<double>(tiling.Tiles(problem))),
+        points(static_cast<double>(tiling.Points())),
+        splits(static_cast<double>(tiling.Splits())),
+        filter_bytes(points * splits * static_cast<double>(problem.inputs * RoundUp(problem.outputs, cpu.simd.lanes)) *
+                     kFloat) {}
+
+  double tiles;
+  double points;
+  double splits;
+  double filter_bytes;
+};
 
 // For the products at all points, with the making and reading of their weights.
-double PointCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling, double tiles) {
-  const double blocks = std::ceil(tiles / static_cast<double>(tiling.BlockTiles(cpu, problem)));
-  const double compute = ProductCycles(cpu, static_cast<double>(tiling.Points()), tiles,
-                                       static_cast<double>(tiling.Splits() * problem.inputs), problem.outputs, blocks);
-  const auto bytes = static_cast<double>(FilterBytes(cpu, problem, tiling));
+double PointCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling, const Counts& counts,
+                   double blocks) {
+  const double compute = ProductCycles(cpu, counts.points, counts.tiles,
+                                       counts.splits * static_cast<double>(problem.inputs), problem.outputs, blocks);
+  const double bytes = counts.filter_bytes;
   const double original = WeightBytes(cpu, problem);
   const double making = bytes / kFloat / static_cast<double>(cpu.simd.lanes) * FilterCycles(cpu);
   switch (tiling.filters) {
@@ -122,10 +132,10 @@ double PointCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& til
                     original / kMemoryBytesPerCycle + RereadCycles(cpu, original, blocks));
 }
 
-double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling) {
-  const auto tiles = static_cast<double>(tiling.Tiles(problem));
-  const auto points = static_cast<double>(tiling.Points());
-  const auto splits = static_cast<double>(tiling.Splits());
+// With each point costing `point_cycles` on its way through the caches.
+double TransformCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling, const Counts& counts,
+                       double point_cycles) {
+  const double points = counts.points;
   // In each pass of a transform, a point costs about one store; the passes back shrink the tile as they go.
   double input_work = 0;
   double output_work = 0;
@@ -139,18 +149,26 @@ double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& 
     lines += points / axis.points();
     remaining = remaining / axis.points() * axis.outputs;
   }
-  // Each point also passes through the second-level cache, or in a large block through the third.
-  const double block_bytes = std::min(tiles, static_cast<double>(tiling.BlockTiles(cpu, problem))) * points *
-                             (splits * static_cast<double>(problem.inputs) + static_cast<double>(problem.outputs)) *
-                             kFloat;
-  const bool far = tiling.filters == Tiling::Filters::kStreamed && block_bytes > static_cast<double>(cpu.caches.level2);
-  const double memory = points * (far ? kFarPointCycles : 1);
+  const double memory = points * point_cycles;
   const double overhead = kTransformCycles + lines * kLineCycles;
   const double input =
-      splits * (static_cast<double>(CeilDiv(problem.inputs, cpu.simd.lanes)) * (input_work + memory) + overhead);
+      counts.splits * (static_cast<double>(CeilDiv(problem.inputs, cpu.simd.lanes)) * (input_work + memory) + overhead);
   const double output =
       static_cast<double>(CeilDiv(problem.outputs, cpu.simd.lanes)) * (output_work + memory) + overhead;
-  return tiles * (input + output) + PointCycles(cpu, problem, tiling, tiles);
+  return counts.tiles * (input + output);
+}
+
+// Each point passes through the second-level cache, as `near_transforms` assumes, or in a large block through the
+// third.
+double WinogradCycles(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling, const Counts& counts,
+                      double near_transforms) {
+  const auto block_tiles = static_cast<double>(tiling.BlockTiles(cpu, problem));
+  const double block_bytes =
+      std::min(counts.tiles, block_tiles) * counts.points *
+      (counts.splits * static_cast<double>(problem.inputs) + static_cast<double>(problem.outputs)) * kFloat;
+  const bool far = tiling.filters == Tiling::Filters::kStreamed && block_bytes > static_cast<double>(cpu.caches.level2);
+  return (far ? TransformCycles(cpu, problem, tiling, counts, kFarPointCycles) : near_transforms) +
+         PointCycles(cpu, problem, tiling, counts, std::ceil(counts.tiles / block_tiles));
 }
 
 }  // namespace
@@ -224,12 +242,17 @@ std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
       growth *= ErrorGrowth(tiling.axes[axis]);
     }
     if (growth > kMostErrorGrowth) continue;
-    const int64_t bytes = FilterBytes(cpu, problem, tiling);
+    const Counts sizes(cpu, problem, tiling);
+    const double transforms = TransformCycles(cpu, problem, tiling, sizes, 1);
+    // Most choices lose by their transforms and multiply-adds alone.
+    if (transforms + sizes.tiles * sizes.filter_bytes / kFloat / static_cast<double>(2 * cpu.simd.lanes) >= least)
+      continue;
+    const double bytes = sizes.filter_bytes;
     const bool keeps = cpu.memory == MemoryMode::kFast && bytes <= kMostKeptBytes;
     for (const auto filters : {keeps ? Tiling::Filters::kKept : Tiling::Filters::kPerRun, Tiling::Filters::kStreamed}) {
-      if (filters == Tiling::Filters::kPerRun && bytes > MostScratchBytes(cpu)) continue;
+      if (filters == Tiling::Filters::kPerRun && bytes > static_cast<double>(MostScratchBytes(cpu))) continue;
       tiling.filters = filters;
-      const double cycles = WinogradCycles(cpu, problem, tiling);
+      const double cycles = WinogradCycles(cpu, problem, tiling, sizes, transforms);
       if (cycles >= least) continue;
       least = cycles;
       best = tiling;

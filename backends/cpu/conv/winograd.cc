@@ -1,3 +1,4 @@
+// How a WinogradConv cuts its work into blocks, and shares them out.
 #include "backends/cpu/conv/winograd.h"
 
 #include <utility>
@@ -7,15 +8,13 @@
 namespace ortlite::cpu {
 namespace {
 
-constexpr int64_t kMostStripTiles = 8;
-
 // Strips are for pictures in one piece, whose neighbouring tiles overlap.
-int64_t StripTiles(const ConvProblem& problem, const Tiling& tiling, int64_t chunk) {
+int64_t StripTiles(const ConvProblem& problem, const Tiling& tiling, int64_t chunk, int64_t most) {
   const bool plain = tiling.axes.size() == 3 && tiling.axes[1].transformed() && tiling.axes[2].transformed() &&
                      tiling.Splits() == 1 && tiling.filters != Tiling::Filters::kStreamed &&
                      problem.axes[2].dilation == 1;
   const int64_t channels = RoundUp(std::max(problem.inputs, problem.outputs), kMostLanes);
-  return plain ? std::clamp<int64_t>(chunk * 3 / 2 / channels, 1, kMostStripTiles) : 1;
+  return plain ? std::clamp<int64_t>(chunk * 3 / 2 / channels, 1, most) : 1;
 }
 
 }  // namespace
@@ -34,7 +33,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       splits_(tiling_.Splits()),
       block_tiles_(std::min(tiling_.BlockTiles(cpu, problem), tiles_)),
       chunk_(std::max<int64_t>(cpu.caches.level1 / 3 / sizeof(float) / points_ / kMostLanes, 1) * kMostLanes),
-      strip_tiles_(StripTiles(problem, tiling_, chunk_)),
+      strip_tiles_(StripTiles(problem, tiling_, chunk_, kMostStripTiles)),
       input_pitch_(RoundUp((splits_ - 1) * inputs_ + RoundUp(inputs_, cpu.simd.lanes), cpu.simd.lanes)),
       product_pitch_(RoundUp(outputs_, cpu.simd.lanes)),
       point_pitch_(OddLines(block_tiles_ * std::max(input_pitch_, product_pitch_))),
@@ -150,237 +149,6 @@ void WinogradConv::RunAndSummarize(const ConvRun& run, const float* filters) con
                              }
                            }
                          });
-}
-
-WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
-  Index index{};
-  for (size_t axis = axes_.size(); axis-- > 0; tile /= axes_[axis].tiles) index[axis] = tile % axes_[axis].tiles;
-  return index;
-}
-
-// No further than the end of a line.
-void WinogradConv::Advance(Index& tile, int64_t count) const {
-  tile[axes_.size() - 1] += count - 1;
-  for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == axes_[axis].tiles;) tile[axis] = 0;
-}
-
-int64_t WinogradConv::StripAt(const Index& tile, int64_t most) const {
-  return std::min({strip_tiles_, most, axes_.back().tiles - tile[axes_.size() - 1]});
-}
-
-void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
-  float* buffer = buffer_.In(run.context.scratch_of(worker));
-  std::array<int64_t, size_t{kMostPoints} * kMostPoints> line_offsets;
-  Index tile = IndexOf(tiles.begin);
-  for (int64_t position = tiles.begin, count = 0; position < tiles.end; position += count, Advance(tile, count)) {
-    float* to = block.inputs + (position - block.first_tile) * input_pitch_;
-    count = StripAt(tile, tiles.end - position);
-    if (count > 1) {
-      TransformStrip(run, tile, count, to, buffer);
-      continue;
-    }
-    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
-    Index split{};
-    for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
-      // The first transformed axis gives the points, and all others the lines.
-      TileSource source{run.input(), line_offsets.data(), nullptr, fill_.data(), nullptr, input_ahead_};
-      line_offsets[0] = 0;
-      int lines = 1;
-      for (int index = static_cast<int>(axes_.size()); index-- > 0;) {
-        const TileAxis& axis = axes_[index];
-        const auto [offsets, shift] = axis.OffsetsOf(tile[index], split[index]);
-        for (int line = 0; line < lines; ++line) line_offsets[line] += shift;
-        if (index == transformed_[0]) {
-          source.point_offsets = offsets;
-          continue;
-        }
-        for (int point = axis.points(); point-- > 0;) {
-          for (int line = 0; line < lines; ++line)
-            line_offsets[point * lines + line] = line_offsets[line] + offsets[point];
-        }
-        lines *= axis.points();
-      }
-      TransformPiece(source, prologue, to, buffer);
-      for (size_t axis = axes_.size(); axis-- > 0 && ++split[axis] == axes_[axis].splits;) split[axis] = 0;
-    }
-  }
-}
-
-// Each column is transformed once, for all tiles that hold it.
-void WinogradConv::TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to,
-                                  float* buffer) const {
-  const TileAxis& down = axes_[1];
-  const TileAxis& across = axes_[2];
-  std::array<int64_t, kMostStripTiles * kMostPoints> columns;
-  const TileAxis::Offsets image = axes_[0].OffsetsOf(tile[0], 0);
-  const TileAxis::Offsets rows = down.OffsetsOf(tile[1], 0);
-  for (int64_t index = 0; index < count; ++index) {
-    const auto [offsets, shift] = across.OffsetsOf(tile[2] + index, 0);
-    const int64_t start = image.points[0] + image.shift + rows.shift + shift;
-    for (int point = 0; point < across.points(); ++point)
-      columns[index * across.outputs + point] = start + offsets[point];
-  }
-  const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
-  const TileSource source{run.input(), columns.data(), rows.points, fill_.data(), has_prologue_ ? &prologue : nullptr,
-                          input_ahead_};
-  const int64_t width = (inputs_ + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
-  const int64_t lines = (count - 1) * across.outputs + across.points();
-  cpu_.simd.input_transforms[down.points()].gather(source, {buffer, width, lines * width}, lines, inputs_);
-  for (int point = 0; point < down.points(); ++point, to += across.points() * point_pitch_) {
-    cpu_.simd.input_transforms[across.points()].apply({buffer + point * lines * width, across.outputs * width, width},
-                                                      {to, input_pitch_, point_pitch_}, count, width);
-  }
-}
-
-void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const {
-  const auto& transforms = cpu_.simd.input_transforms;
-  const int first = axes_[transformed_.front()].points();
-  const int last = axes_[transformed_.back()].points();
-  Affine shifted = prologue;
-  if (has_prologue_) source.prologue = &shifted;
-  if (transformed_.size() == 1) return transforms[first].gather(source, {to, 0, point_pitch_}, 1, inputs_);
-  const int middle = transformed_.size() == 3 ? axes_[transformed_[1]].points() : 1;
-  const int64_t lines = int64_t{middle} * last;
-  for (int64_t channel = 0; channel < inputs_; channel += chunk_) {
-    const int64_t count = std::min(chunk_, inputs_ - channel);
-    const int64_t width = (count + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
-    source.data += channel > 0 ? chunk_ : 0;
-    if (has_prologue_) shifted = prologue.From(channel);
-    transforms[first].gather(source, {buffer, width, lines * width}, lines, count);
-    if (middle > 1) {
-      transforms[middle].apply({buffer, lines * width, last * width}, {buffer, lines * width, last * width}, first,
-                               last * width);
-    }
-    transforms[last].apply({buffer, last * width, width}, {to + channel, last * point_pitch_, point_pitch_},
-                           int64_t{first} * middle, width);
-  }
-}
-
-void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
-  float* buffer = buffer_.In(run.context.scratch_of(worker));
-  Index tile = IndexOf(tiles.begin);
-  for (int64_t position = tiles.begin; position < tiles.end;) {
-    const float* products = block.products + (position - block.first_tile) * product_pitch_;
-    const int64_t count = StripAt(tile, tiles.end - position);
-    // A strip that is not finite is done again tile by tile, so that no result depends on how strips were cut.
-    const bool done = count > 1 && TransformStripBack(run, tile, count, products, buffer);
-    position += count;
-    if (done && !run.epilogue.has_second_pass()) {
-      Advance(tile, count);
-      continue;
-    }
-    for (int64_t index = 0; index < count; ++index, products += product_pitch_, Advance(tile, 1)) {
-      if (!done && !TransformBack(run, tile, products, buffer)) {
-        ForEachOutput(tile, [&](int64_t pixel, int64_t) { direct_.Redo(run, {pixel, pixel + 1}, worker); });
-      } else if (run.epilogue.has_second_pass()) {
-        ForEachOutput(tile, [&](int64_t, int64_t offset) {
-          run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
-        });
-      }
-    }
-  }
-}
-
-// Without its line pitches.
-TileTarget WinogradConv::TargetOf(const ConvRun& run, const Index& tile) const {
-  int64_t output_offset = output_start_;
-  int64_t residual_offset = residual_start_;
-  for (size_t index = 0; index < axes_.size(); ++index) {
-    const int64_t first = axes_[index].SpanOf(tile[index]).first;
-    output_offset += first * axes_[index].output_pitch;
-    residual_offset += first * axes_[index].residual_pitch;
-  }
-  const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
-  const TileAxis& last = axes_[transformed_.back()];
-  return {{run.context.output<float>() + output_offset, 0, last.interleave * last.output_pitch},
-          {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
-          last.SpanOf(tile[transformed_.back()]).count,
-          run.finish,
-          tiles_ahead_ * last.outputs * last.output_pitch,
-          tiles_ahead_ * last.outputs * last.residual_pitch};
-}
-
-// Returns whether all of its tiles are finite.
-bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,
-                                      float* buffer) const {
-  const TileAxis& down = axes_[1];
-  const TileAxis& across = axes_[2];
-  const auto& transforms = cpu_.simd.output_transforms;
-  // The buffer is [row][point across][tile][channel].
-  const int64_t run_floats = count * product_pitch_;
-  const int64_t row_floats = across.points() * run_floats;
-  transforms[down.points()][down.outputs].apply(
-      {products, product_point_pitch_, across.points() * product_point_pitch_}, {buffer, run_floats, row_floats},
-      across.points(), run_floats);
-  const auto scatter = transforms[across.points()][across.outputs].scatter;
-  TileTarget target = TargetOf(run, tile);
-  target.output.line_pitch = across.outputs * across.output_pitch;
-  target.addend.line_pitch = across.outputs * across.residual_pitch;
-  target.last_points = across.SpanOf(tile[2] + count - 1).count;
-  bool finite = true;
-  for (int row = 0; row < down.SpanOf(tile[1]).count; ++row) {
-    if (row > 0) target.output.data += down.interleave * down.output_pitch;
-    if (row > 0 && target.addend.data != nullptr) target.addend.data += down.interleave * down.residual_pitch;
-    finite &= scatter({buffer + row * row_floats, product_pitch_, run_floats}, target, count, outputs_);
-  }
-  return finite;
-}
-
-// Returns whether the tile is finite.
-bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const {
-  const auto transform = [&](const TileAxis& axis) -> const OutputTransform& {
-    return cpu_.simd.output_transforms[axis.points()][axis.outputs];
-  };
-  const auto count = [&](int axis) { return axes_[axis].SpanOf(tile[axis]).count; };
-  const TileAxis& first = axes_[transformed_.front()];
-  const TileAxis& last = axes_[transformed_.back()];
-  TileTarget target = TargetOf(run, tile);
-  float* const output = target.output.data;
-  const float* const residual = target.addend.data;
-  if (transformed_.size() == 1)
-    return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
-
-  const int line_axis = transformed_[transformed_.size() - 2];
-  const TileAxis& middle = axes_[line_axis];
-  target.output.line_pitch = middle.interleave * middle.output_pitch;
-  target.addend.line_pitch = middle.interleave * middle.residual_pitch;
-  const bool volume = transformed_.size() == 3;
-  const int64_t planes = volume ? count(transformed_.front()) : 1;
-  const int64_t lines = int64_t{last.points()} * (volume ? middle.points() : 1);
-  bool finite = true;
-  for (int64_t channel = 0; channel < outputs_; channel += chunk_) {
-    const int64_t width = std::min(chunk_, (outputs_ - channel + cpu_.simd.lanes - 1) & -cpu_.simd.lanes);
-    const int64_t line = last.points() * width;
-    transform(first).apply({products + channel, product_point_pitch_, lines * product_point_pitch_},
-                           {buffer, width, lines * width}, lines, width);
-    if (volume) transform(middle).apply({buffer, lines * width, line}, {buffer, lines * width, line}, planes, line);
-    target.finish = run.finish.From(channel);
-    for (int64_t plane = 0; plane < planes; ++plane) {
-      target.output.data = output + channel + plane * first.interleave * first.output_pitch;
-      if (residual != nullptr)
-        target.addend.data = residual + channel + plane * first.interleave * first.residual_pitch;
-      finite &= transform(last).scatter({buffer + plane * lines * width, line, width}, target, count(line_axis),
-                                        std::min(chunk_, outputs_ - channel));
-    }
-  }
-  return finite;
-}
-
-void WinogradConv::ForEachOutput(const Index& tile, FunctionRef<void(int64_t, int64_t)> visit) const {
-  Index counts;
-  Index within{};
-  for (size_t index = 0; index < axes_.size(); ++index) counts[index] = axes_[index].SpanOf(tile[index]).count;
-  do {
-    int64_t pixel = 0;
-    int64_t offset = output_start_;
-    for (size_t index = 0; index < axes_.size(); ++index) {
-      const TileAxis& axis = axes_[index];
-      const int64_t output = axis.SpanOf(tile[index]).first + within[index] * axis.interleave;
-      pixel = pixel * axis.size + output;
-      offset += output * axis.output_pitch;
-    }
-    visit(pixel, offset);
-  } while (NextIndex(std::span(within).first(axes_.size()), counts));
 }
 
 }  // namespace ortlite::cpu

@@ -20,6 +20,7 @@ class WinogradConv final : public ConvMethod {
 
  private:
   static constexpr int kMostAxes = 4;  // With the batch.
+  static constexpr int64_t kMostStripTiles = 8;
   using Index = std::array<int64_t, kMostAxes>;
 
   // The transformed inputs and the products of a block: each [point][tile][channel].
@@ -29,13 +30,14 @@ class WinogradConv final : public ConvMethod {
     int64_t first_tile;
   };
 
-  Index IndexOf(int64_t tile) const;
-  void Advance(Index& tile, int64_t count) const;
-  int64_t StripAt(const Index& tile, int64_t most) const;
-
   void RunStreamed(const ConvRun& run) const;
   void RunBlock(const ConvRun& run, const float* filters, Range tiles, int worker) const;
   void RunAndSummarize(const ConvRun& run, const float* filters) const;
+
+  // These are in winograd_tiles.cc.
+  Index IndexOf(int64_t tile) const;
+  void Advance(Index& tile, int64_t count) const;
+  int64_t StripAt(const Index& tile, int64_t most) const;
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
   void TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to, float* buffer) const;
   bool TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,

@@ -1,5 +1,6 @@
-// A product with weights of a few bits, read as the model holds them. Some rows of weights at a time become floats in
-// the cache, and are the left operand of the transposed product, so that they need no rearranging.
+// A product with weights of a few bits, read as the model holds them. For a few rows of data they become floats in
+// registers. For more, some filters at a time become floats in the cache, and are the left operand of the transposed
+// product, so that they need no rearranging.
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/integer/bytes.h"
 #include "core/convert.h"
@@ -9,7 +10,7 @@
 namespace ortlite::cpu {
 namespace {
 
-constexpr int64_t kNarrowRows = 4;  // That multiply_narrow takes as its columns.
+constexpr int64_t kNarrowRows = FieldProduct::kMostRows;
 constexpr int64_t kMostNarrowRows = 12;
 constexpr int64_t kMostRows = 256;
 constexpr int64_t kFilters = 24;
@@ -19,23 +20,26 @@ class PackedMatMulKernel final : public Kernel {
   PackedMatMulKernel(const Cpu& cpu, const UnpackWeightsOp& format, const Operands& operands, WeightCache& cache)
       : cpu_(cpu),
         unpack_(IntegerRoutinesFor(cpu.isa).unpack_fields[format.bits()]),
+        multiply_(IntegerRoutinesFor(cpu.isa).multiply_fields[format.bits()]),
+        steps_(32 / format.bits()),
         depth_(operands.inputs[0].shape().back()),
         rows_(operands.inputs[0].tensor.size() / depth_),
         columns_(operands.outputs[0].shape().back()),
         block_size_(format.block_size()),
         blocks_(CeilDiv(depth_, block_size_)),
         row_bytes_(operands.inputs[1].tensor.size() / columns_),
-        pitch_(OddLines(depth_)),
         narrow_(rows_ <= kMostNarrowRows),
-        filters_(narrow_ ? 8 : kFilters),
+        pitch_(narrow_ ? RoundUp(depth_, steps_ * cpu.simd.lanes) : OddLines(depth_)),
         scales_(Kept(cache, operands.inputs[2], "scales", [&] { return Widen<float>(operands.inputs[2].tensor); })) {
     if (const Operand& zeros = operands.inputs[3]; zeros.present()) {
       const std::string key = fmt::format("zero points {} {} {}", format.bits(), blocks_, columns_);
       zeros_ = Kept(cache, zeros, key, [&] { return format.ZeroPoints(Inputs({nullptr, nullptr, &zeros.tensor})); });
     }
     ScratchLayout worker;
-    weights_ = worker.Add<float>(filters_ * pitch_);
-    results_ = worker.Add<float>(filters_ * std::min(rows_, kMostRows));
+    if (!narrow_) {
+      weights_ = worker.Add<float>(kFilters * pitch_);
+      results_ = worker.Add<float>(kFilters * std::min(rows_, kMostRows));
+    }
     const int64_t floats = narrow_ ? rows_ * pitch_ : PackedFloats(cpu.simd, depth_, std::min(rows_, kMostRows));
     info_ = {fmt::format("matmul {}-bit", format.bits()), ByteCount(DType::kFloat32, floats), worker.bytes(),
              2 * rows_ * depth_ * columns_};
@@ -47,10 +51,11 @@ class PackedMatMulKernel final : public Kernel {
     for (int64_t part = 0; part < parts; ++part) {
       const Range rows = PartOf(rows_, parts, part, cpu_.simd.lanes);
       Pack(context.input<float>(0) + rows.begin * depth_, rows.size(), packed);
-      const int64_t cycles = filters_ * depth_ / cpu_.simd.lanes * (2 + rows.size() / 2);
-      context.threads().ParallelFor(CeilDiv(columns_, filters_), cycles, [&](int64_t begin, int64_t end, int worker) {
-        for (int64_t first = begin * filters_; first < end * filters_; first += filters_) {
-          RunBlock(context, rows, {first, std::min(first + filters_, columns_)}, context.scratch_of(worker));
+      const int64_t cycles = kFilters * depth_ / cpu_.simd.lanes * (2 + rows.size() / 2);
+      context.threads().ParallelFor(CeilDiv(columns_, kFilters), cycles, [&](int64_t begin, int64_t end, int worker) {
+        for (int64_t first = begin * kFilters; first < end * kFilters; first += kFilters) {
+          const Range columns{first, std::min(first + kFilters, columns_)};
+          narrow_ ? RunNarrowBlock(context, columns) : RunBlock(context, rows, columns, context.scratch_of(worker));
         }
       });
     }
@@ -70,55 +75,58 @@ class PackedMatMulKernel final : public Kernel {
   void Pack(const float* data, int64_t rows, float* packed) const {
     if (!narrow_) return PackMatrix(cpu_.simd, {data, 1, depth_}, depth_, rows, packed);
     const int64_t lanes = cpu_.simd.lanes;
-    for (int64_t row = 0; row < rows; row += kNarrowRows) {
-      const int64_t count = std::min(kNarrowRows, rows - row);
-      for (int64_t k = 0; k < depth_; k += lanes) {
-        PackRows(cpu_.simd, {data + row * depth_ + k, depth_, 1}, count, std::min(lanes, depth_ - k), nullptr,
-                 packed + row * pitch_ + k * count, lanes);
+    for (int64_t first = 0; first < rows; first += kNarrowRows) {
+      for (int64_t start = 0; start < pitch_; start += steps_ * lanes) {
+        for (int64_t step = 0; step < steps_; ++step) {
+          for (int64_t row = first; row < std::min(first + kNarrowRows, rows); ++row) {
+            for (int64_t k = start + step; k < start + steps_ * lanes; k += steps_)
+              *packed++ = k < depth_ ? data[row * depth_ + k] : 0;
+          }
+        }
       }
     }
   }
 
-  void RunBlock(const KernelContext& context, Range rows, Range columns, std::byte* scratch) const {
-    std::array<const float*, kFilters> table{};
-    for (int64_t column = columns.begin; column < columns.end; ++column) {
-      float* weights = weights_.In(scratch) + (column - columns.begin) * pitch_;
-      table[column - columns.begin] = weights;
-      unpack_(
-          {context.input<uint8_t>(1) + column * row_bytes_, static_cast<const float*>(scales_.get()) + column * blocks_,
-           zeros_ == nullptr ? nullptr : static_cast<const float*>(zeros_.get()) + column * blocks_, block_size_,
-           depth_},
-          weights);
+  Fields FilterOf(const KernelContext& context, int64_t column) const {
+    return {
+        context.input<uint8_t>(1) + column * row_bytes_, static_cast<const float*>(scales_.get()) + column * blocks_,
+        zeros_ == nullptr ? nullptr : static_cast<const float*>(zeros_.get()) + column * blocks_, block_size_, depth_};
+  }
+
+  void RunNarrowBlock(const KernelContext& context, Range columns) const {
+    for (int64_t row = 0; row < rows_; row += kNarrowRows) {
+      multiply_({FilterOf(context, columns.begin),
+                 columns.size(),
+                 reinterpret_cast<const float*>(context.scratch) + row * pitch_,
+                 std::min(kNarrowRows, rows_ - row),
+                 {context.output<float>() + row * columns_ + columns.begin, columns_}});
     }
+  }
+
+  void RunBlock(const KernelContext& context, Range rows, Range columns, std::byte* scratch) const {
+    float* weights = weights_.In(scratch);
+    for (int64_t column = columns.begin; column < columns.end; ++column)
+      unpack_(FilterOf(context, column), weights + (column - columns.begin) * pitch_);
     const auto* packed = reinterpret_cast<const float*>(context.scratch);
     const Rows results{results_.In(scratch), rows.size()};
-    for (int64_t row = 0; narrow_ && row < rows.size(); row += kNarrowRows) {
-      cpu_.simd.multiply_narrow({columns.size(),
-                                 std::min(kNarrowRows, rows.size() - row),
-                                 {.table = table.data(), .depth = depth_},
-                                 packed + row * pitch_,
-                                 results.From(row)});
-    }
-    if (!narrow_) {
-      Multiply(cpu_,
-               {columns.size(), rows.size(), {.data = table[0], .pitch = pitch_, .depth = depth_}, packed, results},
-               {0, rows.size()});
-    }
+    Multiply(cpu_, {columns.size(), rows.size(), {.data = weights, .pitch = pitch_, .depth = depth_}, packed, results},
+             {0, rows.size()});
     cpu_.simd.transpose(results.data, results.pitch, context.output<float>() + rows.begin * columns_ + columns.begin,
                         columns_, columns.size(), rows.size());
   }
 
   Cpu cpu_;
   void (*unpack_)(const Fields&, float*);
+  void (*multiply_)(const FieldProduct&);
+  int64_t steps_;  // Fields in a word.
   int64_t depth_;
   int64_t rows_;
   int64_t columns_;
   int64_t block_size_;
   int64_t blocks_;
   int64_t row_bytes_;
-  int64_t pitch_;
   bool narrow_;
-  int64_t filters_;  // That are unpacked together.
+  int64_t pitch_;  // Of a row of the data if narrow, else of an unpacked filter.
   std::shared_ptr<void> scales_;
   std::shared_ptr<void> zeros_;
   ScratchLayout::Part<float> weights_;

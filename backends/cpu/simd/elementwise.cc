@@ -100,7 +100,14 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kWhere) return hn::IfThenElse(hn::Eq(x, Zeros()), z, y);
 }
 
-template <Function kFunction>
+template <Function kFunction, bool kGate>
+HWY_INLINE Vector EvaluateOrGate(Vector x, Vector y, Vector z, Vector alpha, Vector beta) {
+  if constexpr (kGate && kFunction == Function::kSigmoid) return hn::Div(x, InverseSigmoid(x));
+  const Vector result = Evaluate<kFunction>(x, y, z, alpha, beta);
+  return kGate ? hn::Mul(x, result) : result;
+}
+
+template <Function kFunction, bool kGate = false>
 void ApplyFunction(float alpha_value, float beta_value, const Stream* arguments, float* output, int64_t count) {
   const Vector alpha = Splat(alpha_value);
   const Vector beta = Splat(beta_value);
@@ -113,15 +120,15 @@ void ApplyFunction(float alpha_value, float beta_value, const Stream* arguments,
     Vector results[2];
     ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
       const int64_t at = i + half * kLanes;
-      results[half] = Evaluate<kFunction>(Load(x.data + (at & x.mask)), Load(y.data + (at & y.mask)),
-                                          Load(z.data + (at & z.mask)), alpha, beta);
+      results[half] = EvaluateOrGate<kFunction, kGate>(Load(x.data + (at & x.mask)), Load(y.data + (at & y.mask)),
+                                                       Load(z.data + (at & z.mask)), alpha, beta);
     }
     ORTLITE_UNROLL for (int half = 0; half < 2; ++half) Store(results[half], output + i + half * kLanes);
   }
   for (; i < count; i += kLanes) {
     const int64_t left = count - i;
-    Store(Evaluate<kFunction>(Load(x.data + (i & x.mask), left), Load(y.data + (i & y.mask), left),
-                              Load(z.data + (i & z.mask), left), alpha, beta),
+    Store(EvaluateOrGate<kFunction, kGate>(Load(x.data + (i & x.mask), left), Load(y.data + (i & y.mask), left),
+                                           Load(z.data + (i & z.mask), left), alpha, beta),
           output + i, left);
   }
 }
@@ -134,6 +141,18 @@ constexpr auto FunctionTable(std::index_sequence<kFunctions...> /*all*/) {
 void Apply(Function function, float alpha, float beta, const Stream* arguments, float* output, int64_t count) {
   static constexpr auto kTable = FunctionTable(std::make_index_sequence<static_cast<size_t>(Function::kOther)>());
   kTable[static_cast<size_t>(function)](alpha, beta, arguments, output, count);
+}
+
+void ApplyGate(Function function, float alpha, float beta, const Stream* arguments, float* output, int64_t count) {
+  if (function == Function::kSigmoid) return ApplyFunction<Function::kSigmoid, true>(0, 0, arguments, output, count);
+  ApplyFunction<Function::kHardSigmoid, true>(alpha, beta, arguments, output, count);
+}
+
+void Spread(const float* from, int64_t pitch, float* output, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, output += columns) {
+    const Vector value = Splat(from[row * pitch]);
+    for (int64_t column = 0; column < columns; column += kLanes) Store(value, output + column);
+  }
 }
 
 // Moved into float32's fields, a half is too small by 2^112, denormal or not; the top exponent stays the top.
@@ -155,6 +174,8 @@ void WidenFloat16(const uint16_t* from, float* to, int64_t count) {
 
 void AddRoutines(Routines& routines) {
   routines.apply = Apply;
+  routines.apply_gate = ApplyGate;
+  routines.spread = Spread;
   routines.widen_float16 = WidenFloat16;
 }
 

@@ -59,8 +59,20 @@ struct Fields {
   const uint8_t* bytes = nullptr;  // Whole blocks.
   const float* scales = nullptr;
   const float* zeros = nullptr;  // Null stands for the middle of the range.
-  int64_t block_size = 0;        // A multiple of kMostLanes.
+  int64_t block_size = 0;        // A power of two, from kMostLanes up.
   int64_t count = 0;
+};
+
+// A few rows of floats times filters of fields, which stay in registers. Each lane takes a word of 32 bits, and in each
+// step the next of its fields; so the data is [vector of words][step][row][lane], with zeros past its end.
+struct FieldProduct {
+  static constexpr int kMostRows = 4;
+
+  Fields first;  // The other filters follow it in each of its arrays.
+  int64_t filters = 0;
+  const float* data = nullptr;
+  int64_t rows = 0;
+  Rows output;
 };
 
 struct IntegerRoutines {
@@ -90,6 +102,7 @@ struct IntegerRoutines {
 
   // By bits, for 2, 4 and 8. The result is padded.
   std::array<void (*)(const Fields& from, float* to), 9> unpack_fields = {};
+  std::array<void (*)(const FieldProduct& product), 9> multiply_fields = {};
 };
 
 const IntegerRoutines& IntegerRoutinesFor(Isa isa);

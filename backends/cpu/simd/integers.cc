@@ -6,6 +6,8 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each target.
 
 #if ORTLITE_TARGET_IS_USED
+#include <bit>
+
 #include "backends/cpu/simd/integer_routines.h"
 #include "backends/cpu/simd/vector-inl.h"
 
@@ -16,9 +18,6 @@ namespace {
 using Ints = hn::RebindToSigned<Floats>;
 using IntVector = hn::Vec<Ints>;
 using Bytes = hn::Rebind<uint8_t, Floats>;
-
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 
 HWY_INLINE IntVector LoadInts(const void* from) { return hn::LoadU(Ints(), static_cast<const int32_t*>(from)); }
 HWY_INLINE void StoreInts(IntVector value, void* to) { hn::StoreU(value, Ints(), static_cast<int32_t*>(to)); }
@@ -336,6 +335,78 @@ void UnpackFields(const Fields& description, float* to) {
   }
 }
 
+// 2^kBits + field `step` of each word: the field becomes the top of a mantissa, which takes no conversion.
+template <int kBits>
+HWY_INLINE Vector RaisedField(hn::Vec<hn::RebindToUnsigned<Floats>> words, int step) {
+  constexpr int kPlace = 23 - kBits;
+  const hn::RebindToUnsigned<Floats> tag;
+  const int shift = kPlace - step * kBits;
+  const auto moved = shift >= 0 ? hn::ShiftLeftSame(words, shift) : hn::ShiftRightSame(words, -shift);
+  return hn::BitCast(Floats(),
+                     hn::OrAnd(hn::Set(tag, (127 + kBits) << 23), moved, hn::Set(tag, ((1 << kBits) - 1) << kPlace)));
+}
+
+template <int kBits, int kRows>
+HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
+  constexpr int kSteps = 32 / kBits;
+  constexpr int64_t kVectorBytes = 4 * kLanes;
+  constexpr int kChains = kRows == 1 ? 2 : 1;
+  const hn::ScalableTag<uint8_t> whole_bytes;
+  const Fields first = product.first;
+  const int block_shift = std::countr_zero(static_cast<uint64_t>(first.block_size));
+  const int64_t blocks = ((first.count - 1) >> block_shift) + 1;
+  const int64_t filter_bytes = blocks * first.block_size * kBits / 8;
+  const auto block_of_lane = hn::IndicesFromVec(
+      Floats(), hn::ShiftRightSame(hn::Mul(hn::Iota(Ints(), 0), hn::Set(Ints(), kSteps)), std::min(block_shift, 30)));
+  for (int64_t filter = 0; filter < product.filters; ++filter) {
+    Vector totals[kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r] = Zeros();
+    const float* data = product.data;
+    for (int64_t at = 0; at < first.count; at += kSteps * kLanes) {
+      // Fields of the next filter do no harm, since they meet zeros.
+      const int64_t byte = filter * filter_bytes + (at >> 3) * kBits;
+      const int64_t bytes_left = product.filters * filter_bytes - byte;
+      auto bytes = hn::Zero(whole_bytes);
+      if (HWY_LIKELY(bytes_left >= kVectorBytes)) {
+        __builtin_prefetch(first.bytes + byte + 1024);
+        bytes = hn::LoadU(whole_bytes, first.bytes + byte);
+      } else {
+        uint8_t last[kVectorBytes] = {};
+        std::memcpy(last, first.bytes + byte, bytes_left);
+        bytes = hn::LoadU(whole_bytes, last);
+      }
+      const auto words = hn::BitCast(hn::RebindToUnsigned<Floats>(), bytes);
+      const int64_t block = at >> block_shift;
+      Vector zero = Splat(1 << (kBits - 1));
+      if (first.zeros != nullptr)
+        zero = hn::TableLookupLanes(Load(first.zeros + filter * blocks + block, blocks - block), block_of_lane);
+      zero = hn::Add(zero, Splat(1 << kBits));
+      Vector sums[kRows][kChains];
+      ORTLITE_UNROLL for (int step = 0; step < kSteps; ++step) {
+        const Vector weight = hn::Sub(RaisedField<kBits>(words, step), zero);
+        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, data += kLanes) {
+          Vector& sum = sums[r][step % kChains];
+          sum = step < kChains ? hn::Mul(weight, Load(data)) : hn::MulAdd(weight, Load(data), sum);
+        }
+      }
+      const Vector scale =
+          hn::TableLookupLanes(Load(first.scales + filter * blocks + block, blocks - block), block_of_lane);
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+        totals[r] = hn::MulAdd(kChains == 1 ? sums[r][0] : hn::Add(sums[r][0], sums[r][kChains - 1]), scale, totals[r]);
+      }
+    }
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) product.output.Row(r)[filter] = Sum(totals[r]);
+  }
+}
+
+template <int kBits>
+void MultiplyFields(const FieldProduct& product) {
+  if (product.rows == 1) return MultiplyFieldRows<kBits, 1>(product);
+  if (product.rows == 2) return MultiplyFieldRows<kBits, 2>(product);
+  if (product.rows == 3) return MultiplyFieldRows<kBits, 3>(product);
+  MultiplyFieldRows<kBits, 4>(product);
+}
+
 template <bool kHasDot = kMayHaveDot>
 IntegerRoutines RoutinesWith(bool dot) {
   const DotProduct wide{DotProduct::Form::kWide, "int16", Multiply<true>};
@@ -353,6 +424,9 @@ IntegerRoutines MakeRoutines(bool dot) {
   routines.unpack_fields[2] = UnpackFields<2>;
   routines.unpack_fields[4] = UnpackFields<4>;
   routines.unpack_fields[8] = UnpackFields<8>;
+  routines.multiply_fields[2] = MultiplyFields<2>;
+  routines.multiply_fields[4] = MultiplyFields<4>;
+  routines.multiply_fields[8] = MultiplyFields<8>;
   return routines;
 }
 

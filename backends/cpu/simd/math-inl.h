@@ -69,7 +69,27 @@ HWY_INLINE Vector ExpMinusOne(Vector x) {
   return hn::IfThenElse(hn::Gt(x, Splat(-0.3466F)), near, hn::Sub(Exp(x), Splat(1.0F)));
 }
 
-HWY_INLINE Vector Sigmoid(Vector x) { return hn::Div(Splat(1.0F), hn::Add(Splat(1.0F), Exp(hn::Neg(x)))); }
+// 1 + exp(-x). The power of two may be infinite, which makes 0 of a sigmoid that would be denormal.
+HWY_INLINE Vector InverseSigmoid(Vector x) {
+  Vector biased;
+  const Vector fraction = ExpFraction(AtMost(AtLeast(hn::Neg(x), Splat(-87.0F)), Splat(89.0F)), biased);
+  return hn::MulAdd(fraction, PowerOfTwo(hn::BitCast(Integers(), biased)), Splat(1.0F));
+}
+
+HWY_INLINE Vector Sigmoid(Vector x) { return hn::Div(Splat(1.0F), InverseSigmoid(x)); }
+
+// For softmax: x <= 0 or NaN. Its error grows with |x| no faster than that of x itself. Results below float32's normal
+// range are 0, so that products with them stay fast.
+HWY_INLINE Vector ExpOfNegative(Vector x) {
+  const Vector rounder = Splat(12582912.0F + 127);
+  const Vector biased = hn::MulAdd(x, Splat(1.44269504F), rounder);
+  const Vector r = hn::MulAdd(x, Splat(1.44269504F), hn::Sub(rounder, biased));
+  // 2^r for |r| <= 1/2; relative error 9e-8.
+  const Vector fraction = hn::MulAdd(
+      Polynomial(r, 0.0013264739F, 0.00967155437F, 0.0555073411F, 0.240222415F, 0.693146977F), r, Splat(1.0F));
+  const Vector power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), biased)));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-86.0F)), hn::Mul(fraction, power));
+}
 
 HWY_INLINE Vector Tanh(Vector x) {
   const Vector size = hn::Abs(x);
@@ -106,7 +126,7 @@ HWY_INLINE Vector Gelu(Vector x) {
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
 HWY_INLINE Vector GeluTanh(Vector x) {
-  return hn::Mul(x, Sigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 0.0713548163F, 1.59576912F))));
+  return hn::Div(x, InverseSigmoid(hn::Mul(x, Polynomial(hn::Mul(x, x), 0.0713548163F, 1.59576912F))));
 }
 
 }  // namespace ortlite::cpu::HWY_NAMESPACE

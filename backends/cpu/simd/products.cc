@@ -12,8 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 constexpr int64_t kLineFloats = 16;
 constexpr int kPass = 8;                                 // Steps along the depth, unrolled.
 constexpr int kPassFetches = kTileVectors == 4 ? 8 : 4;  // At most a line in 12 cycles, which memory keeps up with.
@@ -44,22 +42,11 @@ class RowWalk {
   int64_t index_;
 };
 
-HWY_NOINLINE void FinishPartialTile(const Product& product, const float* sums, int64_t first_row, int rows,
-                                    int vectors) {
-  Finish finish = product.finish;
-  if (finish.scale == nullptr) finish.bias = nullptr;
-  for (int row = 0; row < rows; ++row) {
-    const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(first_row + row);
-    for (int vector = 0; vector < vectors; ++vector) {
-      FinishAndStore(Load(sums + (vector * rows + row) * kLanes), finish, addend, product.output.Row(first_row + row),
-                     vector * kLanes, product.columns);
-    }
-  }
-}
-
-// For a tile of whole vectors, whose sums started at the bias unless there is a scale.
+// The sums started at the bias, unless there is a scale.
 template <int kRows, int kVectors, bool kEven>
 HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& product, int64_t first_row) {
+  constexpr int kLast = kVectors - 1;
+  const int64_t last_lanes = kEven ? kLanes : product.columns - kLast * kLanes;
   if (HWY_UNLIKELY(product.finish.scale != nullptr)) {
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
       const Vector scale = Load(product.finish.scale + v * kLanes);
@@ -71,7 +58,8 @@ HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& produ
     RowWalk<const float, kEven> rows(product.addend, first_row);
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
       const float* row = rows.Next();
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::Add(sums[v][r], Load(row + v * kLanes));
+      ORTLITE_UNROLL for (int v = 0; v < kLast; ++v) sums[v][r] = hn::Add(sums[v][r], Load(row + v * kLanes));
+      sums[kLast][r] = hn::Add(sums[kLast][r], Load(row + kLast * kLanes, last_lanes));
     }
   }
   if (product.finish.activation != Finish::Activation::kNone) {
@@ -80,7 +68,8 @@ HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& produ
   RowWalk<float, kEven> rows(product.output, first_row);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     float* row = rows.Next();
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], row + v * kLanes);
+    ORTLITE_UNROLL for (int v = 0; v < kLast; ++v) Store(sums[v][r], row + v * kLanes);
+    Store(sums[kLast][r], row + kLast * kLanes, last_lanes);
   }
 }
 
@@ -92,6 +81,23 @@ HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* co
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vector value = Splat(a[r][k]);
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Pinned(hn::MulAdd(value, weights[v], sums[v][r]));
+  }
+}
+
+// For WebAssembly. V8 does all loads of a basic block before its arithmetic, and then spills; so each step ends in a
+// test.
+template <int kRows, int kVectors>
+HWY_INLINE void AddStepsApart(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], const Gathered& from,
+                              const float* b) {
+  constexpr int kSteps = 4;
+  const float* rows[kRows];
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = a[r] + from.offset;
+  for (auto left = static_cast<ptrdiff_t>(from.depth); left > 0; left -= kSteps, b += kSteps * kVectors * kLanes) {
+    ORTLITE_UNROLL for (int i = 0; i < kSteps; ++i) {
+      AddOuterProduct(sums, rows, i, b + i * kVectors * kLanes);
+      if (HWY_UNLIKELY(left == i + 1)) return;
+    }
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) rows[r] += kSteps;
   }
 }
 
@@ -138,34 +144,30 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
     }
     const float* b = product.b;
     for (int64_t taps = from.taps;;) {
-      int64_t k = from.offset;
-      int64_t ahead = product.ahead.begin;
-      for (const int64_t end = k + (from.depth & -kPass); k < end; k += kPass, b += kPass * kWidth) {
-        if (kEven && ahead_step != 0) {
-          ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + ahead, 0, 2);
-          ahead += ahead_step;
+      if constexpr (HWY_ARCH_WASM) {
+        AddStepsApart(sums, a, from, b);
+        b += from.depth * kWidth;
+      } else {
+        int64_t k = from.offset;
+        int64_t ahead = product.ahead.begin;
+        for (const int64_t end = k + (from.depth & -kPass); k < end; k += kPass, b += kPass * kWidth) {
+          if (kEven && ahead_step != 0) {
+            ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(a[r] + ahead, 0, 2);
+            ahead += ahead_step;
+          }
+          ORTLITE_UNROLL for (int i = 0; i < kPass; ++i) {
+            if (i % (kPass / kPassFetches) == 0) __builtin_prefetch(upcoming = Opaque(upcoming + step), 0, 2);
+            AddOuterProduct(sums, a, k + i, b + i * kWidth);
+          }
         }
-        ORTLITE_UNROLL for (int i = 0; i < kPass; ++i) {
-          if (i % (kPass / kPassFetches) == 0) __builtin_prefetch(upcoming = Opaque(upcoming + step), 0, 2);
-          AddOuterProduct(sums, a, k + i, b + i * kWidth);
-        }
+        for (; !kEven && k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
       }
-      if constexpr (kEven) break;
-      for (; k < from.offset + from.depth; ++k, b += kWidth) AddOuterProduct(sums, a, k, b);
-      if (--taps == 0) break;
+      if (kEven || --taps == 0) break;
       table += from.pitch;
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
     }
 
-    if (kEven || product.columns == kWidth) {
-      FinishTile<kRows, kVectors, kEven>(sums, product, row);
-    } else {
-      float spilled[kRows * kWidth];
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(sums[v][r], spilled + (v * kRows + r) * kLanes);
-      }
-      FinishPartialTile(product, spilled, row, kRows, kVectors);
-    }
+    FinishTile<kRows, kVectors, kEven>(sums, product, row);
   }
   prefetcher.next = upcoming;
 }
@@ -213,7 +215,8 @@ void MultiplyPanel(const Product& product) {
   const TileHeights cut(product.rows);
   const int64_t passes = product.a.depth / kPass;
   Prefetcher prefetcher{product.b, 0, FetchStep(product.ahead.size(), passes)};
-  if (product.upcoming != nullptr) {
+  // A single tile waits for its own b, and the processor follows one stream faster than two.
+  if (product.upcoming != nullptr && cut.tiles > 1) {
     prefetcher.next = product.upcoming;
     prefetcher.step = FetchStep(product.upcoming_floats, cut.tiles * product.a.taps * passes * kPassFetches);
   }

@@ -205,6 +205,19 @@ struct Moments {
   double squares = 0;  // The sum of squared distances from the mean.
 };
 
+// z = input * scale + each of the masks. The output may be the input.
+struct Scores {
+  static constexpr int kMostMasks = 3;
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  ConstRows input;
+  Rows output;
+  float scale = 1;
+  int mask_count = 0;
+  std::array<ConstRows, kMostMasks> masks = {};
+};
+
 enum class Combination : uint8_t { kSum, kMax, kMin };
 
 struct Routines {
@@ -238,6 +251,11 @@ struct Routines {
   // The output may be one of the arguments.
   void (*apply)(Function function, float alpha, float beta, const Stream* arguments, float* output,
                 int64_t count) = nullptr;
+  // x * function(x), for kSigmoid and kHardSigmoid.
+  void (*apply_gate)(Function function, float alpha, float beta, const Stream* arguments, float* output,
+                     int64_t count) = nullptr;
+  // Fills each row of a dense and padded output with from[row * pitch].
+  void (*spread)(const float* from, int64_t pitch, float* output, int64_t rows, int64_t columns) = nullptr;
   void (*widen_float16)(const uint16_t* from, float* to, int64_t count) = nullptr;
 
   // output = affine(input) with an optional addend, for each row.
@@ -246,13 +264,12 @@ struct Routines {
   // The same for one row, which is standardized first. affine.centre is unused.
   void (*standardize_row)(const float* input, const float* addend, float* output, int64_t columns, float mean,
                           float factor, const Affine& affine) = nullptr;
-  Moments (*row_moments)(const float* input, int64_t count) = nullptr;
+  void (*row_moments)(const float* input, int64_t rows, int64_t columns, Moments* moments) = nullptr;
   // For each column, the sums of d and of d * d, with d the distance from the first row. The sums are padded.
   void (*column_sums)(const ConstRows& input, int64_t rows, int64_t columns, float* sums, float* squares) = nullptr;
-  // output = exp(z - max z) with z = input * scale + mask. Returns the sum, and the maximum in `largest`.
-  // Where the softmax is NaN, so is the sum, and the output is unspecified.
-  float (*exp_row)(const float* input, float scale, const float* mask, float* output, int64_t count,
-                   float* largest) = nullptr;
+  // output = exp(z - max z), with each row's sum and maximum. Where the softmax is NaN, so is the sum, and the output
+  // is unspecified.
+  void (*exp_rows)(const Scores& scores, float* sums, float* largest) = nullptr;
   double (*combine_row)(Combination how, const float* input, int64_t count) = nullptr;
 
   // For each row, the taps combined, times factors[row] if there are factors. Needs a table.

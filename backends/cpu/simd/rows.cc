@@ -24,13 +24,21 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
   const Affine affine = parameters;
   const bool copies = affine.scale == nullptr && affine.finish.bias == nullptr && addend.data == nullptr &&
                       affine.finish.activation == Finish::Activation::kNone;
-  const int64_t copied = copies ? columns & -kLanes : 0;
+  const bool shifts = affine.scale != nullptr && affine.finish.bias != nullptr && addend.data == nullptr &&
+                      affine.finish.activation == Finish::Activation::kClamp;
+  const int64_t whole = copies || shifts ? columns & -kLanes : 0;
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = input.Row(row);
     const float* extra = addend.data == nullptr ? nullptr : addend.Row(row);
     float* to = output.Row(row);
-    for (int64_t column = 0; column < copied; column += kLanes) Store(Load(from + column), to + column);
-    for (int64_t column = copied; column < columns; column += kLanes) {
+    for (int64_t column = 0; copies && column < whole; column += kLanes) Store(Load(from + column), to + column);
+    // A norm and its ReLU, without a test for each vector.
+    for (int64_t column = 0; shifts && column < whole; column += kLanes) {
+      const Vector value = hn::MulAdd(hn::Sub(Load(from + column), Load(affine.centre + column)),
+                                      Load(affine.scale + column), Load(affine.finish.bias + column));
+      Store(AtMost(AtLeast(value, Splat(affine.finish.low)), Splat(affine.finish.high)), to + column);
+    }
+    for (int64_t column = whole; column < columns; column += kLanes) {
       Vector value = Load(from + column, columns - column);
       if (affine.scale != nullptr)
         value = hn::Mul(hn::Sub(value, Load(affine.centre + column)), Load(affine.scale + column));
@@ -41,20 +49,23 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
 
 void StandardizeRow(const float* input, const float* addend, float* output, int64_t columns, float mean, float factor,
                     const Affine& parameters) {
-  const Affine affine = parameters;
-  int64_t column = 0;
-  // A layer norm as transformers have it, without a test for each vector.
-  if (affine.scale != nullptr && affine.finish.bias != nullptr && addend == nullptr &&
-      affine.finish.activation == Finish::Activation::kNone) {
-    for (; column + kLanes <= columns; column += kLanes) {
-      const Vector value = hn::Mul(hn::Sub(Load(input + column), Splat(mean)), Splat(factor));
-      Store(hn::MulAdd(value, Load(affine.scale + column), Load(affine.finish.bias + column)), output + column);
+  const float* scale = parameters.scale;
+  const float* bias = parameters.finish.bias;
+  // A layer norm as transformers have it, with fewer tests for each vector.
+  if (scale != nullptr && bias != nullptr && parameters.finish.activation == Finish::Activation::kNone) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      Vector value = hn::Mul(hn::Sub(Load(input + column, columns - column), Splat(mean)), Splat(factor));
+      value = hn::MulAdd(value, Load(scale + column), Load(bias + column));
+      if (addend != nullptr) value = hn::Add(value, Load(addend + column, columns - column));
+      Store(value, output + column, columns - column);
     }
+    return;
   }
-  for (; column < columns; column += kLanes) {
+  const Finish finish = parameters.finish;
+  for (int64_t column = 0; column < columns; column += kLanes) {
     Vector value = hn::Mul(hn::Sub(Load(input + column, columns - column), Splat(mean)), Splat(factor));
-    if (affine.scale != nullptr) value = hn::Mul(value, Load(affine.scale + column));
-    FinishAndStore(value, affine.finish, addend, output, column, columns);
+    if (scale != nullptr) value = hn::Mul(value, Load(scale + column));
+    FinishAndStore(value, finish, addend, output, column, columns);
   }
 }
 
@@ -94,37 +105,65 @@ double CombineRow(Combination how, const float* input, int64_t count) {
   return hn::GetLane(largest ? hn::MaxOfLanes(Floats(), lanes) : hn::MinOfLanes(Floats(), lanes));
 }
 
-// Two passes over each chunk, which is in the cache by then; the chunks are merged by Chan's formula.
-Moments RowMoments(const float* input, int64_t count) {
-  Moments total;
-  for (int64_t done = 0; done < count; done += kChunk) {
-    const int64_t length = std::min(kChunk, count - done);
-    const float* chunk = input + done;
-    const float rough = Sum(CombineVectors<Combination::kSum>(chunk, length)) / static_cast<float>(length);
-    Vector sums[2] = {Zeros(), Zeros()};
-    Vector squares[2] = {Zeros(), Zeros()};
-    int64_t i = 0;
-    for (; i + 2 * kLanes <= length; i += 2 * kLanes) {
-      ORTLITE_UNROLL for (int p = 0; p < 2; ++p) {
-        const Vector distance = hn::Sub(Load(chunk + i + p * kLanes), Splat(rough));
-        sums[p] = hn::Add(sums[p], distance);
-        squares[p] = hn::MulAdd(distance, distance, squares[p]);
-      }
-    }
-    for (; i < length; i += kLanes) {
-      const Vector distance = FirstOr(hn::Sub(Load(chunk + i, length - i), Splat(rough)), length - i, Zeros());
-      sums[0] = hn::Add(sums[0], distance);
-      squares[0] = hn::MulAdd(distance, distance, squares[0]);
-    }
-    const double sum = Sum(hn::Add(sums[0], sums[1]));
-    const double correction = sum / static_cast<double>(length);
-    const double shift = rough + correction - total.mean;
-    const double share = done == 0 ? 1 : static_cast<double>(length) / static_cast<double>(done + length);
-    total.squares +=
-        Sum(hn::Add(squares[0], squares[1])) - sum * correction + shift * shift * share * static_cast<double>(done);
-    total.mean += shift * share;
+// A short row is mostly a wait for its sums across the lanes, so several rows go side by side.
+constexpr int kGroupRows = 4;
+
+template <int kRows>
+HWY_INLINE void AddDistances(const float* first, int64_t pitch, int64_t count, const Vector (&origins)[kRows],
+                             Vector (&sums)[kRows], Vector (&squares)[kRows]) {
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    const Vector distance = FirstOr(hn::Sub(Load(first + r * pitch, count), origins[r]), count, Zeros());
+    sums[r] = hn::Add(sums[r], distance);
+    squares[r] = hn::MulAdd(distance, distance, squares[r]);
   }
-  return total;
+}
+
+// Two passes, of which the second finds the rows in the cache.
+template <int kRows>
+HWY_INLINE void ChunkMoments(const float* first, int64_t pitch, int64_t length, Moments* moments) {
+  const double share = 1 / static_cast<double>(length);
+  Vector rough[kRows];
+  Vector sums[kRows];
+  Vector squares[kRows];
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) rough[r] = sums[r] = squares[r] = Zeros();
+  for (int64_t i = 0; i < length; i += kLanes) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) rough[r] =
+        hn::Add(rough[r], Load(first + r * pitch + i, length - i));
+  }
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    rough[r] = hn::Mul(hn::SumOfLanes(Floats(), rough[r]), Splat(static_cast<float>(share)));
+  }
+  int64_t i = 0;
+  for (; i + kLanes <= length; i += kLanes) AddDistances(first + i, pitch, kLanes, rough, sums, squares);
+  if (i < length) AddDistances(first + i, pitch, length - i, rough, sums, squares);
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    const double sum = Sum(sums[r]);
+    moments[r] = {hn::GetLane(rough[r]) + sum * share, Sum(squares[r]) - sum * sum * share};
+  }
+}
+
+// Chunks are merged by Chan's formula.
+template <int kRows>
+HWY_INLINE void GroupMoments(const float* first, int64_t columns, Moments* totals) {
+  ChunkMoments<kRows>(first, columns, std::min(kChunk, columns), totals);
+  for (int64_t done = kChunk; done < columns; done += kChunk) {
+    const int64_t length = std::min(kChunk, columns - done);
+    const double share = static_cast<double>(length) / static_cast<double>(done + length);
+    Moments parts[kRows];
+    ChunkMoments<kRows>(first + done, columns, length, parts);
+    for (int r = 0; r < kRows; ++r) {
+      const double shift = parts[r].mean - totals[r].mean;
+      totals[r].squares += parts[r].squares + shift * shift * share * static_cast<double>(done);
+      totals[r].mean += shift * share;
+    }
+  }
+}
+
+void RowMoments(const float* input, int64_t rows, int64_t columns, Moments* moments) {
+  int64_t row = 0;
+  for (; row + kGroupRows <= rows; row += kGroupRows)
+    GroupMoments<kGroupRows>(input + row * columns, columns, moments + row);
+  for (; row < rows; ++row) GroupMoments<1>(input + row * columns, columns, moments + row);
 }
 
 template <int kRows>
@@ -154,57 +193,76 @@ void ColumnSums(const ConstRows& input, int64_t rows, int64_t columns, float* su
   for (; row < rows; ++row) AddColumnSums<1>(input.data, input.Row(row), input.pitch, columns, sums, squares);
 }
 
-HWY_INLINE Vector Score(const float* input, Vector scale, const float* mask, int64_t i, int64_t count) {
-  const Vector value = Load(input + i, count);
-  return mask == nullptr ? hn::Mul(value, scale) : hn::MulAdd(value, scale, Load(mask + i, count));
-}
+template <int kRows>
+class ScoreGroup {
+ public:
+  HWY_INLINE ScoreGroup(const Scores& scores, int64_t first) : scale_(scores.scale), mask_count_(scores.mask_count) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      inputs_[r] = scores.input.Row(first + r);
+      outputs_[r] = scores.output.Row(first + r);
+    }
+    for (int mask = 0; mask < mask_count_; ++mask) {
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) masks_[mask][r] = scores.masks[mask].Row(first + r);
+    }
+  }
 
-// Results below float32's normal range are 0, so that products with them stay fast.
-HWY_INLINE Vector ExpOfNegative(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, Splat(-86.0F)), ExpModerate(x)); }
+  // A NaN reaches the sum by way of its own lane, and an infinite maximum makes one.
+  HWY_INLINE void Run(int64_t columns, float* sums, float* largest) const {
+    Vector tops[kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) tops[r] = Splat(-kInfinity);
+    int64_t i = 0;
+    for (; i + kLanes <= columns; i += kLanes) StoreScores(i, kLanes, tops);
+    if (i < columns) StoreScores(i, columns - i, tops);
+    double totals[kRows] = {};
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) tops[r] = hn::MaxOfLanes(Floats(), tops[r]);
+    for (int64_t begin = 0; begin < columns; begin += kChunk) {
+      const int64_t end = std::min(begin + kChunk, columns);
+      Vector parts[kRows];
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) parts[r] = Zeros();
+      for (i = begin; i + kLanes <= end; i += kLanes) StoreWeights(i, kLanes, tops, parts);
+      if (i < end) StoreWeights(i, end - i, tops, parts);
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r] += Sum(parts[r]);
+    }
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      sums[r] = static_cast<float>(totals[r]);
+      largest[r] = hn::GetLane(tops[r]);
+    }
+  }
 
-float ExpRow(const float* input, float scale_value, const float* mask, float* output, int64_t count, float* largest) {
-  const Vector scale = Splat(scale_value);
-  const Vector lowest = Splat(-kInfinity);
-  Vector most[2] = {lowest, lowest};
-  auto ordered = hn::Eq(lowest, lowest);
-  int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    ORTLITE_UNROLL for (int p = 0; p < 2; ++p) {
-      const Vector score = Score(input, scale, mask, i + p * kLanes, kLanes);
-      Store(score, output + i + p * kLanes);
-      most[p] = hn::Max(most[p], score);
-      ordered = hn::And(ordered, hn::Eq(score, score));
+ private:
+  HWY_INLINE void StoreScores(int64_t i, int64_t count, Vector (&tops)[kRows]) const {
+    Vector z[kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) z[r] = hn::Mul(Load(inputs_[r] + i, count), Splat(scale_));
+    for (int mask = 0; mask < mask_count_; ++mask) {
+      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) z[r] = hn::Add(z[r], Load(masks_[mask][r] + i, count));
+    }
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      Store(z[r], outputs_[r] + i, count);
+      tops[r] = hn::Max(tops[r], FirstOr(z[r], count, Splat(-kInfinity)));
     }
   }
-  for (; i < count; i += kLanes) {
-    const Vector score = FirstOr(Score(input, scale, mask, i, count - i), count - i, lowest);
-    Store(score, output + i, count - i);
-    most[0] = hn::Max(most[0], score);
-    ordered = hn::And(ordered, hn::Eq(score, score));
-  }
-  const Vector top = hn::MaxOfLanes(Floats(), hn::Max(most[0], most[1]));
-  *largest = hn::GetLane(top);
-  if (!hn::AllTrue(Floats(), ordered) || !(std::abs(*largest) < kInfinity))
-    return std::numeric_limits<float>::quiet_NaN();
-  double total = 0;
-  for (i = 0; i < count;) {
-    Vector sum = Zeros();
-    const int64_t end = std::min(i + kChunk, count);
-    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
-      const Vector first = ExpOfNegative(hn::Sub(Load(output + i), top));
-      const Vector second = ExpOfNegative(hn::Sub(Load(output + i + kLanes), top));
-      Store(first, output + i);
-      Store(second, output + i + kLanes);
-      sum = hn::Add(sum, hn::Add(first, second));
+
+  HWY_INLINE void StoreWeights(int64_t i, int64_t count, const Vector (&tops)[kRows], Vector (&sums)[kRows]) const {
+    Vector weights[kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+      weights[r] = FirstOr(ExpOfNegative(hn::Sub(Load(outputs_[r] + i, count), tops[r])), count, Zeros());
+      sums[r] = hn::Add(sums[r], weights[r]);
     }
-    for (; i < end; i += kLanes) {
-      const Vector weight = FirstOr(ExpOfNegative(hn::Sub(Load(output + i, count - i), top)), count - i, Zeros());
-      Store(weight, output + i, count - i);
-      sum = hn::Add(sum, weight);
-    }
-    total += Sum(sum);
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(weights[r], outputs_[r] + i, count);
   }
-  return static_cast<float>(total);
+
+  float scale_;
+  int mask_count_;
+  const float* inputs_[kRows] = {};
+  float* outputs_[kRows] = {};
+  const float* masks_[Scores::kMostMasks][kRows] = {};
+};
+
+void ExpRows(const Scores& scores, float* sums, float* largest) {
+  int64_t row = 0;
+  for (; row + kGroupRows <= scores.rows; row += kGroupRows)
+    ScoreGroup<kGroupRows>(scores, row).Run(scores.columns, sums + row, largest + row);
+  for (; row < scores.rows; ++row) ScoreGroup<1>(scores, row).Run(scores.columns, sums + row, largest + row);
 }
 
 template <Combination kHow, int kVectors>
@@ -274,7 +332,7 @@ void AddRoutines(Routines& routines) {
   routines.standardize_row = StandardizeRow;
   routines.row_moments = RowMoments;
   routines.column_sums = ColumnSums;
-  routines.exp_row = ExpRow;
+  routines.exp_rows = ExpRows;
   routines.combine_row = CombineRow;
   routines.combine_taps = CombineTaps;
   routines.interpolate = Interpolate;

@@ -154,14 +154,26 @@ HWY_INLINE void SlideTile(const Product& product, const float* const* table, int
   }
 }
 
+// What the tile at `row` will be the first to touch: its outputs, and its part of the last line of the input.
+template <int kStride>
+HWY_INLINE void FetchTile(const Product& product, int64_t row, int64_t column) {
+  const float* const* inputs = product.a.table + (product.a.taps - 1) * product.a.pitch + row * kStride;
+  const float* output = product.output.data + row * product.output.pitch + column;
+  ORTLITE_UNROLL for (int i = 0; i < kSlidingOutputs * kStride; ++i) __builtin_prefetch(inputs[i] + column);
+  ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) __builtin_prefetch(output + r * product.output.pitch);
+}
+
 template <int kTaps, int kStride>
 void SlideDepthwise(const Product& description) {
   const Product product = description;
   for (int64_t row = 0; row < product.rows; row += kSlidingOutputs) {
     const float* const* table = product.a.table + row * kStride;
     int64_t column = 0;
-    for (; column + kLanes <= product.columns; column += kLanes)
+    const bool fetches = product.fetch_output && row + kSlidingOutputs < product.rows;
+    for (; column + kLanes <= product.columns; column += kLanes) {
+      if (fetches && column % kMostLanes == 0) FetchTile<kStride>(product, row + kSlidingOutputs, column);
       SlideTile<kTaps, kStride>(product, table, row, column, kLanes);
+    }
     if (column < product.columns) SlideTile<kTaps, kStride>(product, table, row, column, product.columns - column);
   }
 }

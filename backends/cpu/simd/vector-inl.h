@@ -24,6 +24,10 @@ using Vector = hn::Vec<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
 
+// The products' register tile. WebAssembly has no fused multiply-add, which costs a register, and V8 keeps another.
+inline constexpr int kTileRows = HWY_ARCH_WASM ? 5 : 6;
+inline constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
+
 HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector Zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
@@ -81,12 +85,13 @@ HWY_INLINE Vector FirstOr(Vector value, int64_t count, Vector rest) {
   return count >= kLanes ? value : hn::IfThenElse(hn::FirstN(Floats(), count), value, rest);
 }
 
-// These keep a NaN in `value`; the bound is none. x86 gives its second operand if either is NaN.
+// These keep a NaN in `value`; the bound is none. x86 and WebAssembly give their second operand if either is NaN.
+inline constexpr bool kSecondOperandWins = HWY_ARCH_X86 || HWY_ARCH_WASM;
 HWY_INLINE Vector AtLeast(Vector value, Vector bound) {
-  return HWY_ARCH_X86 ? hn::Max(bound, value) : hn::IfThenElse(hn::Lt(value, bound), bound, value);
+  return kSecondOperandWins ? hn::Max(bound, value) : hn::IfThenElse(hn::Lt(value, bound), bound, value);
 }
 HWY_INLINE Vector AtMost(Vector value, Vector bound) {
-  return HWY_ARCH_X86 ? hn::Min(bound, value) : hn::IfThenElse(hn::Gt(value, bound), bound, value);
+  return kSecondOperandWins ? hn::Min(bound, value) : hn::IfThenElse(hn::Gt(value, bound), bound, value);
 }
 
 // NaN if either is.
