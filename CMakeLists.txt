@@ -94,6 +94,7 @@ target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::
 add_subdirectory(bindings/c)
 add_subdirectory(bindings/web)
 if(EMSCRIPTEN)
+  add_subdirectory(tests/web)
   return()
 endif()
 add_subdirectory(ops/extras)

@@ -14,6 +14,7 @@ namespace ortlite {
 namespace {
 
 constexpr int64_t kLeastBytes = 32 << 10;
+constexpr int64_t kLeastSteadyBytes = 8 << 20;
 constexpr size_t kMostBlocks = 512;
 
 struct Block {
@@ -74,7 +75,7 @@ ResultPool::ResultPool() : shelf_(std::make_shared<Shelf>()) {}
 std::shared_ptr<void> ResultPool::Allocate(int64_t bytes) {
   if (bytes < kLeastBytes) return AllocateHost(bytes);
   wanted_ = CheckedAdd(wanted_, bytes);
-  if (!varies_) return AllocateHost(bytes);
+  if (!recycles_) return AllocateHost(bytes);
   Blocks taken = shelf_->Take(bytes);
   if (taken.empty() || taken.front().bytes < bytes) {
     const int64_t roomy = taken.empty() ? bytes : CheckedAdd(bytes, bytes / 4);
@@ -94,8 +95,8 @@ std::shared_ptr<void> ResultPool::Allocate(int64_t bytes) {
 }
 
 void ResultPool::FinishRun() {
-  varies_ = varies_ || (wanted_before_ > 0 && wanted_ != wanted_before_);
-  if (varies_) shelf_->Limit(wanted_ + wanted_ / 2);
+  recycles_ = recycles_ || (wanted_before_ > 0 && (wanted_ != wanted_before_ || wanted_ >= kLeastSteadyBytes));
+  if (recycles_) shelf_->Limit(wanted_ + wanted_ / 2);
   wanted_before_ = std::exchange(wanted_, 0);
 }
 
@@ -104,7 +105,7 @@ int64_t ResultPool::bytes() const { return shelf_->bytes; }
 void ResultPool::Release() {
   shelf_->Limit(0);
   wanted_ = wanted_before_ = 0;
-  varies_ = false;
+  recycles_ = false;
 }
 
 }  // namespace ortlite

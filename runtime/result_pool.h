@@ -6,8 +6,8 @@
 
 namespace ortlite {
 
-// The heap serves results of a steady size well. But one that grows, as a decoder's cache does, gets new pages in each
-// run, which costs more than computing it. So once sizes vary, large blocks come back here when their results die.
+// The heap serves small results of a steady size well. But a huge one, or one that grows as a decoder's cache does, gets
+// new pages in each run, which costs more than computing it. Once two runs show that, dead results come back here.
 class ResultPool {
  public:
   ResultPool();
@@ -29,7 +29,7 @@ class ResultPool {
   std::shared_ptr<Shelf> shelf_;
   int64_t wanted_ = 0;  // By this run so far.
   int64_t wanted_before_ = 0;
-  bool varies_ = false;
+  bool recycles_ = false;
 };
 
 }  // namespace ortlite

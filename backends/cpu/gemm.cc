@@ -42,13 +42,19 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
   if (a.table != nullptr || staging != nullptr) ahead = {};
   ahead.end = std::min(ahead.end, ahead.begin + length);
   const int64_t share = RoundUp(CeilDiv(ahead.size(), CeilDiv(columns.size(), simd.panel_columns)), kMostLanes);
-  for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
-    const int64_t next = column + simd.panel_columns;
+  const int64_t row_columns = Routines::kRowVectors * simd.lanes;
+  for (int64_t column = columns.begin, next = 0; column < columns.end; column = next) {
+    const bool as_row = whole.rows == 1 && a.table == nullptr && column + row_columns <= columns.end;
+    next = column + (as_row ? row_columns : simd.panel_columns);
     panel.columns = std::min(next, columns.end) - column;
     panel.b = b_at(column, first);
     panel.output = whole.output.From(column);
     panel.addend = addend.From(column);
     panel.finish = finish.From(column);
+    if (as_row) {
+      simd.multiply_row(panel, b_at(column + simd.panel_columns, first) - panel.b);
+      continue;
+    }
     panel.ahead = {ahead.begin, std::min(ahead.begin + share, ahead.end)};
     ahead.begin = panel.ahead.end;
     if (next < columns.end) {

@@ -205,7 +205,7 @@ class RecurrenceKernel final : public Kernel {
 
   // Of weights that crowd the cache, the last that one step read are still there, so every other step starts with them.
   void MultiplyBatch(const Product& product, int64_t step, Threads* threads) const {
-    const int64_t panel = cpu_.simd.panel_columns;
+    const int64_t panel = product.rows == 1 ? Routines::kRowVectors * cpu_.simd.lanes : cpu_.simd.panel_columns;
     if (threads == nullptr) {
       const bool reverses = step % 2 == 1 && product.rows <= cpu_.simd.tile_rows &&
                             ByteCount(DType::kFloat32, direction_floats_) > cpu_.caches.level2 / 2;

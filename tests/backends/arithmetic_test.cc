@@ -70,9 +70,9 @@ void ExpectKernel(const GraphCase& graph, const std::string& name) {
 TEST(CpuMatMul, RandomProducts) {
   ForEachSeed(100, [](Dice& dice) {
     const Shape batch = dice.Pick<Shape>({{}, {3}, {2, 3}});
-    const int64_t rows = dice.Pick({1, 2, 5, 6, 7, 13, 50});
+    const int64_t rows = dice.Pick({1, 1, 2, 5, 6, 7, 13, 50});
     const int64_t depth = rows < 7 && dice.OneIn(4) ? 1601 : dice.Pick({1, 3, 4, 17, 64});
-    const int64_t columns = dice.Pick({1, 3, 8, 17, 32, 49, 64, 83});
+    const int64_t columns = dice.Pick({1, 3, 8, 17, 32, 49, 64, 83, 278});
     const Shape left = Shrunk(batch, dice, {rows, depth});
     const Tensor right = dice.Floats(Shrunk(batch, dice, {depth, columns}), 1 / std::sqrt(static_cast<float>(depth)));
     GraphCase graph;

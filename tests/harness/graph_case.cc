@@ -178,8 +178,10 @@ std::vector<Value> GraphCase::Run(const Way& way, std::vector<StepProfile>* prof
   context.guard_bytes = way.guarded ? 256 : 0;
   if (way.first_backend != nullptr) context.backends.insert(context.backends.begin(), way.first_backend);
   const Program program(std::move(graph), context);
-  return Executor(CreateThreads(way.threads, way.own_threads ? MakePlainPool : MakeTbbPool), 0)
-      .Run(program, inputs, profile);
+#ifndef __wasm__
+  if (way.own_threads) return Executor(CreateThreads(way.threads, MakePlainPool), 0).Run(program, inputs, profile);
+#endif
+  return Executor(way.threads, 0).Run(program, inputs, profile);
 }
 
 std::vector<std::string> GraphCase::Kernels() const {

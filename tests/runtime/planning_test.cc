@@ -116,6 +116,18 @@ TEST(Plans, ResultsThatGrowTakeTheMemoryOfDeadOnes) {
   EXPECT_EQ(session.arena_bytes(), 0);
 }
 
+TEST(Plans, AHugeResultTakesTheMemoryOfTheDeadOne) {
+  ModelCase model;
+  Session session(model.Output(model.Add("Neg", {model.Input("x")})).Load(), {.threads = 1});
+  const Tensor x(DType::kFloat32, {2 << 20});
+  session.Run({x});
+  EXPECT_EQ(session.arena_bytes(), 0);
+  for (int round = 0; round < 3; ++round) session.Run({x});
+  EXPECT_EQ(session.arena_bytes(), x.byte_size());
+  const std::vector<Value> held = session.Run({x});
+  EXPECT_EQ(session.arena_bytes(), 0);
+}
+
 // The forms in which an outer graph can hold a branch's weights.
 TEST(Plans, CapturedWeightsAreConstantsOfTheSubgraph) {
   for (int form = 0; form < 3; ++form) {

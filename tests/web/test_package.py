@@ -11,7 +11,7 @@ from tests.python import check
 from tests.python.cases import field
 from tests.web import models
 from tests.web.cases import faults, zoo_case
-from tests.web.hosts import Chromium, Handler, Node, stage
+from tests.web.hosts import BUILD, Chromium, Handler, Node, stage
 
 MOST_WASM_BYTES = 4_000_000
 
@@ -67,6 +67,10 @@ class PackageTest(unittest.TestCase):
         case = zoo_case("melgan_dynamo")
         self.assertTrue(list(case.glob("*.data")))
         self.assertEqual(faults(self.chromium, [case], worker=True), {})
+
+    def test_operators_and_kernels(self) -> None:
+        run = subprocess.run(["node", BUILD / "bin/ortlite_tests.cjs", "--gtest_brief=1"], capture_output=True, text=True)
+        self.assertEqual(run.returncode, 0, run.stdout[-8000:] + run.stderr[-2000:])
 
     def test_types(self) -> None:
         for resolution in ["--module", "nodenext"], ["--module", "es2022", "--moduleResolution", "bundler"]:

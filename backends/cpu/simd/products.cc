@@ -73,6 +73,15 @@ HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& produ
   }
 }
 
+// Left to choose among the instruction's forms, GCC moves the sums between sixteen registers until one spills.
+HWY_INLINE void AddProduct(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = Pinned(hn::MulAdd(a, b, sum));
+#endif
+}
+
 template <int kRows, int kVectors>
 HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k,
                                 const float* b) {
@@ -80,7 +89,7 @@ HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* co
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vector value = Splat(a[r][k]);
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = Pinned(hn::MulAdd(value, weights[v], sums[v][r]));
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) AddProduct(sums[v][r], value, weights[v]);
   }
 }
 
@@ -225,6 +234,24 @@ void MultiplyPanel(const Product& product) {
   cut.Run(TileRoutinesFor(product.columns, even), product, prefetcher);
 }
 
+void MultiplyRow(const Product& product, int64_t panel_pitch) {
+  constexpr int kVectors = Routines::kRowVectors;
+  Vector sums[kVectors][1];
+  const bool biased = product.finish.bias != nullptr && product.finish.scale == nullptr;
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    sums[v][0] = biased ? Load(product.finish.bias + v * kLanes) : Zeros();
+  }
+  const float* a = product.a.data + product.a.offset;
+  const float* b = product.b;
+  for (int64_t k = 0; k < product.a.depth; ++k, b += kTileVectors * kLanes) {
+    const Vector value = Splat(a[k]);
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      sums[v][0] = hn::MulAdd(value, Load(b + v / kTileVectors * panel_pitch + v % kTileVectors * kLanes), sums[v][0]);
+    }
+  }
+  FinishTile<1, kVectors, false>(sums, product, 0);
+}
+
 // With one vector of columns, each broadcast would serve one multiply-add, and broadcasts are slower. So two steps of
 // the depth are broadcast together: b[k] and b[k + 1] hold them side by side, for the first and the second half of the
 // columns. A square b stays in registers.
@@ -318,6 +345,7 @@ void AddRoutines(Routines& routines) {
   routines.panel_columns = kTileVectors * kLanes;
   routines.tile_rows = kTileRows;
   routines.multiply_panel = MultiplyPanel;
+  routines.multiply_row = MultiplyRow;
   routines.multiply_plain = MultiplyPlain;
   routines.exercise = Exercise;
 }

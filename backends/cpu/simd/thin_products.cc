@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileRows = 6;
+constexpr int kDepthwiseRows = 6;
 
 template <int kRows, int kColumns>
 HWY_INLINE void AddDotProducts(Vector (&sums)[kRows][kColumns], const float* const (&a)[kRows], int64_t k,
@@ -114,7 +114,7 @@ HWY_NOINLINE void DepthwiseRows(const Product& product, int64_t row) {
 
 void MultiplyDepthwise(const Product& product) {
   int64_t row = 0;
-  for (; row + kTileRows <= product.rows; row += kTileRows) DepthwiseRows<kTileRows>(product, row);
+  for (; row + kDepthwiseRows <= product.rows; row += kDepthwiseRows) DepthwiseRows<kDepthwiseRows>(product, row);
   for (; row < product.rows; ++row) DepthwiseRows<1>(product, row);
 }
 

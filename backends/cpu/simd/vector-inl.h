@@ -68,16 +68,27 @@ HWY_INLINE Vector Load(const float* from, int64_t count) {
   }
 }
 
+// Fewer lanes than the vector has, by halves.
+template <class Tag>
+HWY_INLINE void StorePieces(Tag /*tag*/, hn::Vec<Tag> value, float* to, int64_t count) {
+  constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
+  const hn::Half<Tag> half;
+  auto rest = hn::LowerHalf(half, value);
+  if ((count & kHalf) != 0) {
+    hn::StoreU(rest, half, to);
+    rest = hn::UpperHalf(half, value);
+    to += kHalf;
+  }
+  if constexpr (kHalf > 1) StorePieces(half, rest, to, count);
+}
+
+// AVX2's masked store takes AMD's processors some twenty cycles.
 HWY_INLINE void Store(Vector value, float* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return Store(value, to);
-  if constexpr (kLanes >= 8 && !HWY_IS_ASAN) {
+  if constexpr (kLanes >= 16 && !HWY_IS_ASAN) {
     hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
   } else {
-    float lanes[kLanes];
-    Store(value, lanes);
-    for (int64_t lane = 0; lane < kLanes - 1; ++lane) {
-      if (lane < count) to[lane] = lanes[lane];
-    }
+    StorePieces(Floats(), value, to, count);
   }
 }
 
