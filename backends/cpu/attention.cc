@@ -44,7 +44,7 @@ class AttentionKernel final : public Kernel {
     block_rows_ =
         std::clamp<int64_t>(fitting / cpu.simd.tile_rows, 2, kMostRows / cpu.simd.tile_rows) * cpu.simd.tile_rows;
     info_ = {"attention", ByteCount(DType::kFloat32, CheckedMultiply(ElementCount(heads_), head_floats_)),
-             ByteCount(DType::kFloat32, block_rows_ * score_pitch_),
+             ByteCount(DType::kFloat32, block_rows_ * (score_pitch_ + RoundUp(width_, cpu.simd.lanes))),
              2 * ElementCount(heads_) * queries_ * keys_ * (depth_ + width_)};
   }
 
@@ -122,12 +122,14 @@ class AttentionKernel final : public Kernel {
       if (zeroes_nan_) sums[row] = 1;
     }
     const Rows output{context.output<float>() + output_.OffsetOf(head, rows.begin), output_.row_stride()};
+    // In whole vectors, which are read back without waiting for the stores.
+    const Rows blends{scores + block_rows_ * score_pitch_, RoundUp(width_, simd.lanes)};
     Multiply(
         cpu_,
-        {rows.size(), width_, {.data = scores, .pitch = score_pitch_, .depth = keys_}, packed + key_floats_, output},
-        {0, width_});
+        {rows.size(), blends.pitch, {.data = scores, .pitch = score_pitch_, .depth = keys_}, packed + key_floats_, blends},
+        {0, blends.pitch});
     for (int64_t row = 0; row < rows.size(); ++row) {
-      simd.standardize_row(output.Row(row), nullptr, output.Row(row), width_, 0, 1 / sums[row], {});
+      simd.standardize_row(blends.Row(row), nullptr, output.Row(row), width_, 0, 1 / sums[row], {});
     }
   }
 
