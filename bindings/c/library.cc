@@ -18,11 +18,13 @@ DType KnownOrUndefined(OrtliteDType dtype) {
 }  // namespace
 
 OrtliteStatus Guard(FunctionRef<void()> body) noexcept {
+  // Clang 19 for WebAssembly traps if a thread's variable is first used inside a handler.
+  std::string& message = last_error;
   try {
     body();
     return ORTLITE_OK;
   } catch (...) {
-    return DescribeException(last_error);
+    return DescribeException(message);
   }
 }
 
