@@ -124,10 +124,13 @@ class AttentionKernel final : public Kernel {
     const Rows output{context.output<float>() + output_.OffsetOf(head, rows.begin), output_.row_stride()};
     // In whole vectors, which are read back without waiting for the stores.
     const Rows blends{scores + block_rows_ * score_pitch_, RoundUp(width_, simd.lanes)};
-    Multiply(
-        cpu_,
-        {rows.size(), blends.pitch, {.data = scores, .pitch = score_pitch_, .depth = keys_}, packed + key_floats_, blends},
-        {0, blends.pitch});
+    Multiply(cpu_,
+             {rows.size(),
+              blends.pitch,
+              {.data = scores, .pitch = score_pitch_, .depth = keys_},
+              packed + key_floats_,
+              blends},
+             {0, blends.pitch});
     for (int64_t row = 0; row < rows.size(); ++row) {
       simd.standardize_row(blends.Row(row), nullptr, output.Row(row), width_, 0, 1 / sums[row], {});
     }

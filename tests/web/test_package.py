@@ -69,7 +69,9 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(faults(self.chromium, [case], worker=True), {})
 
     def test_operators_and_kernels(self) -> None:
-        run = subprocess.run(["node", BUILD / "bin/ortlite_tests.cjs", "--gtest_brief=1"], capture_output=True, text=True)
+        run = subprocess.run(
+            ["node", BUILD / "bin/ortlite_tests.cjs", "--gtest_brief=1"], capture_output=True, text=True
+        )
         self.assertEqual(run.returncode, 0, run.stdout[-8000:] + run.stderr[-2000:])
 
     def test_types(self) -> None:

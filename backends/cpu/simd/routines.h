@@ -227,8 +227,8 @@ struct Routines {
 
   // Up to panel_columns columns. b is [tap][depth][columns rounded up to lanes].
   void (*multiply_panel)(const Product& product) = nullptr;
-  // One row without a table, times kRowVectors vectors of columns in whole panels that lie `panel_pitch` apart. The sums
-  // are those of multiply_panel, in which so few would each wait for itself.
+  // One row without a table, times kRowVectors vectors of columns in whole panels that lie `panel_pitch` apart. The
+  // sums are those of multiply_panel, in which so few would each wait for itself.
   static constexpr int kRowVectors = 8;
   void (*multiply_row)(const Product& product, int64_t panel_pitch) = nullptr;
   // For many small products that lie in the cache.
