@@ -22,6 +22,17 @@ Tensor Bytes(Dice& dice, DType dtype, const Shape& shape) {
   return tensor;
 }
 
+// Or mostly small, as trained weights are, with so few at the ends that these are set apart.
+Tensor WeightBytes(Dice& dice, DType dtype, const Shape& shape) {
+  Tensor tensor = Bytes(dice, dtype, shape);
+  if (dice.OneIn(3)) return tensor;
+  const int middle = dtype == DType::kInt8 ? 0 : 128;
+  for (uint8_t& byte : std::span(static_cast<uint8_t*>(tensor.data()), tensor.size())) {
+    if (!dice.OneIn(60)) byte = static_cast<uint8_t>(middle + dice.Between(-64, 64));
+  }
+  return tensor;
+}
+
 // Powers of two keep every step exact, so that fused and plain results must be equal.
 Tensor Scales(Dice& dice, const Shape& shape, int exponent) {
   Tensor tensor(DType::kFloat32, shape);
@@ -87,7 +98,8 @@ TEST(CpuIntegers, TheWideDotProductIsExactOnEveryInstructionSet) {
                                                   width,
                                                   {.table = table.data(), .depth = kDepth},
                                                   reinterpret_cast<const float*>(weights.data()),
-                                                  {reinterpret_cast<float*>(sums.data()), width}});
+                                                  {reinterpret_cast<float*>(sums.data()), width}},
+                                                 {});
       for (int64_t at = 0; at < rows * width; ++at) {
         int32_t sum = 0;
         for (int64_t k = 0; k < 2 * kDepth; ++k) {
@@ -108,13 +120,24 @@ TEST(CpuIntegers, SumsAreExact) {
     const Shape zeros = dice.OneIn(2) ? Shape() : Shape{layer.channels};
     GraphCase graph;
     const std::vector<ValueId> inputs = {graph.Input(Bytes(dice, data, layer.data)),
-                                         graph.Parameter(Bytes(dice, weights, layer.weights)),
+                                         graph.Parameter(WeightBytes(dice, weights, layer.weights)),
                                          dice.OneIn(4) ? kNoValue : graph.Input(Bytes(dice, data, {})),
                                          dice.OneIn(3) ? kNoValue : graph.Parameter(Bytes(dice, weights, zeros))};
     graph.Output(graph.Add(conv ? "ConvInteger" : "MatMulInteger", inputs, layer.attributes));
     EXPECT_EQ(CountKernels(graph, " int"), 1);
     graph.ExpectSameAsReference(0);
   });
+}
+
+TEST(CpuIntegers, PairsOfWeightsAtTheLimitOf16Bits) {
+  const Tensor data = Tensor::From<uint8_t>({1, 64}, std::vector<uint8_t>(64, 255));
+  for (const auto& [first, second] : {std::pair(64, 64), {64, 65}, {-64, -64}, {-128, -1}, {-128, -128}, {127, 127}}) {
+    Tensor weights(DType::kInt8, {64, 1});
+    weights.values<int8_t>()[42] = static_cast<int8_t>(first);
+    weights.values<int8_t>()[43] = static_cast<int8_t>(second);
+    GraphCase graph;
+    graph.Output(graph.Add("MatMulInteger", {graph.Input(data), graph.Constant(weights)})).ExpectSameAsReference(0);
+  }
 }
 
 class QuantizedGraph : public GraphCase {
@@ -129,7 +152,7 @@ class QuantizedGraph : public GraphCase {
     const DType dtype = ByteType(dice_);
     const Shape parameters = dice_.OneIn(2) ? Shape() : Shape{shape[axis]};
     return Add("DequantizeLinear",
-               {Constant(Bytes(dice_, dtype, shape)), Constant(Scales(dice_, parameters, -6)),
+               {Constant(WeightBytes(dice_, dtype, shape)), Constant(Scales(dice_, parameters, -6)),
                 Constant(Bytes(dice_, dtype, parameters))},
                {{"axis", axis}});
   }

@@ -121,11 +121,12 @@ TEST(Plans, AHugeResultTakesTheMemoryOfTheDeadOne) {
   Session session(model.Output(model.Add("Neg", {model.Input("x")})).Load(), {.threads = 1});
   const Tensor x(DType::kFloat32, {2 << 20});
   session.Run({x});
-  EXPECT_EQ(session.arena_bytes(), 0);
+  const int64_t scratch = session.arena_bytes();
+  EXPECT_LT(scratch, x.byte_size());
   for (int round = 0; round < 3; ++round) session.Run({x});
-  EXPECT_EQ(session.arena_bytes(), x.byte_size());
+  EXPECT_EQ(session.arena_bytes(), scratch + x.byte_size());
   const std::vector<Value> held = session.Run({x});
-  EXPECT_EQ(session.arena_bytes(), 0);
+  EXPECT_EQ(session.arena_bytes(), scratch);
 }
 
 // The forms in which an outer graph can hold a branch's weights.

@@ -1,9 +1,11 @@
 #include "backends/cpu/integer/filters.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "backends/cpu/gemm.h"
+#include "core/scratch.h"
 #include "core/weight_cache.h"
 
 namespace ortlite::cpu {
@@ -14,19 +16,22 @@ constexpr int64_t kUnit = 4;
 // A byte of either type as a signed one, from the same origin as its zero point gets.
 int Signed(DType dtype, int value) { return (static_cast<uint8_t>(value) ^ FlipOf(dtype)) - 128; }
 
+bool Saturates(int first, int second) { return std::abs(first + second) > kMostPairSum; }
+
 }  // namespace
 
-IntegerFilters::IntegerFilters(const Routines& simd, DotProduct::Form form, const IntegerProductOp& op,
+IntegerFilters::IntegerFilters(const Routines& simd, const IntegerRoutines& routines, const IntegerProductOp& op,
                                const Operand& weights, WeightCache& cache)
-    : groups(op.geometry ? op.geometry->groups : 1),
+    : dot(routines.fastest),
+      groups(op.geometry ? op.geometry->groups : 1),
       inputs(weights.shape()[1 - op.column_axis]),
       outputs(weights.shape()[op.column_axis] / groups),
       taps(ElementCount(weights.shape(), 2, weights.rank())),
-      lanes_(simd.lanes) {
+      lanes_(simd.lanes),
+      panel_(simd.panel_columns) {
   const int64_t channels = groups * outputs;
   depthwise = groups > 1 && inputs == 1 && outputs == 1;
   if (depthwise) inputs = outputs = std::exchange(groups, 1);
-  if (form == DotProduct::Form::kWide && !depthwise) per_unit = 2;
   units = CeilDiv(inputs, per_unit);
   width_ = RoundUp(outputs, depthwise ? simd.panel_columns : simd.lanes);
   zeros.assign(channels + kMostLanes, 0);
@@ -34,17 +39,66 @@ IntegerFilters::IntegerFilters(const Routines& simd, DotProduct::Form form, cons
     zeros[channel] = Signed(weights.dtype(), op.weight_zeros.empty() ? 0 : op.weight_zeros[channel]);
   }
 
-  std::string key =
-      fmt::format("bytes {} {} {} {} {}", Name(weights.dtype()), depthwise, per_unit, groups, op.column_axis);
+  std::string key = fmt::format("bytes {} {} {} {}", Name(weights.dtype()), depthwise, groups, op.column_axis);
   AppendToKey(key, weights.shape());
   AppendToKey(key, op.weight_zeros);
+  if (dot.form == DotProduct::Form::kPairs && !depthwise) {
+    excess_ = cache.Get(weights.constant_owner, weights.constant, "excess " + key,
+                        [&] { return FindExcess(op, weights, cache); });
+    // With more than a third as many rows again, 16 bits are faster; unless they too would take two units for one.
+    const int64_t panels = PanelIndex(groups, 0);
+    if (inputs > kUnit && 3 * (ExcessCount() - panels) > panels * rows()) {
+      dot = routines.wide;
+      excess_ = nullptr;
+    }
+  }
+  if (dot.form == DotProduct::Form::kWide && !depthwise) units = CeilDiv(inputs, per_unit = 2);
   memory_ = cache.Get(weights.constant_owner, weights.constant, std::move(key), [&] {
-    const int64_t bytes = (CheckedMultiply(groups * width_ + lanes_, rows()) + channels) * kUnit;
+    const int64_t bytes = (ExcessOffset() + ExcessCount() * panel_) * kUnit;
     std::shared_ptr<void> memory = cache.Allocate(bytes);
-    Pack(simd, op, weights, static_cast<std::byte*>(std::memset(memory.get(), 0, bytes)));
+    Pack(op, weights, static_cast<std::byte*>(std::memset(memory.get(), 0, bytes)));
     return memory;
   });
   if (depthwise || std::ranges::all_of(zeros, [](int32_t zero) { return zero == 0; })) zeros.clear();
+}
+
+ExcessRows IntegerFilters::ExcessOf(int64_t group, int64_t column) const {
+  if (excess_ == nullptr) return {};
+  const int64_t start = excess()[PanelIndex(group, column)];
+  return {excess() + PanelIndex(groups, 0) + 1 + start, data() + ExcessOffset() + start * panel_};
+}
+
+std::shared_ptr<void> IntegerFilters::FindExcess(const IntegerProductOp& op, const Operand& weights,
+                                                 WeightCache& cache) const {
+  const auto* from = static_cast<const uint8_t*>(weights.constant);
+  const DType dtype = weights.dtype();
+  const int64_t input_stride = weights.strides[1 - op.column_axis];
+  const int64_t panels = PanelIndex(groups, 0);
+  std::vector<uint8_t> marks = ScratchVector<uint8_t>(panels * rows(), 0);
+  for (int64_t channel = 0; channel < groups * outputs; ++channel) {
+    uint8_t* mark = &marks[PanelIndex(channel / outputs, channel % outputs) * rows()];
+    for (int64_t tap = 0; tap < taps; ++tap, mark += units) {
+      const uint8_t* filter = from + channel * weights.strides[op.column_axis] + tap;
+      for (int64_t input = 1; input < inputs; input += 2) {
+        if (Saturates(Signed(dtype, filter[(input - 1) * input_stride]), Signed(dtype, filter[input * input_stride])))
+          mark[input / kUnit] = 1;
+      }
+    }
+  }
+  std::shared_ptr<void> memory =
+      cache.Allocate(ByteCount(DType::kInt64, 2 * panels + 1 + std::ranges::count(marks, 1)));
+  auto* starts = static_cast<int64_t*>(memory.get());
+  int64_t* lists = starts + panels + 1;
+  int64_t count = 0;
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    starts[panel] = count;
+    for (int64_t row = 0; row < rows(); ++row) {
+      if (marks[panel * rows() + row] != 0) lists[count++] = row;
+    }
+    lists[count++] = ExcessRows::kEnd;
+  }
+  starts[panels] = count;
+  return memory;
 }
 
 void IntegerFilters::Put(std::byte* unit, int64_t index, int value) const {
@@ -55,8 +109,7 @@ void IntegerFilters::Put(std::byte* unit, int64_t index, int value) const {
   }
 }
 
-void IntegerFilters::Pack(const Routines& simd, const IntegerProductOp& op, const Operand& weights,
-                          std::byte* packed) const {
+void IntegerFilters::Pack(const IntegerProductOp& op, const Operand& weights, std::byte* packed) const {
   const auto* from = static_cast<const uint8_t*>(weights.constant);
   const DType dtype = weights.dtype();
   const int64_t channel_stride = weights.strides[op.column_axis];
@@ -67,8 +120,11 @@ void IntegerFilters::Pack(const Routines& simd, const IntegerProductOp& op, cons
   auto* sums = reinterpret_cast<uint32_t*>(ones + lanes_ * rows() * kUnit);
   for (int64_t channel = 0; channel < groups * outputs; ++channel) {
     const int64_t column = channel % outputs;
-    const int64_t first = column / simd.panel_columns * simd.panel_columns;
-    const int64_t width = std::min(simd.panel_columns, width_ - first);
+    const int64_t first = column / panel_ * panel_;
+    const int64_t width = std::min(panel_, width_ - first);
+    const bool pairs = excess_ != nullptr;
+    const int64_t* lists = pairs ? excess() + PanelIndex(groups, 0) + 1 : nullptr;
+    int64_t extra = pairs ? excess()[PanelIndex(channel / outputs, column)] : 0;
     std::byte* to = packed + ((channel / outputs * width_ + first) * rows() + column - first) * kUnit;
     uint32_t sum = 0;
     for (int64_t tap = 0; tap < taps; ++tap, to += rows() / taps * width * kUnit) {
@@ -78,6 +134,9 @@ void IntegerFilters::Pack(const Routines& simd, const IntegerProductOp& op, cons
         sum += value - zeros[channel];
         if (depthwise) {
           *reinterpret_cast<int32_t*>(to) = value - zeros[channel];
+        } else if (pairs && input % 2 == 1 && Saturates(Signed(dtype, filter[(input - 1) * input_stride]), value)) {
+          while (lists[extra] < tap * units + input / kUnit) ++extra;
+          Put(packed + (ExcessOffset() + extra * panel_ + column - first) * kUnit, input % kUnit, value);
         } else {
           Put(to + (input >> unit_shift) * width * kUnit, input & (per_unit - 1), value);
         }

@@ -39,14 +39,14 @@ class IntegerKernel final : public Kernel {
   IntegerKernel(const Cpu& cpu, const IntegerProductOp& op, const Operands& operands, bool planes, WeightCache& cache)
       : cpu_(cpu),
         routines_(IntegerRoutinesFor(cpu.isa)),
-        filters_(cpu.simd, routines_.fastest.form, op, operands.inputs[EpilogueOp::kWeights], cache),
+        filters_(cpu.simd, routines_, op, operands.inputs[EpilogueOp::kWeights], cache),
         channels_(filters_.groups * filters_.outputs),
         pixel_units_(filters_.groups * filters_.units),
         runs_(operands.inputs[0].tensor.size() / filters_.inputs),
         plane_size_(planes ? runs_ / op.geometry->batch : 0),
         data_type_(operands.inputs[0].dtype()),
         output_type_(operands.outputs[0].dtype()),
-        origin_(routines_.fastest.form == Form::kSigned && !filters_.depthwise ? 128 : 0),
+        origin_(filters_.dot.form == Form::kSigned && !filters_.depthwise ? 128 : 0),
         recodes_(FlipOf(data_type_) != origin_ || filters_.per_unit != 4 || filters_.inputs % 4 != 0),
         fed_scales_(operands.inputs[IntegerProductOp::kScale].tensor.size()),
         merges_(op.geometry && filters_.groups == 1 && !filters_.depthwise && filters_.units < 8),
@@ -64,10 +64,10 @@ class IntegerKernel final : public Kernel {
     scales_ = shared.Add<float>(channels_ + kMostLanes);
     fill_ = shared.Add<float>(pixel_units_ * filters_.taps / table_.taps());
     recoded_ = shared.Add<float>(recodes_ ? CheckedMultiply(runs_, filters_.units) : 0);
-    sums_ = worker_.Add<float>(table_.most_rows() * cpu.simd.panel_columns);
-    row_sums_ = worker_.Add<float>(table_.most_rows() * cpu.simd.lanes);
+    sums_ = worker_.Add<float>((table_.most_rows() + cpu.simd.tile_rows) * cpu.simd.panel_columns);
+    row_sums_ = worker_.Add<float>((table_.most_rows() + cpu.simd.tile_rows) * cpu.simd.lanes);
     info_ = {fmt::format("{} {}", op.geometry ? "conv" : "matmul",
-                         filters_.depthwise ? "int8 depthwise" : routines_.fastest.name),
+                         filters_.depthwise ? "int8 depthwise" : filters_.dot.name),
              shared.bytes(), worker_.bytes(),
              2 * table_.pixels() * channels_ * filters_.taps * (filters_.depthwise ? 1 : filters_.inputs)};
   }
@@ -161,7 +161,7 @@ class IntegerKernel final : public Kernel {
     for (int64_t group = 0; group < filters_.groups; ++group) {
       product.a.offset = group * filters_.units;
       if (filters_.ones() != nullptr) {
-        routines_.fastest.multiply({product.rows, 1, product.a, filters_.ones(), {row_sums_.In(scratch), simd.lanes}});
+        filters_.dot.multiply({product.rows, 1, product.a, filters_.ones(), {row_sums_.In(scratch), simd.lanes}}, {});
       }
       product.output = {sums_.In(scratch), simd.panel_columns};
       for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
@@ -170,8 +170,12 @@ class IntegerKernel final : public Kernel {
         const int64_t next = std::min(simd.panel_columns, filters_.outputs - column - product.columns);
         product.upcoming = product.b + RoundUp(product.columns, simd.lanes) * filters_.rows();
         product.upcoming_floats = next * filters_.rows();
-        if (filters_.depthwise) product.a.offset = column / 4;
-        (filters_.depthwise ? routines_.multiply_depthwise : routines_.fastest.multiply)(product);
+        if (filters_.depthwise) {
+          product.a.offset = column / 4;
+          routines_.multiply_depthwise(product);
+        } else {
+          filters_.dot.multiply(product, filters_.ExcessOf(group, column));
+        }
         FinishPanel(context, pixels, group * filters_.outputs + column, product.columns, scratch);
       }
       if (!epilogue_.has_second_pass()) continue;

@@ -8,21 +8,34 @@
 
 namespace ortlite::cpu {
 
+// x86 without VNNI adds two products of bytes in 16 bits, and saturates. That is exact while the two weights sum to at
+// most kMostPairSum either way. Of the few pairs that do not, the second weight moves into a row of its own.
+inline constexpr int kMostPairSum = 128;
+
+// Those rows, for one panel.
+struct ExcessRows {
+  static constexpr int64_t kEnd = INT64_MAX;
+
+  const int64_t* rows = &kEnd;  // Which of the panel's each adds to, in rising order, and then kEnd.
+  const float* b = nullptr;     // Each has the full width of a panel.
+};
+
 // An exact dot product of two units of four bytes. A unit takes the place of a float in Gathered and in packed
 // matrices.
 struct DotProduct {
   enum class Form : uint8_t {
     kUnsigned,  // Four uint8 of data, and four int8 of weights.
     kSigned,    // Four int8 of each.
+    kPairs,     // As kUnsigned, with ExcessRows.
     kWide,      // Two int16 of each: the values of kUnsigned.
   };
 
   Form form = Form::kWide;
   const char* name = "";
 
-  // As multiply_panel, with a table. It writes whole vectors of int32 sums, for rows up to the next multiple of
-  // tile_rows.
-  void (*multiply)(const Product& product) = nullptr;
+  // As multiply_panel, with a table. It writes whole vectors of int32 sums, for fewer than tile_rows rows past the
+  // last.
+  void (*multiply)(const Product& product, ExcessRows excess) = nullptr;
 };
 
 // A byte b stands for ((b ^ flip) - zero) * scale. The flip is 0x80 for int8, which makes it unsigned.

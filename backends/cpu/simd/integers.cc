@@ -15,6 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
+using Form = DotProduct::Form;
 using Ints = hn::RebindToSigned<Floats>;
 using IntVector = hn::Vec<Ints>;
 using Bytes = hn::Rebind<uint8_t, Floats>;
@@ -50,13 +51,26 @@ constexpr bool kMayHaveDot = HWY_ARCH_ARM_A64 || kLanes >= 8;
 constexpr bool kMayHaveDot = false;
 #endif
 
-template <bool kWide>
+// In each lane, two sums of two products of bytes.
+HWY_INLINE IntVector PairSums(IntVector data, [[maybe_unused]] IntVector weights) {
+#if HWY_TARGET == HWY_AVX3
+  data.raw = _mm512_maddubs_epi16(data.raw, weights.raw);
+#elif HWY_TARGET == HWY_AVX2
+  data.raw = _mm256_maddubs_epi16(data.raw, weights.raw);
+#elif HWY_ARCH_X86
+  data.raw = _mm_maddubs_epi16(data.raw, weights.raw);
+#endif
+  return data;
+}
+
+template <Form kForm>
 HWY_INLINE IntVector AddDots(IntVector sums, IntVector data, IntVector weights) {
-  if constexpr (kWide) {
+  if constexpr (kForm == Form::kWide || kForm == Form::kPairs) {
     const hn::Repartition<int16_t, Ints> halves;
+    const auto left = hn::BitCast(halves, kForm == Form::kWide ? data : PairSums(data, weights));
+    const auto right = kForm == Form::kWide ? hn::BitCast(halves, weights) : hn::Set(halves, 1);
     IntVector odd = hn::Zero(Ints());
-    const IntVector even = hn::ReorderWidenMulAccumulate(Ints(), hn::BitCast(halves, data),
-                                                         hn::BitCast(halves, weights), hn::Zero(Ints()), odd);
+    const IntVector even = hn::ReorderWidenMulAccumulate(Ints(), left, right, hn::Zero(Ints()), odd);
     sums = hn::Add(sums, hn::RearrangeToOddPlusEven(even, odd));
 #if defined(__x86_64__)
     asm volatile("" : "+v"(sums.raw));  // As in Pinned.
@@ -73,9 +87,23 @@ HWY_INLINE IntVector AddDots(IntVector sums, IntVector data, IntVector weights) 
   return sums;
 }
 
+template <Form kForm, int kRows, int kVectors>
+HWY_INLINE void AddUnits(IntVector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k,
+                         const float* b) {
+  IntVector weights[kVectors];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = LoadInts(b + v * kLanes);
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    int32_t unit = 0;
+    std::memcpy(&unit, static_cast<const void*>(a[r] + k), sizeof(unit));
+    const IntVector data = hn::Set(Ints(), unit);
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = AddDots<kForm>(sums[v][r], data, weights[v]);
+  }
+}
+
 // Rows past the last repeat it.
-template <bool kWide, int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, const float*& prefetched, int64_t step) {
+template <Form kForm, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const Product& product, ExcessRows excess, int64_t row, const float*& prefetched,
+                               int64_t step) {
   const Gathered& from = product.a;
   const int64_t last = product.rows - 1 - row;
   IntVector sums[kVectors][kRows];
@@ -85,6 +113,7 @@ HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, const float*
   const float* b = product.b;
   const float* upcoming = prefetched;
   const float* const* table = from.table + row;
+  int64_t done = 0;  // Rows of b.
   for (int64_t tap = from.taps; tap > 0; --tap, table += from.pitch) {
     const float* a[kRows];
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[std::min<int64_t>(r, last)];
@@ -92,16 +121,13 @@ HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, const float*
     int64_t k = from.offset;
     do {
       __builtin_prefetch(upcoming += step, 0, 2);
-      IntVector weights[kVectors];
-      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = LoadInts(b + v * kLanes);
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-        int32_t unit = 0;
-        std::memcpy(&unit, static_cast<const void*>(a[r] + k), sizeof(unit));
-        const IntVector data = hn::Set(Ints(), unit);
-        ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = AddDots<kWide>(sums[v][r], data, weights[v]);
-      }
+      AddUnits<kForm>(sums, a, k, b);
       b += kVectors * kLanes;
     } while (++k < end);
+    if constexpr (kForm == Form::kPairs) {
+      for (done += from.depth; *excess.rows < done; ++excess.rows, excess.b += kTileVectors * kLanes)
+        AddUnits<kForm>(sums, a, end - done + *excess.rows, excess.b);
+    }
   }
   prefetched = upcoming;
   float* output = product.output.data + row * product.output.pitch;
@@ -111,18 +137,20 @@ HWY_NOINLINE void MultiplyTile(const Product& product, int64_t row, const float*
   }
 }
 
-template <bool kWide, int kVectors = kTileVectors>
-void Multiply(const Product& product) {
+template <Form kForm, int kVectors = kTileVectors>
+void Multiply(const Product& product, ExcessRows excess) {
   if constexpr (kVectors > 1) {
-    if (product.columns <= (kVectors - 1) * kLanes) return Multiply<kWide, kVectors - 1>(product);
+    if (product.columns <= (kVectors - 1) * kLanes) return Multiply<kForm, kVectors - 1>(product, excess);
   }
-  const int64_t steps = (product.rows + kTileRows - 1) / kTileRows * product.a.taps * product.a.depth;
+  // Pairs need a register for their ones.
+  constexpr int kRows = kForm == Form::kPairs ? 4 : kTileRows;
+  const int64_t steps = (product.rows + kRows - 1) / kRows * product.a.taps * product.a.depth;
   const int64_t step = std::min((product.upcoming_floats + steps - 1) / steps, kMostLanes);
   const float* upcoming = product.upcoming != nullptr ? product.upcoming : product.b;
   int64_t row = 0;
-  for (; product.rows - row > 2; row += kTileRows)
-    MultiplyTile<kWide, kTileRows, kVectors>(product, row, upcoming, step);
-  if (row < product.rows) MultiplyTile<kWide, 2, kVectors>(product, row, upcoming, step);
+  for (; product.rows - row > 2; row += kRows)
+    MultiplyTile<kForm, kRows, kVectors>(product, excess, row, upcoming, step);
+  if (row < product.rows) MultiplyTile<kForm, 2, kVectors>(product, excess, row, upcoming, step);
 }
 
 template <int kVectors>
@@ -409,11 +437,14 @@ void MultiplyFields(const FieldProduct& product) {
 
 template <bool kHasDot = kMayHaveDot>
 IntegerRoutines RoutinesWith(bool dot) {
-  const DotProduct wide{DotProduct::Form::kWide, "int16", Multiply<true>};
+  const DotProduct wide{Form::kWide, "int16", Multiply<Form::kWide>};
   DotProduct fastest = wide;
+#if HWY_ARCH_X86
+  fastest = {Form::kPairs, "int8 pairs", Multiply<Form::kPairs>};
+#endif
   if constexpr (kHasDot) {
-    if (dot)
-      fastest = {HWY_ARCH_X86 ? DotProduct::Form::kUnsigned : DotProduct::Form::kSigned, "int8", Multiply<false>};
+    constexpr Form kForm = HWY_ARCH_X86 ? Form::kUnsigned : Form::kSigned;
+    if (dot) fastest = {kForm, "int8", Multiply<kForm>};
   }
   return {fastest, wide,       MultiplyDepthwise, FinishIntegers, FinishFloats, FinishBytes,
           Recode,  Interleave, Quantize,          Dequantize,     WidenRange};
