@@ -16,6 +16,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
     editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred); });
   sweep(MovePointwiseConv);
   editor.Sweep(CopyRemover());
+  sweep(HoistActivation);
   sweep(StartFusions);
   sweep(FuseAttention);
   sweep(FuseAffine);

@@ -54,6 +54,9 @@ class CopyRemover {
   mutable std::unordered_map<ValueId, Joining> joinings_;  // The latest, by its first part.
 };
 
+// An activation goes ahead of the reshapes and transposes that part it from a product, and so can be its epilogue.
+void HoistActivation(GraphEditor& editor, const TypedNode& node);
+
 // Conv, ConvTranspose, MatMul and Standardize on float32 become EpilogueOps.
 void StartFusions(GraphEditor& editor, const TypedNode& node);
 

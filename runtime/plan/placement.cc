@@ -26,6 +26,21 @@ const TypedNode& ReaderOf(const TypedNode& node, ValueId value) {
   return node;
 }
 
+// The order in which to copy a value that cannot be reshaped as it lies. The axes that change must be row-major, but
+// the others may stay where they are, which keeps a picture's channels last.
+AxisOrder OrderForReshape(const Shape& from, const Strides& strides, const Shape& to) {
+  const auto first = std::ranges::mismatch(from, to).in1 - from.begin();
+  const auto end =
+      from.rend() - std::mismatch(from.rbegin(), from.rend() - first, to.rbegin(), to.rend() - first).first;
+  AxisOrder order = OrderOf(from, strides);
+  if (first == end || order.back() >= end || std::ranges::count(strides, 0) > 0)
+    return RowMajorOrder(static_cast<int>(from.size()));
+  const auto stays = [&](int axis) { return axis < first || axis >= end; };
+  const auto last = std::find_if_not(order.rbegin(), order.rend(), stays).base();
+  std::sort(std::stable_partition(order.begin(), last, stays), last);
+  return order;
+}
+
 class Placer {
  public:
   Placer(Segment& segment, PlanningContext& context)
@@ -124,7 +139,8 @@ class Placer {
       int source = SlotOf(node.inputs[0]);
       std::optional<Layout> layout = view->View(inputs, slots_[source].layout.strides, index, output.shape());
       if (!layout) {
-        source = Provide(source, LayoutNeed::Dense(RowMajorOrder(inputs[0].rank())), CopyHome(source));
+        const AxisOrder order = OrderForReshape(inputs[0].shape(), slots_[source].layout.strides, output.shape());
+        source = Provide(source, LayoutNeed::Dense(order), CopyHome(source));
         layout = view->View(inputs, slots_[source].layout.strides, index, output.shape());
       }
       if (!layout) return false;

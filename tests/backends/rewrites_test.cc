@@ -83,6 +83,30 @@ TEST_F(Rewrites, AnEnlargedResultIsRearrangedWhileItIsSmall) {
   }
 }
 
+TEST_F(Rewrites, AnActivationPassesViewsToBecomeAnEpilogue) {
+  const auto tokens = [&] {
+    return Add("Transpose", {Add("Reshape", {Pointwise(Image(6, 4, 5), 6), IntList({2, 9, 20})})},
+               {{"perm", Ints{0, 2, 1}}});
+  };
+  EXPECT_EQ(ShapesOf("elementwise", Add("Gelu", {tokens()})), Shapes());
+  const ValueId biased = Add("Add", {Add("MatMul", {Data({6, 5}), Weights({5, 8})}), Weights({8})});
+  EXPECT_EQ(ShapesOf("elementwise", Add("Relu", {Add("Reshape", {biased, IntList({2, 3, 8})})})), Shapes());
+
+  const ValueId shared = tokens();
+  Output(shared);
+  EXPECT_EQ(ShapesOf("elementwise", Add("Gelu", {shared})).size(), 1U);
+}
+
+TEST_F(Rewrites, ShuffledChannelsStayLast) {
+  for (const int64_t groups : {2, 3}) {
+    ValueId x = Add("Reshape", {Image(groups * 19, 4, 5), IntList({2, groups, 19, 4, 5})});
+    x = Add("Reshape", {Add("Transpose", {x}, {{"perm", Ints{0, 2, 1, 3, 4}}}), IntList({2, groups * 19, 4, 5})});
+    EXPECT_EQ(ShapesOf("copy", Add("GlobalAveragePool", {Pointwise(x, groups * 19)})).size(), 1U);
+  }
+  const ValueId large = Add("DepthToSpace", {Image(20, 3, 4)}, {{"blocksize", 2}});
+  EXPECT_EQ(ShapesOf("copy", Add("GlobalAveragePool", {Pointwise(large, 5)})).size(), 1U);
+}
+
 TEST_F(Rewrites, GrowingConcatsShareOneBuffer) {
   std::vector<ValueId> features = {Add("Relu", {Image(9, 5, 7)})};
   for (int64_t layer = 1; layer < 5; ++layer)

@@ -160,6 +160,14 @@ void Transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitc
     hn::LoadInterleaved3(Floats(), from, planes[0], planes[1], planes[2]);
     ORTLITE_UNROLL for (int plane = 0; plane < 3; ++plane) Store(planes[plane], to + plane * to_pitch);
   }
+  // Two groups of channels are shuffled. The last vector may overlap the one before it.
+  if (rows == 2 && to_pitch == 2 && columns >= kLanes) {
+    for (int64_t next = 0; next < columns; next += kLanes) {
+      const int64_t column = std::min(next, columns - kLanes);
+      hn::StoreInterleaved2(Load(from + column), Load(from + from_pitch + column), Floats(), to + 2 * column);
+    }
+    return;
+  }
   constexpr int64_t kBand = 16;  // Rows that fill one cache line of the output.
   const int64_t whole_rows = rows / 4 * 4;
   const int64_t whole_columns = columns / 4 * 4;
