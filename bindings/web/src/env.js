@@ -7,9 +7,18 @@ export const env = {
    *   wasmBinary?: ArrayBufferLike | Uint8Array,
    *   numThreads?: number,
    *   simd?: boolean,
+   *   initTimeout?: number,
    * }}
    * `proxy` is the default of the option `worker`. `wasmPaths` is the folder of ortlite.wasm, or its own address, and
-   * `wasmBinary` its content. The other two are onnxruntime's, and have no effect.
+   * `wasmBinary` its content. The others are onnxruntime's, and have no effect.
    */
   wasm: {},
+
+  // onnxruntime's, which may be set and have no effect.
+  logLevel: "warning",
+  debug: false,
+  /** @type {Record<string, unknown>} */
+  webgl: {},
+  /** @type {Record<string, unknown>} */
+  webgpu: {},
 };

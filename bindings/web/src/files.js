@@ -38,11 +38,19 @@ async function reading(name, action) {
   }
 }
 
+/**
+ * @param {Source} source
+ * @returns {string | undefined}
+ */
+export function nameOf(source) {
+  return typeof source === "string" ? source : Reflect.get(source, "name");
+}
+
 /** @param {Source} source */
 export async function read(source) {
   if (ArrayBuffer.isView(source)) return source;
   if (typeof source !== "string") {
-    return reading(Reflect.get(source, "name") ?? "a Blob", async () => new Uint8Array(await source.arrayBuffer()));
+    return reading(nameOf(source) ?? "a Blob", async () => new Uint8Array(await source.arrayBuffer()));
   }
   return reading(source, async () => {
     if (node && source.startsWith("file:")) return node.files.readFile(new URL(source));

@@ -1,6 +1,6 @@
 // A model that is loaded and run on this thread.
-import { OrtliteError } from "./error.js";
-import { findExternal, read } from "./files.js";
+import { OrtliteError, quoted } from "./error.js";
+import { findExternal, nameOf, read } from "./files.js";
 import { Instance } from "./instance.js";
 import { typeOfCode } from "./types.js";
 import { createValue, getTensor, getValue, putValue } from "./values.js";
@@ -120,7 +120,13 @@ export class Model {
       });
     } catch (error) {
       instance.release();
-      throw error;
+      // The C API sees only bytes, but a server's error page is best found by its address.
+      const name = nameOf(request.model);
+      if (!name || !(error instanceof OrtliteError)) throw error;
+      throw new OrtliteError(
+        error.kind,
+        error.message.replace('"<bytes>"', () => quoted(name)),
+      );
     }
   }
 

@@ -1,11 +1,14 @@
 import { OrtliteError, quoted } from "./error.js";
 import { sourceOf } from "./files.js";
+import { classOf } from "./types.js";
 
 /** @import { File, Source } from "./files.js" */
 
+/** @typedef {{ path: string, data: File } | string | URL | globalThis.File} External */
+
 /**
  * @typedef {object} OwnSessionOptions
- * @property {readonly ({ path: string, data: File } | string)[]} [externalData] Files that the model names by `path`.
+ * @property {readonly External[]} [externalData] Files that the model names by `path`.
  *   Any other is sought beside the model.
  * @property {boolean} [worker] Loads and runs the model in a worker of its own, so that the page stays responsive.
  * @property {readonly (string | { name: string })[]} [executionProviders] Must include "wasm" or "cpu".
@@ -55,17 +58,20 @@ function settingOf(name, value) {
 }
 
 /**
- * @param {{ path: string, data: File } | string} file
+ * @param {External} file
  * @returns {[string, Source][]}
  */
 function externalOf(file) {
-  if (typeof file !== "string" && typeof file?.path !== "string") {
-    throw new TypeError("each of externalData must be an address or { path, data }");
+  if (typeof file === "string" || file instanceof URL) {
+    const source = sourceOf(file);
+    const name = new URL(String(source)).pathname.replace(/.*\//, "");
+    // A browser leaves a lone percent sign as it is.
+    return [String(file), decodeURIComponent(name.replace(/%(?![\da-f]{2})/gi, "%25"))].map((path) => [path, source]);
   }
-  if (typeof file !== "string") return [[file.path, sourceOf(file.data)]];
-  const source = sourceOf(file);
-  const name = decodeURIComponent(new URL(String(source)).pathname.replace(/.*\//, ""));
-  return [file, name].map((path) => [path, source]);
+  const { path, data } = classOf(file) === "File" ? { path: Reflect.get(file, "name"), data: file } : Object(file);
+  if (typeof path !== "string")
+    throw new TypeError("each of externalData must be an address, a File or { path, data }");
+  return [[path, sourceOf(data)]];
 }
 
 /**
@@ -74,6 +80,9 @@ function externalOf(file) {
  * @returns {LoadRequest}
  */
 export function loadRequest(model, options) {
+  for (const name of ["executionProviders", "externalData"]) {
+    if (!Array.isArray(options[name] ?? [])) throw new TypeError(`the option ${name} must be an array`);
+  }
   const providers = (options.executionProviders ?? []).map((given) => (typeof given === "string" ? given : given.name));
   if (providers.length > 0 && !providers.includes("wasm") && !providers.includes("cpu")) {
     throw new OrtliteError("unsupported", `ortlite has no ${providers.join(" or ")}; add "wasm" to executionProviders`);

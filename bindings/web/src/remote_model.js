@@ -5,7 +5,7 @@ import { node } from "./node.js";
 /** @import { ErrorKind } from "./error.js" */
 /** @import { Description, RunRequest } from "./model.js" */
 /** @import { LoadRequest } from "./options.js" */
-/** @import { PlainValue } from "./values.js" */
+/** @import { PlainTensor, PlainValue } from "./values.js" */
 
 /**
  * @typedef {{ code: WebAssembly.Module, load: LoadRequest } | { run: RunRequest }} Question
@@ -30,6 +30,16 @@ function startWorker(onAnswer, onFailure) {
   worker.onmessage = (event) => onAnswer(event.data);
   worker.onerror = (event) => onFailure(event.message ?? "worker.js could not be loaded");
   return worker;
+}
+
+/**
+ * A message would copy the whole buffer of a view, and refuses an array that a framework has wrapped in a Proxy.
+ * @param {PlainTensor} tensor
+ * @returns {PlainTensor}
+ */
+function trimmed({ type, data, dims }) {
+  const isWhole = !Array.isArray(data) && data.byteLength === data.buffer.byteLength;
+  return { type, dims, data: isWhole ? data : data.slice() };
 }
 
 export class RemoteModel {
@@ -65,7 +75,12 @@ export class RemoteModel {
    * @returns {Promise<PlainValue[]>}
    */
   run(request) {
-    return this.#ask({ run: request });
+    /** @type {RunRequest["feeds"]} */
+    const feeds = request.feeds.map(([name, value]) => [
+      name,
+      Array.isArray(value) ? value.map(trimmed) : value && trimmed(value),
+    ]);
+    return this.#ask({ run: { ...request, feeds } });
   }
 
   release() {

@@ -56,6 +56,7 @@ function listOf(feeds) {
  */
 function targetsOf(argument) {
   if (Array.isArray(argument)) return new Map(argument.map((name) => [String(name), null]));
+  if (typeof (argument ?? {}) !== "object") throw new TypeError("the outputs must be given as an array of names");
   const entries = Object.entries(argument ?? {});
   const areTargets = entries.length > 0 && entries.every(([, value]) => value === null || value instanceof Tensor);
   return areTargets ? new Map(/** @type {[string, Tensor | null][]} */ (entries)) : undefined;
@@ -78,6 +79,15 @@ function copyInto(name, result, target) {
   else bytesOf(/** @type {ArrayBufferView} */ (target.data)).set(bytesOf(data));
   return target;
 }
+
+/**
+ * onnxruntime's names for the types.
+ * @typedef {import("./options.js").SessionOptions} InferenceSession.SessionOptions
+ * @typedef {import("./options.js").RunOptions} InferenceSession.RunOptions
+ * @typedef {Record<string, Tensor>} InferenceSession.FeedsType
+ * @typedef {Record<string, Tensor>} InferenceSession.ReturnType
+ * @typedef {Record<string, Tensor>} InferenceSession.OnnxValueMapType
+ */
 
 /** A loaded model. It takes the calls that are written for onnxruntime-web. */
 export class InferenceSession {
@@ -147,6 +157,11 @@ export class InferenceSession {
       return [name, target ? copyInto(name, result, target) : result];
     });
     return Object.fromEntries(entries);
+  }
+
+  /** Vue wraps whatever is tagged "Object" in a Proxy, through which private fields cannot be reached. */
+  get [Symbol.toStringTag]() {
+    return "InferenceSession";
   }
 
   /** Frees the model. In a worker, that also ends its runs. */

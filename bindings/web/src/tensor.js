@@ -36,6 +36,7 @@ function fromList(type, values) {
   const { array, bits } = TYPES[type];
   if (!type.includes("int") || bits < 8) throw new TypeError(`a tensor of ${type} needs a ${array.name}`);
   const integers = values.map((value) => {
+    if (!Number.isInteger(Number(value))) throw new RangeError(`${value} does not fit into ${type}`);
     const integer = BigInt(/** @type {number} */ (value));
     if (integer !== (type.startsWith("u") ? BigInt.asUintN(bits, integer) : BigInt.asIntN(bits, integer))) {
       throw new RangeError(`${integer} does not fit into ${type}`);
@@ -58,6 +59,8 @@ function dataOf(type, data) {
   }
   return /** @type {TensorData} */ (data);
 }
+
+/** @typedef {TensorType} Tensor.Type */
 
 /** A dense row-major array. It refers to a typed array that it is given, and does not copy it. */
 export class Tensor {

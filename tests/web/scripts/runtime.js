@@ -25,7 +25,7 @@ export async function makesTensors() {
   await fails(() => new Tensor("float32", [1, 2], [-1, -2]), "TypeError", "dims");
   await fails(() => new Tensor("int64", Int32Array.of(1)), "TypeError", "BigInt64Array");
   await fails(() => new Tensor("uint8", [256]), "RangeError", "256");
-  await fails(() => new Tensor("int32", [1.5]), "RangeError", "1.5");
+  await fails(() => new Tensor("int32", [1.5]), "RangeError", "1.5 does not fit into int32");
   await fails(() => new Tensor("float32", [[1]]), "TypeError", "element 0");
   await fails(() => new Tensor("bfloat16", [1]), "TypeError", "Uint16Array");
   await fails(() => new Tensor("constructor", [1]), "TypeError", "no element type");
@@ -57,6 +57,29 @@ export async function aWorkerLeavesThePageFree() {
   const running = session.run({ rounds: new Tensor("int64", [2n ** 62n]) });
   await new Promise((resolve) => setTimeout(resolve, 100));
   await Promise.all([fails(() => running, "cancelled", "released"), session.release()]);
+}
+
+export async function sendsAWorkerOnlyTheView() {
+  const session = await InferenceSession.create("models/add.onnx", { worker: true });
+  const { prototype } = globalThis.Worker ?? globalThis.process.getBuiltinModule("node:worker_threads").Worker;
+  const { postMessage } = prototype;
+  let sent;
+  prototype.postMessage = function (question) {
+    sent = question.run.feeds[0][1].data.buffer.byteLength;
+    postMessage.call(this, question);
+  };
+  const { y } = await session.run({ x: new Tensor(Float32Array.of(9, 1, 2, 9).subarray(1, 3)) });
+  same([y.data, sent], [[2, 4], 8]);
+}
+
+export async function worksInVuesState() {
+  // Vue's rule for what it wraps.
+  const wraps = (value) => /^\[object (Object|Array)\]$/.test(Object.prototype.toString.call(value));
+  const reactive = (value) =>
+    wraps(value) ? new Proxy(value, { get: (...at) => reactive(Reflect.get(...at)) }) : value;
+  const state = reactive({ session: await InferenceSession.create("models/add.onnx", { worker: true }), pair });
+  same((await state.session.run(state.pair)).y.data, [2, 3]);
+  await fails(() => state.session.run(reactive({ x: new Tensor(["a"]) })), "invalid", "string");
 }
 
 export async function startsAnewAfterATrap() {

@@ -1,6 +1,5 @@
 // Each function is a test, which runs under Node and in Chromium, with and without a worker. models.py has the models.
-import * as ort from "ortlite";
-import { InferenceSession, Tensor } from "ortlite";
+import ort, { InferenceSession, Tensor } from "ortlite";
 import { fails, same } from "./assert.js";
 import { read, sourceOf } from "./site/src/files.js";
 
@@ -56,6 +55,7 @@ export async function fetchesChosenTensors(options) {
     await fails(() => session.run(feeds, { y: floats(0) }), "invalid", "float32 [1]");
     await fails(() => session.run(feeds, ["nothing"]), "invalid", "nothing");
     await fails(() => session.run(feeds, []), "TypeError", "empty");
+    await fails(() => session.run(feeds, "negated"), "TypeError", "array of names");
   });
 }
 
@@ -101,7 +101,11 @@ export async function findsExternalData(options) {
   for (const file of [data, data.buffer, new Blob([data]), address]) {
     await using(model, { ...options, externalData: [{ path: "./w #1?.data", data: file }] }, addsWeights);
   }
-  await using(model, { ...options, externalData: [address.href] }, addsWeights);
+  for (const file of [address.href, address, new File([data], "w #1?.data")]) {
+    await using(model, { ...options, externalData: ["100%.data", file] }, addsWeights);
+  }
+  await fails(() => using(model, { ...options, externalData: { data } }), "TypeError", "must be an array");
+  await fails(() => using(model, { ...options, externalData: [data] }), "TypeError", "{ path, data }");
   await fails(() => using(model, options), "invalid", '"w #1?.data"');
   const cut = [{ path: "w #1?.data", data: data.subarray(1) }];
   await fails(() => using(model, { ...options, externalData: cut }), "invalid", "truncated");
@@ -116,7 +120,7 @@ export async function keepsExternalDataInTheModelsFolder(options) {
 
 export async function namesWhatIsWrong(options) {
   await fails(() => using("missing.onnx", options), "io", "missing.onnx");
-  await fails(() => using("../index.html", options), "invalid", "HTML");
+  await fails(() => using("../index.html", options), "invalid", 'index.html" is an HTML page');
   await fails(() => using(new Uint8Array(), options), "invalid", "empty");
   await fails(() => using("add.onnx", { ...options, conv: "fast" }), "TypeError", '"auto" or "direct"');
   await fails(() => using("add.onnx", { ...options, nodeLimit: 1 }), "unsupported", "nodes");
@@ -168,6 +172,7 @@ export async function releasesOnlyItsOwn(options) {
 
 export async function takesOnnxruntimesSettings({ worker }) {
   Object.assign(ort.env.wasm, { proxy: worker, numThreads: 4, simd: true });
+  ort.env.webgpu.powerPreference = ort.env.webgl.contextId = undefined;
   try {
     await using("add.onnx", { graphOptimizationLevel: "all", enableCpuMemArena: false }, addsWeights);
   } finally {

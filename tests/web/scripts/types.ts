@@ -1,5 +1,5 @@
 // Compiled, but not run: the types must accept ordinary calls, and refuse wrong ones.
-import { env, InferenceSession, OrtliteError, Tensor, type ErrorKind, type SessionOptions } from "ortlite";
+import ort, { env, InferenceSession, OrtliteError, Tensor, type ErrorKind, type SessionOptions } from "ortlite";
 
 env.wasm.proxy = true;
 const options: SessionOptions = { externalData: [{ path: "w", data: new Blob() }], graphOptimizationLevel: "all" };
@@ -10,6 +10,12 @@ export const dims: readonly number[] = results.y.dims;
 export const scores = results.y.data as Float32Array;
 export const list: readonly Tensor[] = (await session.run<Tensor[]>({}, ["list"])).list;
 export const kind = (error: OrtliteError): ErrorKind => error.kind;
+
+ort.env.logLevel = "error";
+const theirs: ort.InferenceSession.SessionOptions = { externalData: [new File([], "w"), new URL("file:///w")] };
+const feeds: ort.InferenceSession.FeedsType = { ids };
+const outputs: InferenceSession.ReturnType = await (await ort.InferenceSession.create("m.onnx", theirs)).run(feeds);
+export const type: ort.Tensor.Type = outputs.y.type;
 
 // @ts-expect-error
 new Tensor("float33", []);
