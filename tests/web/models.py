@@ -87,4 +87,7 @@ def write(folder: Path) -> None:
     np.save(folder / "big_endian.npy", counts.astype(">f8"))
     np.save(folder / "objects.npy", counts.astype(object))
     np.save(folder / "pair.npy", np.ones(2))
+    np.save(folder / "x.npy", np.zeros(2))
+    np.save(folder / "halves.npy", np.array([0.5, 1.5], np.float16))
+    np.save(folder / "rounds.npy", np.array([2**62]))
     (folder / "cut.npy").write_bytes((folder / "plain.npy").read_bytes()[:-1])

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.web import models
@@ -86,3 +87,61 @@ class DemoTest(unittest.TestCase):
         self.choose(self.models / "add.onnx", self.models / "pair.npy")
         self.press_run()
         self.assertEqual(self.text("error"), "")
+
+    def test_a_wrong_file_does_not_hold_up_the_others(self) -> None:
+        self.choose(self.models / "greedy.onnx")
+        self.expect("status", "Loaded in")
+        self.choose(self.models / "add.onnx", self.models / "cut.npy", self.models / "pair.npy")
+        self.expect("model-name", "add.onnx")
+        self.expect("error", "cut short")
+        self.press_run()
+        self.assertIn("Values: 2, 3", self.text("results"))
+
+    def test_a_model_does_not_take_the_weights_of_the_last(self) -> None:
+        self.choose(self.models / "external.onnx", self.models / "w #1?.data")
+        self.expect("status", "Loaded in")
+        self.choose(self.models / "external_in_branch.onnx")
+        self.expect("error", '"w #1?.data"')
+
+    def test_the_newest_file_is_taken_and_converted(self) -> None:
+        self.choose(self.models / "add.onnx", self.models / "x.npy")
+        self.press_run()
+        self.choose(self.models / "halves.npy")
+        self.expect("inputs", "halves.npy")
+        self.driver.find_element(By.ID, "run").click()
+        self.expect("results", "Values: 1.5, 3.5")
+        self.choose(self.models / "greedy.onnx", self.models / "halves.npy")
+        self.expect("model-name", "greedy.onnx")
+        self.driver.find_element(By.ID, "run").click()
+        self.expect("error", 'the input "count": 0.5 does not fit into int64')
+
+    def test_settings_outlast_a_drop_and_unfit_files_are_passed_over(self) -> None:
+        Image.new("RGB", (16, 16)).save(self.models / "black.png")
+        self.choose(self.models / "markup.onnx", self.models / "black.png")
+        self.expect("status", "Loaded in")
+        Select(self.driver.find_element(By.CSS_SELECTOR, "td:last-child select")).select_by_index(1)
+        self.choose(self.models / "black.png", self.models / "cut.npy")
+        self.expect("error", "cut short")
+        self.driver.find_element(By.ID, "run").click()
+        self.expect("results", "From -1 to -1")
+        self.choose(self.models / "greedy.onnx")
+        self.press_run()
+
+    def test_a_run_can_be_stopped(self) -> None:
+        self.choose(self.models / "endless.onnx", self.models / "rounds.npy")
+        self.expect("status", "Loaded in")
+        self.driver.find_element(By.ID, "run").click()
+        self.expect("stop", "Stop")
+        self.driver.find_element(By.ID, "stop").click()
+        self.expect("status", "Stopped")
+        Select(self.driver.find_element(By.TAG_NAME, "select")).select_by_visible_text("zeros")
+        self.driver.find_element(By.ID, "run").click()
+        self.expect("status", "Ran in")
+
+    def test_a_narrow_window(self) -> None:
+        phone = {"width": 320, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+        self.addCleanup(self.driver.execute_cdp_cmd, "Emulation.clearDeviceMetricsOverride", {})
+        self.driver.find_element(By.ID, "example").click()
+        self.press_run()
+        self.assertLessEqual(self.driver.execute_script("return document.documentElement.scrollWidth"), 320)

@@ -1,7 +1,9 @@
 // One input of the model: its row in the table, and the tensor that the row describes.
 import { element } from "./elements.js";
 import { NORMALIZATIONS, pictureAxes, pixelsOf } from "./pictures.js";
+import { messageOf, quoted } from "./src/error.js";
 import { Tensor } from "./src/index.js";
+import { HalfArray } from "./src/types.js";
 
 /** @import { ValueMetadata } from "./src/index.js" */
 /** @typedef {Map<string, Tensor | ImageBitmap>} Samples By file name, the newest last. */
@@ -41,18 +43,12 @@ export class InputRow {
   /**
    * @param {ValueMetadata} input
    * @param {Samples} samples
-   * @param {boolean} isFirst The first input takes the newest file, unless one has its name.
    */
-  constructor(input, samples, isFirst) {
+  constructor(input, samples) {
     this.name = input.name;
     this.#input = input;
     this.#samples = samples;
-    const files = [...samples.keys()];
-    const made = input.type?.startsWith("float") ? "random values" : "zeros";
-    this.#source.append(new Option(made, ""), ...files.map((file) => new Option(file, file)));
-    const named = files.find((file) => file.replace(/\.[^.]*$/, "") === input.name);
-    this.#source.value = named ?? (isFirst ? files.at(-1) : "") ?? "";
-    if (input.type === "uint8") this.#normalization.value = "0 to 255";
+    if (input.type?.includes("int")) this.#normalization.value = "0 to 255";
     this.#update();
 
     const shape = input.shape ? `[${input.shape.map((size) => (size === "" ? "?" : size)).join(", ")}]` : "";
@@ -61,12 +57,44 @@ export class InputRow {
     this.element = element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
   }
 
+  /**
+   * Whether a file has a shape for this input.
+   * @param {string} file
+   */
+  fits(file) {
+    const [sample, { shape }] = [this.#samples.get(file), this.#input];
+    if (!shape) return true;
+    if (!(sample instanceof Tensor)) return Boolean(pictureAxes(shape));
+    const { dims } = sample;
+    return dims.length === shape.length && shape.every((size, axis) => typeof size === "string" || size === dims[axis]);
+  }
+
+  /**
+   * Lists the files anew.
+   * @param {string} [chosen] Without it, the row stays as the user has set it.
+   */
+  refresh(chosen) {
+    const kept = this.#source.value;
+    const made = new Option(this.#input.type?.startsWith("float") ? "random values" : "zeros", "");
+    this.#source.replaceChildren(made, ...Array.from(this.#samples.keys(), (file) => new Option(file, file)));
+    this.#source.value = chosen ?? kept;
+    if (chosen) this.#update();
+  }
+
   tensor() {
+    try {
+      return this.#tensor();
+    } catch (error) {
+      throw new Error(`the input ${quoted(this.name)}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+
+  #tensor() {
     const type = this.#input.type ?? "float32";
     const sample = this.#samples.get(this.#source.value);
     if (sample instanceof Tensor) {
       // NumPy's default types are float64 and int64, whatever the model wants.
-      const converts = sample.type !== type && this.#input.type && sample.type !== "float16";
+      const converts = sample.type !== type && this.#input.type && (sample.type !== "float16" || HalfArray);
       return converts ? new Tensor(type, Array.from(/** @type {Float64Array} */ (sample.data)), sample.dims) : sample;
     }
     if (!/^[\d\s,x×]*$/.test(this.#shape.value)) throw new Error("a shape is a list of sizes, such as 1, 3, 224, 224");

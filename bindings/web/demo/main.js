@@ -44,6 +44,9 @@ function showResults(cards) {
   byId("results").replaceChildren(...cards);
 }
 
+/** @param {File} file */
+const isModel = (file) => /\.onnx$/i.test(file.name);
+
 /**
  * Returns whether the model must be loaded again.
  * @param {File} file
@@ -57,7 +60,7 @@ async function keep(file) {
     samples.set(file.name, sample);
     return false;
   }
-  if (/\.onnx$/i.test(file.name)) modelFile = file;
+  if (isModel(file)) modelFile = file;
   else dataFiles.set(file.name, file);
   return true;
 }
@@ -74,18 +77,42 @@ async function load(file) {
   byId("model").hidden = false;
 }
 
+/**
+ * Each input takes the file that has its name. Without one, the first input takes the newest of the others.
+ * @param {(row: InputRow) => string[]} filesFor
+ */
+function assign(filesFor) {
+  const stem = (/** @type {string} */ file) => file.replace(/\.[^.]*$/, "");
+  for (const row of rows) {
+    const files = filesFor(row);
+    const newest = files.filter((file) => !rows.some(({ name }) => name === stem(file))).at(-1);
+    row.refresh(files.find((file) => stem(file) === row.name) ?? (row === rows[0] ? newest : undefined));
+  }
+}
+
 /** @param {File[]} files */
 async function take(files) {
+  // Many a model has a model.onnx.data, and would run with another's weights.
+  if (modelFile && files.some(isModel)) dataFiles.clear();
   let changed = !session;
+  const faults = [];
   for (const file of files) {
-    const failed = (/** @type {unknown} */ error) => Promise.reject(new Error(`${file.name}: ${messageOf(error)}`));
-    changed = (await keep(file).catch(failed)) || changed;
+    try {
+      changed = (await keep(file)) || changed;
+    } catch (error) {
+      faults.push(`${file.name}: ${messageOf(error)}`);
+    }
   }
+  byId("error").textContent = faults.map((fault) => `Error: ${fault}`).join("\n");
   if (!modelFile) return "Now add the model: a file whose name ends in .onnx.";
   const start = performance.now();
-  if (changed) await load(modelFile);
-  rows = session?.inputMetadata.map((input, index) => new InputRow(input, samples, index === 0)) ?? [];
-  byId("inputs").replaceChildren(...rows.map((row) => row.element));
+  if (changed) {
+    await load(modelFile);
+    rows = session?.inputMetadata.map((input) => new InputRow(input, samples)) ?? [];
+    byId("inputs").replaceChildren(...rows.map((row) => row.element));
+    assign((row) => [...samples.keys()].filter((file) => row.fits(file)));
+  }
+  assign(() => files.map((file) => file.name).filter((name) => samples.has(name)));
   return changed ? `Loaded in ${(performance.now() - start).toFixed(0)} ms.` : "";
 }
 
@@ -93,9 +120,10 @@ async function run() {
   if (!session) return "";
   showResults([]);
   const feeds = Object.fromEntries(rows.map((row) => [row.name, row.tensor()]));
+  byId("stop").hidden = false;
   const start = performance.now();
   /** @type {Record<string, Value>} */
-  const results = await session.run(feeds);
+  const results = await session.run(feeds).finally(() => (byId("stop").hidden = true));
   const milliseconds = performance.now() - start;
   const inputs = Object.entries(feeds).map(([name, tensor]) => tensorCard("Input", name, tensor));
   const outputs = Object.entries(results).flatMap(([name, value]) =>
@@ -123,6 +151,10 @@ picker.onchange = () => {
 };
 byId("choose").onclick = () => picker.click();
 byId("run").onclick = () => perform("Running…", run);
+byId("stop").onclick = () => {
+  session?.release(); // Nothing else ends a run.
+  perform("Loading…", () => load(/** @type {File} */ (modelFile)).then(() => "Stopped."));
+};
 byId("example").onclick = () =>
   perform("Loading…", async () => take(await Promise.all(["upscale.onnx", "noisy.npy"].map(exampleFile))));
 

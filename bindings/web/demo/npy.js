@@ -1,6 +1,6 @@
 // NumPy's .npy files.
 import { Tensor } from "./src/index.js";
-import { TYPES, bytesOf } from "./src/types.js";
+import { HalfArray, TYPES, bytesOf } from "./src/types.js";
 
 /** @import { TensorType } from "./src/index.js" */
 
@@ -66,7 +66,8 @@ export function parseNpy(file) {
   if (shape === undefined) throw new Error("the header of the .npy file is damaged");
   if (!Object.hasOwn(CODES, code)) throw new Error("the .npy file holds something else than real numbers");
   const dims = (shape.match(/\d+/g) ?? []).map(Number);
-  const { array, bits } = TYPES[CODES[code]];
+  const { bits } = TYPES[CODES[code]];
+  const array = (code === "f2" && HalfArray) || TYPES[CODES[code]].array;
   const bytes = dims.reduce((product, size) => product * size, bits / 8);
   if (file.length < end + bytes) throw new Error(`the .npy file is cut short: it needs ${end + bytes} bytes`);
   const form = { swapped: order === ">", columnMajor: /'fortran_order': *True/.test(header) };
