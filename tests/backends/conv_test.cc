@@ -148,6 +148,7 @@ TEST(CpuConv, EachDirectStyle) {
       {{{2, 37, 9, 7}, 37, {3, 3}, padded, 37}, "conv depthwise"},
       {{{1, 3, 17, 19}, 21, {7, 7}, padded}, "conv direct"},
       {{{1, 70, 9, 7}, 6, {3, 3}, padded, 2}, "conv narrow"},
+      {{{1, 36, 9, 7}, 36, {3, 3}, padded, 9}, "conv small groups"},
       {{{1, 20, 5, 5}, 20, {2, 2}, {{"strides", Ints{2, 2}}}, 1, true}, "conv transpose direct"}};
   for (const int64_t outputs : {1, 2, 3, 4})
     layers.push_back({{{2, 35, 9, 7}, outputs, {3, 3}, padded}, "conv narrow"});
@@ -155,6 +156,26 @@ TEST(CpuConv, EachDirectStyle) {
     SCOPED_TRACE(kernel);
     EXPECT_TRUE(Runs(layer.Alone(), kernel));
     layer.Alone().ExpectSameAsReference(kDirectError);
+  }
+}
+
+TEST(CpuConv, SmallGroups) {
+  ForEachSeed(60, [](Dice& dice) {
+    Layer layer = RandomLayer(dice, dice.OneIn(3));
+    layer.groups = layer.kernel.size() > 2 ? 3 : dice.Pick({2, 3, 4, 9});
+    layer.input[1] = layer.outputs = layer.groups * (layer.kernel.size() > 2 ? 2 : dice.Pick({2, 4, 8, 16}));
+    ExpectNear(Surrounded(layer, dice), 1e-4);
+  });
+}
+
+TEST(CpuConv, NonFiniteValuesStayInTheirGroup) {
+  for (const int64_t groups : {20, 10, 5}) {
+    const Layer layer{{1, 40, 13}, 40, {3}, {}, groups};
+    Tensor data = Random(layer.input);
+    const std::span<float> values = data.values<float>();
+    values[5 * 13 + 3] = kNan;
+    values[38 * 13 + 12] = kInfinity;
+    layer.On(data).ExpectSameAsReference(kDirectError);
   }
 }
 
@@ -353,6 +374,7 @@ TEST(CpuConv, SameBitsOnAnyNumberOfThreads) {
   layers.push_back({{1, 3, 61, 67}, 21, {5, 5}});
   layers.push_back({{1, 35, 41, 37}, 3, {3, 3}});
   layers.push_back({{1, 43, 41, 37}, 43, {3, 3}, {}, 43});
+  layers.push_back({{1, 44, 41, 37}, 44, {3, 3}, {}, 11});
   ForEachSeed(2, [&](Dice& dice) {
     for (const Layer& layer : layers) Surrounded(layer, dice).ExpectSameOnAnyThreads();
   });

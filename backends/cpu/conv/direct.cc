@@ -1,5 +1,6 @@
 #include "backends/cpu/conv/direct.h"
 
+#include <bit>
 #include <utility>
 
 #include "backends/cpu/conv/sliding.h"
@@ -27,6 +28,29 @@ std::optional<LoopNest> EvenNest(const TapAxes& axes) {
   return nest.sizes.size() == 1 ? std::optional(std::move(nest)) : std::nullopt;
 }
 
+bool HasSmallGroups(const Routines& simd, const ConvProblem& problem) {
+  return problem.groups > 1 && problem.inputs == problem.outputs && problem.inputs <= simd.lanes &&
+         std::has_single_bit(static_cast<uint64_t>(problem.inputs));
+}
+
+void PackSmallGroups(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed) {
+  const WeightLayout& layout = problem.weight_layout;
+  const int64_t width = problem.inputs;
+  const int64_t channels = problem.groups * width;
+  for (int64_t first = 0; first < channels; first += simd.lanes) {
+    for (const int64_t tap : layout.tap_offsets) {
+      for (int64_t turn = 0; turn < width; ++turn) {
+        for (int64_t group = first / width; group < (first + simd.lanes) / width; ++group) {
+          for (int64_t input = 0; input < width; ++input) {
+            const int64_t within = (input ^ turn) * layout.output_stride + input * layout.input_stride + tap;
+            *packed++ = group < problem.groups ? weights[group * layout.group_stride + within] : 0;
+          }
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, ScratchLayout& shared,
@@ -51,6 +75,7 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, 
 
 DirectConv::Style DirectConv::ChooseStyle() const {
   if (problem_.IsDepthwise()) return Style::kDepthwise;
+  if (HasSmallGroups(cpu_.simd, problem_)) return Style::kSmallGroups;
   return problem_.IsNarrow(cpu_.simd) ? Style::kNarrow : Style::kPanels;
 }
 
@@ -72,6 +97,7 @@ int64_t DirectConv::MostRows() const {
 
 std::string DirectConv::name() const {
   if (style_ == Style::kDepthwise) return "depthwise";
+  if (style_ == Style::kSmallGroups) return "small groups";
   return style_ == Style::kNarrow ? "narrow" : "direct";
 }
 
@@ -82,6 +108,8 @@ int64_t DirectConv::GroupFloats() const {
 
 int64_t DirectConv::AllFloats() const {
   if (style_ == Style::kDepthwise) return PackedFloats(cpu_.simd, problem_.Taps(), problem_.groups);
+  if (style_ == Style::kSmallGroups)
+    return PackedFloats(cpu_.simd, problem_.Taps() * problem_.inputs, problem_.groups * problem_.outputs);
   return problem_.groups * GroupFloats();
 }
 
@@ -95,6 +123,7 @@ ConvPanels DirectConv::ConstantWeights(WeightCache& cache) const {
 
 void DirectConv::Pack(const float* weights, float* packed) const {
   if (style_ == Style::kDepthwise) return PackDepthwise(cpu_.simd, problem_, weights, packed);
+  if (style_ == Style::kSmallGroups) return PackSmallGroups(cpu_.simd, problem_, weights, packed);
   if (style_ == Style::kPanels) return problem_.PackPanels(cpu_.simd, weights, packed);
   const WeightLayout& layout = problem_.weight_layout;
   for (int64_t group = 0; group < problem_.groups; ++group, weights += layout.group_stride) {
@@ -117,7 +146,7 @@ void DirectConv::Run(const ConvRun& run) const {
   if (run.summary != nullptr) return RunAndSummarize(run, packed);
   // To the tasks, all groups are one deeper product, so only a single group's columns are ever shared out.
   const int64_t depth =
-      table_.taps() * depth_ * (style_ == Style::kDepthwise ? CeilDiv(problem_.groups, 4) : problem_.groups);
+      table_.taps() * depth_ * (TakesGroupsTogether() ? CeilDiv(problem_.groups, 4) : problem_.groups);
   const ProductTasks tasks(cpu_, 1, table_.pixels(), depth, problem_.outputs, table_.most_rows());
   tasks.Run(run.context.threads(), [&](const ProductTasks::Task& task, int worker) {
     RunBlock(run, packed, task.rows, task.columns, worker);
@@ -201,9 +230,9 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
   Product product = Address(run, pixels, run.context.scratch_of(worker));
   product.b = packed;
   const Rows output = product.output;
-  if (style_ == Style::kDepthwise) {
-    product.columns = problem_.groups;
-    cpu_.simd.multiply_depthwise(product);
+  if (TakesGroupsTogether()) {
+    product.columns = problem_.groups * problem_.outputs;
+    (style_ == Style::kDepthwise ? cpu_.simd.multiply_depthwise : cpu_.simd.multiply_small_groups)(product);
     run.epilogue.SecondPass(output, product.rows, product.columns);
     return output;
   }

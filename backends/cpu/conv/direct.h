@@ -1,4 +1,4 @@
-// Convolution as sums of products: the indirect GEMM, or its relatives for depthwise and for few output channels.
+// Convolution as sums of products: the indirect GEMM, or its relatives for small groups and few output channels.
 #pragma once
 
 #include "backends/cpu/conv/problem.h"
@@ -18,9 +18,10 @@ class DirectConv final : public ConvMethod {
   void Redo(const ConvRun& run, Range pixels, int worker) const;
 
  private:
-  enum class Style : uint8_t { kPanels, kNarrow, kDepthwise };
+  enum class Style : uint8_t { kPanels, kNarrow, kSmallGroups, kDepthwise };
 
   Style ChooseStyle() const;
+  bool TakesGroupsTogether() const { return style_ == Style::kSmallGroups || style_ == Style::kDepthwise; }
   int64_t MergedChannels() const;
   int64_t MostRows() const;
   int64_t GroupFloats() const;

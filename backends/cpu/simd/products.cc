@@ -73,15 +73,6 @@ HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& produ
   }
 }
 
-// Left to choose among the instruction's forms, GCC moves the sums between sixteen registers until one spills.
-HWY_INLINE void AddProduct(Vector& sum, Vector a, Vector b) {
-#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
-  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-#else
-  sum = Pinned(hn::MulAdd(a, b, sum));
-#endif
-}
-
 template <int kRows, int kVectors>
 HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k,
                                 const float* b) {

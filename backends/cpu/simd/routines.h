@@ -235,6 +235,9 @@ struct Routines {
   void (*multiply_plain)(const PlainProducts& products) = nullptr;
   // Up to 4 columns, by dot products; needs a table. b is [tap][depth / lanes, rounded up][column][lane].
   void (*multiply_narrow)(const Product& product) = nullptr;
+  // Column c comes from the depths of its group, which is a.depth wide: a power of two, from 2 to lanes. Needs a table.
+  // b is [columns / lanes, rounded up][tap][turn][lane], for the way from depth d to column d ^ turn.
+  void (*multiply_small_groups)(const Product& product) = nullptr;
   // Column c comes from depth c alone; needs a table. b is [tap][columns rounded up to lanes].
   void (*multiply_depthwise)(const Product& product) = nullptr;
   // The same along one line of the output, whose rows lie evenly; by stride and taps along the line, and null for most.

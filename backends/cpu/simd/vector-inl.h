@@ -46,6 +46,15 @@ HWY_INLINE Vector Pinned(Vector value) {
   return value;
 }
 
+// Left to choose among the instruction's forms, GCC moves the sums between sixteen registers until one spills.
+HWY_INLINE void AddProduct(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = Pinned(hn::MulAdd(a, b, sum));
+#endif
+}
+
 // A pointer of whose origin the optimizer knows nothing, so that it does not derive others that it then has to spill.
 template <typename T>
 HWY_INLINE T* Opaque(T* pointer) {
