@@ -28,13 +28,13 @@ emulate() {
     "--gtest_filter=$4"
 }
 
-kernel_tests='Cpu*:Fusion.*:Session*:FloatMode.*'
+kernel_tests='Cpu*:Fusion.*:Rewrites.*:Session*:FloatMode.*'
 integer_tests='*Integer*:*Quantize*:QLinear*'
 # They are large so as to exceed caches or limits, which is the same on every processor.
 large_tests='ConvChainTest.*:CpuConv.SameBits*:Cpu*.Stream*:CpuWinograd.AmidWhatFuses:PanelPacking.Loses*'
 large_tests+=':LargeGraph.*:*.SortsAChain*:Packing.*:Plans.*:Allocat*:Threads.*:Fork.*:ImageDecoder.*'
 # They expect the plans that vector kernels lead to.
-vector_tests='Cpu*:Fusion.*:Arena.*:Placement.*:Weights.*:ModelFiles.CanBeMapped'
+vector_tests='Cpu*:Fusion.*:Rewrites.*:Arena.*:Placement.*:Weights.*:ModelFiles.CanBeMapped'
 
 aarch64() {
   local packages=(libhwy-dev libtbb-dev libprotobuf-dev libeigen3-dev libfmt-dev libgtest-dev libcli11-dev
