@@ -149,6 +149,7 @@ TEST(CpuConv, EachDirectStyle) {
       {{{1, 3, 17, 19}, 21, {7, 7}, padded}, "conv direct"},
       {{{1, 70, 9, 7}, 6, {3, 3}, padded, 2}, "conv narrow"},
       {{{1, 36, 9, 7}, 36, {3, 3}, padded, 9}, "conv small groups"},
+      {{{1, 19, 9, 7}, 38, {3, 3}, padded, 19}, "conv small groups"},
       {{{1, 20, 5, 5}, 20, {2, 2}, {{"strides", Ints{2, 2}}}, 1, true}, "conv transpose direct"}};
   for (const int64_t outputs : {1, 2, 3, 4})
     layers.push_back({{{2, 35, 9, 7}, outputs, {3, 3}, padded}, "conv narrow"});
@@ -160,17 +161,21 @@ TEST(CpuConv, EachDirectStyle) {
 }
 
 TEST(CpuConv, SmallGroups) {
-  ForEachSeed(60, [](Dice& dice) {
+  ForEachSeed(100, [](Dice& dice) {
     Layer layer = RandomLayer(dice, dice.OneIn(3));
     layer.groups = layer.kernel.size() > 2 ? 3 : dice.Pick({2, 3, 4, 9});
     layer.input[1] = layer.outputs = layer.groups * (layer.kernel.size() > 2 ? 2 : dice.Pick({2, 4, 8, 16}));
+    if (layer.kernel.size() <= 2 && dice.OneIn(2)) {
+      layer.input[1] = layer.groups * dice.Pick({1, 1, 2, 3, 5, 8});
+      layer.outputs = layer.groups * dice.Pick({1, 2, 2, 3, 7, 8});
+    }
     ExpectNear(Surrounded(layer, dice), 1e-4);
   });
 }
 
 TEST(CpuConv, NonFiniteValuesStayInTheirGroup) {
-  for (const int64_t groups : {20, 10, 5}) {
-    const Layer layer{{1, 40, 13}, 40, {3}, {}, groups};
+  for (const auto& [groups, outputs] : {std::pair{20, 40}, {10, 40}, {5, 40}, {8, 40}, {40, 80}, {20, 20}}) {
+    const Layer layer{{1, 40, 13}, outputs, {3}, {}, groups};
     Tensor data = Random(layer.input);
     const std::span<float> values = data.values<float>();
     values[5 * 13 + 3] = kNan;
@@ -375,6 +380,7 @@ TEST(CpuConv, SameBitsOnAnyNumberOfThreads) {
   layers.push_back({{1, 35, 41, 37}, 3, {3, 3}});
   layers.push_back({{1, 43, 41, 37}, 43, {3, 3}, {}, 43});
   layers.push_back({{1, 44, 41, 37}, 44, {3, 3}, {}, 11});
+  layers.push_back({{1, 22, 41, 37}, 33, {3, 3}, {}, 11});
   ForEachSeed(2, [&](Dice& dice) {
     for (const Layer& layer : layers) Surrounded(layer, dice).ExpectSameOnAnyThreads();
   });

@@ -1,9 +1,9 @@
 #include "backends/cpu/conv/direct.h"
 
-#include <bit>
 #include <utility>
 
 #include "backends/cpu/conv/sliding.h"
+#include "backends/cpu/conv/small_groups.h"
 #include "backends/cpu/gemm.h"
 #include "core/scratch.h"
 
@@ -26,29 +26,6 @@ std::optional<LoopNest> EvenNest(const TapAxes& axes) {
   }
   LoopNest nest = Coalesce(sizes, RowMajorOrder(static_cast<int>(sizes.size())), strides);
   return nest.sizes.size() == 1 ? std::optional(std::move(nest)) : std::nullopt;
-}
-
-bool HasSmallGroups(const Routines& simd, const ConvProblem& problem) {
-  return problem.groups > 1 && problem.inputs == problem.outputs && problem.inputs <= simd.lanes &&
-         std::has_single_bit(static_cast<uint64_t>(problem.inputs));
-}
-
-void PackSmallGroups(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed) {
-  const WeightLayout& layout = problem.weight_layout;
-  const int64_t width = problem.inputs;
-  const int64_t channels = problem.groups * width;
-  for (int64_t first = 0; first < channels; first += simd.lanes) {
-    for (const int64_t tap : layout.tap_offsets) {
-      for (int64_t turn = 0; turn < width; ++turn) {
-        for (int64_t group = first / width; group < (first + simd.lanes) / width; ++group) {
-          for (int64_t input = 0; input < width; ++input) {
-            const int64_t within = (input ^ turn) * layout.output_stride + input * layout.input_stride + tap;
-            *packed++ = group < problem.groups ? weights[group * layout.group_stride + within] : 0;
-          }
-        }
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -108,8 +85,7 @@ int64_t DirectConv::GroupFloats() const {
 
 int64_t DirectConv::AllFloats() const {
   if (style_ == Style::kDepthwise) return PackedFloats(cpu_.simd, problem_.Taps(), problem_.groups);
-  if (style_ == Style::kSmallGroups)
-    return PackedFloats(cpu_.simd, problem_.Taps() * problem_.inputs, problem_.groups * problem_.outputs);
+  if (style_ == Style::kSmallGroups) return SmallGroupsFloats(cpu_.simd, problem_);
   return problem_.groups * GroupFloats();
 }
 
@@ -232,7 +208,11 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
   const Rows output = product.output;
   if (TakesGroupsTogether()) {
     product.columns = problem_.groups * problem_.outputs;
-    (style_ == Style::kDepthwise ? cpu_.simd.multiply_depthwise : cpu_.simd.multiply_small_groups)(product);
+    if (style_ == Style::kDepthwise) {
+      cpu_.simd.multiply_depthwise(product);
+    } else {
+      MultiplySmallGroups(cpu_.simd, problem_, product);
+    }
     run.epilogue.SecondPass(output, product.rows, product.columns);
     return output;
   }

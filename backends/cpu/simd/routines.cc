@@ -38,6 +38,7 @@ const Routines& RoutinesFor(Isa isa) {
   std::call_once(filled.at(static_cast<size_t>(isa)), [&] {
     AddProductRoutines(isa, routines);
     AddThinProductRoutines(isa, routines);
+    AddGroupProductRoutines(isa, routines);
     AddTransformRoutines(isa, routines);
     AddElementwiseRoutines(isa, routines);
     AddRowRoutines(isa, routines);

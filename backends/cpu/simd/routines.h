@@ -237,7 +237,10 @@ struct Routines {
   void (*multiply_narrow)(const Product& product) = nullptr;
   // Column c comes from the depths of its group, which is a.depth wide: a power of two, from 2 to lanes. Needs a table.
   // b is [columns / lanes, rounded up][tap][turn][lane], for the way from depth d to column d ^ turn.
-  void (*multiply_small_groups)(const Product& product) = nullptr;
+  void (*multiply_square_groups)(const Product& product) = nullptr;
+  // The same for groups of any depth and number of columns, in bundles of as many as a vector holds of the larger.
+  // b is [bundle][tap][depth][lane].
+  void (*multiply_spread_groups)(const Product& product, int64_t group_columns) = nullptr;
   // Column c comes from depth c alone; needs a table. b is [tap][columns rounded up to lanes].
   void (*multiply_depthwise)(const Product& product) = nullptr;
   // The same along one line of the output, whose rows lie evenly; by stride and taps along the line, and null for most.
@@ -304,6 +307,7 @@ const Routines& RoutinesFor(Isa isa);
 // Each source file of this folder sets its own.
 void AddProductRoutines(Isa isa, Routines& routines);
 void AddThinProductRoutines(Isa isa, Routines& routines);
+void AddGroupProductRoutines(Isa isa, Routines& routines);
 void AddTransformRoutines(Isa isa, Routines& routines);
 void AddElementwiseRoutines(Isa isa, Routines& routines);
 void AddRowRoutines(Isa isa, Routines& routines);

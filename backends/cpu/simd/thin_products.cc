@@ -1,4 +1,4 @@
-// The relatives of the GEMM for convolutions that have few output channels, or few input channels for each.
+// The relatives of the GEMM for convolutions that have few output channels, or one input channel for each.
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -118,63 +118,6 @@ void MultiplyDepthwise(const Product& product) {
   for (; row < product.rows; ++row) DepthwiseRows<1>(product, row);
 }
 
-// A vector holds whole groups. The products stay in the lanes of their inputs while the taps pass, so each sum moves to
-// its column only once; and no lane meets another group's data, which may be NaN.
-template <int kRows, int kTurns>
-HWY_INLINE void SmallGroupsTile(const Product& product, int64_t row, int64_t column, int64_t count) {
-  const Gathered& from = product.a;
-  const hn::RebindToSigned<Floats> integers;
-  Vector totals[kRows];
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r] = Zeros();
-  for (int turn = 0; turn < from.depth; turn += kTurns) {
-    Vector sums[kTurns][kRows];
-    ORTLITE_UNROLL for (int t = 0; t < kTurns; ++t) {
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[t][r] = Zeros();
-    }
-    const float* const* table = from.table + row;
-    const float* b = product.b + column * from.taps * from.depth + turn * kLanes;
-    for (int64_t tap = from.taps; tap > 0; --tap, table += from.pitch, b += from.depth * kLanes) {
-      Vector weights[kTurns];
-      ORTLITE_UNROLL for (int t = 0; t < kTurns; ++t) weights[t] = Load(b + t * kLanes);
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vector value = Pinned(Load(table[r] + column, count));
-        ORTLITE_UNROLL for (int t = 0; t < kTurns; ++t) AddProduct(sums[t][r], value, weights[t]);
-      }
-    }
-    ORTLITE_UNROLL for (int t = 0; t < kTurns; ++t) {
-      const auto lanes = hn::IndicesFromVec(Floats(), hn::Xor(hn::Iota(integers, 0), hn::Set(integers, turn + t)));
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-        totals[r] = hn::Add(totals[r], hn::TableLookupLanes(sums[t][r], lanes));
-      }
-    }
-  }
-  const Finish finish = product.finish;
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-    FinishAndStore(totals[r], finish, addend, product.output.Row(row + r), column, column + count);
-  }
-}
-
-template <int kRows, int kTurns>
-HWY_NOINLINE void SmallGroupsRows(const Product& product, int64_t row) {
-  int64_t column = 0;
-  for (; column + kLanes <= product.columns; column += kLanes)
-    SmallGroupsTile<kRows, kTurns>(product, row, column, kLanes);
-  if (column < product.columns) SmallGroupsTile<kRows, kTurns>(product, row, column, product.columns - column);
-}
-
-template <int kTurns>
-void MultiplyInTurns(const Product& product) {
-  int64_t row = 0;
-  for (; row + kTileRows <= product.rows; row += kTileRows) SmallGroupsRows<kTileRows, kTurns>(product, row);
-  for (; row < product.rows; ++row) SmallGroupsRows<1, kTurns>(product, row);
-}
-
-void MultiplySmallGroups(const Product& product) {
-  if (product.a.depth < kTileVectors) return MultiplyInTurns<2>(product);
-  MultiplyInTurns<kTileVectors>(product);
-}
-
 // kSlidingOutputs outputs of a line, for one vector of channels. Each input is loaded once for all taps that read it.
 template <int kTaps, int kStride>
 HWY_INLINE void SlideTile(const Product& product, const float* const* table, int64_t row, int64_t column,
@@ -283,7 +226,6 @@ void SlideNarrow(const Product& product) {
 
 void AddRoutines(Routines& routines) {
   routines.multiply_narrow = MultiplyNarrow;
-  routines.multiply_small_groups = MultiplySmallGroups;
   routines.multiply_depthwise = MultiplyDepthwise;
   routines.slide_narrow[3] = SlideNarrow<3>;
   routines.slide_narrow[5] = SlideNarrow<5>;
