@@ -13,6 +13,16 @@ HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
+template <int kRows>
+HWY_INLINE void FinishRows(const Vector (&sums)[kRows], const Product& product, int64_t row, int64_t column,
+                           int64_t count) {
+  const Finish finish = product.finish;
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
+    FinishAndStore(sums[r], finish, addend, product.output.Row(row + r), column, column + count);
+  }
+}
+
 // The products stay in the lanes of their inputs while the taps pass, so each sum moves to its column only once.
 template <int kRows, int kTurns>
 HWY_INLINE void SquareGroupsTile(const Product& product, int64_t row, int64_t column, int64_t count) {
@@ -42,11 +52,7 @@ HWY_INLINE void SquareGroupsTile(const Product& product, int64_t row, int64_t co
       }
     }
   }
-  const Finish finish = product.finish;
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-    FinishAndStore(totals[r], finish, addend, product.output.Row(row + r), column, column + count);
-  }
+  FinishRows(totals, product, row, column, count);
 }
 
 template <int kRows, int kTurns>
@@ -99,11 +105,7 @@ HWY_INLINE void SpreadTile(const Product& product, const Bundle& bundle, int64_t
           AddProduct(sums[r], hn::TableLookupLanes(values[r], lanes), weights);
     }
   }
-  const Finish finish = product.finish;
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-    FinishAndStore(sums[r], finish, addend, product.output.Row(row + r), bundle.column, bundle.column + bundle.columns);
-  }
+  FinishRows(sums, product, row, bundle.column, bundle.columns);
 }
 
 template <int kRows>
