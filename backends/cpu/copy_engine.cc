@@ -153,7 +153,9 @@ void CopyEngine::SplitOffRow() {
   transposes_ = unit_bytes_ == sizeof(float) && element_bytes_ == sizeof(float) && row.from_stride > unit_bytes_ &&
                 !row.padded() && contiguous != outer_.end() &&
                 std::none_of(outer_.begin(), outer_.end(), [](const CopyAxis& axis) { return axis.padded(); });
-  if (transposes_) std::rotate(contiguous, contiguous + 1, outer_.end());
+  if (!transposes_) return;
+  std::rotate(contiguous, contiguous + 1, outer_.end());
+  if (outer_.size() == 1) outer_.insert(outer_.begin(), {Whole(1)});
 }
 
 int64_t CopyEngine::SourceOffset(int64_t position, size_t axes) const {
@@ -243,16 +245,25 @@ void CopyEngine::Transpose(const std::byte* from, std::byte* to, Threads& thread
   const int64_t block_rows = std::min(length, std::max<int64_t>(64, RoundUp(4096 / block_units, 16)));
   const int64_t across = CeilDiv(row_units_, block_units);
   const int64_t blocks = across * CeilDiv(length, block_rows);
-  threads.ParallelFor(rows_ / length * blocks, block_units * block_rows, [&](int64_t begin, int64_t end, int) {
+  // Finding a small matrix takes as long as transposing it, so a task has a stack of them.
+  const CopyAxis& stack = outer_[outer_.size() - 2];
+  const int64_t height = stack.extent.size();
+  const int64_t parts = CeilDiv(height, CeilDiv(4096, block_units * block_rows));
+  const int64_t cycles = height / parts * block_units * block_rows / 2;
+  threads.ParallelFor(rows_ / length / height * parts * blocks, cycles, [&](int64_t begin, int64_t end, int) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t row = index % blocks / across * block_rows;
       const int64_t unit = index % across * block_units;
+      const int64_t position = index / blocks / parts;
       const std::byte* source =
-          from + SourceOffset(index / blocks, outer_.size() - 1) + unit * pieces_[0].step + row * kFloat;
-      std::byte* target = to + TargetOffset(index / blocks, outer_.size() - 1) + row * axis.to_stride + unit * kFloat;
-      simd_.transpose(reinterpret_cast<const float*>(source), pieces_[0].step / kFloat,
-                      reinterpret_cast<float*>(target), axis.to_stride / kFloat,
-                      std::min(block_units, row_units_ - unit), std::min(block_rows, length - row));
+          from + SourceOffset(position, outer_.size() - 2) + unit * pieces_[0].step + row * kFloat;
+      std::byte* target = to + TargetOffset(position, outer_.size() - 2) + row * axis.to_stride + unit * kFloat;
+      const Range matrices = PartOf(height, parts, index / blocks % parts);
+      for (int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
+        simd_.transpose(reinterpret_cast<const float*>(source + matrix * stack.from_stride), pieces_[0].step / kFloat,
+                        reinterpret_cast<float*>(target + matrix * stack.to_stride), axis.to_stride / kFloat,
+                        std::min(block_units, row_units_ - unit), std::min(block_rows, length - row));
+      }
     }
   });
 }

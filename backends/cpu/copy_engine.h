@@ -51,7 +51,7 @@ class CopyEngine {
   int64_t unit_bytes_ = 0;
   int64_t row_units_ = 1;
   bool streams_ = false;     // The output is dense, and too large for the caches.
-  bool transposes_ = false;  // The innermost outer axis is contiguous in the input.
+  bool transposes_ = false;  // The innermost outer axis is contiguous in the input, and there is one more.
 };
 
 }  // namespace ortlite::cpu

@@ -70,6 +70,16 @@ TEST(CpuCopy, TransposesOfManyBlocks) {
   }
 }
 
+// Sides around each size of square, in stacks of more than one task.
+TEST(CpuCopy, TransposesOfSmallMatrices) {
+  ForEachSeed(40, [](Dice& dice) {
+    const auto side = [&] { return dice.Pick({2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 35, 256}); };
+    const Shape shape = {dice.Between(1, 2), dice.Pick({1, 3, 21}), side(), side()};
+    const Ints order = dice.Pick<Ints>({{0, 1, 3, 2}, {1, 0, 3, 2}, {3, 0, 1, 2}});
+    OpCase("Transpose").Attr("perm", order).Input(Noise(DType::kInt32, shape, dice)).ExpectSameAsReference();
+  });
+}
+
 TEST(CpuPad, EveryModeAndElementSize) {
   ForEachSeed(250, [](Dice& dice) {
     Shape shape = RandomShape(dice);

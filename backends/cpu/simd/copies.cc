@@ -134,20 +134,62 @@ void CopyRows(const RowCopy& copy, const std::byte* const* sources, int64_t rows
   CopyRowsOf<void>(copy, sources, rows, output, output_pitch);
 }
 
-HWY_INLINE void TransposeFourByFour(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
-  const hn::Full128<float> four;
-  const auto a = hn::LoadU(four, from);
-  const auto b = hn::LoadU(four, from + from_pitch);
-  const auto c = hn::LoadU(four, from + 2 * from_pitch);
-  const auto d = hn::LoadU(four, from + 3 * from_pitch);
-  const auto low_ac = hn::InterleaveLower(four, a, c);
-  const auto low_bd = hn::InterleaveLower(four, b, d);
-  const auto high_ac = hn::InterleaveUpper(four, a, c);
-  const auto high_bd = hn::InterleaveUpper(four, b, d);
-  hn::StoreU(hn::InterleaveLower(four, low_ac, low_bd), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, low_ac, low_bd), four, to + to_pitch);
-  hn::StoreU(hn::InterleaveLower(four, high_ac, high_bd), four, to + 2 * to_pitch);
-  hn::StoreU(hn::InterleaveUpper(four, high_ac, high_bd), four, to + 3 * to_pitch);
+template <int kSize>
+HWY_INLINE void TransposeSquare(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
+  const hn::CappedTag<float, kSize> tag;
+  hn::Vec<decltype(tag)> lines[kSize];
+  ORTLITE_UNROLL for (int i = 0; i < kSize; ++i, from = Opaque(from + from_pitch)) lines[i] = hn::LoadU(tag, from);
+  // Each round moves one bit of an element's line into its lane, and one the other way. Sixteen lanes can be picked at
+  // will; fewer only within each four, or by halves.
+  ORTLITE_UNROLL for (int round = 1; round < kSize; round *= 2) {
+    hn::Vec<decltype(tag)> next[kSize];
+    ORTLITE_UNROLL for (int i = 0; i < kSize / 2; ++i) {
+      if constexpr (kSize == 16) {
+        next[i] = hn::ConcatEven(tag, lines[2 * i + 1], lines[2 * i]);
+        next[i + kSize / 2] = hn::ConcatOdd(tag, lines[2 * i + 1], lines[2 * i]);
+      } else if (round < 4) {
+        const int line = i / 2 * 4 + i % 2;
+        next[2 * i] = hn::InterleaveLower(tag, lines[line], lines[line + 2]);
+        next[2 * i + 1] = hn::InterleaveUpper(tag, lines[line], lines[line + 2]);
+      } else {
+        next[i] = hn::ConcatLowerLower(tag, lines[i + kSize / 2], lines[i]);
+        next[i + kSize / 2] = hn::ConcatUpperUpper(tag, lines[i + kSize / 2], lines[i]);
+      }
+    }
+    ORTLITE_UNROLL for (int i = 0; i < kSize; ++i) lines[i] = next[i];
+  }
+  ORTLITE_UNROLL for (int i = 0; i < kSize; ++i, to = Opaque(to + to_pitch)) hn::StoreU(lines[i], tag, to);
+}
+
+// In the largest squares that fit. The last of each side may overlap the one before it.
+template <int kSize = kLanes>
+void TransposeSquares(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows,
+                      int64_t columns) {
+  if constexpr (kSize < 4) {
+    const bool wide = rows < columns;
+    for (int64_t outer = 0; outer < std::min(rows, columns); ++outer) {
+      for (int64_t inner = 0; inner < std::max(rows, columns); ++inner) {
+        const int64_t row = wide ? outer : inner;
+        const int64_t column = wide ? inner : outer;
+        std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, sizeof(float));
+      }
+    }
+  } else {
+    // Half-written cache lines that compete for one set push each other out, so there had better be few.
+    const bool competes = kSize == 8 && to_pitch % 256 == 0;
+    if (std::min(rows, columns) < kSize || competes)
+      return TransposeSquares<kSize / 2>(from, from_pitch, to, to_pitch, rows, columns);
+    constexpr int64_t kBand = 16;  // Rows that fill one cache line of the output.
+    for (int64_t band = 0; band < rows; band += kBand) {
+      for (int64_t next_column = 0; next_column < columns; next_column += kSize) {
+        const int64_t column = std::min(next_column, columns - kSize);
+        for (int64_t next_row = band; next_row < std::min(band + kBand, rows); next_row += kSize) {
+          const int64_t row = std::min(next_row, rows - kSize);
+          TransposeSquare<kSize>(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row, to_pitch);
+        }
+      }
+    }
+  }
 }
 
 void Transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns) {
@@ -168,24 +210,7 @@ void Transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitc
     }
     return;
   }
-  constexpr int64_t kBand = 16;  // Rows that fill one cache line of the output.
-  const int64_t whole_rows = rows / 4 * 4;
-  const int64_t whole_columns = columns / 4 * 4;
-  for (int64_t band = 0; band < whole_rows; band += kBand) {
-    for (int64_t column = 0; column < whole_columns; column += 4) {
-      for (int64_t row = band; row < std::min(band + kBand, whole_rows); row += 4) {
-        TransposeFourByFour(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row, to_pitch);
-      }
-    }
-  }
-  for (int64_t row = whole_rows; row < rows; ++row) {
-    for (int64_t column = 0; column < whole_columns; ++column)
-      std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, 4);
-  }
-  for (int64_t column = whole_columns; column < columns; ++column) {
-    for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(to + column * to_pitch + row, from + row * from_pitch + column, 4);
-  }
+  TransposeSquares(from, from_pitch, to, to_pitch, rows, columns);
 }
 
 void StreamLines(const std::byte* from, std::byte* to, int64_t bytes) {
