@@ -195,6 +195,18 @@ TEST(CpuConv, DepthwiseAlongLines) {
   });
 }
 
+TEST(CpuConv, DepthwiseWindowsOfEveryWidth) {
+  Dice dice(0);
+  for (const int64_t width : {2, 4, 6, 8, 9, 10, 11, 12, 13, 14, 31}) {
+    for (const int64_t stride : {1, 2}) {
+      const int64_t channels = dice.Pick({3, 16, 37});
+      const Attributes attributes = {{"strides", Ints{1, stride}}, {"pads", Ints{1, width / 2, 0, width / 3}}};
+      const Layer layer{{1, channels, 2, dice.Pick({24, 39})}, channels, {2, width}, attributes, channels};
+      ExpectNear(Surrounded(layer, dice), 1e-5);
+    }
+  }
+}
+
 TEST(CpuConv, NarrowAlongLines) {
   ForEachSeed(40, [](Dice& dice) {
     const Ints kernel = {dice.Between(1, 3), dice.Pick({3, 5, 7, 9})};

@@ -7,14 +7,11 @@ namespace {
 
 constexpr int64_t kMostOutputs = int64_t{32} * kSlidingOutputs;  // Of one task.
 
-using Slide = void (*)(const Product&);
-
-Slide SlideFor(const Routines& simd, const ConvProblem& problem) {
+Routines::Slide SlideFor(const Routines& simd, const ConvProblem& problem) {
   const TapAxis& line = problem.axes.back();
   if (problem.IsDepthwise()) {
-    const auto& slides = simd.slide_depthwise;
-    return line.stride < std::ssize(slides) && line.kernel < std::ssize(slides[0]) ? slides[line.stride][line.kernel]
-                                                                                   : nullptr;
+    const bool shares = line.kernel > line.stride && line.stride < std::ssize(simd.slide_depthwise);
+    return shares ? simd.slide_depthwise[line.stride] : nullptr;
   }
   const bool narrow = problem.groups == 1 && problem.IsNarrow(simd) && line.stride == 1;
   return narrow && line.kernel < std::ssize(simd.slide_narrow) ? simd.slide_narrow[line.kernel] : nullptr;
@@ -141,7 +138,7 @@ void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, 
       .addend = {residual == nullptr ? nullptr : residual + residual_offset, line_.residual_pitch},
       .finish = run.finish,
       .fetch_output = far_};
-  slide_(product);
+  slide_(product, line_.kernel);
   run.epilogue.SecondPass(product.output, product.rows, columns_);
 }
 

@@ -1,4 +1,4 @@
-// Convolutions that are depthwise or have few output channels, with the usual kernel widths: line by line, sharing each
+// Convolutions that are depthwise, or have few output channels and a usual kernel width: line by line, sharing each
 // load between neighbouring outputs.
 #pragma once
 
@@ -41,7 +41,7 @@ class SlidingConv final : public ConvMethod {
   int64_t columns_;
   bool far_;      // Whether the output is too large for the second-level cache.
   TapAxis line_;  // The last axis.
-  void (*slide_)(const Product&);
+  Routines::Slide slide_;
   int64_t output_start_;
   int64_t residual_start_;
   std::vector<float> fill_;

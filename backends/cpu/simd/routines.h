@@ -243,12 +243,13 @@ struct Routines {
   void (*multiply_spread_groups)(const Product& product, int64_t group_columns) = nullptr;
   // Column c comes from depth c alone; needs a table. b is [tap][columns rounded up to lanes].
   void (*multiply_depthwise)(const Product& product) = nullptr;
-  // The same along one line of the output, whose rows lie evenly; by stride and taps along the line, and null for most.
+  // The same along one line of the output, whose rows lie evenly; by stride, and with `taps` along the line.
   // The table is [input line][input], as long as whole tiles need it. b is [input line][tap][columns rounded up].
-  std::array<std::array<void (*)(const Product& product), 8>, 3> slide_depthwise = {};
-  // The same for multiply_narrow, at stride 1 and in tiles of 2 * kSlidingOutputs.
+  using Slide = void (*)(const Product& product, int64_t taps);
+  std::array<Slide, 3> slide_depthwise = {};
+  // The same for multiply_narrow, at stride 1 and in tiles of 2 * kSlidingOutputs; by taps, and null for most.
   // b is [column][input line][depth / lanes, rounded up][tap][lane].
-  std::array<void (*)(const Product& product), 10> slide_narrow = {};
+  std::array<Slide, 10> slide_narrow = {};
   // Does `rounds` rounds of multiply-adds in registers, and returns how many floating-point operations that was.
   int64_t (*exercise)(int64_t rounds) = nullptr;
 

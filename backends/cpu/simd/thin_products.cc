@@ -118,9 +118,29 @@ void MultiplyDepthwise(const Product& product) {
   for (; row < product.rows; ++row) DepthwiseRows<1>(product, row);
 }
 
-// kSlidingOutputs outputs of a line, for one vector of channels. Each input is loaded once for all taps that read it.
+// Each input is loaded once for all taps that read it. Moves `table` and `b` on to the next tap.
 template <int kTaps, int kStride>
-HWY_INLINE void SlideTile(const Product& product, const float* const* table, int64_t row, int64_t column,
+HWY_INLINE void AddSlidingTaps(Vector (&sums)[kSlidingOutputs], const float* const*& table, const float*& b,
+                               int64_t b_pitch, int64_t column, int64_t count) {
+  Vector weights[kTaps];
+  ORTLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap, b += b_pitch) weights[tap] = Load(b);
+  ORTLITE_UNROLL for (int input = 0; input < (kSlidingOutputs - 1) * kStride + kTaps; ++input) {
+    if (input % kStride >= kTaps) continue;  // It lies between the windows.
+    const Vector value = Pinned(Load(table[input] + column, count));
+    ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) {
+      const int tap = input - r * kStride;
+      if (tap >= 0 && tap < kTaps) sums[r] = Pinned(hn::MulAdd(value, weights[tap], sums[r]));
+    }
+  }
+  table += kTaps;
+}
+
+// In place of a number of taps: they come in pieces that fit the registers.
+constexpr int kAnyTaps = 0;
+
+// kSlidingOutputs outputs of a line, for one vector of channels.
+template <int kTaps, int kStride>
+HWY_INLINE void SlideTile(const Product& product, int64_t taps, const float* const* table, int64_t row, int64_t column,
                           int64_t count) {
   constexpr int kRows = kSlidingOutputs;
   const int64_t weights_pitch = (product.columns + kLanes - 1) & -kLanes;
@@ -129,14 +149,15 @@ HWY_INLINE void SlideTile(const Product& product, const float* const* table, int
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = bias;
   const float* b = product.b + column;
   for (int64_t line = product.a.taps; line > 0; --line, table += product.a.pitch) {
-    Vector weights[kTaps];
-    ORTLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap, b += weights_pitch) weights[tap] = Load(b);
-    ORTLITE_UNROLL for (int input = 0; input < (kRows - 1) * kStride + kTaps; ++input) {
-      const Vector value = Pinned(Load(table[input] + column, count));
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-        const int tap = input - r * kStride;
-        if (tap >= 0 && tap < kTaps) sums[r] = Pinned(hn::MulAdd(value, weights[tap], sums[r]));
-      }
+    const float* const* inputs = table;
+    if constexpr (kTaps == kAnyTaps) {
+      int64_t left = taps;
+      for (; left >= 7; left -= 7) AddSlidingTaps<7, kStride>(sums, inputs, b, weights_pitch, column, count);
+      if ((left & 4) != 0) AddSlidingTaps<4, kStride>(sums, inputs, b, weights_pitch, column, count);
+      if ((left & 2) != 0) AddSlidingTaps<2, kStride>(sums, inputs, b, weights_pitch, column, count);
+      if ((left & 1) != 0) AddSlidingTaps<1, kStride>(sums, inputs, b, weights_pitch, column, count);
+    } else {
+      AddSlidingTaps<kTaps, kStride>(sums, inputs, b, weights_pitch, column, count);
     }
   }
   const int64_t rows = product.rows - row;
@@ -164,7 +185,7 @@ HWY_INLINE void FetchTile(const Product& product, int64_t row, int64_t column) {
 }
 
 template <int kTaps, int kStride>
-void SlideDepthwise(const Product& description) {
+void SlideDepthwiseBy(const Product& description, int64_t taps) {
   const Product product = description;
   for (int64_t row = 0; row < product.rows; row += kSlidingOutputs) {
     const float* const* table = product.a.table + row * kStride;
@@ -172,10 +193,18 @@ void SlideDepthwise(const Product& description) {
     const bool fetches = product.fetch_output && row + kSlidingOutputs < product.rows;
     for (; column + kLanes <= product.columns; column += kLanes) {
       if (fetches && column % kMostLanes == 0) FetchTile<kStride>(product, row + kSlidingOutputs, column);
-      SlideTile<kTaps, kStride>(product, table, row, column, kLanes);
+      SlideTile<kTaps, kStride>(product, taps, table, row, column, kLanes);
     }
-    if (column < product.columns) SlideTile<kTaps, kStride>(product, table, row, column, product.columns - column);
+    if (column < product.columns)
+      SlideTile<kTaps, kStride>(product, taps, table, row, column, product.columns - column);
   }
+}
+
+template <int kStride>
+void SlideDepthwise(const Product& product, int64_t taps) {
+  if (taps == 3) return SlideDepthwiseBy<3, kStride>(product, taps);
+  if (taps == 5) return SlideDepthwiseBy<5, kStride>(product, taps);
+  SlideDepthwiseBy<kAnyTaps, kStride>(product, taps);
 }
 
 // Dot products for kRows neighbouring outputs of one column. Each input is loaded once for all taps that read it.
@@ -194,7 +223,7 @@ HWY_INLINE void AddSlidingDots(Vector (&sums)[kRows], const float* const* table,
 }
 
 template <int kTaps>
-void SlideNarrow(const Product& product) {
+void SlideNarrow(const Product& product, int64_t /*taps*/) {
   constexpr int kRows = kRegisters == 32 ? 2 * kSlidingOutputs : kSlidingOutputs;
   constexpr int kMostColumns = 4;
   const Gathered from = product.a;
@@ -231,11 +260,8 @@ void AddRoutines(Routines& routines) {
   routines.slide_narrow[5] = SlideNarrow<5>;
   routines.slide_narrow[7] = SlideNarrow<7>;
   routines.slide_narrow[9] = SlideNarrow<9>;
-  routines.slide_depthwise[1][3] = SlideDepthwise<3, 1>;
-  routines.slide_depthwise[2][3] = SlideDepthwise<3, 2>;
-  routines.slide_depthwise[1][5] = SlideDepthwise<5, 1>;
-  routines.slide_depthwise[2][5] = SlideDepthwise<5, 2>;
-  routines.slide_depthwise[1][7] = SlideDepthwise<7, 1>;
+  routines.slide_depthwise[1] = SlideDepthwise<1>;
+  routines.slide_depthwise[2] = SlideDepthwise<2>;
 }
 
 }  // namespace
