@@ -82,7 +82,7 @@ endif()
 add_library(ortlite STATIC ${library_sources})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Interleaves the long dependency chains of two vectors, which GCC does not do for x86 by itself.
-  set_source_files_properties(backends/cpu/simd/elementwise.cc backends/cpu/simd/rows.cc
+  set_source_files_properties(backends/cpu/simd/elementwise.cc backends/cpu/simd/rows.cc backends/cpu/simd/scores.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")

@@ -74,20 +74,18 @@ int64_t ChunkDepth(const Cpu& cpu) {
   return std::clamp<int64_t>(cpu.caches.level2 / 8 / (cpu.simd.panel_columns * kFloat), 256, 1024);
 }
 
+void CopyRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const Rows& to) {
+  if (from.column_stride == 1) return simd.affine_rows({from.data, from.row_stride}, {}, to, rows, columns, {});
+  if (from.row_stride == 1) return simd.transpose(from.data, from.column_stride, to.data, to.pitch, columns, rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* source = from.data + row * from.row_stride;
+    for (int64_t column = 0; column < columns; ++column) to.Row(row)[column] = source[column * from.column_stride];
+  }
+}
+
 void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
               float* to, int64_t width) {
-  if (from.column_stride == 1) {
-    const ConstRows source{from.data, from.row_stride};
-    simd.affine_rows(source, {}, {to, width}, rows, columns, {});
-  } else if (from.row_stride == 1) {
-    simd.transpose(from.data, from.column_stride, to, width, columns, rows);
-  } else {
-    for (int64_t row = 0; row < rows; ++row) {
-      const float* source = from.data + row * from.row_stride;
-      for (int64_t column = 0; column < columns; ++column)
-        to[row * width + column] = source[column * from.column_stride];
-    }
-  }
+  CopyRows(simd, from, rows, columns, {to, width});
   for (int64_t row = 0; row < rows && (scales != nullptr || columns < width); ++row, to += width) {
     for (int64_t column = 0; column < columns && scales != nullptr; ++column) to[column] *= scales[column];
     std::fill(to + columns, to + width, 0.0F);

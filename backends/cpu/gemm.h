@@ -21,6 +21,8 @@ inline int64_t PackedFloats(const Routines& simd, int64_t rows, int64_t columns)
   return CheckedMultiply(rows, RoundUp(columns, simd.lanes));
 }
 
+void CopyRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const Rows& to);
+
 // Copies into rows of `width` floats, zero beyond `columns`. Each column is multiplied by its scale, if there are any.
 void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const float* scales,
               float* to, int64_t width);

@@ -25,23 +25,32 @@ class RowNormKernel final : public Kernel {
   void Run(const KernelContext& context) const override {
     const Affine affine{nullptr, DataOrNull(scale_), epilogue_.finish()};
     const auto* residual = context.input<float>(EpilogueOp::kResidual);
-    const int64_t band = length_ <= 256 ? kMostBandRows : 4;
-    context.threads().ParallelFor(CeilDiv(rows_, band), band * (length_ + 30), [&](int64_t begin, int64_t end, int) {
+    const bool is_short = length_ <= 12 * simd_.lanes;  // Longer rows hide their sums across the lanes.
+    const int64_t band = is_short ? 2 * kMostLanes : kLongBand;
+    context.threads().ParallelFor(CeilDiv(rows_, band), band * (length_ + 10), [&](int64_t begin, int64_t end, int) {
       for (int64_t first = begin * band; first < end * band; first += band) {
-        const int64_t offset = first * length_;
-        RunBand(context.input<float>(0) + offset, residual == nullptr ? nullptr : residual + offset,
-                context.output<float>() + offset, std::min(band, rows_ - first), affine);
+        const int64_t rows = std::min(band, rows_ - first);
+        const float* input = context.input<float>(0) + first * length_;
+        const float* addend = residual == nullptr ? nullptr : residual + first * length_;
+        float* output = context.output<float>() + first * length_;
+        if (is_short) {
+          simd_.standardize_short_rows(input, addend, output, rows, length_, centred_, epsilon_, affine);
+        } else {
+          StandardizeLongRows(input, addend, output, rows, affine);
+        }
+        epilogue_.SecondPass({output, length_}, rows, length_);
       }
     });
   }
 
  private:
-  static constexpr int64_t kMostBandRows = 16;
+  static constexpr int64_t kLongBand = 4;  // Rows.
 
   // Step by step for all rows, so that one's square root need not wait for another's.
-  void RunBand(const float* input, const float* residual, float* output, int64_t rows, const Affine& affine) const {
-    std::array<Moments, kMostBandRows> moments;
-    std::array<float, kMostBandRows> factors;
+  void StandardizeLongRows(const float* input, const float* residual, float* output, int64_t rows,
+                           const Affine& affine) const {
+    std::array<Moments, kLongBand> moments;
+    std::array<float, kLongBand> factors;
     simd_.row_moments(input, rows, length_, moments.data());
     const double share = 1 / static_cast<double>(length_);
     for (int64_t row = 0; row < rows; ++row) {
@@ -54,7 +63,6 @@ class RowNormKernel final : public Kernel {
                             output + row * length_, length_, static_cast<float>(moments[row].mean), factors[row],
                             affine);
     }
-    epilogue_.SecondPass({output, length_}, rows, length_);
   }
 
   const Routines& simd_;

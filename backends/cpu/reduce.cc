@@ -30,7 +30,14 @@ class ReduceKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    if (SumsSquares(reduction_)) return SumSquares(context);
+    if (extents_.inner == 1 && extents_.reduced <= Routines::kShortRow) return ReduceShortRows(context);
+    if (SumsSquares(reduction_)) {
+      const int64_t results = extents_.outer * extents_.inner;
+      return context.threads().ParallelFor(CeilDiv(results, kGroup), kGroup * (extents_.reduced + 10),
+                                           [&](int64_t begin, int64_t end, int) {
+                                             SumSquares(context, {begin * kGroup, std::min(end * kGroup, results)});
+                                           });
+    }
     const int64_t strips = CeilDiv(extents_.inner, kStrip);
     const int64_t cycles = extents_.reduced * std::min(extents_.inner, kStrip) / 4 + 20;
     context.threads().ParallelFor(extents_.outer * strips, cycles, [&](int64_t begin, int64_t end, int) {
@@ -49,34 +56,49 @@ class ReduceKernel final : public Kernel {
 
  private:
   static constexpr int64_t kStrip = 256;
-  static constexpr int64_t kBand = 32;  // Rows that are summed in float32.
+  static constexpr int64_t kBand = 32;  // Rows that are summed in float32, or reduced in one call.
+  static constexpr int64_t kGroup = 4;  // Sums of squares that go side by side, so that none waits for itself.
 
-  // In float64, where no square overflows. Neighbouring results go side by side, so that no sum waits for itself.
-  void SumSquares(const KernelContext& context) const {
-    constexpr int64_t kGroup = 4;
+  void ReduceShortRows(const KernelContext& context) const {
     const int64_t length = extents_.reduced;
-    const int64_t inner = extents_.inner;
-    const int64_t results = extents_.outer * inner;
     context.threads().ParallelFor(
-        CeilDiv(results, kGroup), kGroup * (length + 10), [&](int64_t begin, int64_t end, int) {
-          for (int64_t first = begin * kGroup; first < end * kGroup; first += kGroup) {
-            std::array<const float*, kGroup> inputs;
-            for (int64_t i = 0; i < kGroup; ++i) {
-              const int64_t result = std::min(first + i, results - 1);
-              inputs[i] = context.input<float>(0) +
-                          (inner == 1 ? result * length : result / inner * length * inner + result % inner);
-            }
-            std::array<double, kGroup> sums{};
-            for (int64_t at = 0; at < length * inner; at += inner) {
-#pragma GCC unroll 4
-              for (int64_t i = 0; i < kGroup; ++i) sums[i] += static_cast<double>(inputs[i][at]) * inputs[i][at];
-            }
-            for (int64_t i = 0; i < std::min(kGroup, results - first); ++i) {
-              context.output<float>()[first + i] =
-                  static_cast<float>(reduction_ == Reduction::kL2 ? std::sqrt(sums[i]) : sums[i]);
+        CeilDiv(extents_.outer, kBand), kBand * (length / 4 + 4), [&](int64_t begin, int64_t end, int) {
+          for (int64_t first = begin * kBand; first < end * kBand; first += kBand) {
+            const int64_t rows = std::min(kBand, extents_.outer - first);
+            const float* input = context.input<float>(0) + first * length;
+            float* output = context.output<float>() + first;
+            if (!SumsSquares(reduction_)) {
+              simd_.combine_short_rows(how_, input, rows, length, output);
+              for (int64_t row = 0; row < rows && factor_ != 1; ++row)
+                output[row] = static_cast<float>(output[row] * factor_);
+            } else if (!simd_.square_short_rows(input, rows, length, reduction_ == Reduction::kL2, output)) {
+              SumSquares(context, {first, first + rows});
             }
           }
         });
+  }
+
+  // In float64, where no square overflows.
+  void SumSquares(const KernelContext& context, Range results) const {
+    const int64_t length = extents_.reduced;
+    const int64_t inner = extents_.inner;
+    for (int64_t first = results.begin; first < results.end; first += kGroup) {
+      std::array<const float*, kGroup> inputs;
+      for (int64_t i = 0; i < kGroup; ++i) {
+        const int64_t result = std::min(first + i, results.end - 1);
+        inputs[i] =
+            context.input<float>(0) + (inner == 1 ? result * length : result / inner * length * inner + result % inner);
+      }
+      std::array<double, kGroup> sums{};
+      for (int64_t at = 0; at < length * inner; at += inner) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < kGroup; ++i) sums[i] += static_cast<double>(inputs[i][at]) * inputs[i][at];
+      }
+      for (int64_t i = 0; i < std::min(kGroup, results.end - first); ++i) {
+        context.output<float>()[first + i] =
+            static_cast<float>(reduction_ == Reduction::kL2 ? std::sqrt(sums[i]) : sums[i]);
+      }
+    }
   }
 
   void ReduceColumns(const float* input, int64_t columns, float* output) const {

@@ -114,8 +114,31 @@ GraphCase RandomAttention(Dice& dice, int64_t queries, int64_t keys) {
 
 TEST(CpuAttention, RandomHeadsAndMasks) {
   ForEachSeed(80, [](Dice& dice) {
-    const int64_t queries = dice.Pick({1, 5, 13, 55});
-    const GraphCase graph = RandomAttention(dice, queries, queries == 5 ? 1100 : dice.Pick({2, 7, 16, 67}));
+    const int64_t queries = dice.Pick({1, 5, 13, 17, 45, 55, 78});
+    const GraphCase graph = RandomAttention(dice, queries, queries == 5 ? 1100 : dice.Pick({2, 7, 16, 67, 97, 203}));
+    ExpectKernel(graph, "attention");
+    ExpectNear(graph);
+  });
+}
+
+// Keys come in chunks, so the best one may come after many that are masked out, or far below it.
+TEST(CpuAttention, LateAndSpecialScores) {
+  ForEachSeed(24, [](Dice& dice) {
+    const int64_t queries = dice.Pick({3, 32, 47});
+    constexpr int64_t kKeys = 300;
+    Tensor mask = dice.Floats({queries, kKeys});
+    for (int64_t query = 0; query < queries; ++query) {
+      const float hidden = dice.Pick({-kInfinity, Limits::lowest(), -200.0F, -5.0F});
+      std::fill_n(mask.values<float>().begin() + query * kKeys, dice.Pick({0, 100, 250, 299, 300}), hidden);
+    }
+    GraphCase graph;
+    ValueId x = graph.Add(
+        "MatMul", {graph.Input(Spoiled(dice.Floats({queries, 4}), dice)), graph.Input(dice.Floats({4, kKeys}))});
+    x = graph.Add("Softmax", {graph.Add("Add", {x, graph.Input(Spoiled(mask, dice))})});
+    if (dice.OneIn(2)) x = graph.Add("Where", {graph.Add("IsNaN", {x}), graph.Scalar(0), x});
+    Tensor values = dice.Floats({kKeys, 5});
+    if (dice.OneIn(2)) values.values<float>()[dice.Between(0, values.size() - 1)] = kNan;
+    graph.Output(graph.Add("MatMul", {x, graph.Input(values)}));
     ExpectKernel(graph, "attention");
     ExpectNear(graph);
   });
@@ -166,11 +189,13 @@ TEST(CpuNorm, AnyAxesAndLayout) {
 // A variance from float32 sums of squares would have no correct digit here. The mean is rounded to float32.
 TEST(CpuNorm, LargeMeans) {
   Dice dice(0);
-  GraphCase rows;
-  rows.Output(rows.Add("LayerNormalization",
-                       {rows.Input(dice.Floats({3, 2500}, 1, 4000)), rows.Constant(dice.Floats({2500}))}));
-  ExpectKernel(rows, "norm rows");
-  ExpectNear(rows, 3e-4);
+  for (const int64_t length : {45, 2500}) {
+    GraphCase rows;
+    rows.Output(rows.Add("LayerNormalization",
+                         {rows.Input(dice.Floats({3, length}, 1, 4000)), rows.Constant(dice.Floats({length}))}));
+    ExpectKernel(rows, "norm rows");
+    ExpectNear(rows, 3e-4);
+  }
 
   GraphCase images;
   const ValueId x =
@@ -179,6 +204,17 @@ TEST(CpuNorm, LargeMeans) {
   images.Output(images.Add("InstanceNormalization", {x, factors, factors}));
   ExpectKernel(images, "norm channels");
   ExpectNear(images, 3e-4);
+}
+
+// With so small an epsilon, a mean that is off by one bit would give values near 1.
+TEST(CpuNorm, ConstantRowsGiveZeros) {
+  Dice dice(0);
+  for (const int64_t length : {3, 10, 47, 190, 700}) {
+    GraphCase graph;
+    const ValueId x = graph.Add("Expand", {graph.Input(dice.Floats({37, 1}, 50)), graph.IntList({37, length})});
+    graph.Output(graph.Add("LayerNormalization", {x, graph.Constant(dice.Floats({length}))}, {{"epsilon", 1e-12F}}));
+    graph.Expect({Tensor::From<float>({37, length}, std::vector<float>(37 * length))}, 1e-5);
+  }
 }
 
 TEST(CpuSoftmax, AnyAxisAndSpecialValues) {
@@ -210,6 +246,18 @@ TEST(CpuReduce, SquaresNeitherOverflowNorVanish) {
     graph.Output(graph.Add("ReduceL2", {graph.Input(Tensor::From<float>({2}, {3 * unit, -4 * unit}))}));
     ExpectKernel(graph, "reduce");
     EXPECT_EQ(graph.Run({})[0].tensor().values<float>()[0], 5 * unit);
+  }
+}
+
+TEST(CpuReduce, OneRowOfExtremeSquaresAmongMany) {
+  for (const float unit : {0x1p100F, 0x1p-70F, 0.0F}) {
+    Dice dice(0);
+    Tensor rows = dice.Floats({70, 2});
+    std::ranges::copy(std::array{3 * unit, -4 * unit}, rows.values<float>().begin() + 100);
+    GraphCase graph;
+    graph.Output(graph.Add("ReduceL2", {graph.Input(rows), graph.IntList({1})}));
+    ExpectNear(graph);
+    for (const Way& way : AllWays()) EXPECT_EQ(graph.Run(way)[0].tensor().values<float>()[50], 5 * unit);
   }
 }
 

@@ -42,6 +42,7 @@ const Routines& RoutinesFor(Isa isa) {
     AddTransformRoutines(isa, routines);
     AddElementwiseRoutines(isa, routines);
     AddRowRoutines(isa, routines);
+    AddScoreRoutines(isa, routines);
     AddCopyRoutines(isa, routines);
   });
   return routines;

@@ -218,6 +218,30 @@ struct Scores {
   std::array<ConstRows, kMostMasks> masks = {};
 };
 
+// A chunk of attention's scores, with a row for each key and a lane for each query of one panel. Rows are whole
+// vectors.
+struct LaneScores {
+  struct Mask {
+    const float* data = nullptr;
+    int64_t pitch = 0;
+    bool uniform = false;  // One value in each row, for all queries.
+  };
+
+  float* data = nullptr;
+  int64_t keys = 0;
+  int64_t queries = 0;
+  float scale = 1;
+  int mask_count = 0;
+  std::array<Mask, Scores::kMostMasks> masks = {};
+
+  // What the earlier chunks left: each query's maximum, which starts as the lowest finite number, the sum of its
+  // weights, and rows of weighted values. The sums are scaled to match the new maximum.
+  float* largest = nullptr;
+  float* sums = nullptr;
+  float* blends = nullptr;
+  int64_t blend_rows = 0;
+};
+
 enum class Combination : uint8_t { kSum, kMax, kMin };
 
 struct Routines {
@@ -281,7 +305,20 @@ struct Routines {
   // output = exp(z - max z), with each row's sum and maximum. Where the softmax is NaN, so is the sum, and the output
   // is unspecified.
   void (*exp_rows)(const Scores& scores, float* sums, float* largest) = nullptr;
+  // The same in place. Where the softmax is NaN, the sum is NaN or stays 0.
+  void (*exp_lanes)(const LaneScores& scores) = nullptr;
+  // Multiplies each column of a dense panel of whole vectors by its factor.
+  void (*scale_lanes)(const float* factors, float* data, int64_t rows, int64_t columns) = nullptr;
   double (*combine_row)(Combination how, const float* input, int64_t count) = nullptr;
+
+  // For dense rows of up to kShortRow columns, whose results each take a lane. They sum in float32 alone.
+  static constexpr int64_t kShortRow = 1024;
+  void (*standardize_short_rows)(const float* input, const float* addend, float* output, int64_t rows, int64_t columns,
+                                 bool centred, float epsilon, const Affine& affine) = nullptr;
+  void (*combine_short_rows)(Combination how, const float* input, int64_t rows, int64_t columns,
+                             float* output) = nullptr;
+  // Sums of squares, or their roots. Returns false if a square may have overflowed or vanished.
+  bool (*square_short_rows)(const float* input, int64_t rows, int64_t columns, bool root, float* output) = nullptr;
 
   // For each row, the taps combined, times factors[row] if there are factors. Needs a table.
   void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output,
@@ -312,6 +349,7 @@ void AddGroupProductRoutines(Isa isa, Routines& routines);
 void AddTransformRoutines(Isa isa, Routines& routines);
 void AddElementwiseRoutines(Isa isa, Routines& routines);
 void AddRowRoutines(Isa isa, Routines& routines);
+void AddScoreRoutines(Isa isa, Routines& routines);
 void AddCopyRoutines(Isa isa, Routines& routines);
 
 }  // namespace ortlite::cpu

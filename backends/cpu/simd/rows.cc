@@ -1,4 +1,4 @@
-// Sums, statistics and interpolation along and across rows: the inner loops of norms, softmax, pools and Resize.
+// Sums, statistics and interpolation along and across rows: the inner loops of norms, reductions, pools and Resize.
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -8,16 +8,11 @@
 #if ORTLITE_TARGET_IS_USED
 #include <limits>
 
-#include "backends/cpu/simd/math-inl.h"
+#include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-// A float32 sum runs over at most this many elements before it is added to a double.
-constexpr int64_t kChunk = 1024;
 
 void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& output, int64_t rows, int64_t columns,
                 const Affine& parameters) {
@@ -47,8 +42,8 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
   }
 }
 
-void StandardizeRow(const float* input, const float* addend, float* output, int64_t columns, float mean, float factor,
-                    const Affine& parameters) {
+HWY_INLINE void StandardizeRow(const float* input, const float* addend, float* output, int64_t columns, float mean,
+                               float factor, const Affine& parameters) {
   const float* scale = parameters.scale;
   const float* bias = parameters.finish.bias;
   // A layer norm as transformers have it, with fewer tests for each vector.
@@ -105,8 +100,88 @@ double CombineRow(Combination how, const float* input, int64_t count) {
   return hn::GetLane(largest ? hn::MaxOfLanes(Floats(), lanes) : hn::MinOfLanes(Floats(), lanes));
 }
 
-// A short row is mostly a wait for its sums across the lanes, so several rows go side by side.
-constexpr int kGroupRows = 4;
+// Lane r of the result combines the lanes of part(r), for r below `rows`. That takes three steps for each row.
+template <Combination kHow, typename Part>
+HWY_INLINE Vector CombineAcross(int64_t rows, const Part& part) {
+  Vector parts[kLanes];
+  for (int64_t row = 0; row < kLanes; ++row) parts[row] = row < rows ? part(row) : Zeros();
+  ORTLITE_UNROLL for (int count = kLanes / 2; count > 0; count /= 2) {
+    ORTLITE_UNROLL for (int i = 0; i < count; ++i) {
+      parts[i] = Combine<kHow>(hn::ConcatEven(Floats(), parts[2 * i + 1], parts[2 * i]),
+                               hn::ConcatOdd(Floats(), parts[2 * i + 1], parts[2 * i]));
+    }
+  }
+  return parts[0];
+}
+
+// For each of up to kLanes rows, the sum of the distances from its origin, or of their squares.
+template <bool kSquared>
+HWY_INLINE Vector SumDistances(const float* input, int64_t rows, int64_t columns, const float* origins) {
+  const int64_t last = (columns - 1) & -kLanes;
+  return CombineAcross<Combination::kSum>(
+      rows, [&](int64_t row) HWY_ATTR __attribute__((always_inline)) {
+        const float* from = input + row * columns;
+        const Vector origin = Splat(origins[row]);
+        Vector sum = FirstOr(hn::Sub(Load(from + last, columns - last), origin), columns - last, Zeros());
+        if constexpr (kSquared) sum = hn::Mul(sum, sum);
+        for (int64_t i = 0; i < last; i += kLanes) {
+          const Vector distance = hn::Sub(Load(from + i), origin);
+          sum = kSquared ? hn::MulAdd(distance, distance, sum) : hn::Add(sum, distance);
+        }
+        return sum;
+      });
+}
+
+template <Combination kHow>
+void CombineShortRowsBy(const float* input, int64_t rows, int64_t columns, float* output) {
+  for (int64_t first = 0; first < rows; first += kLanes) {
+    const auto part = [&](int64_t row) HWY_ATTR __attribute__((always_inline)) {
+      return CombineVectors<kHow>(input + (first + row) * columns, columns);
+    };
+    Store(CombineAcross<kHow>(rows - first, part), output + first, rows - first);
+  }
+}
+
+void CombineShortRows(Combination how, const float* input, int64_t rows, int64_t columns, float* output) {
+  if (how == Combination::kSum) return CombineShortRowsBy<Combination::kSum>(input, rows, columns, output);
+  if (how == Combination::kMax) return CombineShortRowsBy<Combination::kMax>(input, rows, columns, output);
+  CombineShortRowsBy<Combination::kMin>(input, rows, columns, output);
+}
+
+bool SquareShortRows(const float* input, int64_t rows, int64_t columns, bool root, float* output) {
+  static constexpr float kOrigins[kLanes] = {};
+  bool in_range = true;
+  for (int64_t first = 0; first < rows; first += kLanes) {
+    const Vector sums =
+        FirstOr(SumDistances<true>(input + first * columns, rows - first, columns, kOrigins), rows - first, Splat(1));
+    in_range &= hn::AllTrue(Floats(), hn::And(hn::Gt(sums, Splat(1e-28F)), hn::Lt(sums, Splat(kInfinity))));
+    Store(root ? hn::Sqrt(sums) : sums, output + first, rows - first);
+  }
+  return in_range;
+}
+
+// The mean is summed relative to the row's first element, so that a constant row has exactly its own.
+void StandardizeShortRows(const float* input, const float* addend, float* output, int64_t rows, int64_t columns,
+                          bool centred, float epsilon, const Affine& parameters) {
+  const Affine affine = parameters;
+  const Vector length = Splat(static_cast<float>(columns));
+  for (int64_t first = 0; first < rows; first += kLanes) {
+    const int64_t count = std::min(kLanes, rows - first);
+    const float* from = input + first * columns;
+    float means[kLanes] = {};
+    if (centred) {
+      for (int64_t row = 0; row < count; ++row) means[row] = from[row * columns];
+      Store(hn::Add(hn::Div(SumDistances<false>(from, count, columns, means), length), Load(means)), means);
+    }
+    const Vector spread = hn::Div(SumDistances<true>(from, count, columns, means), length);
+    float factors[kLanes];
+    Store(hn::Div(Splat(1), hn::Sqrt(hn::Add(spread, Splat(epsilon)))), factors);
+    for (int64_t row = 0, at = first * columns; row < count; ++row, at += columns) {
+      StandardizeRow(input + at, addend == nullptr ? nullptr : addend + at, output + at, columns, means[row],
+                     factors[row], affine);
+    }
+  }
+}
 
 template <int kRows>
 HWY_INLINE void AddDistances(const float* first, int64_t pitch, int64_t count, const Vector (&origins)[kRows],
@@ -193,78 +268,6 @@ void ColumnSums(const ConstRows& input, int64_t rows, int64_t columns, float* su
   for (; row < rows; ++row) AddColumnSums<1>(input.data, input.Row(row), input.pitch, columns, sums, squares);
 }
 
-template <int kRows>
-class ScoreGroup {
- public:
-  HWY_INLINE ScoreGroup(const Scores& scores, int64_t first) : scale_(scores.scale), mask_count_(scores.mask_count) {
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      inputs_[r] = scores.input.Row(first + r);
-      outputs_[r] = scores.output.Row(first + r);
-    }
-    for (int mask = 0; mask < mask_count_; ++mask) {
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) masks_[mask][r] = scores.masks[mask].Row(first + r);
-    }
-  }
-
-  // A NaN reaches the sum by way of its own lane, and an infinite maximum makes one.
-  HWY_INLINE void Run(int64_t columns, float* sums, float* largest) const {
-    Vector tops[kRows];
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) tops[r] = Splat(-kInfinity);
-    int64_t i = 0;
-    for (; i + kLanes <= columns; i += kLanes) StoreScores(i, kLanes, tops);
-    if (i < columns) StoreScores(i, columns - i, tops);
-    double totals[kRows] = {};
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) tops[r] = hn::MaxOfLanes(Floats(), tops[r]);
-    for (int64_t begin = 0; begin < columns; begin += kChunk) {
-      const int64_t end = std::min(begin + kChunk, columns);
-      Vector parts[kRows];
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) parts[r] = Zeros();
-      for (i = begin; i + kLanes <= end; i += kLanes) StoreWeights(i, kLanes, tops, parts);
-      if (i < end) StoreWeights(i, end - i, tops, parts);
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r] += Sum(parts[r]);
-    }
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      sums[r] = static_cast<float>(totals[r]);
-      largest[r] = hn::GetLane(tops[r]);
-    }
-  }
-
- private:
-  HWY_INLINE void StoreScores(int64_t i, int64_t count, Vector (&tops)[kRows]) const {
-    Vector z[kRows];
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) z[r] = hn::Mul(Load(inputs_[r] + i, count), Splat(scale_));
-    for (int mask = 0; mask < mask_count_; ++mask) {
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) z[r] = hn::Add(z[r], Load(masks_[mask][r] + i, count));
-    }
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      Store(z[r], outputs_[r] + i, count);
-      tops[r] = hn::Max(tops[r], FirstOr(z[r], count, Splat(-kInfinity)));
-    }
-  }
-
-  HWY_INLINE void StoreWeights(int64_t i, int64_t count, const Vector (&tops)[kRows], Vector (&sums)[kRows]) const {
-    Vector weights[kRows];
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      weights[r] = FirstOr(ExpOfNegative(hn::Sub(Load(outputs_[r] + i, count), tops[r])), count, Zeros());
-      sums[r] = hn::Add(sums[r], weights[r]);
-    }
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(weights[r], outputs_[r] + i, count);
-  }
-
-  float scale_;
-  int mask_count_;
-  const float* inputs_[kRows] = {};
-  float* outputs_[kRows] = {};
-  const float* masks_[Scores::kMostMasks][kRows] = {};
-};
-
-void ExpRows(const Scores& scores, float* sums, float* largest) {
-  int64_t row = 0;
-  for (; row + kGroupRows <= scores.rows; row += kGroupRows)
-    ScoreGroup<kGroupRows>(scores, row).Run(scores.columns, sums + row, largest + row);
-  for (; row < scores.rows; ++row) ScoreGroup<1>(scores, row).Run(scores.columns, sums + row, largest + row);
-}
-
 template <Combination kHow, int kVectors>
 HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t column, int64_t count, float factor,
                                float* output) {
@@ -330,9 +333,11 @@ void Interpolate(const float* input, const int64_t* offsets, const float* weight
 void AddRoutines(Routines& routines) {
   routines.affine_rows = AffineRows;
   routines.standardize_row = StandardizeRow;
+  routines.standardize_short_rows = StandardizeShortRows;
+  routines.combine_short_rows = CombineShortRows;
+  routines.square_short_rows = SquareShortRows;
   routines.row_moments = RowMoments;
   routines.column_sums = ColumnSums;
-  routines.exp_rows = ExpRows;
   routines.combine_row = CombineRow;
   routines.combine_taps = CombineTaps;
   routines.interpolate = Interpolate;

@@ -28,6 +28,14 @@ inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
 inline constexpr int kTileRows = HWY_ARCH_WASM ? 5 : 6;
 inline constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// A float32 sum runs over at most this many elements before it is added to a double.
+inline constexpr int64_t kChunk = 1024;
+
+// A short row is mostly a wait for its sums across the lanes, so several rows go side by side.
+inline constexpr int kGroupRows = 4;
+
 HWY_INLINE Vector Splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector Zeros() { return hn::Zero(Floats()); }
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(Floats(), from); }
@@ -135,7 +143,7 @@ HWY_INLINE void ActivateAll(Vector (&values)[kCount], const Finish& finish, int6
     const Vector low = Splat(finish.low);
     const Vector high = Splat(finish.high);
     ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtLeast(values[i], low);
-    if (finish.high == std::numeric_limits<float>::infinity()) return;
+    if (finish.high == kInfinity) return;
     ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtMost(values[i], high);
   } else if (finish.activation == Finish::Activation::kLeaky) {
     const Vector slope = Load(finish.slopes + column);
