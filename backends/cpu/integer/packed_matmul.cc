@@ -34,6 +34,7 @@ class PackedMatMulKernel final : public Kernel {
     if (const Operand& zeros = operands.inputs[3]; zeros.present()) {
       const std::string key = fmt::format("zero points {} {} {}", format.bits(), blocks_, columns_);
       zeros_ = Kept(cache, zeros, key, [&] { return format.ZeroPoints(Inputs({nullptr, nullptr, &zeros.tensor})); });
+      zero_points_ = zeros.dtype() == DType::kUint8 ? ZeroPoints::kWhole : ZeroPoints::kAny;
     }
     ScratchLayout worker;
     if (!narrow_) {
@@ -96,6 +97,7 @@ class PackedMatMulKernel final : public Kernel {
   void RunNarrowBlock(const KernelContext& context, Range columns) const {
     for (int64_t row = 0; row < rows_; row += kNarrowRows) {
       multiply_({FilterOf(context, columns.begin),
+                 zero_points_,
                  columns.size(),
                  reinterpret_cast<const float*>(context.scratch) + row * pitch_,
                  std::min(kNarrowRows, rows_ - row),
@@ -129,6 +131,7 @@ class PackedMatMulKernel final : public Kernel {
   int64_t pitch_;  // Of a row of the data if narrow, else of an unpacked filter.
   std::shared_ptr<void> scales_;
   std::shared_ptr<void> zeros_;
+  ZeroPoints zero_points_ = ZeroPoints::kMiddle;
   ScratchLayout::Part<float> weights_;
   ScratchLayout::Part<float> results_;
 };

@@ -76,12 +76,15 @@ struct Fields {
   int64_t count = 0;
 };
 
+enum class ZeroPoints : uint8_t { kMiddle, kWhole, kAny };  // kWhole: values that a field could hold.
+
 // A few rows of floats times filters of fields, which stay in registers. Each lane takes a word of 32 bits, and in each
 // step the next of its fields; so the data is [vector of words][step][row][lane], with zeros past its end.
 struct FieldProduct {
   static constexpr int kMostRows = 4;
 
   Fields first;  // The other filters follow it in each of its arrays.
+  ZeroPoints zeros = ZeroPoints::kAny;
   int64_t filters = 0;
   const float* data = nullptr;
   int64_t rows = 0;

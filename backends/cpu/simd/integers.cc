@@ -363,76 +363,97 @@ void UnpackFields(const Fields& description, float* to) {
   }
 }
 
-// 2^kBits + field `step` of each word: the field becomes the top of a mantissa, which takes no conversion.
-template <int kBits>
-HWY_INLINE Vector RaisedField(hn::Vec<hn::RebindToUnsigned<Floats>> words, int step) {
-  constexpr int kPlace = 23 - kBits;
-  const hn::RebindToUnsigned<Floats> tag;
-  const int shift = kPlace - step * kBits;
-  const auto moved = shift >= 0 ? hn::ShiftLeftSame(words, shift) : hn::ShiftRightSame(words, -shift);
-  return hn::BitCast(Floats(),
-                     hn::OrAnd(hn::Set(tag, (127 + kBits) << 23), moved, hn::Set(tag, ((1 << kBits) - 1) << kPlace)));
+// Field `step` of a half word, less its zero point. With ones above that half, a single mask leaves the field in a
+// mantissa, under the exponent that makes it count whole numbers.
+template <int kBits, ZeroPoints kZeros>
+HWY_INLINE Vector CentredField(Vector half, int step, Vector zero) {
+  const int place = step * kBits;
+  const IntVector mask = hn::Set(Ints(), (127 + 23 - place) << 23 | ((1 << kBits) - 1) << place);
+  const Vector raised = hn::And(half, hn::BitCast(Floats(), mask));
+  const Vector base = Splat(static_cast<float>(1 << (23 - place)));
+  return kZeros == ZeroPoints::kAny ? hn::Sub(hn::Sub(raised, base), zero) : hn::Sub(raised, hn::Add(base, zero));
 }
 
-template <int kBits, int kRows>
-HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
-  constexpr int kSteps = 32 / kBits;
-  constexpr int64_t kVectorBytes = 4 * kLanes;
+// Adds the products of one vector of words, which lie in blocks with these scales and zero points.
+template <int kBits, ZeroPoints kZeros, int kRows>
+HWY_INLINE void AddFields(Vector (&totals)[kRows], const uint8_t* bytes, const float* data, Vector scale, Vector zero) {
   constexpr int kChains = kRows == 1 ? 2 : 1;
-  const hn::ScalableTag<uint8_t> whole_bytes;
+  constexpr int kHalfSteps = 16 / kBits;
+  const IntVector words = hn::BitCast(Ints(), hn::LoadU(hn::ScalableTag<uint8_t>(), bytes));
+  const IntVector ones = hn::Set(Ints(), ~0xFFFF);
+  const Vector halves[2] = {Pinned(hn::BitCast(Floats(), hn::Or(words, ones))),
+                            Pinned(hn::BitCast(Floats(), hn::Or(hn::ShiftRight<16>(words), ones)))};
+  Vector sums[kRows][kChains];
+  ORTLITE_UNROLL for (int step = 0; step < 2 * kHalfSteps; ++step) {
+    const Vector weight = CentredField<kBits, kZeros>(halves[step / kHalfSteps], step % kHalfSteps, zero);
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, data += kLanes) {
+      Vector& sum = sums[r][step % kChains];
+      sum = step < kChains ? hn::Mul(weight, Load(data)) : hn::MulAdd(weight, Load(data), sum);
+    }
+  }
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    totals[r] = hn::MulAdd(kChains == 1 ? sums[r][0] : hn::Add(sums[r][0], sums[r][kChains - 1]), scale, totals[r]);
+  }
+}
+
+template <int kBits, ZeroPoints kZeros, int kRows>
+HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
+  constexpr int64_t kVectorBytes = 4 * kLanes;
+  constexpr int64_t kVectorFields = 32 / kBits * kLanes;
+  constexpr int64_t kBytesAhead = 4096;  // What memory delivers while it answers one request.
   const Fields first = product.first;
   const int block_shift = std::countr_zero(static_cast<uint64_t>(first.block_size));
   const int64_t blocks = ((first.count - 1) >> block_shift) + 1;
   const int64_t filter_bytes = blocks * first.block_size * kBits / 8;
   const auto block_of_lane = hn::IndicesFromVec(
-      Floats(), hn::ShiftRightSame(hn::Mul(hn::Iota(Ints(), 0), hn::Set(Ints(), kSteps)), std::min(block_shift, 30)));
+      Floats(),
+      hn::ShiftRightSame(hn::Mul(hn::Iota(Ints(), 0), hn::Set(Ints(), 32 / kBits)), std::min(block_shift, 30)));
   for (int64_t filter = 0; filter < product.filters; ++filter) {
     Vector totals[kRows];
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r] = Zeros();
-    const float* data = product.data;
-    for (int64_t at = 0; at < first.count; at += kSteps * kLanes) {
-      // Fields of the next filter do no harm, since they meet zeros.
-      const int64_t byte = filter * filter_bytes + (at >> 3) * kBits;
-      const int64_t bytes_left = product.filters * filter_bytes - byte;
-      auto bytes = hn::Zero(whole_bytes);
-      if (HWY_LIKELY(bytes_left >= kVectorBytes)) {
-        __builtin_prefetch(first.bytes + byte + 1024);
-        bytes = hn::LoadU(whole_bytes, first.bytes + byte);
-      } else {
-        uint8_t last[kVectorBytes] = {};
-        std::memcpy(last, first.bytes + byte, bytes_left);
-        bytes = hn::LoadU(whole_bytes, last);
-      }
-      const auto words = hn::BitCast(hn::RebindToUnsigned<Floats>(), bytes);
-      const int64_t block = at >> block_shift;
-      Vector zero = Splat(1 << (kBits - 1));
-      if (first.zeros != nullptr)
-        zero = hn::TableLookupLanes(Load(first.zeros + filter * blocks + block, blocks - block), block_of_lane);
-      zero = hn::Add(zero, Splat(1 << kBits));
-      Vector sums[kRows][kChains];
-      ORTLITE_UNROLL for (int step = 0; step < kSteps; ++step) {
-        const Vector weight = hn::Sub(RaisedField<kBits>(words, step), zero);
-        ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, data += kLanes) {
-          Vector& sum = sums[r][step % kChains];
-          sum = step < kChains ? hn::Mul(weight, Load(data)) : hn::MulAdd(weight, Load(data), sum);
-        }
-      }
-      const Vector scale =
-          hn::TableLookupLanes(Load(first.scales + filter * blocks + block, blocks - block), block_of_lane);
-      ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-        totals[r] = hn::MulAdd(kChains == 1 ? sums[r][0] : hn::Add(sums[r][0], sums[r][kChains - 1]), scale, totals[r]);
-      }
+    const auto add = [&](const uint8_t* bytes, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+      const int64_t block = filter * blocks + (at >> block_shift);
+      __builtin_prefetch(first.scales + block + kBytesAhead / 16);
+      AddFields<kBits, kZeros>(totals, bytes, product.data + at * kRows,
+                               hn::TableLookupLanes(Load(first.scales + block, count), block_of_lane),
+                               kZeros != ZeroPoints::kMiddle
+                                   ? hn::TableLookupLanes(Load(first.zeros + block, count), block_of_lane)
+                                   : Splat(1 << (kBits - 1)));
+    };
+    const uint8_t* bytes = first.bytes + filter * filter_bytes;
+    // Up to here the words are whole, and a whole vector of scales can be read.
+    const int64_t whole_end = std::min(first.count - kVectorFields + 1,
+                                       ((product.filters - filter) * blocks - kLanes + 1) * first.block_size);
+    int64_t at = 0;
+    for (; at < whole_end; at += kVectorFields, bytes += kVectorBytes) {
+      __builtin_prefetch(bytes + kBytesAhead);
+      add(bytes, at, kLanes);
+    }
+    // Fields of the next filter do no harm, since they meet zeros.
+    for (; at < first.count; at += kVectorFields, bytes += kVectorBytes) {
+      const int64_t bytes_left = first.bytes + product.filters * filter_bytes - bytes;
+      uint8_t last[kVectorBytes] = {};
+      if (bytes_left < kVectorBytes) std::memcpy(last, bytes, bytes_left);
+      __builtin_prefetch(bytes + kBytesAhead);
+      add(bytes_left < kVectorBytes ? last : bytes, at, blocks - (at >> block_shift));
     }
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) product.output.Row(r)[filter] = Sum(totals[r]);
   }
 }
 
+template <int kBits, ZeroPoints kZeros>
+void MultiplyFieldsWith(const FieldProduct& product) {
+  if (product.rows == 1) return MultiplyFieldRows<kBits, kZeros, 1>(product);
+  if (product.rows == 2) return MultiplyFieldRows<kBits, kZeros, 2>(product);
+  if (product.rows == 3) return MultiplyFieldRows<kBits, kZeros, 3>(product);
+  MultiplyFieldRows<kBits, kZeros, 4>(product);
+}
+
 template <int kBits>
 void MultiplyFields(const FieldProduct& product) {
-  if (product.rows == 1) return MultiplyFieldRows<kBits, 1>(product);
-  if (product.rows == 2) return MultiplyFieldRows<kBits, 2>(product);
-  if (product.rows == 3) return MultiplyFieldRows<kBits, 3>(product);
-  MultiplyFieldRows<kBits, 4>(product);
+  if (product.zeros == ZeroPoints::kMiddle) return MultiplyFieldsWith<kBits, ZeroPoints::kMiddle>(product);
+  if (product.zeros == ZeroPoints::kWhole) return MultiplyFieldsWith<kBits, ZeroPoints::kWhole>(product);
+  MultiplyFieldsWith<kBits, ZeroPoints::kAny>(product);
 }
 
 template <bool kHasDot = kMayHaveDot>
