@@ -1,6 +1,5 @@
 #include "backends/cpu/copy_engine.h"
 
-#include <cstring>
 #include <ranges>
 #include <utility>
 
@@ -9,8 +8,6 @@
 namespace ortlite::cpu {
 namespace {
 
-constexpr int64_t kLine = 64;
-constexpr int64_t kStreamingBytes = int64_t{16} << 20;
 constexpr int64_t kBatchBytes = 2048;
 constexpr int64_t kLongestShortRow = 4096;
 constexpr int64_t kMostBatchRows = 64;
@@ -47,54 +44,6 @@ std::vector<RowPiece> PiecesOf(const CopyAxis& axis, PadMode mode) {
 
 }  // namespace
 
-// Takes the output in order. When streaming, it gathers whole cache lines, since a partly written one is slow.
-class CopyEngine::Sink {
- public:
-  Sink(const Routines& simd, std::byte* output, std::byte* staging) : simd_(simd), output_(output), staging_(staging) {}
-
-  // Where to put the bytes that belong at `offset`.
-  std::byte* Reserve(int64_t offset) {
-    if (staging_ == nullptr) return output_ + offset;
-    if (line_ == nullptr) {
-      skipped_ = held_ = static_cast<int64_t>(reinterpret_cast<uintptr_t>(output_ + offset) % kLine);
-      line_ = output_ + offset;
-    }
-    return staging_ + held_;
-  }
-
-  void Commit(int64_t bytes) {
-    if (staging_ == nullptr) return;
-    held_ += bytes;
-    const int64_t whole = held_ / kLine * kLine;
-    if (whole == 0) return;
-    int64_t done = 0;
-    if (skipped_ > 0) {
-      std::memcpy(line_, staging_ + skipped_, kLine - skipped_);
-      line_ += kLine - skipped_;
-      skipped_ = 0;
-      done = kLine;
-    }
-    simd_.stream_lines(staging_ + done, line_, whole - done);
-    line_ += whole - done;
-    std::memcpy(staging_, staging_ + whole, kLine);
-    held_ -= whole;
-  }
-
-  void Close() {
-    if (line_ == nullptr) return;
-    std::memcpy(line_, staging_ + skipped_, held_ - skipped_);
-    simd_.finish_streaming();
-  }
-
- private:
-  const Routines& simd_;
-  std::byte* output_;
-  std::byte* staging_;         // Null unless streaming. Its lines match those of the output.
-  std::byte* line_ = nullptr;  // Where staging_[skipped_] belongs.
-  int64_t skipped_ = 0;
-  int64_t held_ = 0;
-};
-
 CopyEngine::CopyEngine(const Cpu& cpu, std::vector<CopyAxis> axes, PadMode mode, int64_t element_bytes)
     : simd_(cpu.simd), mode_(mode), element_bytes_(element_bytes) {
   Simplify(std::move(axes));
@@ -102,7 +51,7 @@ CopyEngine::CopyEngine(const Cpu& cpu, std::vector<CopyAxis> axes, PadMode mode,
   for (const auto& axis : std::views::reverse(outer_)) {
     dense_bytes = axis.to_stride == dense_bytes ? dense_bytes * axis.extent.size() : -1;
   }
-  streams_ = dense_bytes >= kStreamingBytes;
+  streams_ = dense_bytes >= Sink::kStreamingBytes;
   SplitOffRow();
   if (outer_.empty()) outer_.push_back({Whole(1)});
   for (const CopyAxis& axis : outer_) rows_ *= axis.extent.size();

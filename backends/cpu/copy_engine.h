@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/sink.h"
 #include "ops/tensor/pad.h"
 
 namespace ortlite::cpu {
@@ -29,8 +30,6 @@ class CopyEngine {
   void Run(const void* from, void* to, const Pattern& fill, const KernelContext& context) const;
 
  private:
-  class Sink;
-
   void Simplify(std::vector<CopyAxis> axes);
   void SplitOffRow();
   void CopyShortRows(const std::byte* from, Range rows, const RowCopy& copy, Sink& sink) const;

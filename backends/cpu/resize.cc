@@ -4,6 +4,7 @@
 #include "ops/nn/resize.h"
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/sink.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -45,8 +46,10 @@ class ResizeKernel final : public Kernel {
       outer_sizes_.push_back(output.shape()[order[position]]);
       outer_strides_.push_back(output.strides[order[position]]);
     }
+    streams_ = resampled_lines_ > 0 && output.tensor.byte_size() >= Sink::kStreamingBytes &&
+               IsDense(output.shape(), output.strides, order);
     info_ = {"resize", ByteCount(DType::kFloat32, resampled_lines_ * outputs_),
-             ByteCount(DType::kFloat32, line_floats_)};
+             ByteCount(DType::kFloat32, streams_ ? outputs_ : line_floats_) + 2 * Sink::kLine};
   }
 
   void Run(const KernelContext& context) const override {
@@ -69,13 +72,19 @@ class ResizeKernel final : public Kernel {
           for (int64_t line = begin; line < end; ++line)
             Resample(context.input<float>(0) + line * line_floats_, {resampled + line * outputs_, 1});
         });
-    context.threads().ParallelFor(ElementCount(outer_sizes_), outputs_ / 2 + 30, [&](int64_t begin, int64_t end, int) {
-      for (int64_t line = begin; line < end; ++line) {
-        float* output = context.output<float>() + OffsetAt(line, outer_sizes_, outer_strides_);
-        const float* blend = Blend(resampled, line, output, outputs_);
-        if (blend != output) std::copy_n(blend, outputs_, output);
-      }
-    });
+    context.threads().ParallelFor(
+        ElementCount(outer_sizes_), outputs_ / 2 + 30, [&](int64_t begin, int64_t end, int worker) {
+          constexpr int64_t kFloat = sizeof(float);
+          Sink sink(simd_, context.output<std::byte>(), streams_ ? context.scratch_of(worker) : nullptr);
+          for (int64_t line = begin; line < end; ++line) {
+            auto* output =
+                reinterpret_cast<float*>(sink.Reserve(OffsetAt(line, outer_sizes_, outer_strides_) * kFloat));
+            const float* blend = Blend(resampled, line, output, outputs_);
+            if (blend != output) std::copy_n(blend, outputs_, output);
+            sink.Commit(outputs_ * kFloat);
+          }
+          sink.Close();
+        });
   }
 
   const float* Blend(const float* input, int64_t line, float* buffer, int64_t floats) const {
@@ -123,6 +132,7 @@ class ResizeKernel final : public Kernel {
   int64_t resampled_lines_ = 0;  // Those of the input, if they are resampled first.
   int64_t outputs_ = 0;
   int64_t output_pitch_ = 0;
+  bool streams_ = false;
 };
 
 }  // namespace

@@ -133,6 +133,13 @@ TEST(CpuPad, Streaming) {
   }
 }
 
+TEST(CpuResize, Streaming) {
+  Dice dice(0);
+  GraphCase graph;
+  const ValueId x = graph.Input(dice.Floats({3, 40, 50}));
+  ExpectStreamed(graph.Output(graph.Add("Resize", {x, kNoValue, kNoValue, graph.IntList({3, 1401, 1001})})));
+}
+
 TEST(CpuCopy, StreamingToAnUnalignedPlace) {
   Dice dice(0);
   for (const int64_t step : {1, -1, 2}) {

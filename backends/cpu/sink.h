@@ -1,0 +1,63 @@
+// Takes a kernel's output in order, and may write it past the caches. It then gathers whole cache lines, since a partly
+// written one is slow.
+#pragma once
+
+#include <cstring>
+
+#include "backends/cpu/simd/routines.h"
+
+namespace ortlite::cpu {
+
+class Sink {
+ public:
+  static constexpr int64_t kStreamingBytes = int64_t{16}
+                                             << 20;  // An output this large is better kept out of the caches.
+  static constexpr int64_t kLine = 64;
+
+  // `staging` is null, or aligned and two lines longer than any reservation; the output is then dense.
+  Sink(const Routines& simd, std::byte* output, std::byte* staging) : simd_(simd), output_(output), staging_(staging) {}
+
+  // Where to put the bytes that belong at `offset`.
+  std::byte* Reserve(int64_t offset) {
+    if (staging_ == nullptr) return output_ + offset;
+    if (line_ == nullptr) {
+      skipped_ = held_ = static_cast<int64_t>(reinterpret_cast<uintptr_t>(output_ + offset) % kLine);
+      line_ = output_ + offset;
+    }
+    return staging_ + held_;
+  }
+
+  void Commit(int64_t bytes) {
+    if (staging_ == nullptr) return;
+    held_ += bytes;
+    const int64_t whole = held_ / kLine * kLine;
+    if (whole == 0) return;
+    int64_t done = 0;
+    if (skipped_ > 0) {
+      std::memcpy(line_, staging_ + skipped_, kLine - skipped_);
+      line_ += kLine - skipped_;
+      skipped_ = 0;
+      done = kLine;
+    }
+    simd_.stream_lines(staging_ + done, line_, whole - done);
+    line_ += whole - done;
+    std::memcpy(staging_, staging_ + whole, kLine);
+    held_ -= whole;
+  }
+
+  void Close() {
+    if (line_ == nullptr) return;
+    std::memcpy(line_, staging_ + skipped_, held_ - skipped_);
+    simd_.finish_streaming();
+  }
+
+ private:
+  const Routines& simd_;
+  std::byte* output_;
+  std::byte* staging_;         // Null unless streaming. Its lines match those of the output.
+  std::byte* line_ = nullptr;  // Where staging_[skipped_] belongs.
+  int64_t skipped_ = 0;
+  int64_t held_ = 0;
+};
+
+}  // namespace ortlite::cpu
