@@ -14,7 +14,7 @@ namespace ortlite {
 namespace {
 
 constexpr int64_t kLeastBytes = 32 << 10;
-constexpr int64_t kLeastSteadyBytes = 8 << 20;
+constexpr int64_t kLeastSteadyBytes = 2 << 20;  // The heap maps a block anew if it is aligned to a huge page.
 constexpr size_t kMostBlocks = 512;
 
 struct Block {

@@ -6,7 +6,7 @@
 
 namespace ortlite {
 
-// The heap serves small results of a steady size well. But a huge one, or one that grows as a decoder's cache does,
+// The heap serves small results of a steady size well. But a large one, or one that grows as a decoder's cache does,
 // gets new pages in each run, which costs more than computing it. Once two runs show that, dead results come back here.
 class ResultPool {
  public:

@@ -85,15 +85,26 @@ inline AxisOrder WithInnermost(AxisOrder order, int axis) {
   return order;
 }
 
+// The order of the axes that remain, as they are then numbered. `axes` ascend.
+inline AxisOrder WithoutAxes(AxisOrder order, const std::vector<int>& axes) {
+  std::erase_if(order, [&](int axis) { return std::ranges::binary_search(axes, axis); });
+  for (int& axis : order) axis -= static_cast<int>(std::ranges::lower_bound(axes, axis) - axes.begin());
+  return order;
+}
+
 inline AxisOrder OrderOf(const Operand& operand) { return ortlite::OrderOf(operand.shape(), operand.strides); }
 
 // Each of these offers the kernel of one file, or declines. No operand is empty.
 using Consideration = std::optional<Offer>(const Cpu& cpu, const Op& op, const Operands& operands);
+Consideration ConsiderArgReduce;
 Consideration ConsiderAttention;
 Consideration ConsiderCast;
 Consideration ConsiderConv;
 Consideration ConsiderCopy;
+Consideration ConsiderDeformConv;
 Consideration ConsiderExpandedDepthwise;
+Consideration ConsiderGatherElements;
+Consideration ConsiderGridSample;
 Consideration ConsiderIntegerProduct;
 Consideration ConsiderMatMul;
 Consideration ConsiderNorm;
@@ -105,6 +116,8 @@ Consideration ConsiderQuantization;
 Consideration ConsiderRecurrence;
 Consideration ConsiderReduce;
 Consideration ConsiderResize;
+Consideration ConsiderRoiAlign;
 Consideration ConsiderSoftmax;
+Consideration ConsiderTopK;
 
 }  // namespace ortlite::cpu

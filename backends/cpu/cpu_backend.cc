@@ -10,11 +10,15 @@ namespace ortlite {
 namespace {
 
 constexpr std::array kConsiderations = {
+    cpu::ConsiderArgReduce,
     cpu::ConsiderAttention,
     cpu::ConsiderCast,
     cpu::ConsiderConv,
     cpu::ConsiderCopy,
+    cpu::ConsiderDeformConv,
     cpu::ConsiderExpandedDepthwise,
+    cpu::ConsiderGatherElements,
+    cpu::ConsiderGridSample,
     cpu::ConsiderIntegerProduct,
     cpu::ConsiderMatMul,
     cpu::ConsiderNorm,
@@ -26,7 +30,9 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderRecurrence,
     cpu::ConsiderReduce,
     cpu::ConsiderResize,
+    cpu::ConsiderRoiAlign,
     cpu::ConsiderSoftmax,
+    cpu::ConsiderTopK,
 };
 
 // Such a tensor can only be a view of repeated elements, or a result that will be refused. Declining it keeps the

@@ -24,7 +24,7 @@ struct Block {
 
   bool operator==(const Block&) const = default;
   bool IsOneRunIn(const BlockLayout& layout) const {
-    return !layout.is_bool && layout.column_stride == 1 && (rows == 1 || layout.row_stride == columns);
+    return layout.column_stride == 1 && (rows == 1 || layout.row_stride == columns);
   }
 };
 
@@ -32,7 +32,10 @@ struct Block {
 Stream Gather(const Routines& simd, const void* data, int64_t offset, const BlockLayout& layout, Block block,
               float* buffer) {
   const auto* floats = static_cast<const float*>(data);
-  if (block.IsOneRunIn(layout)) return {floats + offset};
+  if (block.IsOneRunIn(layout)) {
+    if (!layout.is_bool) return {floats + offset};
+    block = {1, block.rows * block.columns};
+  }
   const bool scalar = layout.column_stride == 0 && (block.rows == 1 || layout.row_stride == 0);
   if (scalar) block = {1, kMostLanes};
   if (!layout.is_bool && layout.column_stride == 0) {
@@ -44,7 +47,11 @@ Stream Gather(const Routines& simd, const void* data, int64_t offset, const Bloc
       float* to = buffer + row * block.columns;
       if (layout.is_bool) {
         const uint8_t* flags = static_cast<const uint8_t*>(data) + offset;
-        for (int64_t i = 0; i < block.columns; ++i) to[i] = flags[i * layout.column_stride] != 0 ? 1 : 0;
+        if (layout.column_stride == 1) {
+          simd.widen_flags(flags, to, block.columns);
+        } else {
+          for (int64_t i = 0; i < block.columns; ++i) to[i] = std::min<uint8_t>(flags[i * layout.column_stride], 1);
+        }
       } else {
         for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + i * layout.column_stride];
       }
@@ -60,9 +67,13 @@ struct GatheredInputs {
   std::array<Stream, ElementProgram::kMostInputs> streams;
 };
 
-void Scatter(const float* buffer, Block block, const BlockLayout& layout, void* data, int64_t offset) {
+void Scatter(const Routines& simd, const float* buffer, Block block, const BlockLayout& layout, void* data,
+             int64_t offset) {
+  if (block.IsOneRunIn(layout)) block = {1, block.rows * block.columns};
   for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride, buffer += block.columns) {
-    if (layout.is_bool) {
+    if (layout.is_bool && layout.column_stride == 1) {
+      simd.narrow_flags(buffer, static_cast<uint8_t*>(data) + offset, block.columns);
+    } else if (layout.is_bool) {
       for (int64_t i = 0; i < block.columns; ++i)
         static_cast<bool*>(data)[offset + i * layout.column_stride] = buffer[i] != 0;
     } else if (layout.column_stride == 1) {
@@ -130,10 +141,10 @@ class ProgramKernel final : public Kernel {
       gathered.streams[input] =
           Gather(simd_, context.inputs[input], first, layouts_[input], block, buffers + input * kBufferFloats);
     }
-    const bool direct = block.IsOneRunIn(layouts_.back());
+    const bool direct = !layouts_.back().is_bool && block.IsOneRunIn(layouts_.back());
     float* results = direct ? context.output<float>() + offset(inputs_) : buffers + inputs_ * kBufferFloats;
     program_.Run(gathered.streams.data(), results, block.rows * block.columns);
-    if (!direct) Scatter(results, block, layouts_.back(), context.outputs[0], offset(inputs_));
+    if (!direct) Scatter(simd_, results, block, layouts_.back(), context.outputs[0], offset(inputs_));
   }
 
   const Routines& simd_;

@@ -145,18 +145,11 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
                      }).base();
   std::stable_partition(order.begin(), inner, [&](int axis) { return !reduced(axis); });
   Extents extents;
-  AxisOrder output_order;
   for (auto axis = order.begin(); axis != order.end(); ++axis) {
     (reduced(*axis) ? extents.reduced : (axis < inner ? extents.outer : extents.inner)) *= input.shape()[*axis];
-    if (reduce->keep_dims()) {
-      output_order.push_back(*axis);
-    } else if (!reduced(*axis)) {
-      output_order.push_back(*axis -
-                             static_cast<int>(std::lower_bound(axes.begin(), axes.end(), *axis) - axes.begin()));
-    }
   }
   return Offer{{LayoutNeed::Dense(order)},
-               {LayoutNeed::Dense(output_order)},
+               {LayoutNeed::Dense(reduce->keep_dims() ? order : WithoutAxes(order, axes))},
                {},
                [&cpu, reduction, extents](const Operands&, WeightCache&) {
                  return std::make_unique<ReduceKernel>(cpu, reduction, extents);

@@ -1,5 +1,6 @@
 #include "backends/reference/index_kernels.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <type_traits>
@@ -125,17 +126,33 @@ class CumSumKernel final : public PlainKernel {
   CumSumKernel(int axis, const Operands& operands) : data_(operands.inputs[0].shape(), axis) {}
 
   void Run(const KernelContext& context) const override {
-    for (int64_t line = 0; line < data_.outer * data_.inner; ++line) {
-      int64_t position = line / data_.inner * data_.size * data_.inner + line % data_.inner;
-      Total total = 0;
-      for (int64_t step = 0; step < data_.size; ++step, position += data_.inner) {
-        total += context.input<Element>(0)[position];
-        context.output<Element>()[position] = static_cast<Element>(total);
+    const int64_t strips = CeilDiv(data_.inner, kStrip);
+    const int64_t cycles = data_.size * std::min(data_.inner, kStrip);
+    context.threads().ParallelFor(data_.outer * strips, cycles, [&](int64_t begin, int64_t end, int) {
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t column = index % strips * kStrip;
+        const int64_t first = index / strips * data_.size * data_.inner + column;
+        const Element* input = context.input<Element>(0) + first;
+        Element* output = context.output<Element>() + first;
+        data_.inner == 1 ? SumStrip<1>(input, output, 1)
+                         : SumStrip<kStrip>(input, output, std::min(kStrip, data_.inner - column));
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kStrip = 256;  // Neighbouring lines, which go side by side.
+
+  template <int64_t kMostColumns>
+  void SumStrip(const Element* input, Element* output, int64_t columns) const {
+    std::array<Total, kMostColumns> totals{};
+    for (int64_t row = 0, end = data_.size * data_.inner, pitch = data_.inner; row < end; row += pitch) {
+      for (int64_t column = 0; column < std::min(columns, kMostColumns); ++column) {
+        output[row + column] = static_cast<Element>(totals[column] += input[row + column]);
       }
     }
   }
 
- private:
   AroundAxis data_;
 };
 

@@ -135,20 +135,15 @@ class GlobalLpPoolOp final : public CompositeOp {
   double power_;
 };
 
-// ArgMax and ArgMin. NaN beats every number, as in numpy.
-class ArgExtremeOp final : public TensorOp {
+class ArgExtremeOp final : public ArgReducingOp {
  public:
-  explicit ArgExtremeOp(NodeDef& node)
-      : maximum_(node.op_type == "ArgMax"),
-        axis_(node.GetInt("axis", 0)),
-        keep_dims_(node.GetBool("keepdims", true)),
-        last_(node.GetBool("select_last_index", false)) {}
+  explicit ArgExtremeOp(NodeDef& node) : ArgReducingOp(node) {}
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const Shape& shape = inputs[0].shape();
-    const int axis = NormalizeAxis(axis_, inputs[0].rank());
+    const int axis = Axis(inputs[0].rank());
     if (shape[axis] == 0) Invalid("axis {} of shape {} has no element to choose", axis, ToString(shape));
-    return {{DType::kInt64, ReducedShape(shape, {axis}, keep_dims_)}};
+    return {{DType::kInt64, ReducedShape(shape, {axis}, keep_dims())}};
   }
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
@@ -161,25 +156,20 @@ class ArgExtremeOp final : public TensorOp {
  private:
   template <typename Wide>
   bool Beats(Wide a, Wide b) const {
-    return !std::isnan(b) && (std::isnan(a) || (maximum_ ? a > b : a < b));
+    return !std::isnan(b) && (std::isnan(a) || (maximum() ? a > b : a < b));
   }
 
   template <typename Wide>
   void Find(const Tensor& data, std::span<int64_t> indices) const {
-    const Shape groups = ReducedShape(data.shape(), {NormalizeAxis(axis_, data.rank())}, true);
+    const Shape groups = ReducedShape(data.shape(), {Axis(data.rank())}, true);
     std::vector<int64_t> seen(indices.size());
     Accumulate(data, groups, Wide{}, [&](Wide best, Wide x, int64_t group) {
       const int64_t index = seen[group]++;
-      if (index > 0 && (last_ ? Beats(best, x) : !Beats(x, best))) return best;
+      if (index > 0 && (takes_last() ? Beats(best, x) : !Beats(x, best))) return best;
       indices[group] = index;
       return x;
     });
   }
-
-  bool maximum_;
-  int64_t axis_;
-  bool keep_dims_;
-  bool last_;
 };
 
 template <typename Wide>

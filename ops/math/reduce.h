@@ -31,6 +31,27 @@ class ReduceOp final : public TensorOp {
   bool noop_with_empty_axes_;
 };
 
+// The base of ArgMax and ArgMin. NaN beats every number, as in numpy.
+class ArgReducingOp : public TensorOp {
+ public:
+  explicit ArgReducingOp(const NodeDef& node)
+      : maximum_(node.op_type == "ArgMax"),
+        axis_(node.GetInt("axis", 0)),
+        keep_dims_(node.GetBool("keepdims", true)),
+        last_(node.GetBool("select_last_index", false)) {}
+
+  bool maximum() const { return maximum_; }
+  int Axis(int rank) const { return NormalizeAxis(axis_, rank); }
+  bool keep_dims() const { return keep_dims_; }
+  bool takes_last() const { return last_; }
+
+ private:
+  bool maximum_;
+  int64_t axis_;
+  bool keep_dims_;
+  bool last_;
+};
+
 // CumSum and CumProd. Inputs: data, the axis.
 class CumulativeOp final : public TensorOp {
  public:

@@ -6,7 +6,7 @@
 #include "core/convert.h"
 #include "core/interruption.h"
 #include "core/scratch.h"
-#include "ops/nn/conv.h"
+#include "ops/nn/deform_conv.h"
 #include "ops/nn/interpolation.h"
 #include "ops/nn/patches.h"
 #include "ops/registry.h"
@@ -25,19 +25,15 @@ void AddLinearAxis(double x, int64_t size, std::vector<Tap>& taps) {
   taps.erase(taps.begin(), taps.begin() + before);
 }
 
-// Inputs: data, weights, offsets [N, offset groups * taps * spatial rank, outputs...], the optional bias, and the
-// optional mask [N, offset groups * taps, outputs...].
-class DeformConvOp final : public TensorOp {
+class DeformConvOp final : public DeformingOp {
  public:
-  explicit DeformConvOp(NodeDef& node) : conv_(node), offset_groups_(node.GetInt("offset_group", 1)) {
-    if (offset_groups_ < 1) Invalid("offset_group is {}, but must be positive", offset_groups_);
-  }
+  explicit DeformConvOp(NodeDef& node) : DeformingOp(node) {}
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     inputs.RequireSameType(0, 5);
     const ConvGeometry geometry = Geometry(inputs);
-    if (geometry.input_channels % offset_groups_ != 0) {
-      Invalid("offset_group={} does not divide {} channels", offset_groups_, geometry.input_channels);
+    if (geometry.input_channels % offset_groups() != 0) {
+      Invalid("offset_group={} does not divide {} channels", offset_groups(), geometry.input_channels);
     }
     const auto require = [&](int input, std::string_view what, int64_t channels) {
       const Shape wanted = OutputShape(geometry.batch, channels, geometry.window);
@@ -45,7 +41,7 @@ class DeformConvOp final : public TensorOp {
         Invalid("the {} has shape {}, but must have {}", what, ToString(inputs[input].shape()), ToString(wanted));
       }
     };
-    const int64_t samples = CheckedMultiply(offset_groups_, ElementCount(SpatialSizes(inputs[1])));
+    const int64_t samples = CheckedMultiply(offset_groups(), ElementCount(SpatialSizes(inputs[1])));
     require(2, "offset", CheckedMultiply(samples, std::ssize(geometry.window)));
     if (inputs.has(4)) require(4, "mask", samples);
     return {{inputs[0].dtype(), OutputShape(geometry.batch, geometry.output_channels, geometry.window)}};
@@ -63,17 +59,18 @@ class DeformConvOp final : public TensorOp {
     const int64_t kernel_size = ElementCount(kernel);
     const int64_t positions = ElementCount(sizes);
     const int64_t plane = ElementCount(SpatialSizes(inputs[0]));
-    const int64_t channels = geometry.input_channels / offset_groups_;
+    const int64_t channels = geometry.input_channels / offset_groups();
 
     const auto gather = [&](int64_t image, int64_t first, int64_t count, std::span<PatchRow> patch) {
       std::vector<Tap> taps;
       std::vector<int64_t> index(rank);
-      for (int64_t row = 0; row < offset_groups_ * kernel_size; ++row, NextIndex(index, kernel)) {
-        const int64_t sample = image * offset_groups_ * kernel_size + row;
+      for (int64_t row = 0; row < offset_groups() * kernel_size; ++row, NextIndex(index, kernel)) {
+        const int64_t sample = image * offset_groups() * kernel_size + row;
         const int64_t first_channel = row / kernel_size * channels;
         const int64_t element = row % kernel_size;
         for (int64_t position = first; position < first + count; ++position) {
-          taps.assign(1, {0, mask.empty() ? 1 : mask[sample * positions + position]});
+          const double factor = mask.empty() ? 1 : mask[sample * positions + position];
+          taps.assign(factor == 0 ? 0 : 1, {0, factor});
           for (int64_t i = 0; i < rank; ++i) {
             const WindowAxis& axis = geometry.window[i];
             const int64_t at =
@@ -93,14 +90,6 @@ class DeformConvOp final : public TensorOp {
     };
     MultiplyPatches(geometry, inputs[1], inputs.has(3) ? &inputs[3] : nullptr, gather, outputs[0], context.threads());
   }
-
- private:
-  ConvGeometry Geometry(const Inputs& inputs) const {
-    return conv_.Geometry(Inputs({&inputs[0], &inputs[1], inputs.has(3) ? &inputs[3] : nullptr}));
-  }
-
-  ConvOp conv_;
-  int64_t offset_groups_;
 };
 
 // Inputs: columns [N, C * taps, windows], the image's spatial sizes, the kernel's.
@@ -147,14 +136,21 @@ class Col2ImOp final : public TensorOp {
     const int64_t planes = output.size() / plane;
     const int64_t taps = ElementCount(Sizes(window, &WindowAxis::kernel));
     std::vector<Wide> sums = ScratchVector<Wide>(output.size() * parts);
-    std::vector<int64_t> cells = ScratchVector<int64_t>(taps);
-    for (int64_t block = 0; block < blocks; ++block) {
-      WindowCells(window, block, cells);
-      for (int64_t i = 0; i < planes; ++i) {
-        for (int64_t tap = 0; tap < taps; ++tap) {
-          if (cells[tap] < 0) continue;
-          const Wide* from = &values[((i * taps + tap) * blocks + block) * parts];
-          for (int64_t part = 0; part < parts; ++part) sums[(i * plane + cells[tap]) * parts + part] += from[part];
+    // A band of blocks at a time, so that the columns are read along their rows.
+    const int64_t band = std::clamp<int64_t>(4096 / taps, 1, 256);
+    std::vector<int64_t> cells = ScratchVector<int64_t>(band * taps);
+    for (int64_t first = 0; first < blocks; first += band) {
+      const int64_t count = std::min(band, blocks - first);
+      for (int64_t block = 0; block < count; ++block) {
+        WindowCells(window, first + block, std::span(cells).subspan(block * taps, taps));
+      }
+      for (int64_t line = 0; line < planes * taps * parts; ++line) {
+        const int64_t row = line / parts;
+        const Wide* from = &values[(row * blocks + first) * parts + line % parts];
+        Wide* to = &sums[row / taps * plane * parts + line % parts];
+        const int64_t* cell = &cells[row % taps];
+        for (int64_t block = 0; block < count; ++block, cell += taps) {
+          if (*cell >= 0) to[*cell * parts] += from[block * parts];
         }
       }
     }

@@ -9,6 +9,7 @@
 #include "core/interruption.h"
 #include "core/scratch.h"
 #include "core/threads.h"
+#include "ops/nn/roi_align.h"
 #include "ops/nn/window.h"
 #include "ops/registry.h"
 
@@ -24,12 +25,8 @@ int64_t CountRegions(const Inputs& inputs, int64_t columns) {
   return shape[0];
 }
 
-std::vector<double> FiniteRegions(const Tensor& rois) {
-  std::vector<double> values = Widen<double>(rois);
-  for (const double value : values) {
-    if (!std::isfinite(value)) Invalid("rois holds {}", value);
-  }
-  return values;
+void RequireFinite(double corner) {
+  if (!std::isfinite(corner)) Invalid("rois holds {}", corner);
 }
 
 float ParseSpatialScale(const NodeDef& node) {
@@ -53,7 +50,8 @@ class MaxRoiPoolOp final : public TensorOp {
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     const Shape& shape = inputs[0].shape();
     const std::vector<double> data = Widen<double>(inputs[0]);
-    const std::vector<double> rois = FiniteRegions(inputs[1]);
+    const std::vector<double> rois = Widen<double>(inputs[1]);
+    std::ranges::for_each(rois, RequireFinite);
     std::vector<double> results;
     RequireRoom(outputs[0].size(), sizeof(double));
     results.reserve(outputs[0].size());
@@ -112,126 +110,48 @@ class MaxRoiPoolOp final : public TensorOp {
   float scale_;
 };
 
-// Inputs: data [N, C, H, W], regions as rows of x1, y1, x2, y2, and the image of each.
-class RoiAlignOp final : public TensorOp {
- public:
-  explicit RoiAlignOp(NodeDef& node)
-      : mode_(node.GetChoice("mode", {"avg", "max"}, Mode::kAverage)),
-        origin_(node.GetChoice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"},
-                               node.opset < 16 ? Origin::kOutputHalfPixel : Origin::kHalfPixel)),
-        height_(node.GetInt("output_height", 1)),
-        width_(node.GetInt("output_width", 1)),
-        sampling_ratio_(node.GetInt("sampling_ratio", 0)),
-        scale_(ParseSpatialScale(node)) {
-    if (height_ < 1 || width_ < 1) Invalid("the output is {} by {}, but must not be empty", height_, width_);
-  }
-
-  std::vector<TensorType> Infer(const Inputs& inputs) const override {
-    const int64_t regions = CountRegions(inputs, 4);
-    const Shape& images = inputs.Typed(2, "batch_indices", kIndexTypes).shape();
-    if (images != Shape{regions}) Invalid("batch_indices has shape {} for {} regions", ToString(images), regions);
-    return {{inputs[0].dtype(), {regions, inputs[0].shape()[1], height_, width_}}};
-  }
-
-  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
-    const Shape& shape = inputs[0].shape();
-    const std::vector<double> data = Widen<double>(inputs[0]);
-    const std::vector<double> rois = FiniteRegions(inputs[1]);
-    const std::vector<int64_t> images = Widen<int64_t>(inputs[2]);
-    std::vector<double> results = ScratchVector<double>(shape[1] * height_ * width_);
-    for (int64_t region = 0; region < std::ssize(images); ++region) {
-      const int64_t image = images[region];
-      if (image < 0 || image >= shape[0]) Invalid("a region names image {} of a batch of {}", image, shape[0]);
-      const double* roi = &rois[region * 4];
-      const std::vector<Bin> rows = Bins(roi[1], roi[3], height_, shape[2]);
-      const std::vector<Bin> columns = Bins(roi[0], roi[2], width_, shape[3]);
-      context.threads().ParallelFor(shape[1], height_ * width_ * 40, [&](int64_t begin, int64_t end, int /*worker*/) {
-        double* result = &results[begin * height_ * width_];
-        for (int64_t channel = begin; channel < end; ++channel) {
-          const double* plane = data.data() + (image * shape[1] + channel) * shape[2] * shape[3];
-          for (const Bin& row : rows) {
-            for (const Bin& column : columns) *result++ = Pool(plane, shape[3], row, column);
-          }
-        }
-      });
-      Narrow<double>(results, outputs[0], region * std::ssize(results));
-    }
-  }
-
- private:
-  enum class Mode : uint8_t { kAverage, kMax };
-  enum class Origin : uint8_t { kHalfPixel, kOutputHalfPixel };
-
-  // A point on one axis, `fraction` of the way from pixel `low` to pixel `high`.
-  struct Sample {
-    int64_t low = 0;
-    int64_t high = 0;
-    double fraction = 0;
-  };
-
-  // Of the `count` samples, those more than a pixel outside the image are zero and not listed.
-  struct Bin {
-    int64_t count = 0;
-    std::vector<Sample> samples;
-  };
-
-  std::vector<Bin> Bins(double low, double high, int64_t count, int64_t size) const {
-    constexpr double kMostSamples = 1 << 16;
-    const double start = low * scale_ - (origin_ == Origin::kHalfPixel ? 0.5 : 0);
-    double length = (high - low) * scale_;
-    if (origin_ == Origin::kOutputHalfPixel) length = std::max(length, 1.0);
-    const double step = length / static_cast<double>(count);
-    // In float32, so that a scale such as 0.1 does not push a whole number of samples up to the next.
-    const double samples = sampling_ratio_ > 0 ? static_cast<double>(sampling_ratio_)
-                                               : std::fmax(std::ceil(static_cast<float>(step)), 0.0);
-    if (samples > kMostSamples)
-      Unsupported("the region from {} to {} needs {} samples across a bin", low, high, samples);
-
-    RequireRoom(count, int64_t{sizeof(Bin)} + static_cast<int64_t>(samples) * int64_t{sizeof(Sample)});
-    std::vector<Bin> bins(count, {static_cast<int64_t>(samples)});
-    for (int64_t i = 0; i < count && size > 0; ++i) {
-      CountWork(10 * bins[i].count);
-      for (int j = 0; j < bins[i].count; ++j) {
-        const double at = start + (static_cast<double>(i) + (j + 0.5) / samples) * step;
-        if (std::isnan(at) || at < -1 || at > static_cast<double>(size)) continue;
-        const double inside = std::clamp(at, 0.0, static_cast<double>(size - 1));
-        const auto pixel = static_cast<int64_t>(inside);
-        bins[i].samples.push_back({pixel, std::min(pixel + 1, size - 1), inside - static_cast<double>(pixel)});
-      }
-    }
-    return bins;
-  }
-
-  // The mode "max" takes the largest weighted corner, not the largest interpolated value: the official data has it so.
-  double Pool(const double* plane, int64_t width, const Bin& rows, const Bin& columns) const {
-    const int64_t count = rows.count * columns.count;
-    if (count == 0) return 0;
-    const bool has_zeros = std::ssize(rows.samples) * std::ssize(columns.samples) < count;
-    double best = has_zeros ? 0 : -std::numeric_limits<double>::infinity();
-    double sum = 0;
-    for (const Sample& y : rows.samples) {
-      CountWork(20 * std::ssize(columns.samples));
-      for (const Sample& x : columns.samples) {
-        const std::array<double, 4> corners = {(1 - y.fraction) * (1 - x.fraction) * plane[y.low * width + x.low],
-                                               (1 - y.fraction) * x.fraction * plane[y.low * width + x.high],
-                                               y.fraction * (1 - x.fraction) * plane[y.high * width + x.low],
-                                               y.fraction * x.fraction * plane[y.high * width + x.high]};
-        for (const double corner : corners) {
-          sum += corner;
-          best = std::max(best, corner);
-        }
-      }
-    }
-    return mode_ == Mode::kMax ? best : sum / static_cast<double>(count);
-  }
-
-  Mode mode_;
-  Origin origin_;
-  int64_t height_;
-  int64_t width_;
-  int64_t sampling_ratio_;  // PyTorch writes -1 as well as 0 for "one sample per pixel".
-  float scale_;
+// Of the `count` samples, those that are zero are not listed.
+struct SampledBin {
+  int64_t count = 0;
+  std::vector<RegionAxis::Sample> samples;
 };
+
+std::vector<SampledBin> SampledBins(const RegionAxis& axis, int64_t count) {
+  RequireRoom(count, int64_t{sizeof(SampledBin)} + axis.samples * int64_t{sizeof(RegionAxis::Sample)});
+  std::vector<SampledBin> bins(count, {axis.samples});
+  for (int64_t bin = 0; bin < count; ++bin) {
+    CountWork(10 * axis.samples);
+    for (int64_t index = 0; index < axis.samples; ++index) {
+      if (const auto sample = axis.At(bin, index)) bins[bin].samples.push_back(*sample);
+    }
+  }
+  return bins;
+}
+
+// The mode "max" takes the largest weighted corner, not the largest interpolated value: the official data has it so.
+double PoolSamples(bool average, const double* plane, int64_t width, const SampledBin& rows,
+                   const SampledBin& columns) {
+  const int64_t count = rows.count * columns.count;
+  if (count == 0) return 0;
+  const bool has_zeros = std::ssize(rows.samples) * std::ssize(columns.samples) < count;
+  double best = has_zeros ? 0 : -std::numeric_limits<double>::infinity();
+  double sum = 0;
+  const auto add = [&](double weight, int64_t y, int64_t x) {
+    const double corner = weight == 0 ? 0 : weight * plane[y * width + x];
+    sum += corner;
+    best = std::max(best, corner);
+  };
+  for (const RegionAxis::Sample& y : rows.samples) {
+    CountWork(20 * std::ssize(columns.samples));
+    for (const RegionAxis::Sample& x : columns.samples) {
+      add((1 - y.fraction) * (1 - x.fraction), y.low, x.low);
+      add((1 - y.fraction) * x.fraction, y.low, x.high);
+      add(y.fraction * (1 - x.fraction), y.high, x.low);
+      add(y.fraction * x.fraction, y.high, x.high);
+    }
+  }
+  return average ? sum / static_cast<double>(count) : best;
+}
 
 // In float32, so that an overlap equal to the threshold stays equal.
 struct Box {
@@ -311,6 +231,67 @@ class NonMaxSuppressionOp final : public DynamicOp {
 };
 
 }  // namespace
+
+RoiAlignOp::RoiAlignOp(NodeDef& node)
+    : mode_(node.GetChoice("mode", {"avg", "max"}, Mode::kAverage)),
+      origin_(node.GetChoice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"},
+                             node.opset < 16 ? Origin::kOutputHalfPixel : Origin::kHalfPixel)),
+      height_(node.GetInt("output_height", 1)),
+      width_(node.GetInt("output_width", 1)),
+      sampling_ratio_(node.GetInt("sampling_ratio", 0)),
+      scale_(ParseSpatialScale(node)) {
+  if (height_ < 1 || width_ < 1) Invalid("the output is {} by {}, but must not be empty", height_, width_);
+}
+
+RegionAxis RoiAlignOp::Cut(double low, double high, int64_t bins, int64_t size) const {
+  constexpr double kMostSamples = 1 << 16;
+  RequireFinite(low);
+  RequireFinite(high);
+  double length = (high - low) * scale_;
+  if (origin_ == Origin::kOutputHalfPixel) length = std::max(length, 1.0);
+  const double step = length / static_cast<double>(bins);
+  // In float32, so that a scale such as 0.1 does not push a whole number of samples up to the next.
+  const double samples =
+      sampling_ratio_ > 0 ? static_cast<double>(sampling_ratio_) : std::fmax(std::ceil(static_cast<float>(step)), 0.0);
+  if (samples > kMostSamples) Unsupported("the region from {} to {} needs {} samples across a bin", low, high, samples);
+  return {low * scale_ - (origin_ == Origin::kHalfPixel ? 0.5 : 0), step, static_cast<int64_t>(samples), size};
+}
+
+int64_t RoiAlignOp::CheckedImage(int64_t image, int64_t images) {
+  if (image < 0 || image >= images) Invalid("a region names image {} of a batch of {}", image, images);
+  return image;
+}
+
+std::vector<TensorType> RoiAlignOp::Infer(const Inputs& inputs) const {
+  const int64_t regions = CountRegions(inputs, 4);
+  const Shape& images = inputs.Typed(2, "batch_indices", kIndexTypes).shape();
+  if (images != Shape{regions}) Invalid("batch_indices has shape {} for {} regions", ToString(images), regions);
+  return {{inputs[0].dtype(), {regions, inputs[0].shape()[1], height_, width_}}};
+}
+
+void RoiAlignOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const {
+  const Shape& shape = inputs[0].shape();
+  const std::vector<double> data = Widen<double>(inputs[0]);
+  const std::vector<double> rois = Widen<double>(inputs[1]);
+  const std::vector<int64_t> images = Widen<int64_t>(inputs[2]);
+  std::vector<double> results = ScratchVector<double>(shape[1] * height_ * width_);
+  for (int64_t region = 0; region < std::ssize(images); ++region) {
+    const int64_t image = CheckedImage(images[region], shape[0]);
+    const double* roi = &rois[region * 4];
+    const std::vector<SampledBin> rows = SampledBins(Cut(roi[1], roi[3], height_, shape[2]), height_);
+    const std::vector<SampledBin> columns = SampledBins(Cut(roi[0], roi[2], width_, shape[3]), width_);
+    context.threads().ParallelFor(shape[1], height_ * width_ * 40, [&](int64_t begin, int64_t end, int /*worker*/) {
+      double* result = &results[begin * height_ * width_];
+      for (int64_t channel = begin; channel < end; ++channel) {
+        const double* plane = data.data() + (image * shape[1] + channel) * shape[2] * shape[3];
+        for (const SampledBin& row : rows) {
+          for (const SampledBin& column : columns) *result++ = PoolSamples(averages(), plane, shape[3], row, column);
+        }
+      }
+    });
+    Narrow<double>(results, outputs[0], region * std::ssize(results));
+  }
+}
 
 void RegisterDetection(Registry& registry) {
   registry.Add({"MaxRoiPool", 1, {2, 2}, {1, 1}, kFloatTypes, Parse<MaxRoiPoolOp>});

@@ -1,4 +1,6 @@
 // GridSample and AffineGrid. A grid's last axis lists coordinates in [-1, 1], innermost spatial axis first.
+#include "ops/nn/grid.h"
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -17,8 +19,6 @@
 namespace ortlite {
 namespace {
 
-enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
-
 Interpolation ParseGridMode(const NodeDef& node) {
   const std::string mode = node.GetString("mode", "");  // Version 16 has the names for two axes.
   if (mode == "bilinear") return Interpolation::kLinear;
@@ -32,13 +32,12 @@ double Truncate(double value) {
   return std::abs(value - nearest) <= 1e-13 * std::abs(value) ? nearest : std::trunc(value);
 }
 
-// Inputs: data [N, C, ...], grid [N, ..., spatial rank].
-class GridSampleOp final : public TensorOp {
+class GridSampleOp final : public GridSamplingOp {
  public:
   explicit GridSampleOp(NodeDef& node)
-      : mode_(ParseGridMode(node)),
-        padding_(node.GetChoice("padding_mode", {"zeros", "border", "reflection"}, GridPadding::kZeros)),
-        align_corners_(node.GetBool("align_corners", false)) {}
+      : GridSamplingOp({ParseGridMode(node),
+                        node.GetChoice("padding_mode", {"zeros", "border", "reflection"}, GridPadding::kZeros),
+                        node.GetBool("align_corners", false)}) {}
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const Tensor& data = inputs[0];
@@ -47,7 +46,7 @@ class GridSampleOp final : public TensorOp {
     if (std::ssize(grid) != data.rank() || grid[0] != data.shape()[0] || grid.back() != std::ssize(sizes)) {
       Invalid("the grid {} does not fit the input {}", ToString(grid), ToString(data.shape()));
     }
-    if (mode_ != Interpolation::kNearest && data.dtype() == DType::kString) {
+    if (rule().mode != Interpolation::kNearest && data.dtype() == DType::kString) {
       Invalid("strings cannot be interpolated; only the mode \"nearest\" takes them");
     }
     Shape shape = {grid[0], data.shape()[1]};
@@ -67,7 +66,7 @@ class GridSampleOp final : public TensorOp {
     const int64_t parts = PartCount(data.dtype());
 
     // The nearest element is copied, which is exact for every type.
-    const bool copies = mode_ == Interpolation::kNearest;
+    const bool copies = rule().mode == Interpolation::kNearest;
     if (copies) FillZero(outputs[0]);
     const std::vector<double> values = copies ? std::vector<double>() : Widen<double>(RealParts(data));
     std::vector<double> results = ScratchVector<double>(copies ? 0 : outputs[0].size() * parts);
@@ -99,54 +98,20 @@ class GridSampleOp final : public TensorOp {
   }
 
  private:
-  // In the grid's own precision, since that decides the ties of the mode "nearest".
-  template <typename Real>
-  Real ToPixels(Real coordinate, int64_t size) const {
-    const auto length = static_cast<Real>(size);
-    return align_corners_ ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
-  }
-
-  // The element that the whole number `at` shows, or -1 for a zero.
-  int64_t Source(double at, int64_t size) const {
-    const auto last = static_cast<double>(size - 1);
-    if (padding_ == GridPadding::kBorder) at = std::clamp(at, 0.0, last);
-    if (padding_ == GridPadding::kReflection) {
-      if (size == 1) return 0;
-      // The mirrors stand on the outer elements, or else half an element beyond them.
-      const double margin = align_corners_ ? 0 : 0.5;
-      at = std::abs(std::remainder(at + margin, 2 * (last + 2 * margin))) - margin;
-    }
-    return at >= 0 && at <= last ? static_cast<int64_t>(at) : -1;
-  }
-
   void ListTaps(std::span<const int64_t> sizes, const double* point, bool single, std::vector<Tap>& taps) const {
     taps.assign(1, Tap());
-    int reach = 0;  // The taps on either side.
-    if (mode_ != Interpolation::kNearest) reach = mode_ == Interpolation::kCubic ? 2 : 1;
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const int64_t size = sizes[axis];
       const double coordinate = point[sizes.size() - 1 - axis];
-      const double pixels = single ? ToPixels(static_cast<float>(coordinate), size) : ToPixels(coordinate, size);
-      if (std::isnan(pixels)) return taps.clear();
-      const double x = std::clamp(pixels, -0x1p50, 0x1p50);
-      const double first = reach == 0 ? std::nearbyint(x) : std::floor(x) - reach + 1;
+      const AxisTaps along =
+          single ? rule().TapsAt(static_cast<float>(coordinate), size) : rule().TapsAt(coordinate, size);
       const int64_t before = std::ssize(taps);
       // Each axis multiplies the taps, even one of a single element.
-      RequireRoom(before, int64_t{sizeof(Tap)} * 2 * (1 + 2 * reach));
-      for (int i = 0; i < std::max(1, 2 * reach); ++i) {
-        const double at = first + i;
-        double weight = 1;
-        if (reach > 0) weight = mode_ == Interpolation::kCubic ? CubicWeight(at - x, -0.75) : LinearWeight(at - x);
-        const int64_t source = Source(at, size);
-        if (source >= 0) AppendTaps(before, size, source, weight, taps);
-      }
+      RequireRoom(before, int64_t{sizeof(Tap)} * 2 * (1 + along.count));
+      for (int i = 0; i < along.count; ++i) AppendTaps(before, size, along.taps[i].cell, along.taps[i].weight, taps);
       taps.erase(taps.begin(), taps.begin() + before);
     }
   }
-
-  Interpolation mode_;
-  GridPadding padding_;
-  bool align_corners_;
 };
 
 // Inputs: matrices [N, rank, rank + 1], the size [N, C, ...] of the image to be made.

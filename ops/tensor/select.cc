@@ -10,6 +10,7 @@
 #include "core/scratch.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
+#include "ops/tensor/top_k.h"
 
 namespace ortlite {
 namespace {
@@ -45,10 +46,9 @@ std::vector<uint64_t> OrderKeys(const Tensor& tensor) {
   return keys;
 }
 
-// The results are sorted whatever `sorted` says. Of equal elements, the earlier comes first.
-class TopKOp final : public TensorOp {
+class TopKOp final : public RankingOp {
  public:
-  explicit TopKOp(NodeDef& node) : axis_(node.GetInt("axis", -1)), largest_(node.GetBool("largest", true)) {
+  explicit TopKOp(NodeDef& node) : RankingOp(node) {
     if (!node.HasInput(1)) node.SupplyInput(1, IntsTensor({node.GetInt("k")}));
   }
 
@@ -56,7 +56,7 @@ class TopKOp final : public TensorOp {
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     Shape shape = inputs[0].shape();
-    const int axis = NormalizeAxis(axis_, inputs[0].rank());
+    const int axis = Axis(inputs[0].rank());
     const int64_t count = inputs.Int(1, "k");
     if (count < 0 || count > shape[axis]) Invalid("k is {}, but axis {} has {} elements", count, axis, shape[axis]);
     shape[axis] = count;
@@ -65,11 +65,11 @@ class TopKOp final : public TensorOp {
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     const Tensor& input = inputs[0];
-    const int axis = NormalizeAxis(axis_, input.rank());
+    const int axis = Axis(input.rank());
     const auto [outer, size, inner] = AroundAxis(input.shape(), axis);
     const int64_t count = outputs[0].shape()[axis];
     const std::vector<uint64_t> keys = OrderKeys(input);
-    const uint64_t flip = largest_ ? ~uint64_t{0} : 0;
+    const uint64_t flip = largest() ? ~uint64_t{0} : 0;
     const std::span<int64_t> indices = outputs[1].values<int64_t>();
     std::vector<std::pair<uint64_t, int64_t>> line = ScratchVector<std::pair<uint64_t, int64_t>>(size);
     for (int64_t row = 0; row < outer; ++row) {
@@ -86,10 +86,6 @@ class TopKOp final : public TensorOp {
     }
     GatherBlocks(input, 0, ElementOffsets(input, outputs[1], axis), 1, outputs[0], 0);
   }
-
- private:
-  int64_t axis_;
-  bool largest_;
 };
 
 // Unique and Compress work along an axis, or without one on the flattened input.

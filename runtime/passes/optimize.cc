@@ -15,6 +15,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
   if (quantized)
     editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred); });
   sweep(MovePointwiseConv);
+  sweep(SeparatePool);
   editor.Sweep(CopyRemover());
   sweep(HoistActivation);
   sweep(StartFusions);

@@ -36,6 +36,9 @@ void FuseQuantization(GraphEditor& editor, const TypedNode& node);
 // on the fewer pixels.
 void MovePointwiseConv(GraphEditor& editor, const TypedNode& node);
 
+// A pool whose large windows overlap becomes one pool for each axis.
+void SeparatePool(GraphEditor& editor, const TypedNode& node);
+
 // A Gather of one constant index becomes a view, and a Pad of nothing goes. A Concat whose first inputs are those of an
 // earlier one takes that one's result in their place, so that all of them can lie in one buffer.
 class CopyRemover {

@@ -4,68 +4,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
-#include "tests/harness/dice.h"
-#include "tests/harness/graph_case.h"
+#include "tests/backends/random_operands.h"
 
 namespace ortlite::testing {
 namespace {
-
-using Limits = std::numeric_limits<float>;
-constexpr float kInfinity = Limits::infinity();
-constexpr float kNan = Limits::quiet_NaN();
-
-// The tensor as an input whose axes lie in memory in a random order, at times with gaps.
-ValueId Shuffled(GraphCase& graph, const Tensor& tensor, Dice& dice) {
-  if (tensor.rank() == 0 || dice.OneIn(3)) return graph.Input(tensor);
-  const Ints order = dice.Permutation(tensor.rank());
-  Ints inverse(order.size());
-  for (int axis = 0; axis < tensor.rank(); ++axis) inverse[order[axis]] = axis;
-  Value stored = OpCase("Transpose").Attr("perm", order).Input(tensor).Run()[0];
-  const int64_t axis = dice.Between(0, tensor.rank() - 1);
-  const int64_t size = stored.tensor().shape()[axis];
-  if (dice.OneIn(2)) stored = OpCase("Concat").Attr("axis", axis).Input(stored).Input(stored).Run()[0];
-  const ValueId part =
-      graph.Add("Slice", {graph.Input(stored), graph.IntList({0}), graph.IntList({size}), graph.IntList({axis})});
-  return graph.Add("Transpose", {part}, {{"perm", inverse}});
-}
-
-Shape RandomShape(Dice& dice, int64_t rank) {
-  Shape shape;
-  for (int64_t axis = 0; axis < rank; ++axis) shape.push_back(dice.Between(1, 5));
-  shape[dice.Between(0, rank - 1)] = dice.Pick({1, 7, 16, 33, 70, 300});
-  return shape;
-}
-
-// A shape that broadcasts to `shape`, and ends in `last`.
-Shape Shrunk(Shape shape, Dice& dice, const Shape& last = {}) {
-  for (int64_t& size : shape) size = dice.OneIn(3) ? 1 : size;
-  if (dice.OneIn(3)) shape.erase(shape.begin(), shape.begin() + dice.Between(0, std::ssize(shape)));
-  shape.insert(shape.end(), last.begin(), last.end());
-  return shape;
-}
-
-Ints SomeAxes(Dice& dice, int64_t rank) {
-  Ints axes = dice.Permutation(rank);
-  axes.resize(dice.Between(1, rank));
-  return axes;
-}
-
-Tensor Spoiled(Tensor tensor, Dice& dice) {
-  for (int64_t count = dice.Pick({0, 0, 1, 3}); count > 0; --count) {
-    const float special = dice.Pick({kNan, kInfinity, -kInfinity});
-    tensor.values<float>()[dice.Between(0, tensor.size() - 1)] = special;
-  }
-  return tensor;
-}
-
-void ExpectNear(const GraphCase& graph, double tolerance = 1e-5) { graph.Expect(graph.Run(AllWays()[0]), tolerance); }
-
-void ExpectKernel(const GraphCase& graph, const std::string& name) {
-  const std::vector<std::string> kernels = graph.Kernels();
-  EXPECT_GT(std::ranges::count(kernels, name), 0) << name << " is not in " << ::testing::PrintToString(kernels);
-}
 
 TEST(CpuMatMul, RandomProducts) {
   ForEachSeed(100, [](Dice& dice) {
@@ -229,6 +172,17 @@ TEST(CpuSoftmax, AnyAxisAndSpecialValues) {
   });
 }
 
+TEST(CpuSoftmax, ManyLinesSideBySide) {
+  ForEachSeed(30, [](Dice& dice) {
+    const Shape shape = {dice.Pick({1, 3, 70}), dice.Pick({1, 2, 7, 21, 100}), dice.Pick({1, 16, 67})};
+    Tensor scores = Spoiled(dice.Floats(shape, 30), dice);
+    if (dice.OneIn(3)) std::fill_n(scores.values<float>().begin(), shape[1] * shape[2], -kInfinity);
+    GraphCase graph;
+    graph.Output(graph.Add("Softmax", {graph.Add("Relu", {graph.Input(scores)})}, {{"axis", 1}}));
+    ExpectNear(graph.Output(graph.Add("Softmax", {graph.Input(scores)}, {{"axis", 1}})));
+  });
+}
+
 TEST(CpuReduce, AnyAxesAndSpecialValues) {
   ForEachSeed(120, [](Dice& dice) {
     const Shape shape = RandomShape(dice, dice.Between(1, 4));
@@ -298,6 +252,33 @@ TEST(CpuPool, RandomWindows) {
     const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
     ExpectNear(graph.Output(graph.Add(average ? "AveragePool" : "MaxPool", {x}, attributes)));
   });
+}
+
+TEST(CpuPool, LongLinesAndLargeWindows) {
+  ForEachSeed(60, [](Dice& dice) {
+    const Ints kernel = {dice.Pick({1, 2, 5, 9}), dice.Pick({1, 2, 5, 13})};
+    const bool plain = dice.OneIn(2);
+    Attributes attributes = {
+        {"kernel_shape", kernel},
+        {"strides", Ints{1, plain ? 1 : dice.Between(1, 5)}},
+        {"dilations", Ints{1, plain ? 1 : dice.Between(1, 2)}},
+        {"pads", Ints{kernel[0] / 2, dice.Between(0, kernel[1] - 1), dice.Between(0, kernel[0]), kernel[1] / 2}},
+        {"ceil_mode", dice.Between(0, 1)}};
+    const bool average = dice.OneIn(2);
+    if (average) attributes.emplace_back("count_include_pad", dice.Between(0, 1));
+    GraphCase graph;
+    const Shape shape = {dice.Between(1, 2), dice.Pick({1, 2, 5}), 9, dice.Pick({27, 131})};
+    const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
+    ExpectNear(graph.Output(graph.Add(average ? "AveragePool" : "MaxPool", {x}, attributes)));
+  });
+}
+
+TEST(CpuPool, ALargeWindowTakesOneAxisAtATime) {
+  for (const auto& [size, passes] : {std::pair<int64_t, int>{3, 1}, {5, 2}}) {
+    GraphCase graph;
+    graph.Output(graph.Add("MaxPool", {graph.Input(Random({1, 8, 6, 6}))}, {{"kernel_shape", Ints{size, size}}}));
+    EXPECT_EQ(std::ranges::count(graph.Kernels(), "max pool"), passes);
+  }
 }
 
 TEST(CpuResize, AnyAxesAndMode) {

@@ -131,13 +131,14 @@ class LimitsTest(CappedTest):
             of(op("Pad", "x,p", "z"), op("Conv", "z,x"), x=image, p=ints([0] * 7 + [2**28])),
             of(op("GridSample", "x,grid", mode="cubic", padding_mode="border"),
                x=ones(*[1] * (rank + 2)), grid=ones(*[1] * (rank + 1), rank) / 3),
-            of(op("RoiAlign", "x,r,i", output_height=2**16, sampling_ratio=2**16), x=image, r=ones(1, 4), i=ints([0])),
+            of(op("RoiAlign", "x,r,i", mode="max", output_height=2**16, sampling_ratio=2**16),
+               x=image, r=ones(1, 4), i=ints([0])),
             of(op("ImageDecoder", "x"), x=np.frombuffer(b"P5 2000 2000 255 ", np.uint8)),
         ):  # fmt: skip
             self.assert_refused(model, "more are needed", "--memory-limit=24M")
 
     def test_the_timeout_stops_an_endless_loop_and_a_long_step(self) -> None:
-        align = op("RoiAlign", "x,r,i", sampling_ratio=2**16, output_height=9, output_width=9)
+        align = op("RoiAlign", "x,r,i", sampling_ratio=2**16, output_height=999, output_width=999)
         for model in ENDLESS, of(align, x=ones(1, 1, 9, 9), r=count(1, 4), i=ints([0])):
             self.assertIn("timed out", self.run_model(model, "--timeout=0.1", status=1).stderr)
 

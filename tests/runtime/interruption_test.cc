@@ -46,7 +46,7 @@ TEST(Interruption, OfSharedWork) { ExpectStops("MatMul", {Zeros({4096, 2048}), Z
 TEST(Interruption, OfWorkThatDataOrAttributesMakeLong) {
   constexpr int64_t kLong = 1 << 16;
   ExpectStops("RoiAlign", {Zeros({1, 1, 2, 2}), Tensor::From<float>({1, 4}, {1, 2, 3, 4}), IntsTensor({0})},
-              {{"sampling_ratio", kLong}});
+              {{"sampling_ratio", kLong}, {"output_width", 64}});
   ExpectStops("MaxPool", {Zeros({1, 1, 2 * kLong})}, {{"kernel_shape", Ints{kLong}}});
   ExpectStops("NonMaxSuppression", {Zeros({1, kLong, 4}), Zeros({1, 1, kLong}), IntsTensor({kLong})});
 }

@@ -9,7 +9,7 @@
 namespace ortlite::cpu {
 namespace {
 
-constexpr int64_t kBlockQueries = 4 * kMostLanes;
+constexpr int64_t kBlockQueries = kMostPanelColumns;
 constexpr int64_t kMostChunkKeys = 96;
 constexpr int64_t kChunkUnit = 24;  // Whole tiles in one product, and whole passes in the other.
 

@@ -202,6 +202,11 @@ void Transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitc
     hn::LoadInterleaved3(Floats(), from, planes[0], planes[1], planes[2]);
     ORTLITE_UNROLL for (int plane = 0; plane < 3; ++plane) Store(planes[plane], to + plane * to_pitch);
   }
+  // The even and the odd elements part, as in SpaceToDepth.
+  for (; columns == 2 && from_pitch == 2 && rows >= kLanes; rows -= kLanes, from += 2 * kLanes, to += kLanes) {
+    Store(hn::ConcatEven(Floats(), Load(from + kLanes), Load(from)), to);
+    Store(hn::ConcatOdd(Floats(), Load(from + kLanes), Load(from)), to + to_pitch);
+  }
   // Two groups of channels are shuffled. The last vector may overlap the one before it.
   if (rows == 2 && to_pitch == 2 && columns >= kLanes) {
     for (int64_t next = 0; next < columns; next += kLanes) {

@@ -155,6 +155,26 @@ void Spread(const float* from, int64_t pitch, float* output, int64_t rows, int64
   }
 }
 
+void WidenFlags(const uint8_t* from, float* to, int64_t count) {
+  const hn::Rebind<uint8_t, Floats> bytes;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto flags = hn::PromoteTo(Integers(), hn::LoadU(bytes, from + i));
+    Store(hn::ConvertTo(Floats(), hn::Min(flags, hn::Set(Integers(), 1))), to + i);
+  }
+  for (; i < count; ++i) to[i] = std::min<uint8_t>(from[i], 1);
+}
+
+void NarrowFlags(const float* from, uint8_t* to, int64_t count) {
+  const hn::Rebind<uint8_t, Floats> bytes;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto zero = hn::RebindMask(Integers(), hn::Eq(Load(from + i), Zeros()));
+    hn::StoreU(hn::DemoteTo(bytes, hn::IfThenZeroElse(zero, hn::Set(Integers(), 1))), bytes, to + i);
+  }
+  for (; i < count; ++i) to[i] = from[i] != 0 ? 1 : 0;
+}
+
 // Moved into float32's fields, a half is too small by 2^112, denormal or not; the top exponent stays the top.
 void WidenFloat16(const uint16_t* from, float* to, int64_t count) {
   const hn::Rebind<uint16_t, Floats> halves;
@@ -176,6 +196,8 @@ void AddRoutines(Routines& routines) {
   routines.apply = Apply;
   routines.apply_gate = ApplyGate;
   routines.spread = Spread;
+  routines.widen_flags = WidenFlags;
+  routines.narrow_flags = NarrowFlags;
   routines.widen_float16 = WidenFloat16;
 }
 

@@ -13,6 +13,7 @@ namespace ortlite::cpu {
 
 // A padded array may be read, or written, up to the next multiple of this many floats.
 inline constexpr int64_t kMostLanes = 16;
+inline constexpr int64_t kMostPanelColumns = 4 * kMostLanes;
 
 // Offsets this low, and sums of a few of them with real offsets, stand for the fill value.
 inline constexpr int64_t kFillOffset = -(int64_t{1} << 56);
@@ -218,7 +219,7 @@ struct Scores {
   std::array<ConstRows, kMostMasks> masks = {};
 };
 
-// A chunk of attention's scores, with a row for each key and a lane for each query of one panel. Rows are whole
+// A chunk of a softmax's scores, with a row for each key and a lane for each query of one panel. Rows are whole
 // vectors.
 struct LaneScores {
   struct Mask {
@@ -291,6 +292,9 @@ struct Routines {
                      int64_t count) = nullptr;
   // Fills each row of a dense and padded output with from[row * pitch].
   void (*spread)(const float* from, int64_t pitch, float* output, int64_t rows, int64_t columns) = nullptr;
+  // Between bools and the floats 0 and 1.
+  void (*widen_flags)(const uint8_t* from, float* to, int64_t count) = nullptr;
+  void (*narrow_flags)(const float* from, uint8_t* to, int64_t count) = nullptr;
   void (*widen_float16)(const uint16_t* from, float* to, int64_t count) = nullptr;
 
   // output = affine(input) with an optional addend, for each row.
@@ -310,6 +314,9 @@ struct Routines {
   // Multiplies each column of a dense panel of whole vectors by its factor.
   void (*scale_lanes)(const float* factors, float* data, int64_t rows, int64_t columns) = nullptr;
   double (*combine_row)(Combination how, const float* input, int64_t count) = nullptr;
+  // For each column, the first row with its maximum or minimum, or with a NaN.
+  void (*find_extremes)(Combination how, const ConstRows& input, int64_t rows, int64_t columns,
+                        int64_t* indices) = nullptr;
 
   // For dense rows of up to kShortRow columns, whose results each take a lane. They sum in float32 alone.
   static constexpr int64_t kShortRow = 1024;

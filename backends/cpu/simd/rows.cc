@@ -57,7 +57,15 @@ HWY_INLINE void StandardizeRow(const float* input, const float* addend, float* o
     return;
   }
   const Finish finish = parameters.finish;
-  for (int64_t column = 0; column < columns; column += kLanes) {
+  int64_t column = 0;
+  // So has a softmax, and an RMS norm.
+  if (bias == nullptr && addend == nullptr && finish.activation == Finish::Activation::kNone) {
+    for (; column + kLanes <= columns; column += kLanes) {
+      const Vector value = hn::Mul(hn::Sub(Load(input + column), Splat(mean)), Splat(factor));
+      Store(scale == nullptr ? value : hn::Mul(value, Load(scale + column)), output + column);
+    }
+  }
+  for (; column < columns; column += kLanes) {
     Vector value = hn::Mul(hn::Sub(Load(input + column, columns - column), Splat(mean)), Splat(factor));
     if (scale != nullptr) value = hn::Mul(value, Load(scale + column));
     FinishAndStore(value, finish, addend, output, column, columns);
@@ -169,11 +177,16 @@ void StandardizeShortRows(const float* input, const float* addend, float* output
     const int64_t count = std::min(kLanes, rows - first);
     const float* from = input + first * columns;
     float means[kLanes] = {};
+    Vector rounding = Zeros();  // Of the mean, which is no part of the spread.
     if (centred) {
       for (int64_t row = 0; row < count; ++row) means[row] = from[row * columns];
-      Store(hn::Add(hn::Div(SumDistances<false>(from, count, columns, means), length), Load(means)), means);
+      const Vector shift = hn::Div(SumDistances<false>(from, count, columns, means), length);
+      const Vector mean = hn::Add(Load(means), shift);
+      rounding = hn::Add(hn::Sub(Load(means), mean), shift);
+      Store(mean, means);
     }
-    const Vector spread = hn::Div(SumDistances<true>(from, count, columns, means), length);
+    const Vector squares = hn::Div(SumDistances<true>(from, count, columns, means), length);
+    const Vector spread = AtLeast(hn::NegMulAdd(rounding, rounding, squares), Zeros());
     float factors[kLanes];
     Store(hn::Div(Splat(1), hn::Sqrt(hn::Add(spread, Splat(epsilon)))), factors);
     for (int64_t row = 0, at = first * columns; row < count; ++row, at += columns) {
@@ -305,6 +318,38 @@ void CombineTaps(Combination how, const Gathered& input, const float* factors, c
 }
 
 template <int kVectors>
+HWY_INLINE void FindInColumns(Vector sign, const ConstRows& input, int64_t rows, int64_t count, int64_t* indices) {
+  const hn::RebindToSigned<Floats> integers;
+  Vector best[kVectors];
+  hn::Vec<decltype(integers)> places[kVectors];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    best[v] = Splat(-kInfinity);
+    places[v] = hn::Zero(integers);
+  }
+  const float* from = input.data;
+  for (int32_t row = 0; row < rows; ++row, from += input.pitch) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Vector value = hn::Xor(Load(from + v * kLanes, count), sign);
+      const auto wins = hn::AndNot(hn::Le(value, best[v]), hn::Eq(best[v], best[v]));
+      best[v] = hn::IfThenElse(wins, value, best[v]);
+      places[v] = hn::IfThenElse(hn::RebindMask(integers, wins), hn::Set(integers, row), places[v]);
+    }
+  }
+  int32_t found[kVectors * kLanes];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(places[v], integers, found + v * kLanes);
+  std::copy_n(found, (kVectors - 1) * kLanes + std::min(count, kLanes), indices);
+}
+
+void FindExtremes(Combination how, const ConstRows& input, int64_t rows, int64_t columns, int64_t* indices) {
+  const Vector sign = Splat(how == Combination::kMax ? 0.0F : -0.0F);
+  int64_t column = 0;
+  for (; column + 4 * kLanes <= columns; column += 4 * kLanes)
+    FindInColumns<4>(sign, input.From(column), rows, kLanes, indices + column);
+  for (; column < columns; column += kLanes)
+    FindInColumns<1>(sign, input.From(column), rows, columns - column, indices + column);
+}
+
+template <int kVectors>
 HWY_INLINE void InterpolateColumns(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
                                    float* output, int64_t count) {
   Vector sums[kVectors];
@@ -339,6 +384,7 @@ void AddRoutines(Routines& routines) {
   routines.row_moments = RowMoments;
   routines.column_sums = ColumnSums;
   routines.combine_row = CombineRow;
+  routines.find_extremes = FindExtremes;
   routines.combine_taps = CombineTaps;
   routines.interpolate = Interpolate;
 }

@@ -1,0 +1,106 @@
+// The CPU kernels that sample at positions that come from data.
+#include <gtest/gtest.h>
+
+#include "tests/backends/random_operands.h"
+
+namespace ortlite::testing {
+namespace {
+
+TEST(CpuGridSample, EveryModeAndLayout) {
+  ForEachSeed(120, [](Dice& dice) {
+    const int64_t axes = dice.Pick({1, 2, 2, 3});
+    Shape shape = {dice.Between(1, 2), dice.Pick({1, 3, 5, 16, 70})};
+    Shape points = {shape[0]};
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      shape.push_back(dice.Between(1, 7));
+      points.push_back(dice.Between(1, 5));
+    }
+    points.push_back(axes);
+    const std::string mode = dice.Pick({"nearest", "linear", "cubic"});
+    // Cubic weights have both signs, so an infinity may meet itself.
+    const Tensor data = mode == "cubic" ? dice.Floats(shape) : Spoiled(dice.Floats(shape), dice);
+    GraphCase graph;
+    const std::vector<ValueId> inputs = {Shuffled(graph, data, dice),
+                                         Shuffled(graph, Spoiled(dice.Floats(points, 1.6F), dice), dice)};
+    graph.Output(graph.Add("GridSample", inputs,
+                           {{"mode", mode},
+                            {"padding_mode", dice.Pick({"zeros", "border", "reflection"})},
+                            {"align_corners", dice.Between(0, 1)}}));
+    ExpectKernel(graph, "grid sample");
+    ExpectNear(graph, mode == "nearest" ? 0 : 1e-5);
+  });
+}
+
+// Regions may be reversed, and lie partly or wholly outside the image.
+TEST(CpuRoiAlign, AnyRegions) {
+  ForEachSeed(80, [](Dice& dice) {
+    const Shape shape = {2, dice.Pick({1, 5, 16, 70}), dice.Pick({1, 2, 13}), dice.Pick({1, 9, 20})};
+    const int64_t regions = dice.Between(1, 6);
+    Tensor corners = dice.Floats({regions, 4}, 14, 8);
+    if (dice.OneIn(3)) std::ranges::copy(std::array{0.0F, 0.0F, 8.0F, 8.0F}, corners.values<float>().begin());
+    Tensor images(DType::kInt64, {regions});
+    for (int64_t& image : images.values<int64_t>()) image = dice.Between(0, 1);
+    GraphCase graph;
+    const std::vector<ValueId> inputs = {
+        Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice), graph.Parameter(corners),
+        graph.Add("Cast", {graph.Input(images)}, {{"to", dice.Pick({DType::kInt32, DType::kInt64})}})};
+    graph.Output(graph.Add("RoiAlign", inputs,
+                           {{"output_height", dice.Between(1, 4)},
+                            {"output_width", dice.Between(1, 4)},
+                            {"sampling_ratio", dice.Pick({0, 0, 1, 2, 7})},
+                            {"spatial_scale", dice.Pick({1.0, 0.25})},
+                            {"coordinate_transformation_mode", dice.Pick({"half_pixel", "output_half_pixel"})}}));
+    ExpectKernel(graph, "roi align");
+    ExpectNear(graph);
+  });
+}
+
+TEST(CpuRoiAlign, AnInfinityOfNoWeightDoesNoHarm) {
+  GraphCase graph;
+  const std::vector<ValueId> inputs = {graph.Input(Tensor::From<float>({1, 1, 1, 2}, {3, kInfinity})),
+                                       graph.Input(Tensor::From<float>({1, 4}, {0, 0, 1, 1})), graph.IntList({0})};
+  graph.Output(graph.Add("RoiAlign", inputs)).Expect({Tensor::From<float>({1, 1, 1, 1}, {3})});
+}
+
+TEST(CpuDeformConv, AMaskOfZeroHidesAnInfinity) {
+  GraphCase graph;
+  const std::vector<ValueId> inputs = {graph.Input(Tensor::From<float>({1, 1, 1, 2}, {3, kInfinity})),
+                                       graph.Parameter(Tensor::From<float>({1, 1, 1, 2}, {2, 5})),
+                                       graph.Input(Tensor::From<float>({1, 4, 1, 1}, {0, 0, 0, 0})), kNoValue,
+                                       graph.Input(Tensor::From<float>({1, 2, 1, 1}, {1, 0}))};
+  graph.Output(graph.Add("DeformConv", inputs)).Expect({Tensor::From<float>({1, 1, 1, 1}, {6})});
+}
+
+TEST(CpuDeformConv, RandomLayers) {
+  ForEachSeed(50, [](Dice& dice) {
+    const int64_t offset_groups = dice.Between(1, 2);
+    const Shape shape = {dice.Between(1, 2), offset_groups * dice.Pick({1, 5, 16}), dice.Between(5, 9),
+                         dice.Between(5, 9)};
+    const Shape kernel = {dice.Pick({1, 7, 70}), shape[1], dice.Between(1, 3), dice.Between(1, 3)};
+    const Attributes window = {{"strides", Ints{dice.Between(1, 2), dice.Between(1, 2)}},
+                               {"dilations", Ints{dice.Between(1, 2), dice.Between(1, 2)}},
+                               {"pads", Ints{1, 0, dice.Between(0, 2), 1}}};
+    const Tensor data = dice.Floats(shape);
+    const Tensor weights = dice.Floats(kernel, 0.2F);
+    GraphCase plain;
+    Shape samples =
+        plain.Output(plain.Add("Conv", {plain.Input(data), plain.Input(weights)}, window)).Run({})[0].tensor().shape();
+    samples[1] = offset_groups * kernel[2] * kernel[3];
+    Shape offsets = samples;
+    offsets[1] *= 2;
+    GraphCase graph;
+    const std::vector<ValueId> inputs = {
+        Shuffled(graph, data, dice), graph.Constant(weights),
+        Shuffled(graph, Spoiled(dice.Floats(offsets, dice.Pick({0.0F, 3.0F})), dice), dice),
+        dice.OneIn(2) ? kNoValue : graph.Parameter(dice.Floats({kernel[0]})),
+        dice.OneIn(2) ? kNoValue : Shuffled(graph, dice.Floats(samples), dice)};
+    Attributes attributes = window;
+    attributes.emplace_back("offset_group", offset_groups);
+    graph.Output(graph.Add("DeformConv", inputs, attributes));
+    ExpectKernel(graph, "conv deformable");
+    ExpectNear(graph);
+  });
+}
+
+}  // namespace
+}  // namespace ortlite::testing

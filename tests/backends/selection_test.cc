@@ -1,0 +1,72 @@
+// The CPU kernels that pick elements, by value or by index.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "tests/backends/random_operands.h"
+
+namespace ortlite::testing {
+namespace {
+
+// With many equal values, and both zeros.
+Tensor Tied(const Shape& shape, Dice& dice) {
+  Tensor tensor = dice.Floats(shape, dice.Pick({1.0F, 20.0F, 1e6F}));
+  for (float& value : tensor.values<float>()) value = std::round(value);
+  return Spoiled(tensor, dice);
+}
+
+TEST(CpuTopK, AnyAxisAndCount) {
+  ForEachSeed(80, [](Dice& dice) {
+    Shape shape = RandomShape(dice, dice.Between(1, 3));
+    const int64_t axis = dice.Between(0, std::ssize(shape) - 1);
+    shape[axis] = dice.Pick({1, 9, 70, 700});
+    const int64_t count = std::min<int64_t>(shape[axis], dice.Pick({1, 5, 64, 65, 400, 700}));
+    GraphCase graph;
+    const std::vector<ValueId> inputs = {Shuffled(graph, Tied(shape, dice), dice), graph.IntList({count})};
+    for (const ValueId output : graph.AddMany("TopK", 2, inputs, {{"axis", axis}, {"largest", dice.Between(0, 1)}}))
+      graph.Output(output);
+    ExpectKernel(graph, "top k");
+    ExpectNear(graph, 0);
+  });
+}
+
+TEST(CpuArgReduce, AnyAxisAndSpecialValues) {
+  ForEachSeed(120, [](Dice& dice) {
+    Shape shape = RandomShape(dice, dice.Between(1, 3));
+    if (dice.OneIn(4)) shape = {2, dice.Pick({129, 1024, 3001})};
+    Tensor data = Tied(shape, dice);
+    if (dice.OneIn(10)) std::ranges::fill(data.values<float>(), dice.Pick({kNan, kInfinity, -kInfinity}));
+    GraphCase graph;
+    const Attributes attributes = {{"axis", dice.Between(0, std::ssize(shape) - 1)}, {"keepdims", dice.Between(0, 1)}};
+    graph.Output(graph.Add(dice.Pick({"ArgMax", "ArgMin"}), {Shuffled(graph, data, dice)}, attributes));
+    ExpectKernel(graph, "arg reduce");
+    ExpectNear(graph, 0);
+  });
+}
+
+TEST(CpuGatherElements, AnyLayoutAndExpandedIndices) {
+  ForEachSeed(60, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 3));
+    const int64_t axis = dice.Between(0, std::ssize(shape) - 1);
+    Shape taken = shape;
+    for (int64_t& size : taken) size = dice.OneIn(2) ? size : dice.Between(1, size);
+    taken[axis] = dice.Between(1, 9);
+    Tensor indices(DType::kInt64, Shrunk(taken, dice));
+    for (int64_t& index : indices.values<int64_t>()) index = dice.Between(-shape[axis], shape[axis] - 1);
+    GraphCase graph;
+    const ValueId few = graph.Add("Cast", {graph.Input(indices)}, {{"to", dice.Pick({DType::kInt32, DType::kInt64})}});
+    const ValueId all = graph.Add("Expand", {few, graph.IntList(taken)});
+    graph.Output(graph.Add("GatherElements", {Shuffled(graph, dice.Floats(shape), dice), all}, {{"axis", axis}}));
+    ExpectKernel(graph, "gather elements");
+    ExpectNear(graph, 0);
+  });
+}
+
+TEST(CpuCumSum, LinesSideBySide) {
+  for (const int64_t axis : {0, 1, 2}) {
+    OpCase("CumSum").Input(Random({3, 5, 301})).Input<int64_t>({axis}).ExpectSameAsReference();
+  }
+}
+
+}  // namespace
+}  // namespace ortlite::testing
