@@ -9,6 +9,7 @@ namespace ortlite::cpu {
 namespace {
 
 constexpr int64_t kBlock = CompiledProgram::kBlock;
+constexpr int64_t kMostListedColumns = 32;
 constexpr int64_t kBufferFloats = kBlock + kMostLanes;
 
 // How a block of rows and columns lies in one operand.
@@ -16,6 +17,10 @@ struct BlockLayout {
   int64_t row_stride = 0;
   int64_t column_stride = 0;
   bool is_bool = false;
+  std::vector<int64_t> columns;  // The offset of each, in place of a stride, where they span several axes unevenly.
+
+  bool Steps(int64_t stride) const { return columns.empty() && column_stride == stride; }
+  int64_t Offset(int64_t column) const { return columns.empty() ? column * column_stride : columns[column]; }
 };
 
 struct Block {
@@ -24,7 +29,7 @@ struct Block {
 
   bool operator==(const Block&) const = default;
   bool IsOneRunIn(const BlockLayout& layout) const {
-    return layout.column_stride == 1 && (rows == 1 || layout.row_stride == columns);
+    return layout.Steps(1) && (rows == 1 || layout.row_stride == columns);
   }
 };
 
@@ -36,24 +41,24 @@ Stream Gather(const Routines& simd, const void* data, int64_t offset, const Bloc
     if (!layout.is_bool) return {floats + offset};
     block = {1, block.rows * block.columns};
   }
-  const bool scalar = layout.column_stride == 0 && (block.rows == 1 || layout.row_stride == 0);
+  const bool scalar = layout.Steps(0) && (block.rows == 1 || layout.row_stride == 0);
   if (scalar) block = {1, kMostLanes};
-  if (!layout.is_bool && layout.column_stride == 0) {
+  if (!layout.is_bool && layout.Steps(0)) {
     simd.spread(floats + offset, layout.row_stride, buffer, block.rows, block.columns);
-  } else if (!layout.is_bool && layout.column_stride == 1) {
+  } else if (!layout.is_bool && layout.Steps(1)) {
     simd.affine_rows({floats + offset, layout.row_stride}, {}, {buffer, block.columns}, block.rows, block.columns, {});
   } else {
     for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride) {
       float* to = buffer + row * block.columns;
       if (layout.is_bool) {
         const uint8_t* flags = static_cast<const uint8_t*>(data) + offset;
-        if (layout.column_stride == 1) {
+        if (layout.Steps(1)) {
           simd.widen_flags(flags, to, block.columns);
         } else {
-          for (int64_t i = 0; i < block.columns; ++i) to[i] = std::min<uint8_t>(flags[i * layout.column_stride], 1);
+          for (int64_t i = 0; i < block.columns; ++i) to[i] = std::min<uint8_t>(flags[layout.Offset(i)], 1);
         }
       } else {
-        for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + i * layout.column_stride];
+        for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + layout.Offset(i)];
       }
     }
   }
@@ -71,16 +76,16 @@ void Scatter(const Routines& simd, const float* buffer, Block block, const Block
              int64_t offset) {
   if (block.IsOneRunIn(layout)) block = {1, block.rows * block.columns};
   for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride, buffer += block.columns) {
-    if (layout.is_bool && layout.column_stride == 1) {
+    if (layout.is_bool && layout.Steps(1)) {
       simd.narrow_flags(buffer, static_cast<uint8_t*>(data) + offset, block.columns);
     } else if (layout.is_bool) {
       for (int64_t i = 0; i < block.columns; ++i)
-        static_cast<bool*>(data)[offset + i * layout.column_stride] = buffer[i] != 0;
-    } else if (layout.column_stride == 1) {
+        static_cast<bool*>(data)[offset + layout.Offset(i)] = buffer[i] != 0;
+    } else if (layout.Steps(1)) {
       std::memcpy(static_cast<float*>(data) + offset, buffer, block.columns * sizeof(float));
     } else {
       for (int64_t i = 0; i < block.columns; ++i)
-        static_cast<float*>(data)[offset + i * layout.column_stride] = buffer[i];
+        static_cast<float*>(data)[offset + layout.Offset(i)] = buffer[i];
     }
   }
 }
@@ -99,13 +104,17 @@ class ProgramKernel final : public Kernel {
       nest_.sizes.insert(nest_.sizes.begin(), 1);
       for (Strides& array : nest_.strides) array.insert(array.begin(), 0);
     }
+    // Axes too short to fill a block between them all count as its columns.
     outer_axes_ = nest_.sizes.size() - 2;
     whole_ = {nest_.sizes[outer_axes_], nest_.sizes.back()};
+    while (outer_axes_ > 0 && whole_.rows * whole_.columns <= kMostListedColumns) {
+      whole_ = {nest_.sizes[--outer_axes_], whole_.rows * whole_.columns};
+    }
     // Short rows are taken several at a time, which is worth gathering those operands that then have gaps.
     step_ = {whole_.columns < kBlock / 2 ? kBlock / whole_.columns : 1, kBlock};
     for (int array = 0; array <= inputs_; ++array) {
       const DType dtype = (array < inputs_ ? operands.inputs[array] : output).dtype();
-      layouts_.push_back({nest_.strides[array][outer_axes_], nest_.strides[array].back(), dtype == DType::kBool});
+      layouts_.push_back(LayoutOf(nest_.strides[array], dtype));
     }
     info_.name = "elementwise";
     info_.worker_scratch_bytes = (inputs_ + 1) * kBufferFloats * static_cast<int64_t>(sizeof(float));
@@ -127,6 +136,18 @@ class ProgramKernel final : public Kernel {
   }
 
  private:
+  BlockLayout LayoutOf(const Strides& strides, DType dtype) const {
+    BlockLayout layout{strides[outer_axes_], strides.back(), dtype == DType::kBool};
+    const auto sizes = std::span(nest_.sizes).subspan(outer_axes_ + 1);
+    bool even = true;
+    for (int64_t column = 0; column < whole_.columns && sizes.size() > 1; ++column) {
+      layout.columns.push_back(OffsetAt(column, sizes, std::span(strides).subspan(outer_axes_ + 1)));
+      even = even && layout.columns.back() == column * layout.column_stride;
+    }
+    if (even) layout.columns.clear();
+    return layout;
+  }
+
   void RunBlock(const KernelContext& context, int64_t outer, int64_t row, int64_t column, float* buffers,
                 GatheredInputs& gathered) const {
     const Block block{std::min(step_.rows, whole_.rows - row), std::min(step_.columns, whole_.columns - column)};

@@ -26,9 +26,14 @@ struct GridRule {
 
   // `Real` is the grid's own precision, since that decides the ties of the mode "nearest".
   template <typename Real>
-  AxisTaps TapsAt(Real coordinate, int64_t size) const {
+  Real ToPixels(Real coordinate, int64_t size) const {
     const auto length = static_cast<Real>(size);
-    const double pixels = align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+    return align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+  }
+
+  template <typename Real>
+  AxisTaps TapsAt(Real coordinate, int64_t size) const {
+    const double pixels = ToPixels(coordinate, size);
     AxisTaps result;
     if (std::isnan(pixels)) return result;
     const double x = std::clamp(pixels, -0x1p50, 0x1p50);

@@ -41,6 +41,19 @@ AxisOrder OrderForReshape(const Shape& from, const Strides& strides, const Shape
   return order;
 }
 
+// Parts that are stacked say nothing about the place of the new axis. Between its neighbours, a Reshape can join it to
+// either.
+AxisOrder OrderForConcat(const Shape& part, const Strides& strides, int axis) {
+  AxisOrder order = OrderOf(part, strides);
+  if (part[axis] > 1 || axis == 0) return order;
+  AxisOrder others = order;
+  std::erase(others, axis);
+  const auto before = std::ranges::find(others, axis - 1);
+  if (before + 1 == others.end() || before[1] != axis + 1) return order;
+  others.insert(before + 1, axis);
+  return others;
+}
+
 class Placer {
  public:
   Placer(Segment& segment, PlanningContext& context)
@@ -163,10 +176,10 @@ class Placer {
       return std::pair(slots_.BufferOf(slot).kind == Buffer::Kind::kArena, slots_[slot].tensor->size());
     };
     const int lead = *std::max_element(parts.begin(), parts.end(), [&](int a, int b) { return weight(a) < weight(b); });
-    const AxisOrder order = OrderOf(slots_[lead].shape(), slots_[lead].layout.strides);
+    const int axis = concat->Axis(output.rank());
+    const AxisOrder order = OrderForConcat(slots_[lead].shape(), slots_[lead].layout.strides, axis);
     const int home = slots_.BufferOf(lead).kind == Buffer::Kind::kArena ? slots_.BufferOf(lead).home : homes_.front();
     const int whole = slot_of_[node.outputs[0]] = NewSlot(output, order, home);
-    const int axis = concat->Axis(output.rank());
     Layout layout = slots_[whole].layout;
     for (const int part : parts) {
       const int target = slots_.AddView(slots_[whole].buffer, layout, TypeLike(*slots_[part].tensor));

@@ -20,12 +20,15 @@ TEST(CpuGridSample, EveryModeAndLayout) {
     // Cubic weights have both signs, so an infinity may meet itself.
     const Tensor data = mode == "cubic" ? dice.Floats(shape) : Spoiled(dice.Floats(shape), dice);
     GraphCase graph;
-    const std::vector<ValueId> inputs = {Shuffled(graph, data, dice),
-                                         Shuffled(graph, Spoiled(dice.Floats(points, 1.6F), dice), dice)};
-    graph.Output(graph.Add("GridSample", inputs,
-                           {{"mode", mode},
-                            {"padding_mode", dice.Pick({"zeros", "border", "reflection"})},
-                            {"align_corners", dice.Between(0, 1)}}));
+    const ValueId x = Shuffled(graph, data, dice);
+    ValueId grid = Shuffled(graph, Spoiled(dice.Floats(points, 1.6F), dice), dice);
+    if (dice.OneIn(4)) grid = graph.Add("Cast", {grid}, {{"to", DType::kFloat64}});
+    ValueId y = graph.Add("GridSample", {x, grid},
+                          {{"mode", mode},
+                           {"padding_mode", dice.Pick({"zeros", "border", "reflection"})},
+                           {"align_corners", dice.Between(0, 1)}});
+    if (dice.OneIn(3)) y = graph.Add("Concat", {y, y}, {{"axis", dice.Between(0, axes + 1)}});
+    graph.Output(y);
     ExpectKernel(graph, "grid sample");
     ExpectNear(graph, mode == "nearest" ? 0 : 1e-5);
   });

@@ -1,27 +1,11 @@
 // DeformConv in two dimensions: the patches of a few pixels are sampled into the cache, and multiplied from there.
 #include "ops/nn/deform_conv.h"
 
-#include <cmath>
-
 #include "backends/cpu/gemm.h"
+#include "backends/cpu/sampling/neighbours.h"
 
 namespace ortlite::cpu {
 namespace {
-
-// The two neighbours of a position along an axis. One outside the data has no weight.
-struct Neighbours {
-  Neighbours(double position, int64_t size, int64_t pitch) {
-    if (!(position > -1 && position < static_cast<double>(size))) return;
-    const double below = std::floor(position);
-    const auto first = static_cast<int64_t>(below);
-    offsets = {std::max<int64_t>(first, 0) * pitch, std::min(first + 1, size - 1) * pitch};
-    weights = {first < 0 ? 0 : static_cast<float>(1 - (position - below)),
-               first + 1 < size ? static_cast<float>(position - below) : 0};
-  }
-
-  std::array<int64_t, 2> offsets = {};
-  std::array<float, 2> weights = {};
-};
 
 class DeformConvKernel final : public Kernel {
  public:
@@ -114,11 +98,8 @@ class DeformConvKernel final : public Kernel {
              int64_t channels) const {
     std::array<int64_t, 4> offsets;
     std::array<float, 4> weights;
-    for (int corner = 0; corner < 4; ++corner) {
-      const float weight = y.weights[corner / 2] * x.weights[corner % 2];
-      offsets[corner] = y.offsets[corner / 2] + x.offsets[corner % 2];
-      weights[corner] = weight == 0 ? 0 : weight * factor;
-    }
+    ListCorners(y, x, offsets.data(), weights.data());
+    for (float& weight : weights) weight = has_mask_ && weight != 0 ? weight * factor : weight;
     cpu_.simd.interpolate(input, offsets.data(), weights.data(), 4, {to}, 1, channels);
   }
 

@@ -1,5 +1,6 @@
 // GridSample. The taps of a point are found once, and serve all its channels.
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/sampling/neighbours.h"
 #include "ops/nn/grid.h"
 #include "ops/nn/window.h"
 
@@ -8,8 +9,9 @@ namespace {
 
 constexpr int kMostAxes = 3;
 
+// As many for each of a few points.
 struct PointTaps {
-  static constexpr int kMost = 64;  // Cubic, on each axis.
+  static constexpr int kMost = 64;  // Of one point that is cubic on each axis.
 
   int64_t count;
   std::array<int64_t, kMost> offsets;
@@ -23,48 +25,74 @@ class GridSampleKernel final : public Kernel {
         rule_(rule),
         shape_(operands.inputs[0].shape()),
         strides_(operands.inputs[0].strides),
-        points_(ElementCount(SpatialSizes(operands.outputs[0].tensor))),
+        channel_pitch_(operands.outputs[0].strides[1]),
+        wide_grid_(operands.inputs[1].dtype() == DType::kFloat64),
         in_runs_(in_runs) {
+    const Operand& output = operands.outputs[0];
+    Strides images(output.rank(), 0);
+    images[0] = strides_[0];
+    AxisOrder order = ChannelsLastOrder(output.rank());
+    order.pop_back();
+    points_ = Coalesce(output.shape(), order, {images, output.strides});
     info_.name = "grid sample";
   }
 
   void Run(const KernelContext& context) const override {
     const int64_t cycles = 60 + (in_runs_ ? 1 : 6) * shape_[1];
-    context.threads().ParallelFor(shape_[0] * points_, cycles, [&](int64_t begin, int64_t end, int) {
-      for (int64_t image = begin / points_; image * points_ < end; ++image) {
-        const int64_t first = image * points_;
-        Sample(context, image, {std::max<int64_t>(begin - first, 0), std::min(end - first, points_)});
-      }
+    context.threads().ParallelFor(ElementCount(points_.sizes), cycles, [&](int64_t begin, int64_t end, int) {
+      ForEachRun(points_, {begin, end}, [&](int64_t first, int64_t count) {
+        wide_grid_ ? Sample<double>(context, first, count) : Sample<float>(context, first, count);
+      });
     });
   }
 
  private:
-  void Sample(const KernelContext& context, int64_t image, Range points) const {
-    const int64_t channels = shape_[1];
+  template <typename Real>
+  void Sample(const KernelContext& context, int64_t first, int64_t count) const {
     const int64_t axes = std::ssize(shape_) - 2;
-    const float* input = context.input<float>(0) + image * strides_[0];
-    const float* grid = context.input<float>(1) + image * points_ * axes;
-    float* output = context.output<float>() + image * points_ * channels;
+    const Real* grid = context.input<Real>(1) + first * axes;
+    const float* input = context.input<float>(0) + OffsetIn(points_, 0, first);
+    const int64_t image_pitch = points_.strides[0].back();  // 0, unless each image has one point.
+    const Rows outputs{context.output<float>() + OffsetIn(points_, 1, first), points_.strides[1].back()};
+    const bool bilinear = axes == 2 && rule_.mode == Interpolation::kLinear && rule_.padding != GridPadding::kReflection;
+    const int64_t batch = bilinear && image_pitch == 0 ? PointTaps::kMost / 4 : 1;
     PointTaps taps;
-    for (int64_t point = points.begin; point < points.end; ++point) {
-      ListTaps(grid + point * axes, taps);
-      if (in_runs_ && taps.count == 0) {
-        std::fill_n(output + point * channels, channels, 0.0F);
-      } else if (in_runs_) {
-        simd_.interpolate(input, taps.offsets.data(), taps.weights.data(), taps.count, {output + point * channels}, 1,
-                          channels);
-      } else {
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          const float* plane = input + channel * strides_[1];
-          float sum = taps.count == 0 ? 0.0F : -0.0F;
-          for (int64_t tap = 0; tap < taps.count; ++tap) sum += plane[taps.offsets[tap]] * taps.weights[tap];
-          output[channel * points_ + point] = sum;
+    for (int64_t point = 0; point < count; point += batch) {
+      const int64_t points = std::min(batch, count - point);
+      bilinear ? ListBilinearTaps(grid + point * axes, points, taps) : ListTaps(grid + point * axes, taps);
+      Blend(input + point * image_pitch, taps, {outputs.Row(point), outputs.pitch}, points);
+    }
+  }
+
+  void Blend(const float* input, const PointTaps& taps, const Rows& output, int64_t points) const {
+    if (in_runs_ && taps.count > 0) {
+      return simd_.interpolate(input, taps.offsets.data(), taps.weights.data(), taps.count, output, points, shape_[1]);
+    }
+    for (int64_t channel = 0; channel < shape_[1]; ++channel) {
+      const float* plane = input + channel * strides_[1];
+      for (int64_t point = 0; point < points; ++point) {
+        float sum = taps.count == 0 ? 0.0F : -0.0F;
+        for (int64_t tap = point * taps.count; tap < (point + 1) * taps.count; ++tap) {
+          sum += taps.weights[tap] == 0 ? 0 : plane[taps.offsets[tap]] * taps.weights[tap];
         }
+        output.data[point * output.pitch + channel * channel_pitch_] = sum;
       }
     }
   }
 
-  void ListTaps(const float* coordinates, PointTaps& taps) const {
+  template <typename Real>
+  void ListBilinearTaps(const Real* grid, int64_t points, PointTaps& taps) const {
+    const bool clamps = rule_.padding == GridPadding::kBorder;
+    taps.count = 4;
+    for (int64_t point = 0; point < points; ++point, grid += 2) {
+      ListCorners({rule_.ToPixels(grid[1], shape_[2]), shape_[2], strides_[2], clamps},
+                  {rule_.ToPixels(grid[0], shape_[3]), shape_[3], strides_[3], clamps}, &taps.offsets[4 * point],
+                  &taps.weights[4 * point]);
+    }
+  }
+
+  template <typename Real>
+  void ListTaps(const Real* coordinates, PointTaps& taps) const {
     int64_t count = 1;
     taps.offsets[0] = 0;
     taps.weights[0] = 1;
@@ -85,8 +113,10 @@ class GridSampleKernel final : public Kernel {
   GridRule rule_;
   Shape shape_;  // Of the data.
   Strides strides_;
-  int64_t points_;  // Of one image.
-  bool in_runs_;    // Whether the channels are last, in the data and in the output. Else the output is row-major.
+  LoopNest points_;  // Their images in the data, and their places in the output.
+  int64_t channel_pitch_;  // Of the output.
+  bool wide_grid_;
+  bool in_runs_;  // Whether the channels are last, in the data and in the output.
 };
 
 }  // namespace
@@ -96,15 +126,16 @@ std::optional<Offer> ConsiderGridSample(const Cpu& cpu, const Op& op, const Oper
   if (sampling == nullptr) return std::nullopt;
   const Operand& data = operands.inputs[0];
   const int rank = data.rank();
-  if (data.dtype() != DType::kFloat32 || operands.inputs[1].dtype() != DType::kFloat32 || rank > 2 + kMostAxes)
+  // PyTorch's older exporter makes float64 of a grid that was divided by a size.
+  const DType grid = operands.inputs[1].dtype();
+  if (data.dtype() != DType::kFloat32 || (grid != DType::kFloat32 && grid != DType::kFloat64) || rank > 2 + kMostAxes)
     return std::nullopt;
   // Moving the channels last pays unless they are few, or little of the data is read.
   const bool runs =
       data.shape()[1] > 4 && (data.strides[1] == 1 || operands.outputs[0].tensor.size() >= data.tensor.size() / 16);
   const AxisOrder order = runs ? ChannelsLastOrder(rank) : RowMajorOrder(rank);
-  return Offer{
-      {runs ? LayoutNeed::UnitStride(order) : LayoutNeed::AnyStrides(order), LayoutNeed::Dense(RowMajorOrder(rank))},
-      {LayoutNeed::Dense(order)},
+  const LayoutNeed need = runs ? LayoutNeed::UnitStride(order) : LayoutNeed::AnyStrides(order);
+  return Offer{{need, LayoutNeed::Dense(RowMajorOrder(rank))}, {need},
       {},
       [&cpu, sampling, runs](const Operands& placed, WeightCache&) {
         return std::make_unique<GridSampleKernel>(cpu, sampling->rule(), placed, runs);

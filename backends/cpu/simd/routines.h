@@ -331,7 +331,7 @@ struct Routines {
   void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output,
                        int64_t rows) = nullptr;
   // For each row, the sum over its taps of weights[row][tap] times the run at input + offsets[row][tap].
-  // Taps of weight 0 are skipped.
+  // Taps of weight 0 add nothing, but must lie in the input.
   void (*interpolate)(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
                       const Rows& output, int64_t rows, int64_t columns) = nullptr;
 

@@ -354,10 +354,21 @@ HWY_INLINE void InterpolateColumns(const float* input, const int64_t* offsets, c
                                    float* output, int64_t count) {
   Vector sums[kVectors];
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Splat(-0.0F);
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    if (weights[tap] == 0) continue;
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[v] = hn::MulAdd(Load(input + offsets[tap] + v * kLanes, count), Splat(weights[tap]), sums[v]);
+  if (taps == 4) {
+    // Corners that data chooses: a branch on their weights would often be mispredicted.
+    ORTLITE_UNROLL for (int tap = 0; tap < 4; ++tap) {
+      const Vector weight = Splat(weights[tap]);
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Vector value = hn::IfThenZeroElse(hn::Eq(weight, Zeros()), Load(input + offsets[tap] + v * kLanes, count));
+        sums[v] = hn::MulAdd(value, weight, sums[v]);
+      }
+    }
+  } else {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      if (weights[tap] == 0) continue;
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = hn::MulAdd(Load(input + offsets[tap] + v * kLanes, count), Splat(weights[tap]), sums[v]);
+      }
     }
   }
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v], output + v * kLanes, count);
