@@ -117,6 +117,7 @@ Consideration ConsiderRecurrence;
 Consideration ConsiderReduce;
 Consideration ConsiderResize;
 Consideration ConsiderRoiAlign;
+Consideration ConsiderScatterElements;
 Consideration ConsiderSoftmax;
 Consideration ConsiderTopK;
 

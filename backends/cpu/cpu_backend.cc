@@ -31,6 +31,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderReduce,
     cpu::ConsiderResize,
     cpu::ConsiderRoiAlign,
+    cpu::ConsiderScatterElements,
     cpu::ConsiderSoftmax,
     cpu::ConsiderTopK,
 };

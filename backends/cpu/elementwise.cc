@@ -79,13 +79,11 @@ void Scatter(const Routines& simd, const float* buffer, Block block, const Block
     if (layout.is_bool && layout.Steps(1)) {
       simd.narrow_flags(buffer, static_cast<uint8_t*>(data) + offset, block.columns);
     } else if (layout.is_bool) {
-      for (int64_t i = 0; i < block.columns; ++i)
-        static_cast<bool*>(data)[offset + layout.Offset(i)] = buffer[i] != 0;
+      for (int64_t i = 0; i < block.columns; ++i) static_cast<bool*>(data)[offset + layout.Offset(i)] = buffer[i] != 0;
     } else if (layout.Steps(1)) {
       std::memcpy(static_cast<float*>(data) + offset, buffer, block.columns * sizeof(float));
     } else {
-      for (int64_t i = 0; i < block.columns; ++i)
-        static_cast<float*>(data)[offset + layout.Offset(i)] = buffer[i];
+      for (int64_t i = 0; i < block.columns; ++i) static_cast<float*>(data)[offset + layout.Offset(i)] = buffer[i];
     }
   }
 }

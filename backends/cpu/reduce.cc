@@ -26,12 +26,13 @@ class ReduceKernel final : public Kernel {
         factor_(reduction == Reduction::kMean ? 1 / static_cast<double>(extents.reduced) : 1) {
     if (reduction == Reduction::kMax) how_ = Combination::kMax;
     if (reduction == Reduction::kMin) how_ = Combination::kMin;
+    if (SumsSquares(reduction)) how_ = Combination::kSumOfSquares;
     info_.name = "reduce";
   }
 
   void Run(const KernelContext& context) const override {
     if (extents_.inner == 1 && extents_.reduced <= Routines::kShortRow) return ReduceShortRows(context);
-    if (SumsSquares(reduction_)) {
+    if (SumsSquares(reduction_) && extents_.inner < simd_.lanes) {
       const int64_t results = extents_.outer * extents_.inner;
       return context.threads().ParallelFor(CeilDiv(results, kGroup), kGroup * (extents_.reduced + 10),
                                            [&](int64_t begin, int64_t end, int) {
@@ -48,7 +49,9 @@ class ReduceKernel final : public Kernel {
         if (extents_.inner == 1) {
           *output = static_cast<float>(simd_.combine_row(how_, input, extents_.reduced) * factor_);
         } else {
-          ReduceColumns(input, std::min(kStrip, extents_.inner - column), output);
+          const int64_t columns = std::min(kStrip, extents_.inner - column);
+          ReduceColumns(input, columns, output);
+          if (SumsSquares(reduction_)) FinishSquares(context, output, columns);
         }
       }
     });
@@ -102,18 +105,36 @@ class ReduceKernel final : public Kernel {
   }
 
   void ReduceColumns(const float* input, int64_t columns, float* output) const {
-    std::array<double, kStrip> sums{};
     std::array<const float*, kBand + 1> rows;
-    for (int64_t first = 0; first < extents_.reduced; first += kBand) {
+    const auto combine = [&](int64_t first, bool with_output, float factor) {
       int64_t count = std::min(kBand, extents_.reduced - first);
       for (int64_t row = 0; row < count; ++row) rows[row] = input + (first + row) * extents_.inner;
-      if (first > 0 && how_ != Combination::kSum) rows[count++] = output;
-      simd_.combine_taps(how_, {.table = rows.data(), .pitch = 1, .taps = count, .depth = columns}, nullptr, {output},
+      if (with_output) rows[count++] = output;
+      simd_.combine_taps(how_, {.table = rows.data(), .pitch = 1, .taps = count, .depth = columns}, &factor, {output},
                          1);
-      for (int64_t column = 0; column < columns && how_ == Combination::kSum; ++column) sums[column] += output[column];
+    };
+    if (extents_.reduced <= kBand || how_ == Combination::kMax || how_ == Combination::kMin) {
+      for (int64_t first = 0; first < extents_.reduced; first += kBand)
+        combine(first, first > 0, static_cast<float>(factor_));
+      return;
     }
-    for (int64_t column = 0; column < columns && how_ == Combination::kSum; ++column) {
-      output[column] = static_cast<float>(sums[column] * factor_);
+    std::array<double, kStrip> sums{};
+    for (int64_t first = 0; first < extents_.reduced; first += kBand) {
+      combine(first, false, 1);
+      for (int64_t column = 0; column < columns; ++column) sums[column] += output[column];
+    }
+    for (int64_t column = 0; column < columns; ++column) output[column] = static_cast<float>(sums[column] * factor_);
+  }
+
+  // Takes the roots, and does again what float32 could not hold.
+  void FinishSquares(const KernelContext& context, float* sums, int64_t count) const {
+    const int64_t first = sums - context.output<float>();
+    for (int64_t index = 0; index < count; ++index) {
+      if (!(sums[index] > kLeastSafeSquares && std::isfinite(sums[index]))) {
+        SumSquares(context, {first + index, first + index + 1});
+      } else if (reduction_ == Reduction::kL2) {
+        sums[index] = std::sqrt(sums[index]);
+      }
     }
   }
 

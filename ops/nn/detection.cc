@@ -1,6 +1,7 @@
 // Operators on boxes: MaxRoiPool, RoiAlign and NonMaxSuppression.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
@@ -179,6 +180,57 @@ struct Box {
   std::array<float, 2> high = {};
 };
 
+// Most pairs of boxes lie apart. With each side in an array of its own, the compiler tests a group of them at once.
+class KeptBoxes {
+ public:
+  int64_t size() const { return std::ssize(boxes_); }
+
+  void Add(const Box& box) {
+    const size_t place = boxes_.size() % kGroup;
+    if (place == 0) groups_.emplace_back();
+    for (int axis = 0; axis < 2; ++axis) {
+      groups_.back().low[axis][place] = box.low[axis];
+      groups_.back().high[axis][place] = box.high[axis];
+    }
+    boxes_.push_back(box);
+  }
+
+  bool Suppress(const Box& box, float most_overlap) const {
+    for (size_t first = 0; first < boxes_.size(); first += kGroup) {
+      const Sides& sides = groups_[first / kGroup];
+      uint32_t near = 0;
+      for (size_t i = 0; i < kGroup; ++i) {
+        const auto apart = [&](int axis) {
+          return static_cast<uint32_t>(box.high[axis] <= sides.low[axis][i]) |
+                 static_cast<uint32_t>(box.low[axis] >= sides.high[axis][i]);
+        };
+        near |= ((apart(0) | apart(1)) - 1) & kBits[i];
+      }
+      for (; near != 0; near &= near - 1) {
+        const size_t index = first + std::countr_zero(near);
+        if (index < boxes_.size() && box.Overlap(boxes_[index]) > most_overlap) return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  static constexpr size_t kGroup = 32;
+  static constexpr std::array<uint32_t, kGroup> kBits = [] {
+    std::array<uint32_t, kGroup> bits{};
+    for (size_t i = 0; i < kGroup; ++i) bits[i] = uint32_t{1} << i;
+    return bits;
+  }();
+
+  struct Sides {
+    std::array<std::array<float, kGroup>, 2> low = {};
+    std::array<std::array<float, kGroup>, 2> high = {};
+  };
+
+  std::vector<Box> boxes_;
+  std::vector<Sides> groups_;
+};
+
 // Inputs: boxes [N, B, 4], scores [N, classes, B], and optionally the most boxes per class, the overlap above which a
 // box is dropped, and the score above which it is considered. Gives rows of image, class and box.
 class NonMaxSuppressionOp final : public DynamicOp {
@@ -213,13 +265,13 @@ class NonMaxSuppressionOp final : public DynamicOp {
       }
       std::ranges::sort(candidates,
                         [&](int64_t a, int64_t b) { return score[a] != score[b] ? score[a] > score[b] : a < b; });
-      std::vector<Box> kept;
+      KeptBoxes kept;
       for (const int64_t candidate : candidates) {
-        if (std::ssize(kept) >= most) break;
-        CountWork(20 * std::ssize(kept));
+        if (kept.size() >= most) break;
+        CountWork(4 * kept.size());
         const Box box(&corners[(image * shape[2] + candidate) * 4], centred_);
-        if (std::ranges::any_of(kept, [&](const Box& other) { return box.Overlap(other) > most_overlap; })) continue;
-        kept.push_back(box);
+        if (kept.Suppress(box, most_overlap)) continue;
+        kept.Add(box);
         selected.insert(selected.end(), {image, first / shape[2] % shape[1], candidate});
       }
     }

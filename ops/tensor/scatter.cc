@@ -1,4 +1,6 @@
 // Scatter, ScatterElements, ScatterND and TensorScatter.
+#include "ops/tensor/scatter.h"
+
 #include <algorithm>
 #include <cmath>
 #include <complex>
@@ -52,8 +54,8 @@ void Reduce(Reduction reduction, const Targets& targets, const Tensor& data, con
   Narrow(values, parts);
 }
 
-// Inputs: data, indices, updates. Updates apply in row-major order, so without a reduction the last one wins.
-class ScatteringOp : public TensorOp {
+// Updates apply in row-major order, so without a reduction the last one wins.
+class ScatteringOp : public UpdatingOp {
  public:
   explicit ScatteringOp(NodeDef& node)
       : reduction_(node.GetChoice("reduction", {"none", "add", "mul", "max", "min"}, Reduction::kNone)) {}
@@ -93,6 +95,9 @@ class ScatteringOp : public TensorOp {
     }
   }
 
+ protected:
+  bool replaces() const { return reduction_ == Reduction::kNone; }
+
  private:
   virtual Shape UpdatesShape(const Tensor& data, const Tensor& indices) const = 0;
   virtual Targets Locate(const Tensor& data, const Tensor& indices) const = 0;
@@ -103,6 +108,10 @@ class ScatteringOp : public TensorOp {
 class ScatterElementsOp final : public ScatteringOp {
  public:
   explicit ScatterElementsOp(NodeDef& node) : ScatteringOp(node), axis_(node.GetInt("axis", 0)) {}
+
+  std::optional<int> ReplacesAlong(int rank) const override {
+    return replaces() ? std::optional(NormalizeAxis(axis_, rank)) : std::nullopt;
+  }
 
  private:
   Shape UpdatesShape(const Tensor& data, const Tensor& indices) const override {

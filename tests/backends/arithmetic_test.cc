@@ -215,6 +215,18 @@ TEST(CpuReduce, OneRowOfExtremeSquaresAmongMany) {
   }
 }
 
+TEST(CpuReduce, OneColumnOfExtremeSquaresAmongMany) {
+  for (const float unit : {0x1p100F, 0x1p-70F, 0.0F}) {
+    Tensor columns = Random({2, 70});
+    columns.values<float>()[50] = 3 * unit;
+    columns.values<float>()[120] = -4 * unit;
+    GraphCase graph;
+    graph.Output(graph.Add("ReduceL2", {graph.Input(columns), graph.IntList({0})}));
+    ExpectNear(graph);
+    for (const Way& way : AllWays()) EXPECT_EQ(graph.Run(way)[0].tensor().values<float>()[50], 5 * unit);
+  }
+}
+
 TEST(CpuReduce, LongSumsDoNotDrift) {
   Dice dice(0);
   for (const Shape& shape : {Shape{300'001, 1}, Shape{100'001, 3}}) {

@@ -44,7 +44,7 @@ TEST(CpuArgReduce, AnyAxisAndSpecialValues) {
   });
 }
 
-TEST(CpuGatherElements, AnyLayoutAndExpandedIndices) {
+TEST(CpuIndexedElements, AnyLayoutAndExpandedIndices) {
   ForEachSeed(60, [](Dice& dice) {
     const Shape shape = RandomShape(dice, dice.Between(1, 3));
     const int64_t axis = dice.Between(0, std::ssize(shape) - 1);
@@ -56,7 +56,11 @@ TEST(CpuGatherElements, AnyLayoutAndExpandedIndices) {
     GraphCase graph;
     const ValueId few = graph.Add("Cast", {graph.Input(indices)}, {{"to", dice.Pick({DType::kInt32, DType::kInt64})}});
     const ValueId all = graph.Add("Expand", {few, graph.IntList(taken)});
-    graph.Output(graph.Add("GatherElements", {Shuffled(graph, dice.Floats(shape), dice), all}, {{"axis", axis}}));
+    const ValueId data = Shuffled(graph, dice.Floats(shape), dice);
+    graph.Output(graph.Add("GatherElements", {data, all}, {{"axis", axis}}));
+    graph.Output(
+        graph.Add("ScatterElements", {data, all, Shuffled(graph, dice.Floats(taken), dice)}, {{"axis", axis}}));
+    ExpectKernel(graph, "scatter elements");
     ExpectKernel(graph, "gather elements");
     ExpectNear(graph, 0);
   });

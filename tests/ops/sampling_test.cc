@@ -207,6 +207,24 @@ TEST(RoiAlign, ShiftsByHalfAPixelFromVersionSixteen) {
   align(1e20F, 0).ExpectError("samples");
 }
 
+TEST(NonMaxSuppression, RemembersEveryBoxThatItKept) {
+  // A row of boxes that touch, and then each again, shifted a little.
+  constexpr int64_t kCount = 70;
+  std::vector<float> boxes;
+  std::vector<int64_t> want;
+  for (int64_t index = 0; index < 2 * kCount; ++index) {
+    const float left = static_cast<float>(index % kCount) + (index < kCount ? 0 : 0.125F);
+    boxes.insert(boxes.end(), {0, left, 1, left + 1});
+    if (index < kCount) want.insert(want.end(), {0, 0, index});
+  }
+  OpCase("NonMaxSuppression")
+      .Input(Tensor::From<float>({1, 2 * kCount, 4}, boxes))
+      .Input(Tensor(DType::kFloat32, {1, 1, 2 * kCount}))
+      .Input<int64_t>({1000})
+      .Input<float>({0.5})
+      .Expect(Tensor::From<int64_t>({kCount, 3}, want));
+}
+
 TEST(NonMaxSuppression, KeepsAnOverlapEqualToTheThreshold) {
   // The second box covers half of the first. Equal scores keep their order.
   const auto suppress = [] {

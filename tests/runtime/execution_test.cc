@@ -206,7 +206,8 @@ TEST(Placement, StackedPicturesAreReshapedWithoutACopy) {
   GraphCase graph;
   const ValueId x = graph.Add("Transpose", {graph.Input(Random({2, 5, 3, 8}))}, {{"perm", Ints{0, 3, 1, 2}}});
   std::vector<ValueId> parts;
-  for (const char* name : {"Abs", "Neg"}) parts.push_back(graph.Add("Unsqueeze", {graph.Add(name, {x}), graph.IntList({3})}));
+  for (const char* name : {"Abs", "Neg"})
+    parts.push_back(graph.Add("Unsqueeze", {graph.Add(name, {x}), graph.IntList({3})}));
   const ValueId joined = graph.Add("Reshape", {graph.Add("Concat", parts, {{"axis", 3}}), graph.IntList({2, 8, 5, 6})});
   graph.Output(graph.Add("ReduceSum", {joined}));
   EXPECT_EQ(graph.Kernels(), (Names{"elementwise", "elementwise", "reduce"}));

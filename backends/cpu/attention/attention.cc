@@ -59,13 +59,13 @@ bool LanesPay(int64_t lanes, int64_t queries, int64_t keys) {
   return queries > lanes && RoundUp(queries, lanes) - queries <= queries / 8;
 }
 
-// A mask that many heads share is transposed once, and any other while it is used.
+// A mask with whole rows is transposed while it is used, unless many heads share it.
 LayoutNeed NeedOfLaneMask(const Operand& mask, int64_t scores) {
   constexpr int64_t kLeastUses = 4;
   const int rank = mask.rank();
-  const bool shared = rank >= 2 && mask.shape()[rank - 2] > 1 && mask.strides[rank - 2] != 0 &&
-                      mask.tensor.size() <= scores / kLeastUses;
-  return shared ? LayoutNeed::UnitStride(WithInnermost(RowMajorOrder(rank), rank - 2))
+  const bool by_query = rank >= 2 && mask.shape()[rank - 2] > 1 && mask.strides[rank - 2] != 0;
+  const bool copied = by_query && (mask.strides.back() > 1 || mask.tensor.size() <= scores / kLeastUses);
+  return copied ? LayoutNeed::UnitStride(WithInnermost(RowMajorOrder(rank), rank - 2))
                 : LayoutNeed::AnyStrides(RowMajorOrder(rank));
 }
 

@@ -1,4 +1,6 @@
 // GridSample. The taps of a point are found once, and serve all its channels.
+#include <bit>
+
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/sampling/neighbours.h"
 #include "ops/nn/grid.h"
@@ -54,7 +56,8 @@ class GridSampleKernel final : public Kernel {
     const float* input = context.input<float>(0) + OffsetIn(points_, 0, first);
     const int64_t image_pitch = points_.strides[0].back();  // 0, unless each image has one point.
     const Rows outputs{context.output<float>() + OffsetIn(points_, 1, first), points_.strides[1].back()};
-    const bool bilinear = axes == 2 && rule_.mode == Interpolation::kLinear && rule_.padding != GridPadding::kReflection;
+    const bool bilinear =
+        axes == 2 && rule_.mode == Interpolation::kLinear && rule_.padding != GridPadding::kReflection;
     const int64_t batch = bilinear && image_pitch == 0 ? PointTaps::kMost / 4 : 1;
     PointTaps taps;
     for (int64_t point = 0; point < count; point += batch) {
@@ -73,7 +76,9 @@ class GridSampleKernel final : public Kernel {
       for (int64_t point = 0; point < points; ++point) {
         float sum = taps.count == 0 ? 0.0F : -0.0F;
         for (int64_t tap = point * taps.count; tap < (point + 1) * taps.count; ++tap) {
-          sum += taps.weights[tap] == 0 ? 0 : plane[taps.offsets[tap]] * taps.weights[tap];
+          // By a mask, since a branch on the weight would often be mispredicted.
+          const uint32_t kept = taps.weights[tap] == 0 ? 0 : ~uint32_t{0};
+          sum += std::bit_cast<float>(std::bit_cast<uint32_t>(plane[taps.offsets[tap]]) & kept) * taps.weights[tap];
         }
         output.data[point * output.pitch + channel * channel_pitch_] = sum;
       }
@@ -113,7 +118,7 @@ class GridSampleKernel final : public Kernel {
   GridRule rule_;
   Shape shape_;  // Of the data.
   Strides strides_;
-  LoopNest points_;  // Their images in the data, and their places in the output.
+  LoopNest points_;        // Their images in the data, and their places in the output.
   int64_t channel_pitch_;  // Of the output.
   bool wide_grid_;
   bool in_runs_;  // Whether the channels are last, in the data and in the output.
@@ -135,11 +140,12 @@ std::optional<Offer> ConsiderGridSample(const Cpu& cpu, const Op& op, const Oper
       data.shape()[1] > 4 && (data.strides[1] == 1 || operands.outputs[0].tensor.size() >= data.tensor.size() / 16);
   const AxisOrder order = runs ? ChannelsLastOrder(rank) : RowMajorOrder(rank);
   const LayoutNeed need = runs ? LayoutNeed::UnitStride(order) : LayoutNeed::AnyStrides(order);
-  return Offer{{need, LayoutNeed::Dense(RowMajorOrder(rank))}, {need},
-      {},
-      [&cpu, sampling, runs](const Operands& placed, WeightCache&) {
-        return std::make_unique<GridSampleKernel>(cpu, sampling->rule(), placed, runs);
-      }};
+  return Offer{{need, LayoutNeed::Dense(RowMajorOrder(rank))},
+               {need},
+               {},
+               [&cpu, sampling, runs](const Operands& placed, WeightCache&) {
+                 return std::make_unique<GridSampleKernel>(cpu, sampling->rule(), placed, runs);
+               }};
 }
 
 }  // namespace ortlite::cpu

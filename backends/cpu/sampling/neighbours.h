@@ -19,7 +19,8 @@ struct Neighbours {
     const auto place = [&](int side, double weight) {
       const int64_t inside = std::min(std::max<int64_t>(first + side, 0), size - 1);
       offsets[side] = inside * pitch;
-      weights[side] = static_cast<float>(weight) * static_cast<float>(static_cast<int>(extends) | static_cast<int>(inside == first + side));
+      weights[side] = static_cast<float>(weight) *
+                      static_cast<float>(static_cast<int>(extends) | static_cast<int>(inside == first + side));
     };
     place(0, 1 - fraction);
     place(1, fraction);

@@ -243,7 +243,10 @@ struct LaneScores {
   int64_t blend_rows = 0;
 };
 
-enum class Combination : uint8_t { kSum, kMax, kMin };
+enum class Combination : uint8_t { kSum, kMax, kMin, kSumOfSquares };  // The last is for combine_taps alone.
+
+// Beside a float32 sum this large, squares that have vanished do not matter.
+inline constexpr float kLeastSafeSquares = 1e-28F;
 
 struct Routines {
   int64_t lanes = 0;

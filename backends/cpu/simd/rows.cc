@@ -78,6 +78,7 @@ constexpr float kNeutral = kHow == Combination::kSum ? 0 : (kHow == Combination:
 template <Combination kHow>
 HWY_INLINE Vector Combine(Vector a, Vector b) {
   if constexpr (kHow == Combination::kSum) return hn::Add(a, b);
+  if constexpr (kHow == Combination::kSumOfSquares) return hn::MulAdd(b, b, a);
   return kHow == Combination::kMax ? Larger(a, b) : Smaller(a, b);
 }
 
@@ -162,7 +163,7 @@ bool SquareShortRows(const float* input, int64_t rows, int64_t columns, bool roo
   for (int64_t first = 0; first < rows; first += kLanes) {
     const Vector sums =
         FirstOr(SumDistances<true>(input + first * columns, rows - first, columns, kOrigins), rows - first, Splat(1));
-    in_range &= hn::AllTrue(Floats(), hn::And(hn::Gt(sums, Splat(1e-28F)), hn::Lt(sums, Splat(kInfinity))));
+    in_range &= hn::AllTrue(Floats(), hn::And(hn::Gt(sums, Splat(kLeastSafeSquares)), hn::Lt(sums, Splat(kInfinity))));
     Store(root ? hn::Sqrt(sums) : sums, output + first, rows - first);
   }
   return in_range;
@@ -286,8 +287,10 @@ HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t colum
                                float* output) {
   Vector results[kVectors];
   const float* const* table = input.table + row;
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] =
-      Load(*table + input.offset + column + v * kLanes, count);
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    results[v] = Load(*table + input.offset + column + v * kLanes, count);
+    if constexpr (kHow == Combination::kSumOfSquares) results[v] = hn::Mul(results[v], results[v]);
+  }
   for (int64_t tap = 1; tap < input.taps; ++tap) {
     const float* from = table[tap * input.pitch] + input.offset + column;
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] =
@@ -314,7 +317,8 @@ void CombineTapsBy(const Gathered& gathered, const float* factors, const Rows& o
 void CombineTaps(Combination how, const Gathered& input, const float* factors, const Rows& output, int64_t rows) {
   if (how == Combination::kSum) return CombineTapsBy<Combination::kSum>(input, factors, output, rows);
   if (how == Combination::kMax) return CombineTapsBy<Combination::kMax>(input, factors, output, rows);
-  CombineTapsBy<Combination::kMin>(input, factors, output, rows);
+  if (how == Combination::kMin) return CombineTapsBy<Combination::kMin>(input, factors, output, rows);
+  CombineTapsBy<Combination::kSumOfSquares>(input, factors, output, rows);
 }
 
 template <int kVectors>
@@ -359,7 +363,8 @@ HWY_INLINE void InterpolateColumns(const float* input, const int64_t* offsets, c
     ORTLITE_UNROLL for (int tap = 0; tap < 4; ++tap) {
       const Vector weight = Splat(weights[tap]);
       ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const Vector value = hn::IfThenZeroElse(hn::Eq(weight, Zeros()), Load(input + offsets[tap] + v * kLanes, count));
+        const Vector value =
+            hn::IfThenZeroElse(hn::Eq(weight, Zeros()), Load(input + offsets[tap] + v * kLanes, count));
         sums[v] = hn::MulAdd(value, weight, sums[v]);
       }
     }

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+
+#include "core/op.h"
+
+namespace ortlite {
+
+// The base of the scattering operators. Inputs: data, indices, updates.
+class UpdatingOp : public TensorOp {
+ public:
+  // The axis that each index names, if each update is one element that replaces another.
+  virtual std::optional<int> ReplacesAlong(int /*rank*/) const { return std::nullopt; }
+};
+
+}  // namespace ortlite
