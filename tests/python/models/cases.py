@@ -17,7 +17,7 @@ EXPORTED = ["detr", "whisper", "distilgpt2", "vit"]
 TWINS = [f"{name}_dynamo" for name in EXPORTED]
 SEEDED = [
     *("ssdlite", "fcos", "lraspp", "segformer", "swin2sr", "r2plus1d", "wav2vec2", "lstm"),
-    *("swin", "convnext", "efficientnet", "densenet", "shufflenet", "regnet"),
+    *("swin", "convnext", "efficientnet", "densenet", "shufflenet", "regnet", "roi_head", "deformable_detr"),
 ]
 
 

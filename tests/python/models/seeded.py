@@ -8,7 +8,7 @@ import timm
 import torch
 import transformers
 from torch import Tensor, nn
-from torchvision import models
+from torchvision import models, ops
 
 from tests.python.check import Array
 
@@ -45,6 +45,23 @@ def ssdlite() -> Network:
 
 def fcos() -> Network:
     return detector(models.detection.fcos_resnet50_fpn(weights_backbone=None)), picture(256, 320)
+
+
+def roi_head() -> Network:
+    """The second stage of Faster R-CNN, on 100 fixed regions of a pyramid's finest level."""
+    layers = nn.ModuleList([nn.Conv2d(256, 256, 1), models.detection.faster_rcnn.TwoMLPHead(256 * 7 * 7, 1024)])
+    corners = torch.rand(100, 2) * 400
+    regions = torch.cat([torch.zeros(100, 1), corners, corners + 16 + torch.rand(100, 2) * 96], 1)
+    head = Forward(layers, lambda net, x: net[1](ops.roi_align(net[0](x), regions, 7, 0.25, 2)))
+    return head, torch.randn(1, 256, 128, 128)
+
+
+def deformable_detr() -> Network:
+    """With ResNet-18, and three layers on either side."""
+    config = transformers.DeformableDetrConfig(
+        backbone="resnet18", use_pretrained_backbone=False, encoder_layers=3, decoder_layers=3
+    )
+    return logits(transformers.DeformableDetrForObjectDetection(config)), picture(320, 320)
 
 
 def lraspp() -> Network:
@@ -93,6 +110,8 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "densenet": lambda: (models.densenet121(), picture()),
     "shufflenet": lambda: (models.shufflenet_v2_x1_0(), picture()),
     "regnet": lambda: (models.regnet_y_800mf(), picture()),
+    "roi_head": roi_head,
+    "deformable_detr": deformable_detr,
 }
 
 
@@ -120,5 +139,11 @@ def export(name: str, file: Path) -> dict[str, Array]:
     imitate_training(net.eval(), x)
     results = net(x)
     outputs = [f"y{index}" for index in range(len(results) if isinstance(results, tuple) else 1)]
-    torch.onnx.export(net, (x,), str(file), dynamo=False, opset_version=17, input_names=["x"], output_names=outputs)
+    # The older exporter gives this network float64 grids, which onnxruntime refuses.
+    options = (
+        {"dynamo": True, "external_data": False}
+        if name == "deformable_detr"
+        else {"dynamo": False, "opset_version": 17}
+    )
+    torch.onnx.export(net, (x,), str(file), input_names=["x"], output_names=outputs, **options)
     return {"x": x.numpy()}
