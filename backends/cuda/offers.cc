@@ -1,5 +1,7 @@
 #include "backends/cuda/offers.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 namespace ortlite::cuda {
@@ -50,7 +52,8 @@ std::optional<Activation> ActivationOf(const ElementProgram& program) {
   int kept_last_used = 0;  // and the last so far that read it.
   for (const Instruction& instruction : program.instructions) {
     const Function function = instruction.function;
-    if (function == Function::kSin || function == Function::kCos || function == Function::kPow) return std::nullopt;
+    using enum Function;
+    if (std::ranges::count(std::array{kSin, kCos, kAtan, kPow}, function) > 0) return std::nullopt;
     const int position = activation.step_count++;
     Step& step =
         activation.steps[position] = {.function = function, .alpha = instruction.alpha, .beta = instruction.beta};

@@ -187,7 +187,7 @@ void RegisterFunctions(Registry& registry) {
   const auto sign = [](auto x) -> decltype(x) { return x == 0 || std::isnan(x) ? x : (x > 0 ? 1 : -1); };
   registry.Add(Unary<kAbs, double, int64_t, uint64_t>("Abs", 1, kNumericTypes, [](auto x) { return Magnitude(x); }));
   registry.Add(Unary<kNeg, double, uint64_t>("Neg", 1, kFloatTypes | kSignedTypes, [](auto x) { return -x; }));
-  registry.Add(Unary<kOther, double, int64_t, uint64_t>("Sign", 9, kNumericTypes, sign));
+  registry.Add(Unary<kSign, double, int64_t, uint64_t>("Sign", 9, kNumericTypes, sign));
   registry.Add(Unary<kErf, double>("Erf", 9, kNumericTypes, [](double x) { return std::erf(x); }));
   registry.Add(Unary<kNot, uint64_t>("Not", 1, kBoolType, [](uint64_t x) { return x == 0; }));
   registry.Add(Unary<kOther, uint64_t>("BitwiseNot", 18, kIntegerTypes, [](uint64_t x) { return ~x; }));
@@ -203,7 +203,7 @@ void RegisterFunctions(Registry& registry) {
   registry.Add(Real("Tan", 7, [](double x) { return std::tan(x); }));
   registry.Add(Real("Asin", 7, [](double x) { return std::asin(x); }));
   registry.Add(Real("Acos", 7, [](double x) { return std::acos(x); }));
-  registry.Add(Real("Atan", 7, [](double x) { return std::atan(x); }));
+  registry.Add(Real<kAtan>("Atan", 7, [](double x) { return std::atan(x); }));
   registry.Add(Real("Sinh", 9, [](double x) { return std::sinh(x); }));
   registry.Add(Real("Cosh", 9, [](double x) { return std::cosh(x); }));
   registry.Add(Real<kTanh>("Tanh", 1, [](double x) { return std::tanh(x); }));

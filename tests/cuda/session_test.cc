@@ -12,7 +12,7 @@
 namespace ortlite::testing {
 namespace {
 
-// Relu(Sign(Neg(Gather(table, indices)))), in which Sign falls back to the CPU between two stretches on the device.
+// Relu(Asinh(Neg(Gather(table, indices)))), in which Asinh falls back to the CPU between two stretches on the device.
 class Lookup {
  public:
   explicit Lookup(ModelOptions options) {
@@ -21,7 +21,7 @@ class Lookup {
     Graph graph;
     graph.inputs = {graph.AddValue("indices")};
     std::vector<ValueId> values = {graph.AddValue("table", Random({10, 300})), graph.inputs[0]};
-    for (const char* op_type : {"Gather", "Neg", "Sign", "Relu"}) {
+    for (const char* op_type : {"Gather", "Neg", "Asinh", "Relu"}) {
       const ValueId output = graph.AddValue("");
       graph.nodes.push_back(
           MakeNode(graph, fmt::format("the {}", op_type), {"", op_type, kNewestOpset}, values, {output}));
@@ -54,8 +54,8 @@ void ExpectRepeatedRunsRight(const Lookup& lookup, int seed) {
 TEST(CudaSession, ReplaysAndTellsOnceWhatFellBack) {
   const Lookup lookup({.device = Device::kCuda});
   ExpectRepeatedRunsRight(lookup, 0);
-  EXPECT_EQ(lookup.warnings,
-            std::vector<std::string>{"CUDA has no kernel for these Sign nodes, so they run on the CPU: \"the Sign\""});
+  EXPECT_EQ(lookup.warnings, std::vector<std::string>{
+                                 "CUDA has no kernel for these Asinh nodes, so they run on the CPU: \"the Asinh\""});
 }
 
 TEST(CudaSession, SessionsShareAModelBetweenThreads) {
@@ -86,7 +86,7 @@ TEST(CudaSession, DivisionByZeroIsAnError) {
 }
 
 TEST(CudaSession, FallingBackCanBeRefused) {
-  for (const std::string op_type : {"Sign", "NonZero"}) {
+  for (const std::string op_type : {"Asinh", "NonZero"}) {
     GraphCase graph;
     graph.Output(graph.Add(op_type, {graph.Input(Random({4}))}));
     EXPECT_TRUE(ErrorOf(graph, OnCuda()).starts_with("node \"node0\" (" + op_type + "): CUDA has no kernel"));

@@ -48,6 +48,7 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   const Vector one = Splat(1.0F);
   if constexpr (kFunction == kAbs) return hn::Abs(x);
   if constexpr (kFunction == kNeg) return hn::Neg(x);
+  if constexpr (kFunction == kSign) return hn::IfThenElse(hn::Gt(hn::Abs(x), Zeros()), hn::CopySign(one, x), x);
   if constexpr (kFunction == kReciprocal) return hn::Div(one, x);
   if constexpr (kFunction == kSqrt) return hn::Sqrt(x);
   if constexpr (kFunction == kExp) return Exp(x);
@@ -64,6 +65,7 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
     return Completed(hn::Cos(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x,
                      [](float value, float) { return std::cos(value); });
   }
+  if constexpr (kFunction == kAtan) return hn::Atan(Floats(), x);
   if constexpr (kFunction == kErf) return Erf(x);
   if constexpr (kFunction == kTanh) return Tanh(x);
   if constexpr (kFunction == kSigmoid) return Sigmoid(x);

@@ -16,7 +16,7 @@ __device__ __forceinline__ T Smaller(T a, T b) {
   return a <= b || a != a ? a : b;
 }
 
-// Replaces each x by function(x, y, z). Sin, Cos and Pow need a stack or much code, so only kAll has them.
+// Replaces each x by function(x, y, z). Sin, Cos, Atan and Pow need a stack or much code, so only kAll has them.
 template <bool kAll, int kCount>
 __device__ __forceinline__ void Apply(const Step& step, float (&xs)[kCount], const float (&ys)[kCount],
                                       const float (&zs)[kCount]) {
@@ -33,6 +33,7 @@ __device__ __forceinline__ void Apply(const Step& step, float (&xs)[kCount], con
   switch (step.function) {
     case Function::kAbs: return unary([](float x) { return fabsf(x); });
     case Function::kNeg: return unary([](float x) { return -x; });
+    case Function::kSign: return unary([](float x) { return x > 0 ? 1 : (x < 0 ? -1 : x); });
     case Function::kReciprocal: return unary([](float x) { return 1 / x; });
     case Function::kSqrt: return unary([](float x) { return sqrtf(x); });
     case Function::kExp: return unary([](float x) { return expf(x); });
@@ -78,6 +79,7 @@ __device__ __forceinline__ void Apply(const Step& step, float (&xs)[kCount], con
   if constexpr (kAll) {
     if (step.function == Function::kSin) unary([](float x) { return sinf(x); });
     if (step.function == Function::kCos) unary([](float x) { return cosf(x); });
+    if (step.function == Function::kAtan) unary([](float x) { return atanf(x); });
     if (step.function == Function::kPow) binary([](float x, float y) { return y == 2 ? x * x : powf(x, y); });
   }
 }
