@@ -94,6 +94,15 @@ inline AxisOrder WithoutAxes(AxisOrder order, const std::vector<int>& axes) {
 
 inline AxisOrder OrderOf(const Operand& operand) { return ortlite::OrderOf(operand.shape(), operand.strides); }
 
+// `order` with the reduced axes gathered at the innermost of them; the others keep their order. `axes` ascend.
+inline AxisOrder WithAxesTogether(AxisOrder order, const Shape& shape, const std::vector<int>& axes) {
+  const auto reduced = [&](int axis) { return std::ranges::binary_search(axes, axis); };
+  const auto last =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return reduced(axis) && shape[axis] > 1; });
+  std::stable_partition(order.begin(), last.base(), [&](int axis) { return !reduced(axis); });
+  return order;
+}
+
 // Each of these offers the kernel of one file, or declines. No operand is empty.
 using Consideration = std::optional<Offer>(const Cpu& cpu, const Op& op, const Operands& operands);
 Consideration ConsiderArgReduce;
@@ -111,6 +120,7 @@ Consideration ConsiderNorm;
 Consideration ConsiderPackedMatMul;
 Consideration ConsiderPad;
 Consideration ConsiderPool;
+Consideration ConsiderProductSum;
 Consideration ConsiderProgram;
 Consideration ConsiderQuantization;
 Consideration ConsiderRecurrence;

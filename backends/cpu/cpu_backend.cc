@@ -25,6 +25,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderPackedMatMul,
     cpu::ConsiderPad,
     cpu::ConsiderPool,
+    cpu::ConsiderProductSum,
     cpu::ConsiderProgram,
     cpu::ConsiderQuantization,
     cpu::ConsiderRecurrence,

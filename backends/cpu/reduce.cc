@@ -157,18 +157,13 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
   }
   const Operand& input = operands.inputs[0];
   const std::vector<int> axes = reduce->Axes(operands.Tensors());
-  const auto reduced = [&](int axis) { return std::binary_search(axes.begin(), axes.end(), axis); };
-
-  // The reduced axes gather at the innermost of them; the others keep their order.
-  AxisOrder order = OrderOf(input);
-  const auto inner = std::find_if(order.rbegin(), order.rend(), [&](int axis) {
-                       return reduced(axis) && input.shape()[axis] > 1;
-                     }).base();
-  std::stable_partition(order.begin(), inner, [&](int axis) { return !reduced(axis); });
+  const AxisOrder order = WithAxesTogether(OrderOf(input), input.shape(), axes);
   Extents extents;
-  for (auto axis = order.begin(); axis != order.end(); ++axis) {
-    (reduced(*axis) ? extents.reduced : (axis < inner ? extents.outer : extents.inner)) *= input.shape()[*axis];
+  for (const int axis : order) {
+    int64_t& kept = extents.reduced == 1 ? extents.outer : extents.inner;
+    (std::ranges::binary_search(axes, axis) ? extents.reduced : kept) *= input.shape()[axis];
   }
+  if (extents.reduced == 1) std::swap(extents.outer, extents.inner);
   return Offer{{LayoutNeed::Dense(order)},
                {LayoutNeed::Dense(reduce->keep_dims() ? order : WithoutAxes(order, axes))},
                {},

@@ -96,6 +96,15 @@ class FusedMatMulOp final : public EpilogueOp {
   std::shared_ptr<EpilogueOp> Clone() const override { return std::make_shared<FusedMatMulOp>(*this); }
 };
 
+// A Mul of two tensors that broadcast, and then a ReduceSum or a ReduceMean.
+class ProductSumOp final : public Op {
+ public:
+  Shape shape;            // Of the product.
+  std::vector<int> axes;  // Ascending.
+  bool keep_dims = true;
+  bool mean = false;
+};
+
 // softmax(queries x keys * scale * factor + masks) x values. Inputs: queries [..., S, D], keys [..., D, T], values
 // [..., T, E], an optional factor [..., 1, 1], and any number of masks that broadcast to [..., S, T].
 class AttentionOp final : public Op {

@@ -26,6 +26,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
   if (quantized) sweep(FuseQuantization);
   sweep(FuseConvInput);
   sweep(FuseExpansion);
+  sweep(FuseProductSum);
   sweep(GroupElementwise);
   sweep(FuseConvInputAffine);
 }

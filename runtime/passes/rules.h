@@ -69,6 +69,9 @@ void FuseAttention(GraphEditor& editor, const TypedNode& node);
 void FuseAffine(GraphEditor& editor, const TypedNode& node);
 void FuseResidualAndActivation(GraphEditor& editor, const TypedNode& node);
 
+// A sum or a mean of products, such as a weighted average, never writes the products.
+void FuseProductSum(GraphEditor& editor, const TypedNode& node);
+
 // Pads, and Slices and Concats that act as such, go into a convolution's addressing; then an activation or a norm
 // into its load.
 void FuseConvInput(GraphEditor& editor, const TypedNode& node);

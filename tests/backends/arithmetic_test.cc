@@ -238,6 +238,39 @@ TEST(CpuReduce, LongSumsDoNotDrift) {
   }
 }
 
+TEST(CpuProductSum, AnyBroadcastAxesAndLayout) {
+  ForEachSeed(150, [](Dice& dice) {
+    const Shape shape = RandomShape(dice, dice.Between(1, 4));
+    GraphCase graph;
+    std::vector<ValueId> factors = {Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice)};
+    const Tensor other = Spoiled(dice.Floats(Shrunk(shape, dice)), dice);
+    factors.push_back(dice.OneIn(3) ? graph.Parameter(other) : Shuffled(graph, other, dice));
+    if (dice.OneIn(2)) std::swap(factors[0], factors[1]);
+    const ValueId x = graph.Add("Mul", factors);
+    const ValueId axes = graph.IntList(SomeAxes(dice, std::ssize(shape)));
+    const char* name = dice.Pick({"ReduceSum", "ReduceMean"});
+    ExpectNear(graph.Output(graph.Add(name, {x, axes}, {{"keepdims", dice.Between(0, 1)}})));
+  });
+}
+
+TEST(CpuProductSum, DotsAndWeightedRows) {
+  struct Case {
+    Shape a;
+    Shape b;
+    int64_t axis = 0;
+  };
+  for (const Case& sum : {Case{{70, 45}, {45}, 1}, Case{{19, 1, 1000}, {3, 1000}, 2}, Case{{9, 67, 53}, {9, 67, 1}, 1},
+                          Case{{5, 3, 1}, {5, 3, 700}, 1}, Case{{4, 90, 32}, {90, 32}, 1}}) {
+    Dice dice(0);
+    GraphCase graph;
+    const ValueId x = graph.Add("Mul", {graph.Input(dice.Floats(sum.a)), graph.Input(dice.Floats(sum.b))});
+    graph.Output(graph.Add("ReduceMean", {x, graph.IntList({sum.axis})}));
+    ExpectKernel(graph, "product sum");
+    ExpectNear(graph);
+    graph.ExpectSameOnAnyThreads();
+  }
+}
+
 TEST(CpuPool, RandomWindows) {
   ForEachSeed(100, [](Dice& dice) {
     const int64_t rank = dice.Between(1, 3);
@@ -380,6 +413,8 @@ TEST(CpuElementwise, FunctionsOfOneArgument) {
   // Sines are accurate near their roots, and GELU in its negative tail, only in absolute terms.
   const std::vector<Case> cases = {{"Abs"},
                                    {"Neg"},
+                                   {"Sign"},
+                                   {"Atan", 4e-7},
                                    {"Reciprocal"},
                                    {"Sqrt"},
                                    {"Floor"},

@@ -248,6 +248,20 @@ enum class Combination : uint8_t { kSum, kMax, kMin, kSumOfSquares };  // The la
 // Beside a float32 sum this large, squares that have vanished do not matter.
 inline constexpr float kLeastSafeSquares = 1e-28F;
 
+// Sums of a * b over at most Routines::kShortRow terms, each then times `scale`.
+struct ProductSums {
+  struct Factor {
+    const float* data = nullptr;
+    int64_t row_pitch = 0;
+    int64_t term_pitch = 0;
+  };
+
+  Factor a;
+  Factor b;
+  int64_t terms = 0;
+  float scale = 1;
+};
+
 struct Routines {
   int64_t lanes = 0;
   int64_t panel_columns = 0;  // The width of the GEMM's register tile...
@@ -329,6 +343,11 @@ struct Routines {
                              float* output) = nullptr;
   // Sums of squares, or their roots. Returns false if a square may have overflowed or vanished.
   bool (*square_short_rows)(const float* input, int64_t rows, int64_t columns, bool root, float* output) = nullptr;
+  // One result for each row, whose terms are consecutive in both factors.
+  void (*dot_rows)(const ProductSums& sums, float* output, int64_t rows) = nullptr;
+  // Each term of a is a run of columns. So is each of b, or else it is one number for all of them.
+  void (*weigh_rows)(const ProductSums& sums, bool b_has_columns, const Rows& output, int64_t rows,
+                     int64_t columns) = nullptr;
 
   // For each row, the taps combined, times factors[row] if there are factors. Needs a table.
   void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output,

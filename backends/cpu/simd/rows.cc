@@ -169,6 +169,69 @@ bool SquareShortRows(const float* input, int64_t rows, int64_t columns, bool roo
   return in_range;
 }
 
+void DotRows(const ProductSums& problem, float* output, int64_t rows) {
+  const ProductSums sums = problem;
+  for (int64_t first = 0; first < rows; first += kLanes) {
+    const auto part = [&](int64_t row) HWY_ATTR __attribute__((always_inline)) {
+      const float* a = sums.a.data + (first + row) * sums.a.row_pitch;
+      const float* b = sums.b.data + (first + row) * sums.b.row_pitch;
+      Vector parts[2] = {Zeros(), Zeros()};
+      int64_t i = 0;
+      for (; i + 2 * kLanes <= sums.terms; i += 2 * kLanes) {
+        ORTLITE_UNROLL for (int p = 0; p < 2; ++p) {
+          parts[p] = hn::MulAdd(Load(a + i + p * kLanes), Load(b + i + p * kLanes), parts[p]);
+        }
+      }
+      for (; i < sums.terms; i += kLanes)
+        parts[0] = hn::MulAdd(Load(a + i, sums.terms - i), Load(b + i, sums.terms - i), parts[0]);
+      return hn::Add(parts[0], parts[1]);
+    };
+    Store(hn::Mul(CombineAcross<Combination::kSum>(rows - first, part), Splat(sums.scale)), output + first,
+          rows - first);
+  }
+}
+
+// In two levels, so that no float32 sum runs long.
+template <bool kBHasColumns, int kVectors>
+HWY_INLINE void WeighColumns(const ProductSums& sums, const float* a, const float* b, float* output, int64_t count) {
+  constexpr int64_t kBand = 32;
+  Vector totals[kVectors];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = Zeros();
+  for (int64_t left = sums.terms; left > 0; left -= kBand) {
+    Vector parts[kVectors];
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) parts[v] = Zeros();
+    for (int64_t term = std::min(left, kBand); term > 0; --term, a += sums.a.term_pitch, b += sums.b.term_pitch) {
+      ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Vector weight = kBHasColumns ? Load(b + v * kLanes, count) : Splat(*b);
+        parts[v] = hn::MulAdd(Load(a + v * kLanes, count), weight, parts[v]);
+      }
+    }
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = hn::Add(totals[v], parts[v]);
+  }
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    Store(hn::Mul(totals[v], Splat(sums.scale)), output + v * kLanes, count);
+  }
+}
+
+template <bool kBHasColumns>
+void WeighRowsBy(const ProductSums& problem, const Rows& output, int64_t rows, int64_t columns) {
+  const ProductSums sums = problem;
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* a = sums.a.data + row * sums.a.row_pitch;
+    const float* b = sums.b.data + row * sums.b.row_pitch;
+    float* to = output.Row(row);
+    int64_t i = 0;
+    for (; i + 2 * kLanes <= columns; i += 2 * kLanes)
+      WeighColumns<kBHasColumns, 2>(sums, a + i, kBHasColumns ? b + i : b, to + i, kLanes);
+    for (; i < columns; i += kLanes)
+      WeighColumns<kBHasColumns, 1>(sums, a + i, kBHasColumns ? b + i : b, to + i, columns - i);
+  }
+}
+
+void WeighRows(const ProductSums& sums, bool b_has_columns, const Rows& output, int64_t rows, int64_t columns) {
+  (b_has_columns ? WeighRowsBy<true> : WeighRowsBy<false>)(sums, output, rows, columns);
+}
+
 // The mean is summed relative to the row's first element, so that a constant row has exactly its own.
 void StandardizeShortRows(const float* input, const float* addend, float* output, int64_t rows, int64_t columns,
                           bool centred, float epsilon, const Affine& parameters) {
@@ -397,6 +460,8 @@ void AddRoutines(Routines& routines) {
   routines.standardize_short_rows = StandardizeShortRows;
   routines.combine_short_rows = CombineShortRows;
   routines.square_short_rows = SquareShortRows;
+  routines.dot_rows = DotRows;
+  routines.weigh_rows = WeighRows;
   routines.row_moments = RowMoments;
   routines.column_sums = ColumnSums;
   routines.combine_row = CombineRow;

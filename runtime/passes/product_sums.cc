@@ -1,0 +1,26 @@
+#include "ops/fused/fused_ops.h"
+#include "ops/math/reduce.h"
+#include "runtime/passes/rules.h"
+
+namespace ortlite {
+
+void FuseProductSum(GraphEditor& editor, const TypedNode& node) {
+  const auto* reduce = node.As<ReduceOp>();
+  if (reduce == nullptr || (reduce->reduction() != Reduction::kSum && reduce->reduction() != Reduction::kMean)) return;
+  const ValueId product = node.inputs[0];
+  if (!editor.Is(product, Function::kMul) || !editor.HasOneUser(product) ||
+      editor.TensorOf(product).dtype() != DType::kFloat32) {
+    return;
+  }
+  const ValueId a = editor.InputOf(product, 0);
+  const ValueId b = editor.InputOf(product, 1);
+  if (editor.TensorOf(a).size() == 1 || editor.TensorOf(b).size() == 1) return;
+  auto sum = std::make_shared<ProductSumOp>();
+  sum->shape = editor.ShapeOf(product);
+  sum->axes = reduce->Axes(editor.InputsOf(node));
+  sum->keep_dims = reduce->keep_dims();
+  sum->mean = reduce->reduction() == Reduction::kMean;
+  editor.Fuse(std::move(sum), {a, b});
+}
+
+}  // namespace ortlite
