@@ -1,6 +1,8 @@
 // The CPU kernels that sample at positions that come from data.
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "tests/backends/random_operands.h"
 
 namespace ortlite::testing {
@@ -31,6 +33,20 @@ TEST(CpuGridSample, EveryModeAndLayout) {
     graph.Output(y);
     ExpectKernel(graph, "grid sample");
     ExpectNear(graph, mode == "nearest" ? 0 : 1e-5);
+  });
+}
+
+TEST(CpuGridSample, ManyBilinearPoints) {
+  ForEachSeed(40, [](Dice& dice) {
+    const Shape shape = {2, dice.Pick({1, 3, 8, 37}), dice.Pick({1, 5, 33}), dice.Pick({1, 9, 40})};
+    Tensor grid = Spoiled(dice.Floats({2, dice.Between(1, 9), dice.Between(1, 30), 2}, 1.3F), dice);
+    // Exactly on elements and on the edges, where a neighbour has no weight.
+    for (float& coordinate : grid.values<float>()) coordinate = dice.OneIn(4) ? std::round(coordinate) : coordinate;
+    GraphCase graph;
+    const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
+    ExpectNear(graph.Output(
+        graph.Add("GridSample", {x, graph.Input(grid)},
+                  {{"padding_mode", dice.Pick({"zeros", "border"})}, {"align_corners", dice.Between(0, 1)}})));
   });
 }
 

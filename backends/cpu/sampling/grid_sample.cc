@@ -1,8 +1,8 @@
 // GridSample. The taps of a point are found once, and serve all its channels.
-#include <bit>
+#include <cstdlib>
+#include <type_traits>
 
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/sampling/neighbours.h"
 #include "ops/nn/grid.h"
 #include "ops/nn/window.h"
 
@@ -11,14 +11,30 @@ namespace {
 
 constexpr int kMostAxes = 3;
 
-// As many for each of a few points.
 struct PointTaps {
-  static constexpr int kMost = 64;  // Of one point that is cubic on each axis.
+  static constexpr int kMost = 64;  // Cubic on each axis.
 
   int64_t count;
   std::array<int64_t, kMost> offsets;
   std::array<float, kMost> weights;
 };
+
+std::optional<BilinearRule> BilinearRuleOf(const GridRule& rule, const Operands& operands) {
+  const Operand& data = operands.inputs[0];
+  if (data.rank() != 4 || operands.inputs[1].dtype() != DType::kFloat32 || rule.mode != Interpolation::kLinear ||
+      rule.padding == GridPadding::kReflection) {
+    return std::nullopt;
+  }
+  const auto fits = [&](int axis) {
+    return data.shape()[axis] < 1 << 24 && (data.shape()[axis] - 1) * std::abs(data.strides[axis]) < 1 << 30;
+  };
+  if (!fits(2) || !fits(3)) return std::nullopt;
+  const auto along = [&](int axis) {
+    const int64_t size = data.shape()[axis];
+    return BilinearRule::Axis{static_cast<int32_t>(size), static_cast<int32_t>(size > 1 ? data.strides[axis] : 0)};
+  };
+  return BilinearRule{along(3), along(2), rule.align_corners, rule.padding == GridPadding::kBorder};
+}
 
 class GridSampleKernel final : public Kernel {
  public:
@@ -36,11 +52,13 @@ class GridSampleKernel final : public Kernel {
     AxisOrder order = ChannelsLastOrder(output.rank());
     order.pop_back();
     points_ = Coalesce(output.shape(), order, {images, output.strides});
+    if (points_.strides[0].back() == 0 && (in_runs || points_.strides[1].back() == 1))
+      bilinear_ = BilinearRuleOf(rule, operands);
     info_.name = "grid sample";
   }
 
   void Run(const KernelContext& context) const override {
-    const int64_t cycles = 60 + (in_runs_ ? 1 : 6) * shape_[1];
+    const int64_t cycles = (bilinear_ ? 10 : 100) + (in_runs_ ? 1 : 6) * shape_[1];
     context.threads().ParallelFor(ElementCount(points_.sizes), cycles, [&](int64_t begin, int64_t end, int) {
       ForEachRun(points_, {begin, end}, [&](int64_t first, int64_t count) {
         wide_grid_ ? Sample<double>(context, first, count) : Sample<float>(context, first, count);
@@ -56,43 +74,39 @@ class GridSampleKernel final : public Kernel {
     const float* input = context.input<float>(0) + OffsetIn(points_, 0, first);
     const int64_t image_pitch = points_.strides[0].back();  // 0, unless each image has one point.
     const Rows outputs{context.output<float>() + OffsetIn(points_, 1, first), points_.strides[1].back()};
-    const bool bilinear =
-        axes == 2 && rule_.mode == Interpolation::kLinear && rule_.padding != GridPadding::kReflection;
-    const int64_t batch = bilinear && image_pitch == 0 ? PointTaps::kMost / 4 : 1;
+    if constexpr (std::is_same_v<Real, float>) {
+      if (bilinear_) return SampleBilinearly(input, grid, outputs, count);
+    }
     PointTaps taps;
-    for (int64_t point = 0; point < count; point += batch) {
-      const int64_t points = std::min(batch, count - point);
-      bilinear ? ListBilinearTaps(grid + point * axes, points, taps) : ListTaps(grid + point * axes, taps);
-      Blend(input + point * image_pitch, taps, {outputs.Row(point), outputs.pitch}, points);
+    for (int64_t point = 0; point < count; ++point) {
+      ListTaps(grid + point * axes, taps);
+      Blend(input + point * image_pitch, taps, outputs.Row(point));
     }
   }
 
-  void Blend(const float* input, const PointTaps& taps, const Rows& output, int64_t points) const {
-    if (in_runs_ && taps.count > 0) {
-      return simd_.interpolate(input, taps.offsets.data(), taps.weights.data(), taps.count, output, points, shape_[1]);
+  void SampleBilinearly(const float* image, const float* grid, const Rows& outputs, int64_t count) const {
+    Corners corners;
+    for (int64_t first = 0; first < count; first += Corners::kMostPoints) {
+      const int64_t points = std::min(Corners::kMostPoints, count - first);
+      float* output = outputs.Row(first);
+      simd_.find_corners(*bilinear_, grid + 2 * first, points, corners);
+      if (in_runs_) {
+        simd_.blend_corner_runs(corners, image, {output, outputs.pitch}, points, shape_[1]);
+        continue;
+      }
+      for (int64_t channel = 0; channel < shape_[1]; ++channel)
+        simd_.blend_corners_of_plane(corners, image + channel * strides_[1], output + channel * channel_pitch_, points);
     }
+  }
+
+  void Blend(const float* input, const PointTaps& taps, float* output) const {
+    if (in_runs_ && taps.count > 0)
+      return simd_.interpolate(input, taps.offsets.data(), taps.weights.data(), taps.count, {output}, 1, shape_[1]);
     for (int64_t channel = 0; channel < shape_[1]; ++channel) {
       const float* plane = input + channel * strides_[1];
-      for (int64_t point = 0; point < points; ++point) {
-        float sum = taps.count == 0 ? 0.0F : -0.0F;
-        for (int64_t tap = point * taps.count; tap < (point + 1) * taps.count; ++tap) {
-          // By a mask, since a branch on the weight would often be mispredicted.
-          const uint32_t kept = taps.weights[tap] == 0 ? 0 : ~uint32_t{0};
-          sum += std::bit_cast<float>(std::bit_cast<uint32_t>(plane[taps.offsets[tap]]) & kept) * taps.weights[tap];
-        }
-        output.data[point * output.pitch + channel * channel_pitch_] = sum;
-      }
-    }
-  }
-
-  template <typename Real>
-  void ListBilinearTaps(const Real* grid, int64_t points, PointTaps& taps) const {
-    const bool clamps = rule_.padding == GridPadding::kBorder;
-    taps.count = 4;
-    for (int64_t point = 0; point < points; ++point, grid += 2) {
-      ListCorners({rule_.ToPixels(grid[1], shape_[2]), shape_[2], strides_[2], clamps},
-                  {rule_.ToPixels(grid[0], shape_[3]), shape_[3], strides_[3], clamps}, &taps.offsets[4 * point],
-                  &taps.weights[4 * point]);
+      float sum = taps.count == 0 ? 0.0F : -0.0F;
+      for (int64_t tap = 0; tap < taps.count; ++tap) sum += plane[taps.offsets[tap]] * taps.weights[tap];
+      output[channel * channel_pitch_] = sum;
     }
   }
 
@@ -116,7 +130,8 @@ class GridSampleKernel final : public Kernel {
 
   const Routines& simd_;
   GridRule rule_;
-  Shape shape_;  // Of the data.
+  std::optional<BilinearRule> bilinear_;  // The usual case, which has vector code.
+  Shape shape_;                           // Of the data.
   Strides strides_;
   LoopNest points_;        // Their images in the data, and their places in the output.
   int64_t channel_pitch_;  // Of the output.

@@ -2,25 +2,22 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdint>
 
 namespace ortlite::cpu {
 
-// The two elements of an axis around a position, for linear interpolation. Beyond the ends there are zeros, or with
-// `clamps` the outer elements; NaN gives no weight. Positions come from data, so this is written without branches.
+// The two elements of an axis around a position, for linear interpolation. Beyond the ends there are zeros; NaN gives
+// no weight.
 struct Neighbours {
-  Neighbours(double position, int64_t size, int64_t pitch, bool clamps = false) {
+  Neighbours(double position, int64_t size, int64_t pitch) {
     const double x = std::min(std::max(-2.0, position), static_cast<double>(size));
     auto first = static_cast<int64_t>(x);
     first -= static_cast<int64_t>(x < static_cast<double>(first));
     const double fraction = x - static_cast<double>(first);
-    const bool extends = clamps && !std::isnan(position);
     const auto place = [&](int side, double weight) {
       const int64_t inside = std::min(std::max<int64_t>(first + side, 0), size - 1);
       offsets[side] = inside * pitch;
-      weights[side] = static_cast<float>(weight) *
-                      static_cast<float>(static_cast<int>(extends) | static_cast<int>(inside == first + side));
+      weights[side] = inside == first + side ? static_cast<float>(weight) : 0;
     };
     place(0, 1 - fraction);
     place(1, fraction);

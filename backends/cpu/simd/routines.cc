@@ -43,6 +43,7 @@ const Routines& RoutinesFor(Isa isa) {
     AddElementwiseRoutines(isa, routines);
     AddRowRoutines(isa, routines);
     AddScoreRoutines(isa, routines);
+    AddBilinearRoutines(isa, routines);
     AddCopyRoutines(isa, routines);
   });
   return routines;

@@ -262,6 +262,27 @@ struct ProductSums {
   float scale = 1;
 };
 
+// How a grid's coordinates, from -1 to 1, find their elements in an image whose offsets fit 32 bits.
+struct BilinearRule {
+  struct Axis {
+    int32_t size = 0;  // Below 2^24, so that float32 counts it exactly.
+    int32_t pitch = 0;
+  };
+
+  Axis x;
+  Axis y;
+  bool align_corners = false;
+  bool clamps = false;  // Whether the outer elements go on beyond the ends, and not zeros.
+};
+
+// By corner and point. All offsets lie in the image, up to the end of the last vector.
+struct Corners {
+  static constexpr int64_t kMostPoints = 4 * kMostLanes;
+
+  std::array<std::array<int32_t, kMostPoints>, 4> offsets;
+  std::array<std::array<float, kMostPoints>, 4> weights;
+};
+
 struct Routines {
   int64_t lanes = 0;
   int64_t panel_columns = 0;  // The width of the GEMM's register tile...
@@ -357,6 +378,12 @@ struct Routines {
   void (*interpolate)(const float* input, const int64_t* offsets, const float* weights, int64_t taps,
                       const Rows& output, int64_t rows, int64_t columns) = nullptr;
 
+  // The grid has x and then y for each point.
+  void (*find_corners)(const BilinearRule& rule, const float* grid, int64_t points, Corners& corners) = nullptr;
+  void (*blend_corner_runs)(const Corners& corners, const float* image, const Rows& output, int64_t points,
+                            int64_t channels) = nullptr;
+  void (*blend_corners_of_plane)(const Corners& corners, const float* plane, float* output, int64_t points) = nullptr;
+
   // A null source gives a whole row of fill.
   void (*copy_rows)(const RowCopy& copy, const std::byte* const* sources, int64_t rows, std::byte* output,
                     int64_t output_pitch) = nullptr;
@@ -379,6 +406,7 @@ void AddTransformRoutines(Isa isa, Routines& routines);
 void AddElementwiseRoutines(Isa isa, Routines& routines);
 void AddRowRoutines(Isa isa, Routines& routines);
 void AddScoreRoutines(Isa isa, Routines& routines);
+void AddBilinearRoutines(Isa isa, Routines& routines);
 void AddCopyRoutines(Isa isa, Routines& routines);
 
 }  // namespace ortlite::cpu
