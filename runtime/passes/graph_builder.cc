@@ -11,6 +11,7 @@
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/constant.h"
+#include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "runtime/limits.h"
 
@@ -248,7 +249,8 @@ bool GraphBuilder::ShouldFold(const TensorOp& op, const Inputs& inputs, const st
   if (written <= kSmallValue || As<ReshapingOp>(op) != nullptr) return true;
   // A view of large weights costs nothing, and is applied while they are packed.
   if (context_.optimize && As<ViewOp>(op) != nullptr && IsPlain(types[0].dtype)) return false;
-  return written <= 2 * read;
+  // Attention looks up its relative positions once for each head, which takes far longer than reading the result.
+  return written <= (As<GatheringOp>(op) != nullptr ? 32 : 2) * read;
 }
 
 ValueIds GraphBuilder::Fold(const TensorOp& op, const Inputs& inputs, std::vector<TensorType> types) {

@@ -72,5 +72,17 @@ TEST(CpuCumSum, LinesSideBySide) {
   }
 }
 
+TEST(CpuGather, ABiasForEachHeadIsLookedUpOnce) {
+  Dice dice(0);
+  Tensor distances(DType::kInt64, {30, 30});
+  for (int64_t& distance : distances.values<int64_t>()) distance = dice.Between(0, 6);
+  GraphCase graph;
+  const ValueId bias =
+      graph.Add("Gather", {graph.Constant(dice.Floats({12, 7})), graph.Constant(distances)}, {{"axis", 1}});
+  graph.Output(graph.Add("Add", {graph.Input(dice.Floats({12, 30, 30})), bias}));
+  EXPECT_EQ(std::ranges::count(graph.Kernels(), "reference"), 0);
+  ExpectNear(graph);
+}
+
 }  // namespace
 }  // namespace ortlite::testing
