@@ -10,8 +10,8 @@ namespace ortlite::cpu {
 
 class Sink {
  public:
-  static constexpr int64_t kStreamingBytes = int64_t{16}
-                                             << 20;  // An output this large is better kept out of the caches.
+  // An output this large is better kept out of the caches.
+  static constexpr int64_t kStreamingBytes = int64_t{16} << 20;
   static constexpr int64_t kLine = 64;
 
   // `staging` is null, or aligned and two lines longer than any reservation; the output is then dense.
