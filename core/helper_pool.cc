@@ -25,8 +25,9 @@ class TbbPool final : public HelperPool {
 
   int size() const override { return size_; }
 
+  // A spawned task may wake no worker if the last is just falling asleep, and would then wait for ever.
   void Call(int worker) override {
-    arena_.execute([&] { calls_.run([this, worker] { help_(worker); }); });
+    arena_.enqueue(calls_.defer([this, worker] { help_(worker); }));
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <chrono>
 #include <optional>
 #include <thread>
 
@@ -70,6 +71,43 @@ TEST(Threads, HelpersComeBackAfterAPause) {
   }
   EXPECT_EQ(calls, 80);
 }
+
+// ThreadSanitizer cannot follow oneTBB.
+#if !defined(ORTLITE_THREAD_SANITIZER)
+// A call that got lost would leave its session on one thread for good. The pauses sweep the moment of falling asleep.
+TEST(TbbPool, EveryCallIsAnswered) {
+  using Clock = std::chrono::steady_clock;
+  std::atomic<int> answers = 0;
+  const std::unique_ptr<HelperPool> pool = MakeTbbPool(1, [&](int) { ++answers; });
+  if (pool->size() == 0) GTEST_SKIP() << "needs two cores";
+  const Clock::time_point end = Clock::now() + std::chrono::seconds(2);
+  for (int calls = 1; Clock::now() < end; ++calls) {
+    pool->Call(1);
+    while (answers < calls && Clock::now() < end + std::chrono::seconds(60)) std::this_thread::yield();
+    ASSERT_EQ(answers, calls);
+    const Clock::time_point next = Clock::now() + std::chrono::nanoseconds(calls % 2000 * 100);
+    while (Clock::now() < next) {
+    }
+  }
+}
+
+TEST(TbbPool, EndsWhileAnotherHoldsEveryWorker) {
+  std::atomic<int> held = 0;
+  std::atomic<bool> released = false;
+  const std::unique_ptr<HelperPool> holder = MakeTbbPool(1024, [&](int) {
+    ++held;
+    released.wait(false);
+  });
+  if (holder->size() == 0) GTEST_SKIP() << "needs two cores";
+  for (int worker = 1; worker <= holder->size(); ++worker) holder->Call(worker);
+  while (held < holder->size()) std::this_thread::yield();
+  std::atomic<int> answers = 0;
+  MakeTbbPool(1, [&](int) { ++answers; })->Call(1);
+  EXPECT_EQ(answers, 1);
+  released = true;
+  released.notify_all();
+}
+#endif
 
 TEST(Threads, HelpersTakeOverTheTreatmentOfDenormals) {
   const StandardFloatMode mode;
