@@ -45,8 +45,10 @@ class Fusion : public ::testing::Test, protected GraphCase {
     const ValueId gate = Add("Add", {Add("Erf", {Add("Div", {x, Scalar(divisor)})}), Scalar(1)});
     return Add("Mul", {Add("Mul", {x, gate}), Scalar(0.5F)});
   }
-  ValueId Scores() { return Add("MatMul", {Add("Mul", {Data({2, 3, 5, 8}), Scalar(0.6F)}), Data({2, 3, 8, 7})}); }
-  ValueId Attend(ValueId weights) { return Add("MatMul", {weights, Data({2, 3, 7, 4})}); }
+  ValueId Scores(int64_t keys = 7) {
+    return Add("MatMul", {Add("Mul", {Data({2, 3, 5, 8}), Scalar(0.6F)}), Data({2, 3, 8, keys})});
+  }
+  ValueId Attend(ValueId weights, int64_t keys = 7) { return Add("MatMul", {weights, Data({2, 3, keys, 4})}); }
 
   // Without the copies that hand out results, and without a convolution's method.
   Names Steps() const {
@@ -218,8 +220,10 @@ TEST_F(Fusion, Attention) {
 
 TEST_F(Fusion, WhatOnlyLooksLikeAttention) {
   ExpectSteps(Attend(Add("LogSoftmax", {Scores()})), {"elementwise", "matmul", "softmax", "matmul"});
-  ExpectSteps(Attend(Add("Softmax", {Scores()}, {{"axis", 2}})),
+  // Softmax over the queries needs copies unless the keys fill a vector. 3 fill none, and 17 fill any.
+  ExpectSteps(Attend(Add("Softmax", {Scores(3)}, {{"axis", 2}}), 3),
               {"elementwise", "matmul", "copy", "softmax", "copy", "matmul"});
+  ExpectSteps(Attend(Add("Softmax", {Scores(17)}, {{"axis", 2}}), 17), {"elementwise", "matmul", "softmax", "matmul"});
   const ValueId weights = Add("Softmax", {Scores()});
   Output(weights);
   ExpectSteps(Attend(weights), {"elementwise", "matmul", "softmax", "matmul"});
