@@ -44,6 +44,9 @@ struct Operands {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;  // Their strides are unknown until an offer is accepted.
 
+  // A sharp reader depends on the results. They may round only as some order of the operator's own sums would.
+  bool exact = false;
+
   // For an operator's own geometry functions.
   Inputs Tensors() const;
 };
@@ -81,6 +84,7 @@ class DeviceQueue {
   virtual void Finish() = 0;
 
   // Takes down the kernels that `run_kernels` sends, in place of running them. Each call of the result sends them.
+  // The result is empty if the device could not take them down; then nothing was sent.
   virtual std::function<void()> Record(FunctionRef<void()> run_kernels) = 0;
 };
 

@@ -18,8 +18,8 @@ void Widen(const Tensor& tensor, int64_t first, std::span<Wide> out);
 template <typename Wide>
 std::vector<Wide> Widen(const Tensor& tensor);
 
-// Writes elements from `first` on. Floats round to nearest even, 8- and 4-bit ones saturating; integers wrap; bool is
-// "not zero".
+// Writes elements from `first` on. Floats round to nearest even, those of 8 bits or fewer saturating; integers
+// wrap; bool is "not zero".
 template <typename Wide>
 void Narrow(std::span<const Wide> values, Tensor& tensor, int64_t first = 0);
 template <typename Wide>
@@ -27,7 +27,7 @@ void Narrow(const std::vector<Wide>& values, Tensor& tensor) {
   Narrow(std::span<const Wide>(values), tensor);
 }
 
-// One 8- or 4-bit float, as the Cast operator defines them. float8e8m0 is rounded up here.
+// One float of 8 bits or fewer, as the Cast operator defines them. float8e8m0 is rounded up here.
 uint8_t EncodeTinyFloat(DType dtype, double value, bool saturate);
 double DecodeTinyFloat(DType dtype, uint8_t bits);
 

@@ -9,7 +9,7 @@
 
 namespace ortlite {
 
-inline constexpr int kDTypeCount = static_cast<int>(DType::kInt2) + 1;
+inline constexpr int kDTypeCount = static_cast<int>(DType::kFloat6E3M2) + 1;
 
 class TypeSet {
  public:
@@ -38,8 +38,11 @@ inline constexpr TypeSet kIndexTypes = {DType::kInt32, DType::kInt64};
 inline constexpr TypeSet kBoolType = {DType::kBool};
 inline constexpr TypeSet kStringType = {DType::kString};
 inline constexpr TypeSet kComplexTypes = {DType::kComplex64, DType::kComplex128};
-inline constexpr TypeSet kTinyFloatTypes = {DType::kFloat8E4M3FN,   DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2,
-                                            DType::kFloat8E5M2FNUZ, DType::kFloat4E2M1,     DType::kFloat8E8M0};
+inline constexpr TypeSet kFloat8Types = {DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2,
+                                         DType::kFloat8E5M2FNUZ};
+inline constexpr TypeSet kFloat6Types = {DType::kFloat6E2M3, DType::kFloat6E3M2};
+inline constexpr TypeSet kTinyFloatTypes =
+    kFloat8Types | kFloat6Types | TypeSet{DType::kFloat4E2M1, DType::kFloat8E8M0};
 inline constexpr TypeSet kTinyIntegerTypes = {DType::kUint4, DType::kInt4, DType::kUint2, DType::kInt2};
 inline constexpr TypeSet kAllTypes =
     kNumericTypes | kBoolType | kStringType | kComplexTypes | kTinyFloatTypes | kTinyIntegerTypes;

@@ -29,7 +29,7 @@ void CopyStrided(const Shape& shape, const Tensor& from, const Layout& from_layo
 void Fill(Tensor& tensor, const Tensor& value);
 void FillZero(Tensor& tensor);
 
-// The raw bits of an element of a 4- or 2-bit type.
+// The raw bits of an element of a type that is narrower than a byte.
 uint8_t PackedElement(const Tensor& tensor, int64_t position);
 void SetPackedElement(Tensor& tensor, int64_t position, uint8_t bits);
 

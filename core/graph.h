@@ -32,6 +32,9 @@ struct Node {
   // that order, after its declared inputs.
   std::vector<std::shared_ptr<const Graph>> subgraphs;
   int capture_count = 0;
+
+  // A sharp reader depends on its results, so whatever is exact in float32 must stay so.
+  bool exact = false;
 };
 
 struct Graph {

@@ -32,6 +32,7 @@ const Attribute& Require(const NodeDef& node, std::string_view name, Kind kind, 
   if (attribute->kind != kind && attribute->kind != also) {
     Invalid("the attribute \"{}\" is {}, but must be {}", name, KindName(attribute->kind), KindName(kind));
   }
+  attribute->read = true;
   return *attribute;
 }
 
@@ -56,6 +57,12 @@ Attribute::Attribute(std::string name, SubgraphInfo value)
     : name(std::move(name)), kind(Kind::kGraph), graph(std::move(value)) {}
 Attribute::Attribute(std::string name, const ValueInfo& type)
     : name(std::move(name)), kind(Kind::kType), graph{0, {}, {type}} {}
+
+void NodeDef::Ignore(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) {
+    if (const Attribute* attribute = Find(*this, name)) attribute->read = true;
+  }
+}
 
 bool NodeDef::Has(std::string_view name) const { return Find(*this, name) != nullptr; }
 

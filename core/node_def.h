@@ -43,13 +43,16 @@ struct Attribute {
   std::vector<std::string> strings;
   Tensor tensor;
   SubgraphInfo graph;  // A type is its only output.
+
+  mutable bool read = false;  // By a getter of NodeDef, or through Ignore.
 };
 // NOLINTEND(google-explicit-constructor)
 
 using Attributes = std::vector<Attribute>;
 using Ints = std::vector<int64_t>;
 
-// Each getter throws if the attribute has another type, or is missing where there is no fallback.
+// Each getter throws if the attribute has another type, or is missing where there is no fallback. A node is refused
+// if its parser leaves an attribute unread, and Has does not count as reading.
 struct NodeDef {
   std::string domain;  // Empty for the default one.
   std::string op_type;
@@ -68,6 +71,9 @@ struct NodeDef {
 
   // Turns what an old version has as an attribute into the input that it later became.
   void SupplyInput(int index, Tensor constant) { supplied_inputs.emplace_back(index, std::move(constant)); }
+
+  // Accepts attributes that have no effect on the results.
+  void Ignore(std::initializer_list<std::string_view> names) const;
 
   bool Has(std::string_view name) const;
   int64_t GetInt(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;

@@ -57,6 +57,9 @@ class OpContext {
 
   // The next seed from the session's random stream.
   virtual uint64_t NextSeed() = 0;
+
+  // Counts up from 0 in each session, and for each `stream`, which is any object that lives as long as the model.
+  virtual uint64_t NextDraw(const void* stream) = 0;
 };
 
 class Op {
@@ -74,6 +77,9 @@ class Op {
 
   // Whether 16-bit float inputs may be widened to float32, to be narrowed again afterwards.
   virtual bool AllowsWidening() const { return true; }
+
+  // Whether it is a sharp reader: the last bit of an input can choose between answers that lie far apart, as in Floor.
+  virtual bool IsSharp() const { return false; }
 };
 
 using OpPointer = std::shared_ptr<const Op>;
@@ -121,7 +127,8 @@ class DynamicContext : public OpContext {
 class DynamicOp : public Op {
  public:
   // An absent input is a Value of kind kNone. Results may share elements with inputs, which nobody may write to.
-  virtual std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& context) const = 0;
+  // It may move from `inputs`.
+  virtual std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const = 0;
 };
 
 // For a DynamicOp on tensors. Refers to `values`.

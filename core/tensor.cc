@@ -58,8 +58,8 @@ Tensor Tensor::Clone() const {
 }
 
 Value::Value(DType dtype, std::vector<Tensor> sequence)
-    : kind_(ValueKind::kSequence), dtype_(dtype), sequence_(std::move(sequence)) {
-  for (const Tensor& element : sequence_) {
+    : kind_(ValueKind::kSequence), dtype_(dtype), sequence_(std::make_shared<std::vector<Tensor>>(std::move(sequence))) {
+  for (const Tensor& element : *sequence_) {
     if (element.dtype() != dtype) Invalid("a sequence of {} cannot hold {}", Name(dtype), Name(element.dtype()));
   }
 }
@@ -71,7 +71,8 @@ const Tensor& Value::tensor() const {
 
 const std::vector<Tensor>& Value::sequence() const {
   if (kind_ != ValueKind::kSequence) Invalid("expected a sequence, but got {}", KindName(kind_));
-  return sequence_;
+  static const std::vector<Tensor> kMovedFrom;
+  return sequence_ != nullptr ? *sequence_ : kMovedFrom;
 }
 
 }  // namespace ortlite

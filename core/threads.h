@@ -13,7 +13,7 @@ class Threads {
   // Handles items [begin, end). `worker` is below count(), and no two bodies run with the same one at once.
   using Body = FunctionRef<void(int64_t begin, int64_t end, int worker)>;
 
-  // Serial for one thread and in a forked child. Else oneTBB lends helpers, which treat denormals as the caller does.
+  // Serial for one thread. Else a pool lends helpers, which treat denormals as the caller does.
   static std::unique_ptr<Threads> Create(int count);
 
   virtual ~Threads() = default;

@@ -12,7 +12,7 @@
 
 namespace ortlite {
 
-inline constexpr int kNewestOpset = 27;
+inline constexpr int kNewestOpset = 29;
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 

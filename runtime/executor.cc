@@ -92,6 +92,7 @@ class Executor::NodeContext final : public DynamicContext {
 
   Threads& threads() override { return executor_.threads(); }
   uint64_t NextSeed() override { return executor_.NextSeed(); }
+  uint64_t NextDraw(const void* stream) override { return executor_.NextDraw(stream); }
 
   std::vector<Value> RunSubgraph(int index, std::vector<Value> inputs) override {
     executor_.CheckCancelled();

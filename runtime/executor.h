@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "core/threads.h"
@@ -50,6 +51,7 @@ class Executor final : public OpContext {
 
   Threads& threads() override { return *threads_; }
   uint64_t NextSeed() override;
+  uint64_t NextDraw(const void* stream) override { return draws_[stream]++; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -78,6 +80,7 @@ class Executor final : public OpContext {
 
   std::unique_ptr<Threads> threads_;
   std::optional<uint64_t> random_state_;
+  std::unordered_map<const void*, uint64_t> draws_;
   std::deque<Frame> frames_;  // By the depth of nesting.
   size_t depth_ = 0;
 

@@ -37,6 +37,8 @@ enum class DType : uint8_t {
   kFloat8E8M0 = 24,
   kUint2 = 25,
   kInt2 = 26,
+  kFloat6E2M3 = 27,
+  kFloat6E3M2 = 28,
 };
 
 // Bits that one element takes in memory. Types narrower than a byte are packed, first element in the low bits.

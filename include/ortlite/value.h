@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -30,10 +31,12 @@ class ORTLITE_API Value {
   const std::vector<Tensor>& sequence() const;
 
  private:
+  friend class SequenceEditor;
+
   ValueKind kind_ = ValueKind::kNone;
   DType dtype_ = DType::kUndefined;
   Tensor tensor_;
-  std::vector<Tensor> sequence_;
+  std::shared_ptr<std::vector<Tensor>> sequence_;  // Copies share it, so it changes only while it has one owner.
 };
 
 struct Dimension {

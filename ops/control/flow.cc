@@ -15,7 +15,7 @@ class IfOp final : public DynamicOp {
       : then_(CheckedGraph(node, "then_branch", 0, node.output_count()).index),
         else_(CheckedGraph(node, "else_branch", 0, node.output_count()).index) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& context) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
     return context.RunSubgraph(IntegerIn(inputs[0], "the condition") != 0 ? then_ : else_, {});
   }
 
@@ -40,7 +40,7 @@ class LoopOp final : public DynamicOp {
     if (stacked_ < 0) Invalid("the loop carries {} values, but has only {} outputs", carried_, node.output_count());
   }
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& context) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
     const int64_t count = has_count_ ? IntegerIn(inputs[0], "the trip count") : std::numeric_limits<int64_t>::max();
     // A counted loop without a condition ignores the body's. With neither, only the body's can end it.
     const bool conditional = has_condition_ || !has_count_;
@@ -79,7 +79,7 @@ class SequenceMapOp final : public DynamicOp {
  public:
   explicit SequenceMapOp(NodeDef& node) : body_(CheckedGraph(node, "body", node.input_count(), node.output_count())) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& context) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
     const size_t length = inputs[0].sequence().size();
     const std::span<const Value> mapped(inputs.data(), body_.inputs.size());
     for (const Value& input : mapped) {

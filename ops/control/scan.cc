@@ -42,7 +42,7 @@ class ScanOp final : public DynamicOp {
     output_directions_ = Directions(node, "scan_output_directions", stacked_);
   }
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& context) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
     std::vector<Tensor> tensors(states_ + scanned_);
     for (size_t index = 0; index < tensors.size(); ++index)
       tensors[index] = inputs[index + (batched_ ? 1 : 0)].tensor();

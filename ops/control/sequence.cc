@@ -15,7 +15,7 @@ using Values = std::vector<Value>;
 template <Value (*kFunction)(const Values&)>
 class PlainOp final : public DynamicOp {
  public:
-  Values Evaluate(const Values& inputs, DynamicContext& /*context*/) const override { return {kFunction(inputs)}; }
+  Values Evaluate(Values& inputs, DynamicContext& /*context*/) const override { return {kFunction(inputs)}; }
 };
 
 bool Present(const Values& inputs, size_t index) {
@@ -71,7 +71,7 @@ class SequenceEmptyOp final : public DynamicOp {
  public:
   explicit SequenceEmptyOp(NodeDef& node) : dtype_(node.GetDType("dtype", DType::kFloat32)) {}
 
-  Values Evaluate(const Values& /*inputs*/, DynamicContext& /*context*/) const override { return {Value(dtype_, {})}; }
+  Values Evaluate(Values& /*inputs*/, DynamicContext& /*context*/) const override { return {Value(dtype_, {})}; }
 
  private:
   DType dtype_;
@@ -82,7 +82,7 @@ class SplitToSequenceOp final : public DynamicOp {
   explicit SplitToSequenceOp(NodeDef& node)
       : axis_(node.GetInt("axis", 0)), keeps_axis_(node.GetBool("keepdims", true)) {}
 
-  Values Evaluate(const Values& values, DynamicContext& /*context*/) const override {
+  Values Evaluate(Values& values, DynamicContext& /*context*/) const override {
     const Inputs inputs = TensorInputs(values);
     const Tensor& input = inputs[0];
     const int axis = NormalizeAxis(axis_, input.rank());
@@ -123,7 +123,7 @@ class ConcatFromSequenceOp final : public DynamicOp {
   explicit ConcatFromSequenceOp(NodeDef& node)
       : axis_(node.GetInt("axis")), new_axis_(node.GetBool("new_axis", false)) {}
 
-  Values Evaluate(const Values& inputs, DynamicContext& context) const override {
+  Values Evaluate(Values& inputs, DynamicContext& context) const override {
     const std::vector<Tensor>& sequence = inputs[0].sequence();
     if (sequence.empty()) Invalid("the sequence is empty, so the result has no shape");
     return {new_axis_ ? Stack(sequence, axis_, context) : Concatenate(sequence, axis_, context)};

@@ -44,7 +44,7 @@ class ImageDecoderOp final : public DynamicOp {
   explicit ImageDecoderOp(NodeDef& node)
       : codecs_(TheCodecs()), format_(node.GetChoice("pixel_format", {"RGB", "BGR", "Grayscale"}, Format::kRgb)) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& file = TensorInputs(inputs).Typed(0, "encoded_stream", {DType::kUint8});
     Tensor pixels;
     const auto allocate = [&](int64_t height, int64_t width) {

@@ -237,7 +237,7 @@ class NonMaxSuppressionOp final : public DynamicOp {
  public:
   explicit NonMaxSuppressionOp(NodeDef& node) : centred_(node.GetBool("center_point_box", false)) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& values, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& values, DynamicContext& /*context*/) const override {
     const Inputs inputs = TensorInputs(values);
     const Shape& box_shape = inputs.Ranked(0, "boxes", 3).shape();
     const Shape& shape = inputs.Ranked(1, "scores", 3).shape();

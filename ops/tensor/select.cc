@@ -106,7 +106,7 @@ class UniqueOp final : public SlicesOp {
   explicit UniqueOp(NodeDef& node)
       : SlicesOp(node), sorted_(node.GetBool("sorted", true)), output_count_(node.output_count()) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor data = Data(inputs[0].tensor());
     const int axis = Axis(data);
     const Ints ranks = RankSlices(RealParts(data), axis);
@@ -181,7 +181,7 @@ Ints NonZeroPositions(const Tensor& tensor) {
 
 class NonZeroOp final : public DynamicOp {
  public:
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& input = inputs[0].tensor();
     Ints positions = NonZeroPositions(input);
     const int64_t count = std::ssize(positions);
@@ -202,7 +202,7 @@ class CompressOp final : public SlicesOp {
  public:
   explicit CompressOp(NodeDef& node) : SlicesOp(node) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& values, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& values, DynamicContext& /*context*/) const override {
     const Inputs inputs = TensorInputs(values);
     const Tensor data = Data(inputs[0]);
     const int axis = Axis(data);

@@ -76,7 +76,7 @@ class StringNormalizerOp final : public DynamicOp {
     std::sort(stop_words_.begin(), stop_words_.end());
   }
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& words = TensorInputs(inputs).Typed(0, "X", kStringType);
     Shape shape = words.shape();
     if (shape != Shape{words.size()} && shape != Shape{1, words.size()}) {

@@ -38,7 +38,7 @@ class StringSplitOp final : public DynamicOp {
   explicit StringSplitOp(NodeDef& node)
       : delimiter_(node.GetString("delimiter", "")), most_splits_(node.GetInt("maxsplit", -1)) {}
 
-  std::vector<Value> Evaluate(const std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& texts = TensorInputs(inputs).Typed(0, "X", kStringType);
     std::vector<Pieces> rows;
     int64_t width = 0;

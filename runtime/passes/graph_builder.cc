@@ -25,6 +25,7 @@ class FoldingContext final : public OpContext {
     return *threads_;
   }
   uint64_t NextSeed() override { Unsupported("a random operator cannot be folded"); }
+  uint64_t NextDraw(const void* /*stream*/) override { return NextSeed(); }
 
  private:
   std::unique_ptr<Threads> threads_;
