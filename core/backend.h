@@ -44,9 +44,6 @@ struct Operands {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;  // Their strides are unknown until an offer is accepted.
 
-  // A sharp reader depends on the results. They may round only as some order of the operator's own sums would.
-  bool exact = false;
-
   // For an operator's own geometry functions.
   Inputs Tensors() const;
 };

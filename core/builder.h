@@ -46,6 +46,9 @@ class Builder {
                                     Attributes attributes) = 0;
   Wire Add(std::string_view op_type, const std::vector<Wire>& inputs, Attributes attributes = {});
 
+  // Whether a sharp reader depends on the results (Node::exact), so that a formula must keep its order.
+  virtual bool exact() const = 0;
+
   Wire Scalar(DType dtype, double value);
   Wire IntList(const std::vector<int64_t>& values);
 

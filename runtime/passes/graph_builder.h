@@ -23,6 +23,7 @@ class ParsingBuilder : public Builder {
 
   std::vector<Wire> AddMany(std::string_view op_type, int outputs, const std::vector<Wire>& inputs,
                             Attributes attributes) final;
+  bool exact() const final { return source().exact; }
 
  protected:
   virtual const Node& source() const = 0;
