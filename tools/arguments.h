@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -33,6 +34,7 @@ struct Arguments {
   std::optional<double> timeout;
   bool verbose = false;
   bool json = false;
+  std::map<std::string, std::string> typed_flags;  // The last value of each flag that was given, by its long name.
 
   // run
   OutputOptions outputs;

@@ -94,7 +94,7 @@ class InputTest(CommandTest):
             (npy(np.zeros(2, "M8[s]")), "<M8[s]"),
             (b"\x1f\x8b\x08", "gzip"),
             (b"\x89PNG\r\n\x1a\n", "image"),
-            (b"1.5,2.5\n", "no .npy file"),
+            (b"\0\1\2", "no .npy file"),
         ]:
             with self.subTest(message):
                 self.assertIn(message, self.refusal(IDENTITY, x=content))
@@ -146,12 +146,6 @@ class OutputTest(CommandTest):
         self.assertIn("b.npy", self.run_model(constants("a", "b"), "--output-dir=out", status=1).stderr)
         self.assertEqual((self.folder / "out/a.npy").read_bytes(), b"earlier")
         self.assertEqual(sorted(path.name for path in (self.folder / "out").iterdir()), ["a.npy", "b.npy"])
-
-    def test_replaces_a_link_and_not_its_target(self) -> None:
-        (self.folder / "out").mkdir()
-        (self.folder / "out/y.npy").symlink_to(self.folder / self.write("precious", b"kept"))
-        self.assertEqual(self.output(constants("y")), 0)
-        self.assertEqual((self.folder / "precious").read_bytes(), b"kept")
 
     def test_summary(self) -> None:
         for array, text in [

@@ -96,7 +96,7 @@ class ManyFilesTest(FolderTest):
             ("in --output y.npy", 2, "{name}"),
             ("in --resume", 2, "--resume needs"),
             ("in --output in/{name}-y.npy", 1, "among the inputs"),
-            ("in/*.npy --output in/{name}.npy", 1, "among the inputs"),
+            ("in/*.npy --output in/{name}.npy", 1, "would overwrite the input"),
             ("in/*.png", 1, "no file matches"),
             ("in/a.npy result.npy", 1, "put --output before it"),
             ("empty", 1, "holds no files"),

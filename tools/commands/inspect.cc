@@ -1,13 +1,14 @@
-
 #include "core/error.h"
 #include "tools/commands/commands.h"
 #include "tools/formats/staged_file.h"
 #include "tools/inspect/inspection.h"
+#include "tools/outputs/read_files.h"
 #include "tools/support/terminal.h"
 
 namespace ortlite::cli {
 
 int Inspect(const Arguments& arguments) {
+  if (arguments.html_path) RefuseOverwritingWithReport(arguments, *arguments.html_path);
   const Inspection inspection = InspectModel(arguments);
   if (arguments.html_path) {
     CreateFolderFor(*arguments.html_path);

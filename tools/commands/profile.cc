@@ -10,6 +10,7 @@
 #include "tools/commands/commands.h"
 #include "tools/formats/staged_file.h"
 #include "tools/inputs/inputs.h"
+#include "tools/outputs/read_files.h"
 #include "tools/support/json.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
@@ -221,6 +222,7 @@ Json ChromeTrace(const Steps& run) {
 int Profile(const Arguments& arguments) {
   std::optional<StagedFile> trace;
   if (arguments.trace_path) {
+    RefuseOverwritingWithReport(arguments, *arguments.trace_path);
     CreateFolderFor(*arguments.trace_path);
     trace.emplace(*arguments.trace_path);
   }

@@ -7,10 +7,13 @@
 
 #include "core/error.h"
 #include "tools/commands/commands.h"
+#include "tools/formats/file_system.h"
 #include "tools/formats/labels.h"
 #include "tools/inputs/inputs.h"
 #include "tools/inputs/jobs.h"
+#include "tools/outputs/read_files.h"
 #include "tools/outputs/report.h"
+#include "tools/outputs/stamps.h"
 #include "tools/support/json.h"
 #include "tools/support/paths.h"
 #include "tools/support/process.h"
@@ -41,13 +44,16 @@ class Pipeline {
   struct Results {
     std::vector<NamedValue> values;
     MediaStyle style;
+    std::optional<std::string> digest;  // To stamp the files with.
   };
 
-  Pipeline(const Arguments& arguments, const Model& model, const Targets& targets)
+  Pipeline(const Arguments& arguments, const Model& model, const Targets& targets, const ReadFiles& read_files)
       : arguments_(arguments),
         model_(model),
+        read_files_(read_files),
         inputs_(arguments.inputs),
-        runner_(model, OptionsFor(arguments, targets)) {
+        runner_(model, {arguments.model_path, arguments.model_options, arguments.session_options, arguments.tiles,
+                        targets.tensors}) {
     inputs_.any_size = arguments.tiles.wanted();
     if (arguments.outputs.labels) labels_ = ReadLabels(*arguments.outputs.labels);
   }
@@ -74,66 +80,67 @@ class Pipeline {
     if (arguments_.outputs.top || arguments_.outputs.labels) {
       report.rankings = RankResults(report.results, arguments_.outputs.top.value_or(kDefaultTop), labels_);
     }
-    report.saved = Save(report.results, targets, results.style);
+    report.saved = Save(report.results, targets, results.style, read_files_);
+    if (results.digest) Stamp(targets, *results.digest);
     PrintResult(arguments_.json ? ReportJson(report) : ReportText(report));
   }
 
  private:
-  static RunnerOptions OptionsFor(const Arguments& arguments, const Targets& targets) {
-    const auto is_picture = [](const FileTarget& file) {
-      return file.format == FileFormat::kPng || file.format == FileFormat::kJpeg;
-    };
-    const bool only_pictures = !targets.files.empty() && !targets.folder && targets.printed.empty() &&
-                               std::ranges::all_of(targets.files, is_picture);
-    return {arguments.model_path, arguments.model_options, arguments.session_options,
-            arguments.tiles,      targets.tensors,         only_pictures};
-  }
-
   const Arguments& arguments_;
   const Model& model_;
+  const ReadFiles& read_files_;
   InputOptions inputs_;
   std::vector<std::string> labels_;
   Runner runner_;
 };
 
-void RefuseOverwritingInputs(const std::vector<Job>& jobs, const Targets& targets,
-                             const std::vector<InputWord>& words) {
-  std::set<fs::path> taken;
-  for (const Job& job : jobs) {
-    for (const InputWord& word : job.words) {
-      if (Exists(word.text)) taken.insert(fs::canonical(word.text));
-    }
-  }
+// Before anything is written. `words` are as they were typed, and `jobs` is empty for a single run.
+void CheckDestinations(const Targets& targets, const std::vector<Job>& jobs, const std::vector<InputWord>& words,
+                       const ReadFiles& read_files) {
+  std::vector<std::string> paths;
+  const auto add = [&](const Targets& own) {
+    for (const FileTarget& file : own.KnownFiles()) paths.push_back(file.path);
+  };
+  if (jobs.empty()) add(targets);
+  for (const Job& job : jobs) add(targets.ForJob(job.name));
+
+  std::set<std::optional<FileIdentity>> folders;
   for (const InputWord& word : words) {
-    if (IsFolder(word.text)) taken.insert(fs::canonical(word.text));
+    if (IsFolder(word.text)) folders.insert(IdentityOf(word.text));
   }
-  std::error_code ignored;
-  for (const Job& job : jobs) {
-    for (const std::string& path : targets.ForJob(job.name).Paths()) {
-      // Beside the inputs, an output would be one of them the next time.
-      const fs::path real = fs::weakly_canonical(fs::absolute(path), ignored);
-      if (taken.contains(real) || taken.contains(real.parent_path()))
-        Invalid("{} would lie among the inputs. Write to another folder", Quoted(path));
-    }
+  for (const std::string& path : paths) {
+    read_files.RefuseOverwriting(path);
+    // There an output would be one of the inputs the next time.
+    if (!folders.empty() && folders.contains(IdentityOf(fs::path(Destination(path)).parent_path().string())))
+      Invalid("{} would lie among the inputs. Write to another folder", Quoted(path));
   }
+  RefuseSharedFiles(paths);
 }
 
-// Files appear whole or not at all, so one that is there is complete.
-bool IsDone(const Job& job, const Targets& targets) {
-  std::error_code error;
-  fs::file_time_type newest = fs::file_time_type::min();
-  for (const InputWord& word : job.words) newest = std::max(newest, fs::last_write_time(word.text, error));
-  return std::ranges::all_of(targets.ForJob(job.name).Paths(), [&](const std::string& path) {
-    return fs::is_regular_file(path, error) && fs::last_write_time(path, error) >= newest;
-  });
+bool IsDone(const Job& job, const Targets& targets, const std::string& command_digest) {
+  const Targets own = targets.ForJob(job.name);
+  if (!job.problem.empty() || !std::ranges::all_of(own.KnownFiles(), Exists, &FileTarget::path)) return false;
+  try {
+    return AreStamped(own, RunDigest(command_digest, job.words));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw;
+    return false;  // Its run reports the input that cannot be read.
+  }
 }
 
 // The next file is decoded, and the last one encoded, while the model runs. Returns how many failed.
-int64_t RunJobs(const std::vector<Job>& jobs, Pipeline& pipeline, const Targets& targets, bool json) {
+int64_t RunJobs(const std::vector<Job>& jobs, Pipeline& pipeline, const Targets& targets,
+                const std::optional<std::string>& command_digest, bool json) {
+  struct Reading {
+    std::optional<std::string> digest;
+    std::vector<Feed> feeds;
+  };
   const auto start_reading = [&](size_t index) {
     return std::async(std::launch::async, [&, index] {
       if (!jobs[index].problem.empty()) Invalid("{}", jobs[index].problem);
-      return pipeline.Read(jobs[index].words);
+      const std::vector<InputWord>& words = jobs[index].words;
+      return Reading{command_digest ? std::optional(RunDigest(*command_digest, words)) : std::nullopt,
+                     pipeline.Read(words)};
     });
   };
   int64_t failed = 0;
@@ -156,16 +163,18 @@ int64_t RunJobs(const std::vector<Job>& jobs, Pipeline& pipeline, const Targets&
     progress.Advance();
   };
 
-  std::future<std::vector<Feed>> reading;
+  std::future<Reading> reading;
   std::future<void> writing;
   for (size_t index = 0; index < jobs.size(); ++index) {
-    std::future<std::vector<Feed>> read = index == 0 ? start_reading(0) : std::exchange(reading, {});
+    std::future<Reading> read = index == 0 ? start_reading(0) : std::exchange(reading, {});
     read.wait();
     if (index + 1 < jobs.size()) reading = start_reading(index + 1);
     std::optional<Pipeline::Results> results;
     std::string problem;
     try {
-      results = pipeline.Compute(read.get());
+      const Reading inputs = read.get();
+      results = pipeline.Compute(inputs.feeds);
+      results->digest = inputs.digest;
     } catch (const std::exception& error) {
       problem = MessageOf(error);
     }
@@ -177,10 +186,14 @@ int64_t RunJobs(const std::vector<Job>& jobs, Pipeline& pipeline, const Targets&
   return failed;
 }
 
-int RunMany(const Arguments& arguments, std::vector<Job> jobs, Pipeline& pipeline, const Targets& targets) {
+int RunMany(const Arguments& arguments, const Model& model, std::vector<Job> jobs, Pipeline& pipeline,
+            const Targets& targets) {
   const int64_t all = std::ssize(jobs);
-  if (arguments.resume) std::erase_if(jobs, [&](const Job& job) { return IsDone(job, targets); });
-  const int64_t failed = RunJobs(jobs, pipeline, targets, arguments.json);
+  // Files are stamped without --resume too, since nobody knows beforehand that a run will be cut short.
+  std::optional<std::string> digest;
+  if (!targets.KnownFiles().empty()) digest = CommandDigest(arguments, model.properties());
+  if (arguments.resume) std::erase_if(jobs, [&](const Job& job) { return IsDone(job, targets, *digest); });
+  const int64_t failed = RunJobs(jobs, pipeline, targets, digest, arguments.json);
   const int64_t skipped = all - std::ssize(jobs);
   if (all > 1 || skipped > 0) {
     Note(fmt::format("{}: {} done, {} failed{}", Counted(all, "file"), all - skipped - failed, failed,
@@ -196,24 +209,27 @@ int Run(const Arguments& arguments) {
   const Targets targets = ChooseTargets(arguments.outputs, model.outputs(), arguments.model_path);
   const std::vector<InputWord> words = ParseInputWords(arguments.inputs.words, model.inputs());
   std::vector<Job> jobs = FindJobs(words, model.inputs(), std::ranges::any_of(targets.files, HasPlaceholder));
-  if (arguments.resume && (jobs.empty() || targets.Paths().empty())) {
+  if (arguments.resume && (jobs.empty() || targets.KnownFiles().empty())) {
     throw UsageError("--resume needs a folder or pattern as input, and --output or --output-dir");
   }
-  Pipeline pipeline(arguments, model, targets);
-  if (jobs.empty()) {
-    std::vector<Feed> feeds = pipeline.Read(words);
-    PrepareTargets(targets);
-    Pipeline::Results results = pipeline.Compute(std::exchange(feeds, {}));
-    pipeline.Deliver(std::move(results), targets, std::nullopt);
-    return kExitDone;
-  }
-  if (const auto file = std::ranges::find_if_not(targets.files, HasPlaceholder); file != targets.files.end()) {
+  const auto shared = std::ranges::find_if_not(targets.files, HasPlaceholder);
+  if (!jobs.empty() && shared != targets.files.end()) {
     throw UsageError(
         fmt::format("each input file needs an output of its own. Put {0} into the path, as in --output 'out/{0}{1}'",
-                    kNamePlaceholder, Printable(fs::path(file->path).extension().string())));
+                    kNamePlaceholder, Printable(fs::path(shared->path).extension().string())));
   }
-  RefuseOverwritingInputs(jobs, targets, words);
-  return RunMany(arguments, std::move(jobs), pipeline, targets);
+  ReadFiles read_files(arguments, model.properties());
+  if (jobs.empty()) read_files.AddInputs(words);
+  for (const Job& job : jobs) read_files.AddInputs(job.words);
+  CheckDestinations(targets, jobs, words, read_files);
+
+  Pipeline pipeline(arguments, model, targets, read_files);
+  if (!jobs.empty()) return RunMany(arguments, model, std::move(jobs), pipeline, targets);
+  std::vector<Feed> feeds = pipeline.Read(words);
+  PrepareTargets(targets);
+  Pipeline::Results results = pipeline.Compute(std::exchange(feeds, {}));
+  pipeline.Deliver(std::move(results), targets, std::nullopt);
+  return kExitDone;
 }
 
 }  // namespace ortlite::cli

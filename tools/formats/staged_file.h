@@ -8,7 +8,7 @@
 namespace ortlite::cli {
 
 // A file that appears whole or not at all: it is written under a temporary name, and renamed by Commit.
-// A link at its path is replaced, not followed.
+// It is written through symbolic links, and takes the permissions of a file that it replaces.
 class StagedFile {
  public:
   explicit StagedFile(std::string path);
@@ -31,6 +31,7 @@ class StagedFile {
   [[noreturn]] void FailWithErrno() const;
 
   std::string path_;
+  std::string destination_;     // Where `path_` leads.
   std::string temporary_path_;  // Empty once committed.
   std::FILE* file_ = nullptr;
 };
@@ -52,7 +53,7 @@ class TemporaryFolder {
 // For a process that is about to end without unwinding. Any thread that stages a file afterwards waits for ever.
 void RemoveTemporaryFiles();
 
-// Makes the folder and those above it, where they are missing.
+// Makes the folder and those above it, where they are missing; also at the far end of a dangling link.
 void CreateFolder(const std::string& path);
 void CreateFolderFor(const std::string& file);
 

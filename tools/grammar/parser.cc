@@ -86,6 +86,7 @@ Arguments ParseArguments(const Command& command, const std::vector<std::string>&
       const auto gives_value = [&](const std::string& word) { return word.starts_with(flag.name + "="); };
       if (flag.value.empty() && std::ranges::any_of(words, gives_value)) throw UsageError("it takes no value");
       flag.store(arguments, text);
+      arguments.typed_flags[flag.name] = text;
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}: {}", flag.name, error.what()));
     }

@@ -105,6 +105,35 @@ void CountConstants(const proto::ModelProto& model, Outline& outline) {
   for (const proto::FunctionProto& function : model.functions()) ForEachNode(function.node(), count);
 }
 
+std::vector<std::string> ExternalLocations(const proto::ModelProto& model) {
+  std::set<std::string> locations;
+  const auto add = [&](const proto::TensorProto& tensor) {
+    for (const proto::StringStringEntryProto& entry : tensor.external_data()) {
+      if (entry.key() == "location") locations.insert(entry.value());
+    }
+  };
+  const auto add_sparse = [&](const proto::SparseTensorProto& tensor) {
+    add(tensor.values());
+    add(tensor.indices());
+  };
+  const auto add_initializers = [&](const proto::GraphProto& graph) {
+    std::ranges::for_each(graph.initializer(), add);
+    std::ranges::for_each(graph.sparse_initializer(), add_sparse);
+  };
+  const auto add_attributes = [&](const proto::NodeProto& node) {
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      add(attribute.t());
+      std::ranges::for_each(attribute.tensors(), add);
+      add_sparse(attribute.sparse_tensor());
+      add_initializers(attribute.g());
+    }
+  };
+  add_initializers(model.graph());
+  ForEachNode(model.graph().node(), add_attributes);
+  for (const proto::FunctionProto& function : model.functions()) ForEachNode(function.node(), add_attributes);
+  return {locations.begin(), locations.end()};
+}
+
 OutlineNode OutlineOf(const proto::NodeProto& node, const std::set<std::string>& outer) {
   OutlineNode outline = {NameOf(node), OperatorOf(node)};
   const auto present = [](const std::string& name) { return !name.empty(); };
@@ -177,6 +206,7 @@ Outline ReadOutline(const std::string& path) {
   const proto::ModelProto& model = file.model;
   const proto::GraphProto& graph = model.graph();
   Outline outline = {{model.ir_version(), OpsetsOf(model), model.producer_name(), model.producer_version()}};
+  outline.properties.external_files = ExternalLocations(model);
   for (const proto::StringStringEntryProto& entry : model.metadata_props())
     outline.metadata[entry.key()] = entry.value();
   for (const proto::TensorProto& tensor : graph.initializer()) outline.constants[tensor.name()] = StoredType(tensor);

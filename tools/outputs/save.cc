@@ -10,6 +10,7 @@
 #include "tools/formats/npy.h"
 #include "tools/formats/unicode.h"
 #include "tools/inputs/sources.h"
+#include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
 
@@ -21,6 +22,12 @@ struct Piece {
   std::string label;
   std::string stem;
   Tensor tensor;
+};
+
+struct PlannedFile {
+  std::string path;
+  FileFormat format = FileFormat::kNpy;
+  std::vector<Piece> pieces;
 };
 
 std::vector<Piece> Flatten(const std::vector<NamedValue>& results, const std::vector<std::string>& names) {
@@ -75,6 +82,45 @@ void Write(const std::vector<Piece>& pieces, FileFormat format, const MediaStyle
   (jpeg ? WriteJpeg : WritePng)(ToPicture(piece.name, piece.tensor, style, jpeg), file);
 }
 
+std::string PathIn(const std::string& folder, const std::string& stem) {
+  return (std::filesystem::path(folder) / (stem + ".npy")).string();
+}
+
+std::vector<PlannedFile> PlanFiles(const std::vector<NamedValue>& results, const Targets& targets) {
+  std::vector<PlannedFile> planned;
+  planned.reserve(targets.files.size());
+  for (const FileTarget& file : targets.files)
+    planned.push_back({file.path, file.format, Flatten(results, file.tensors)});
+  if (!targets.folder) return planned;
+  const std::vector<Piece> pieces = Flatten(results, NamesOf(targets.model_outputs));
+  const std::vector<std::string> stems = SafeStems(StemsOf(pieces));
+  for (size_t index = 0; index < pieces.size(); ++index)
+    planned.push_back({PathIn(*targets.folder, stems[index]), FileFormat::kNpy, {pieces[index]}});
+  return planned;
+}
+
+// The rest of an earlier and longer sequence, and the file of an optional that is now empty, would pass for results.
+void RemoveLeftovers(const std::vector<NamedValue>& results, const Targets& targets,
+                     const std::vector<std::string>& written, const ReadFiles& read_files) {
+  const auto remove = [&](const std::string& name) {
+    const std::string path = PathIn(*targets.folder, SafeStems({name})[0]);
+    if (!Exists(path) || IsFolder(path) || read_files.Contains(path)) return false;
+    if (std::ranges::count(written, IdentityOf(path), IdentityOf) > 0) return false;
+    std::error_code error;
+    std::filesystem::remove(path, error);
+    if (error) Fail(ErrorKind::kIo, "cannot remove the earlier result {}: {}", Quoted(path), error.message());
+    Note(fmt::format("removed the earlier result {}, for which this run has no tensor", Quoted(path)));
+    return true;
+  };
+  for (const ValueInfo& output : targets.model_outputs) {
+    const Value& value = std::ranges::find(results, output.name, &NamedValue::name)->value;
+    if (value.kind() == ValueKind::kTensor) continue;
+    if (value.kind() == ValueKind::kNone) remove(output.name);
+    size_t index = value.kind() == ValueKind::kNone ? 0 : value.sequence().size();
+    while (remove(fmt::format("{}.{}", output.name, index))) ++index;
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> ArrayNames(const std::vector<std::string>& names) {
@@ -89,27 +135,27 @@ std::vector<std::string> ArrayNames(const std::vector<std::string>& names) {
   return arrays;
 }
 
-std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style) {
+std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style,
+                              const ReadFiles& read_files) {
+  // Only now is it known how many files a sequence needs.
+  const std::vector<PlannedFile> planned = PlanFiles(results, targets);
+  std::vector<std::string> paths(planned.size());
+  std::ranges::transform(planned, paths.begin(), &PlannedFile::path);
+  for (const std::string& path : paths) read_files.RefuseOverwriting(path);
+  RefuseSharedFiles(paths);
+
   std::deque<StagedFile> files;
   std::vector<SavedTensor> saved;
-  const auto stage = [&](const std::vector<Piece>& pieces, const std::string& path, FileFormat format) {
+  for (const auto& [path, format, pieces] : planned) {
     CreateFolderFor(path);
     StagedFile& file = files.emplace_back(path);
     Write(pieces, format, style, file);
     file.Close();
     for (const Piece& piece : pieces) saved.push_back({piece.name, piece.label, TypeOf(piece.tensor), path});
-  };
-  for (const FileTarget& target : targets.files) stage(Flatten(results, target.tensors), target.path, target.format);
-  if (targets.folder) {
-    const std::vector<Piece> pieces = Flatten(results, NamesOf(targets.model_outputs));
-    const std::vector<std::string> stems = SafeStems(StemsOf(pieces));
-    for (size_t index = 0; index < pieces.size(); ++index) {
-      stage({pieces[index]}, (std::filesystem::path(*targets.folder) / (stems[index] + ".npy")).string(),
-            FileFormat::kNpy);
-    }
   }
   CheckInterruption();
   StagedFile::CommitAll(files);
+  if (targets.folder) RemoveLeftovers(results, targets, paths, read_files);
   return saved;
 }
 

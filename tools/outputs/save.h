@@ -6,6 +6,7 @@
 
 #include "ortlite/session.h"
 #include "tools/outputs/media_outputs.h"
+#include "tools/outputs/read_files.h"
 #include "tools/outputs/targets.h"
 
 namespace ortlite::cli {
@@ -18,8 +19,9 @@ struct SavedTensor {
 };
 
 // `results` holds each of targets.tensors. In a folder or an .npz, the tensors of a sequence are called <name>.<index>.
-// No file is replaced before all are written.
-std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style);
+// No file is replaced before all are written, and none is written if one is among `read_files`.
+std::vector<SavedTensor> Save(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style,
+                              const ReadFiles& read_files);
 
 // The name of a tensor's array in an .npz: its own, unless that could lead astray a program that unpacks the file.
 std::vector<std::string> ArrayNames(const std::vector<std::string>& names);

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/error.h"
+#include "tools/formats/file_system.h"
 #include "tools/formats/staged_file.h"
 #include "tools/formats/unicode.h"
 #include "tools/graph/outline.h"
@@ -54,12 +55,11 @@ std::optional<size_t> TensorNameLength(const std::string& word, const std::vecto
 }
 
 void AddFile(Targets& targets, const std::string& path, FileFormat format, const std::vector<std::string>& tensors) {
-  const auto same = std::ranges::find_if(targets.files, [&](const FileTarget& file) {
-    return fs::absolute(file.path).lexically_normal() == fs::absolute(path).lexically_normal();
-  });
+  const auto same = std::ranges::find_if(
+      targets.files, [&](const FileTarget& file) { return Destination(file.path) == Destination(path); });
   if (same == targets.files.end()) {
     AddOnce(targets.files.emplace_back(FileTarget{path, format}).tensors, tensors);
-  } else if (format == FileFormat::kNpz) {
+  } else if (format == FileFormat::kNpz && same->format == format) {
     AddOnce(same->tensors, tensors);
   } else {
     Invalid("{} is named for two outputs. Only an .npz file holds several", Quoted(path));
@@ -89,15 +89,16 @@ Targets Targets::ForJob(const std::string& name) const {
   return own;
 }
 
-std::vector<std::string> Targets::Paths() const {
-  std::vector<std::string> paths(files.size());
-  std::ranges::transform(files, paths.begin(), &FileTarget::path);
-  if (!folder) return paths;
+std::vector<FileTarget> Targets::KnownFiles() const {
+  std::vector<FileTarget> known = files;
+  if (!folder) return known;
   std::vector<std::string> names;
   for (const ValueInfo& output : model_outputs)
     AddOnce(names, {output.kind == ValueKind::kSequence ? output.name + ".0" : output.name});
-  for (const std::string& stem : SafeStems(names)) paths.push_back((fs::path(*folder) / (stem + ".npy")).string());
-  return paths;
+  const std::vector<std::string> stems = SafeStems(names);
+  for (size_t index = 0; index < names.size(); ++index)
+    known.push_back({(fs::path(*folder) / (stems[index] + ".npy")).string(), FileFormat::kNpy, {names[index]}});
+  return known;
 }
 
 Targets ChooseTargets(const OutputOptions& options, const std::vector<ValueInfo>& outputs,
@@ -130,14 +131,18 @@ Targets ChooseTargets(const OutputOptions& options, const std::vector<ValueInfo>
   return targets;
 }
 
+void RefuseSharedFiles(const std::vector<std::string>& paths) {
+  std::unordered_set<std::string> seen;
+  for (const std::string& path : paths) {
+    if (!seen.insert(Destination(path)).second) Invalid("{} is named for two outputs", Quoted(path));
+  }
+}
+
 void PrepareTargets(const Targets& targets) {
   if (targets.folder) CreateFolder(*targets.folder);
-  std::unordered_set<std::string> seen;
-  for (const std::string& path : targets.Paths()) {
-    if (!seen.insert(fs::absolute(path).lexically_normal().string()).second)
-      Invalid("{} is named for two outputs", Quoted(path));
-    CreateFolderFor(path);
-    const StagedFile trial(path);
+  for (const FileTarget& file : targets.KnownFiles()) {
+    CreateFolderFor(file.path);
+    const StagedFile trial(file.path);
   }
 }
 

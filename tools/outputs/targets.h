@@ -27,7 +27,7 @@ struct Targets {
   Targets ForJob(const std::string& name) const;
 
   // Every file that is known before the run. A sequence is represented by its first.
-  std::vector<std::string> Paths() const;
+  std::vector<FileTarget> KnownFiles() const;
 
   std::vector<std::string> tensors;  // All that the run must return, each once.
   std::vector<FileTarget> files;
@@ -39,6 +39,9 @@ struct Targets {
 // The names of other tensors than the outputs are looked up in the model's file.
 Targets ChooseTargets(const OutputOptions& options, const std::vector<ValueInfo>& outputs,
                       const std::string& model_path);
+
+// Throws if two of the paths lead to one file.
+void RefuseSharedFiles(const std::vector<std::string>& paths);
 
 // Makes the folders, and throws now what writing would throw after a long run.
 void PrepareTargets(const Targets& targets);
