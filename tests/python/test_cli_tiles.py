@@ -174,14 +174,16 @@ class InexactTest(TileTest):
         self.assert_close(self.result(model, noise(21, 30), "--tile 8 --overlap 1"), -noise(21, 30))
         self.assertIn("cannot be followed", self.notes)
 
-    def test_only_pictures_are_approximated_unasked(self) -> None:
+    def test_nothing_is_approximated_unasked(self) -> None:
         ones = np.ones(32, np.float32)
         model = built(
             2, lambda n: n.conv(n.add("InstanceNormalization", n.conv("x", outputs=32), ones, ones), inputs=32)
         )
         flags, x = ("--memory-limit=6M", "--threads=1"), noise(300, 400)
-        self.assertIn("--tile auto runs", self.run_model(model, *flags, "--output=y.npy", status=1, x=x).stderr)
-        self.assertIn("tiles differ", self.run_model(model, *flags, "--output=y.png", x=x).stderr)
+        for name in "y.npy", "y.png":
+            self.assertIn("--tile auto runs", self.run_model(model, *flags, f"--output={name}", status=1, x=x).stderr)
+            self.assertFalse((self.folder / name).exists())
+        self.assertIn("tiles differ", self.run_model(model, *flags, "--output=y.png", "--tile=auto", x=x).stderr)
 
     def test_refusals(self) -> None:
         for build, flags, message in [

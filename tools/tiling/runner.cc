@@ -123,8 +123,9 @@ std::vector<NamedValue> Runner::Run(const std::vector<Feed>& feeds) {
 }
 
 std::vector<Value> Runner::RunWholeIfPossible(const std::vector<Feed>& feeds, const SpatialInputs& inputs) {
+  // Unasked, the input may be neither padded nor cut in a way that shows in the result.
   const auto usable = [&](const std::optional<TileLayout>& layout) {
-    return layout && (layout->exact || options_.approximation_allowed);
+    return layout && layout->exact && std::ranges::equal(layout->grids, inputs.sizes(), {}, &AxisGrid::length);
   };
   if (!inputs.sizes().empty() && ElementCount(inputs.sizes()) > kSurelySmall) {
     // Near the machine's limit, the system would end the process rather than refuse it memory.

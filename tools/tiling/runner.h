@@ -15,9 +15,6 @@ struct RunnerOptions {
   SessionOptions session;
   TileOptions tiles;
   std::vector<std::string> outputs;
-
-  // Whether the results are only to be looked at. Tiles that differ from the whole are then better than no result.
-  bool approximation_allowed = false;
 };
 
 class Runner {
