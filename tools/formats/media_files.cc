@@ -79,16 +79,18 @@ media::PictureShape ShapeOf(const Tensor& picture) {
 
 }  // namespace
 
-Tensor ReadPicture(const InputFile& file) {
+Picture ReadPicture(const InputFile& file, bool keep_indices) {
   Tensor pixels;
+  bool indexed = false;
   const std::string exif = WithModule("read the image", file.path(), [&](const media::Functions& functions) {
-    return functions.decode_picture(ReadFile(file), [&](const media::PictureShape& shape) {
+    return functions.decode_picture(ReadFile(file), keep_indices, [&](const media::PictureShape& shape) {
       const DType dtype = shape.bits == 16 ? DType::kUint16 : DType::kUint8;
       pixels = UninitializedTensor(dtype, {shape.height, shape.width, shape.channels});
+      indexed = shape.indexed;
       return pixels.data();
     });
   });
-  return Upright(pixels, OrientationOf(exif));
+  return {Upright(pixels, OrientationOf(exif)), indexed};
 }
 
 void WritePng(const Tensor& picture, StagedFile& file) {
@@ -128,6 +130,8 @@ std::vector<std::string> NpzNames(const std::string& path) {
     if (member.ends_with("data.pkl")) {
       Invalid("{} is a PyTorch file. Load it, and save each input with numpy.save", Quoted(path));
     }
+    if (member == "xl/workbook.xml" || member == "content.xml")
+      Invalid("{} is a spreadsheet's own file. Save the sheet as CSV", Quoted(path));
     if (member.ends_with(kNpySuffix)) names.push_back(member.substr(0, member.size() - kNpySuffix.size()));
   }
   if (names.empty())

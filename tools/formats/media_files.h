@@ -13,7 +13,11 @@ namespace ortlite::cli {
 
 // A picture is uint8 or uint16 [height, width, channels]: grey, grey and alpha, RGB or RGBA. It comes upright, as its
 // EXIF orientation says.
-Tensor ReadPicture(const InputFile& file);
+struct Picture {
+  Tensor pixels;
+  bool indexed = false;  // The one channel holds positions in a palette. That happens only with `keep_indices`.
+};
+Picture ReadPicture(const InputFile& file, bool keep_indices);
 void WritePng(const Tensor& picture, StagedFile& file);
 void WriteJpeg(const Tensor& picture, StagedFile& file);
 

@@ -113,12 +113,20 @@ Tensor LevelTable(const std::optional<Normalization>& normalization, int64_t cha
   return table;
 }
 
+// Each index stands for itself.
+Tensor IndexTable(const Tensor& indices, const ValueInfo& declared) {
+  const int most = std::ranges::max(indices.values<uint8_t>());
+  if (declared.dtype == DType::kInt8 && most > std::numeric_limits<int8_t>::max())
+    Invalid("input {} is int8, which cannot hold the picture's palette index {}", Quoted(declared.name), most);
+  return LevelTable(std::nullopt, 1, most + 1, declared.dtype, declared);
+}
+
 }  // namespace
 
 Feed PictureFeed(const InputFile& file, const ValueInfo& declared, const PictureOptions& options, bool any_size) {
   const DType dtype = declared.dtype == DType::kUndefined ? DType::kFloat32 : declared.dtype;
   if (!kNumericTypes.Has(dtype)) RefusePicture(declared);
-  Tensor picture = ReadPicture(file);
+  auto [picture, indexed] = ReadPicture(file, /*keep_indices=*/kIntegerTypes.Has(dtype));
   const PictureSize size = options.resize.value_or(PictureSize{picture.shape()[1], picture.shape()[0]});
   const Placement place = Place(declared, size, options.channels_last);
   if (!any_size && !place.Fits(size)) {
@@ -127,7 +135,12 @@ Feed PictureFeed(const InputFile& file, const ValueInfo& declared, const Picture
         size.width, size.height, Quoted(declared.name), DescribeType(declared), place.width.size.value_or(size.width),
         place.height.size.value_or(size.height));
   }
-  picture = ResizePicture(picture, size);
+  // An input that insists on several channels wants colours, whatever its type.
+  if (indexed && place.channels.size.value_or(1) != 1) {
+    picture = ReadPicture(file, /*keep_indices=*/false).pixels;
+    indexed = false;
+  }
+  picture = indexed ? ResizeIndices(picture, size) : ResizePicture(picture, size);
 
   const int64_t had = picture.shape()[2];
   const int64_t channels = place.channels.size.value_or(had % 2 == 0 ? had - 1 : had);
@@ -140,19 +153,26 @@ Feed PictureFeed(const InputFile& file, const ValueInfo& declared, const Picture
     Note(fmt::format("input {} takes no alpha, so the picture's transparency is ignored", Quoted(declared.name)));
   }
 
+  const std::string resized = options.resize ? fmt::format(" resized to {}x{}", size.width, size.height) : "";
+  const std::string layout = std::string(place.channels_last ? "NHWC" : "NCHW").substr(4 - place.rank);
+  const int height_axis = place.rank - (place.channels_last ? 3 : 2);
+  Feed feed = {declared.name, arranged, {height_axis, height_axis + 1}, place.channels_last};
+  if (indexed) {
+    feed.levels = IndexTable(arranged, declared);
+    Note(fmt::format("input {}: palette picture{} as {} {}, its indices", Quoted(declared.name), resized, Name(dtype),
+                     layout));
+    return feed;
+  }
+
   std::optional<Normalization> normalization = options.normalize;
   if (!normalization && kFloatTypes.Has(dtype)) normalization = UnitRange();
   if (normalization) normalization = ForChannels(*normalization, channels, options.bgr);
-  const Tensor levels = LevelTable(normalization, channels, deep ? 1 << 16 : 1 << 8, dtype, declared);
-
-  const std::string layout = std::string(place.channels_last ? "NHWC" : "NCHW").substr(4 - place.rank);
+  feed.levels = LevelTable(normalization, channels, deep ? 1 << 16 : 1 << 8, dtype, declared);
   Note(fmt::format("input {}: {}{} picture{} as {} {}, {}, {}{}", Quoted(declared.name), deep ? "16-bit " : "",
-                   ChannelsText(had), options.resize ? fmt::format(" resized to {}x{}", size.width, size.height) : "",
-                   Name(dtype), layout, ChannelsText(channels, options.bgr),
+                   ChannelsText(had), resized, Name(dtype), layout, ChannelsText(channels, options.bgr),
                    normalization ? normalization->name : "levels as they are",
                    options.normalize ? "" : " (see --normalize)"));
-  const int height_axis = place.rank - (place.channels_last ? 3 : 2);
-  return {declared.name, arranged, {height_axis, height_axis + 1}, place.channels_last, levels};
+  return feed;
 }
 
 }  // namespace ortlite::cli

@@ -54,11 +54,35 @@ Tensor ResizeAxis(const Tensor& picture, int axis, int64_t size) {
   return resized;
 }
 
+// The positions are summed up, not multiplied out, so that a tie between two pixels falls as it does in Pillow.
+std::vector<int64_t> NearestSources(int64_t old_size, int64_t size) {
+  std::vector<int64_t> sources = ScratchVector<int64_t>(size);
+  const double step = static_cast<double>(old_size) / static_cast<double>(size);
+  double position = step / 2;
+  for (int64_t& source : sources) {
+    source = std::min(static_cast<int64_t>(position), old_size - 1);
+    position += step;
+  }
+  return sources;
+}
+
 }  // namespace
 
 Tensor ResizePicture(const Tensor& picture, PictureSize size) {
   const auto resize = picture.dtype() == DType::kUint8 ? ResizeAxis<uint8_t> : ResizeAxis<uint16_t>;
   return resize(resize(picture, 1, size.width), 0, size.height);
+}
+
+Tensor ResizeIndices(const Tensor& picture, PictureSize size) {
+  const int64_t old_width = picture.shape()[1];
+  Tensor resized = UninitializedTensor(DType::kUint8, {size.height, size.width, 1});
+  const std::vector<int64_t> columns = NearestSources(old_width, size.width);
+  const uint8_t* from = picture.values<uint8_t>().data();
+  uint8_t* to = resized.values<uint8_t>().data();
+  for (const int64_t row : NearestSources(picture.shape()[0], size.height)) {
+    for (const int64_t column : columns) *to++ = from[row * old_width + column];
+  }
+  return resized;
 }
 
 }  // namespace ortlite::cli

@@ -8,4 +8,8 @@ namespace ortlite::cli {
 // The picture is uint8 or uint16 [height, width, channels].
 Tensor ResizePicture(const Tensor& picture, PictureSize size);
 
+// Takes the nearest pixel, as Pillow does for a palette: the mean of two indices is an unrelated third.
+// The picture is uint8 [height, width, 1].
+Tensor ResizeIndices(const Tensor& picture, PictureSize size);
+
 }  // namespace ortlite::cli

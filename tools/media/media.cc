@@ -3,8 +3,8 @@
 namespace ortlite::media {
 namespace {
 
-std::string DecodePicture(std::string_view file, AllocatePicture allocate) {
-  return file.starts_with("\x89PNG") ? DecodePng(file, allocate) : DecodeJpeg(file, allocate);
+std::string DecodePicture(std::string_view file, bool keep_indices, AllocatePicture allocate) {
+  return file.starts_with("\x89PNG") ? DecodePng(file, keep_indices, allocate) : DecodeJpeg(file, allocate);
 }
 
 constexpr Functions kFunctions = {DecodePicture, EncodePng,   EncodeJpeg,  DecodeSound,

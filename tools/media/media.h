@@ -19,6 +19,7 @@ struct PictureShape {
   int64_t width = 0;
   int channels = 0;
   int bits = 8;
+  bool indexed = false;  // The one channel holds positions in a palette.
 };
 
 // Samples lie frame by frame.
@@ -46,22 +47,22 @@ struct Member {
 };
 
 struct Functions {
-  // Returns the picture's EXIF block, which may be empty.
-  std::string (*decode_picture)(std::string_view file, AllocatePicture allocate);
+  // Returns the picture's EXIF block, which may be empty. A palette's colours are looked up, unless `keep_indices`.
+  std::string (*decode_picture)(std::string_view file, bool keep_indices, AllocatePicture allocate);
   std::string (*encode_png)(const void* pixels, const PictureShape& shape);
   std::string (*encode_jpeg)(const void* pixels, const PictureShape& shape);
-  void (*decode_sound)(std::string_view file, AllocateSound allocate);
+  void (*decode_sound)(std::string file, AllocateSound allocate);
   std::string (*encode_wav)(const int16_t* samples, const SoundShape& shape);
   std::unique_ptr<Archive> (*open_archive)(const std::string& path);
   void (*write_archive)(std::span<const Member> members, FunctionRef<void(std::string_view)> write);
 };
 
 // Inside the module.
-std::string DecodePng(std::string_view file, AllocatePicture allocate);
+std::string DecodePng(std::string_view file, bool keep_indices, AllocatePicture allocate);
 std::string DecodeJpeg(std::string_view file, AllocatePicture allocate);
 std::string EncodePng(const void* pixels, const PictureShape& shape);
 std::string EncodeJpeg(const void* pixels, const PictureShape& shape);
-void DecodeSound(std::string_view file, AllocateSound allocate);
+void DecodeSound(std::string file, AllocateSound allocate);
 std::string EncodeWav(const int16_t* samples, const SoundShape& shape);
 std::unique_ptr<Archive> OpenArchive(const std::string& path);
 void WriteArchive(std::span<const Member> members, FunctionRef<void(std::string_view)> write);

@@ -48,19 +48,24 @@ void Append(png_structp png, png_bytep from, size_t bytes) {
 
 }  // namespace
 
-std::string DecodePng(std::string_view file, AllocatePicture allocate) {
+std::string DecodePng(std::string_view file, bool keep_indices, AllocatePicture allocate) {
   Handles handles(/*reading=*/true);
   png_structp png = handles.png;
   png_infop info = handles.info;
   handles.trap.Run([&] {
     png_set_read_fn(png, &file, Consume);
     png_read_info(png, info);
-    png_set_expand(png);  // Palettes, depths below 8 bits and transparent colours.
+    const bool indexed = keep_indices && png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE;
+    if (indexed) {
+      png_set_packing(png);  // A byte for each index, at any depth.
+    } else {
+      png_set_expand(png);  // Palettes, depths below 8 bits and transparent colours.
+    }
     if (std::endian::native == std::endian::little) png_set_swap(png);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
     const PictureShape shape = {png_get_image_height(png, info), png_get_image_width(png, info),
-                                png_get_channels(png, info), png_get_bit_depth(png, info)};
+                                png_get_channels(png, info), png_get_bit_depth(png, info), indexed};
     auto* pixels = static_cast<png_bytep>(allocate(shape));
     for (int64_t row = 0; row < passes * shape.height; ++row) {
       png_read_row(png, pixels + row % shape.height * png_get_rowbytes(png, info), nullptr);

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "tools/media/media.h"
+#include "tools/media/sound_length.h"
 
 namespace ortlite::media {
 namespace {
@@ -53,19 +54,10 @@ Sound Open(MemoryFile& file, int mode, SF_INFO& info) {
   return sound;
 }
 
-// libsndfile would pass off what is left as the whole. A writer that streams puts a huge length in the header.
-bool IsCutShort(std::string_view file) {
-  constexpr uint32_t kStreamed = 0x7fff0000;
-  if (!file.starts_with("RIFF") || file.size() < 8) return false;
-  uint32_t length = 0;
-  for (int byte = 7; byte >= 4; --byte) length = length << 8 | static_cast<uint8_t>(file[byte]);
-  return length < kStreamed && length > file.size();
-}
-
 }  // namespace
 
-void DecodeSound(std::string_view file, AllocateSound allocate) {
-  if (IsCutShort(file)) throw std::runtime_error("it is truncated");
+void DecodeSound(std::string file, AllocateSound allocate) {
+  SettleSoundLength(file);
   MemoryFile source = {file};
   SF_INFO info = {};
   const Sound sound = Open(source, SFM_READ, info);
