@@ -46,6 +46,11 @@ class CookbookTest(ShellTest):
         self.write("speech.wav", wav_of(random.integers(-999, 999, (500, 1), np.int16)))
         self.write("scan.npy", random.random((CHANNELS, 8, 8, 120), np.float32))
         self.write("classes.txt", "".join(f"class {index}\n" for index in range(10)).encode())
+        self.write("flowers.csv", b"length;width\r\n5,1;3,5\r\n4,9;3\r\n")
+        self.write(
+            "classifier.onnx",
+            model_of([op("Softmax", "x")], [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["n", 2])]),
+        )
         self.write("x.npy", random.random((1, CHANNELS, 8, 8), np.float32))
 
         colour: list[int | str] = ["batch", 3, "height", "width"]

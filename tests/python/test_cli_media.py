@@ -169,6 +169,40 @@ class PictureInputTest(MediaTest):
                 self.assertIn(message, self.refusal(model, x=content))
 
 
+class PaletteTest(MediaTest):
+    MASK = taking(["n", "h", "w"], TensorProto.INT64)
+
+    def picture(self, bits: int) -> Image.Image:
+        random = np.random.default_rng(bits)
+        picture = Image.fromarray(random.integers(0, 2**bits, (14, 21), np.uint8))
+        picture.putpalette(random.bytes(3 * 2**bits))
+        return picture
+
+    def test_an_integer_input_gets_the_indices(self) -> None:
+        for bits in 1, 2, 4, 8:
+            picture = self.picture(bits)
+            for file in encoded(picture, bits=bits), encoded(picture, bits=bits, transparency=1):
+                self.assert_same(self.fed(self.MASK, file), ints(np.array(picture))[None])
+        shapes: list[list[int | str] | None] = [[14, 21], [1, 1, "h", "w"], [1, "h", "w", 1], None]
+        for shape in shapes:
+            got = self.fed(taking(shape, TensorProto.UINT8), file, "--normalize=imagenet")
+            self.assert_same(got.squeeze(), np.array(picture))
+        self.assertIn("its indices", self.notes)
+        narrow, small = taking([14, 21], TensorProto.INT8), self.picture(4)
+        self.assert_same(self.fed(narrow, encoded(small)), np.array(small, np.int8))
+        self.assertIn("cannot hold the picture's palette index", self.refusal(narrow, x=file))
+
+    def test_resizing_invents_no_index(self) -> None:
+        picture = self.picture(8)
+        for size in (7, 7), (6, 4), (50, 33), (1, 1):
+            expected = ints(np.array(picture.resize(size, Image.Resampling.NEAREST)))[None]
+            self.assert_same(self.fed(self.MASK, encoded(picture), f"--resize={size[0]}x{size[1]}"), expected)
+
+    def test_an_input_of_three_channels_gets_the_colours(self) -> None:
+        picture, model = self.picture(4), taking(["h", "w", 3], TensorProto.UINT8)
+        self.assert_same(self.fed(model, encoded(picture)), np.array(picture.convert("RGB")))
+
+
 class PictureOutputTest(MediaTest):
     def drawn(self, content: Any, *flags: str, model: onnx.ModelProto = IDENTITY, name: str = "y.png") -> Array:
         self.notes = self.run_model(model, f"--output={name}", *flags, x=content).stderr
@@ -377,6 +411,8 @@ class ReportTest(CommandTest):
         texts = [self.LABELS.replace("\n", end) for end in ("\r\n", "\r", " \t\n")]
         texts += [self.LABELS.strip(), self.LABELS + "\n \n", json.dumps(names)]
         texts += [json.dumps({"id2label": dict(enumerate(names)), "other": 1})]
+        texts += [json.dumps({index: [f"n0{index}", names[index]] for index in (3, 1, 0, 2)})]
+        texts += [json.dumps({name: names.index(name) for name in sorted(names)})]
         files = [text.encode(encoding) for text in texts for encoding in ("utf-8", "utf-8-sig", "utf-16")]
         for file in files:
             self.assertEqual(self.top(file), clean, file)
@@ -384,6 +420,10 @@ class ReportTest(CommandTest):
     def test_labels_that_do_not_fit(self) -> None:
         self.assertIn('5 labels, but output "y" has 4', self.top(b"none\n" + self.LABELS.encode(), status=1))
         self.assertIn("line 3 is not UTF-8", self.top(self.LABELS.encode("latin-1"), status=1))
+        for table in {"0": ["n0", "a"], "1": ["n1"]}, {"0": "a", "2": "b"}, {"a": 0, "b": 2}:
+            self.assertIn("no text for class 1", self.top(json.dumps(table).encode(), status=1))
+        self.assertRegex(self.top(b'[\n"a",\n"b",\n]', status=1), "JSON is malformed: .*line 4")
+        self.assertIn("two names for class 0", self.top(b'{"a": 0, "b": 0}', status=1))
         self.assertIn("empty", self.top(b"\n", status=1))
         self.assertIn("NaN", self.run_model(IDENTITY, "--top=1", status=1, x=floats([1, np.nan])).stderr)
 

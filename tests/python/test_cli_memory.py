@@ -28,6 +28,7 @@ class MemoryLimitTest(CommandTest):
             "npy": zeros,
             "npz": compressed(zeros),
             "pb": numpy_helper.from_array(zeros),
+            "csv": b"0,0,0,0\n" * 100_000,
             "png": encoded(zeros),
             "jpeg": encoded(zeros, "JPEG"),
             "wav": wav_of(np.zeros((400_000, 1), np.int16)),

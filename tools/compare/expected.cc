@@ -33,7 +33,7 @@ class Collector {
     const std::string path = length ? word.substr(*length + 1) : word;
     if (!length && IsFolder(path)) return AddFolder(path);
     const Content content = ContentOf(InputFile(path));
-    if (content == Content::kPicture || content == Content::kSound)
+    if (content == Content::kPicture || content == Content::kSound || content == Content::kText)
       Invalid("--expect takes .npy, .npz and .pb files, and {} is none", Quoted(path));
     if (length) {
       const std::string name = word.substr(0, *length);

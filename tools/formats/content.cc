@@ -6,6 +6,7 @@
 #include "core/allocator.h"
 #include "core/error.h"
 #include "tools/formats/npy.h"
+#include "tools/formats/text_file.h"
 
 namespace ortlite::cli {
 namespace {
@@ -14,7 +15,7 @@ using namespace std::string_view_literals;  // NOLINT(google-build-using-namespa
 
 class Head {
  public:
-  explicit Head(const InputFile& file) : bytes_(std::min<int64_t>(file.size(), 16), '\0') {
+  explicit Head(const InputFile& file) : bytes_(std::min<int64_t>(file.size(), kBytes), '\0') {
     file.Read(0, std::ssize(bytes_), bytes_.data());
   }
 
@@ -22,7 +23,12 @@ class Head {
     return bytes_.size() >= offset && std::string_view(bytes_).substr(offset).starts_with(signature);
   }
 
+  bool IsText() const { return LooksLikeText(bytes_); }
+
  private:
+  // A .pb file has a control character right after its name, if not before.
+  static constexpr int64_t kBytes = 1024;
+
   std::string bytes_;
 };
 
@@ -34,7 +40,8 @@ Content ContentOf(const InputFile& file) {
   if (head.Has("PK\x03\x04") || head.Has("PK\x05\x06")) return Content::kZip;
   if (head.Has("\x89PNG") || head.Has("\xff\xd8\xff")) return Content::kPicture;
   const bool wave = (head.Has("RIFF") || head.Has("RIFX") || head.Has("RF64")) && head.Has("WAVE", 8);
-  return wave || head.Has("fLaC") || head.Has("OggS") ? Content::kSound : Content::kOther;
+  if (wave || head.Has("fLaC") || head.Has("OggS")) return Content::kSound;
+  return head.IsText() ? Content::kText : Content::kOther;
 }
 
 void RefuseForeignContent(const InputFile& file) {
@@ -50,6 +57,7 @@ void RefuseForeignContent(const InputFile& file) {
   refuse(head.Has("II*\0"sv) || head.Has("MM\0*"sv), "a TIFF image", kToPicture);
   refuse(head.Has("ftyp", 4), "a video, or an HEIC or AVIF image", kToPicture);
   refuse(head.Has("ID3") || head.Has("\xff\xfb"), "an MP3 file", "Convert it to WAV");
+  refuse(head.Has("\xd0\xcf\x11\xe0"), "an old Office file", "Save the sheet as CSV");
   refuse(head.Has("\x1f\x8b"), "compressed with gzip", kToArray);
   refuse(head.Has("\x80\x02") || head.Has("\x80\x03") || head.Has("\x80\x04") || head.Has("\x80\x05"),
          "a Python pickle", kToArray);

@@ -8,7 +8,7 @@
 
 namespace ortlite::cli {
 
-enum class Content : uint8_t { kNpy, kZip, kPicture, kSound, kOther };
+enum class Content : uint8_t { kNpy, kZip, kPicture, kSound, kText, kOther };
 
 Content ContentOf(const InputFile& file);
 

@@ -122,8 +122,8 @@ FlagGroup Inputs(bool may_be_seeded) {
         Count::kRequired},
        {"INPUT", "FILE", "The same as --input", AddInput, Count::kAny},
        {"--input", "[NAME=]FILE",
-        std::string("A .npy, .npz, .pb, PNG, JPEG or WAV file, or a value such as 0.5 or [1,2,3]. Unnamed ones go in "
-                    "the model's order. ") +
+        std::string("A .npy, .npz, .pb, CSV, PNG, JPEG or WAV file, or a value such as 0.5 or [1,2,3]. Unnamed ones "
+                    "go in the model's order. ") +
             (may_be_seeded ? "Inputs that are left out are seeded" : "A folder or a pattern runs each of its files"),
         AddInput, Count::kAny, "-i"}}};
   if (may_be_seeded) {
@@ -214,7 +214,7 @@ std::vector<FlagGroup> RunFlags() {
                  [](Arguments& to, Text text) { to.inputs.picture.denormalize = NormalizationOf(text); }}),
        {"--sample-rate", "HZ", "Of a sound that is written (default: the model's sample_rate, else the input's)",
         [](Arguments& to, Text text) { to.outputs.sample_rate = Whole(text, 1, kMostCount); }},
-       Switch("--resume", "Of many files, skip those whose outputs are there and newer",
+       Switch("--resume", "Of many files, skip those that are done with this model and these flags",
               [](Arguments& to) { to.resume = true; }),
        JsonFlag()}};
   const FlagGroup tiles = {

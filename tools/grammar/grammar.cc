@@ -11,10 +11,11 @@ namespace ortlite::cli {
 const std::vector<Command>& Commands() {
   static const std::vector<Command> commands = {
       {"run",
-       "Run a model on arrays, pictures or sounds",
+       "Run a model on arrays, tables, pictures or sounds",
        "Runs the model, and prints a summary of its outputs or writes them to files. A file's content tells its "
        "format. "
-       "Every choice and conversion that is made is noted on standard error. Files are written whole or not at all.",
+       "Every choice and conversion that is made is noted on standard error. Files are written whole or not at all, "
+       "and never over one that is read.",
        Run,
        RunFlags,
        {{"A picture in, a picture out", "ortlite run style.onnx photo.jpg --normalize -1..1 --output styled.png"},

@@ -115,4 +115,8 @@ Tensor ConformTypedValue(const Tensor& tensor, const ValueInfo& declared) {
   return converted;
 }
 
+std::optional<int64_t> FirstLostValue(const Tensor& tensor, const Tensor& converted) {
+  return ChangesOf(tensor, converted).lost;
+}
+
 }  // namespace ortlite::cli

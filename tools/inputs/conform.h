@@ -1,6 +1,9 @@
 // Fitting an array to the input that it is meant for.
 #pragma once
 
+#include <cstdint>
+#include <optional>
+
 #include "ortlite/value.h"
 
 namespace ortlite::cli {
@@ -13,5 +16,8 @@ Tensor Conform(const Tensor& tensor, const ValueInfo& declared);
 
 // The same for the type alone of a value that was typed on the command line, without a note.
 Tensor ConformTypedValue(const Tensor& tensor, const ValueInfo& declared);
+
+// The position of the first element that a conversion has changed by more than a float's rounding.
+std::optional<int64_t> FirstLostValue(const Tensor& tensor, const Tensor& converted);
 
 }  // namespace ortlite::cli

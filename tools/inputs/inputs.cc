@@ -14,6 +14,7 @@
 #include "tools/inputs/conform.h"
 #include "tools/inputs/media_inputs.h"
 #include "tools/inputs/seeded.h"
+#include "tools/inputs/table_input.h"
 #include "tools/support/memory_limit.h"
 #include "tools/support/numbers.h"
 #include "tools/support/paths.h"
@@ -88,7 +89,8 @@ Feed ReadUnconformed(const Source& source, const ValueInfo& declared, const Inpu
   }
   if (content == Content::kPicture) return PictureFeed(file, declared, options.picture, options.any_size);
   if (content == Content::kSound) return SoundFeed(file, declared);
-  Feed feed = {declared.name, ReadStoredValue(source, declared)};
+  Feed feed = {declared.name,
+               content == Content::kText ? ReadTableInput(file, declared) : ReadStoredValue(source, declared)};
   if (feed.value.kind() == ValueKind::kTensor) FindSpatialAxes(feed, declared, options.picture.channels_last);
   return feed;
 }
@@ -152,7 +154,7 @@ Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
     return ReadValueProto(source.text, declared);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kOutOfMemory) throw;
-    Fail(error.kind(), "{} is no .npy file, .npz file, PNG, JPEG or WAV, and no readable .pb file: {}",
+    Fail(error.kind(), "{} is no .npy file, .npz file, CSV in UTF-8, PNG, JPEG or WAV, and no readable .pb file: {}",
          Quoted(source.text), error.what());
   }
 }

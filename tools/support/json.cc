@@ -3,6 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <functional>
+#include <map>
+
 #include "core/allocator.h"
 #include "core/error.h"
 #include "core/shape.h"
@@ -10,6 +13,38 @@
 #include "tools/support/tensor_text.h"
 
 namespace ortlite::cli {
+namespace {
+
+// A list of labels may start with a bracket or brace too, but hardly with a quoted word after it.
+bool IsMeantAsJson(std::string_view text) {
+  std::string start;
+  for (size_t at = 0; at < text.size() && start.size() < 3; ++at) {
+    if (start.size() == 2 || std::string_view(" \t\r\n").find(text[at]) == std::string_view::npos) start += text[at];
+  }
+  return (start.starts_with("{\"") || start.starts_with("[\"")) && !start.ends_with('\n') && !start.ends_with('\r');
+}
+
+// From {"cat": 0, "dog": 1}.
+std::vector<std::string> KeysByValue(const nlohmann::json& table) {
+  std::map<uint64_t, std::string> names;
+  for (const auto& [name, index] : table.items()) {
+    if (!names.emplace(index.get<uint64_t>(), name).second)
+      Invalid("its JSON has two names for class {}", index.dump());
+  }
+  std::vector<std::string> labels;
+  for (const auto& [index, name] : names) {
+    if (index != labels.size()) Invalid("its JSON has no text for class {}", labels.size());
+    labels.push_back(name);
+  }
+  return labels;
+}
+
+// From ["n01440764", "tench"].
+const nlohmann::json& NameIn(const nlohmann::json& entry) {
+  return entry.is_array() && entry.size() == 2 && entry[0].is_string() ? entry[1] : entry;
+}
+
+}  // namespace
 
 Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
 
@@ -61,15 +96,23 @@ Json Json::FromText(std::string text) {
 }
 
 std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text) {
-  const nlohmann::json whole = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  nlohmann::json whole;
+  try {
+    whole = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/IsMeantAsJson(text));
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view message = error.what();
+    Invalid("its JSON is malformed: {}", Printable(message.substr(message.find("] ") + 2)));
+  }
   if (!whole.is_structured()) return std::nullopt;
   const nlohmann::json& table = whole.contains("id2label") ? whole.at("id2label") : whole;
+  if (table.is_object() && std::all_of(table.begin(), table.end(), std::mem_fn(&nlohmann::json::is_number_unsigned)))
+    return KeysByValue(table);
   std::vector<std::string> labels;
   for (size_t index = 0; index < table.size(); ++index) {
     const auto found =
         table.is_array() ? table.begin() + static_cast<int64_t>(index) : table.find(std::to_string(index));
-    if (found == table.end() || !found->is_string()) Invalid("its JSON has no text for class {}", index);
-    labels.push_back(found->get<std::string>());
+    if (found == table.end() || !NameIn(*found).is_string()) Invalid("its JSON has no text for class {}", index);
+    labels.push_back(NameIn(*found).get<std::string>());
   }
   return labels;
 }

@@ -51,7 +51,8 @@ class Json {
 };
 // NOLINTEND(google-explicit-constructor)
 
-// The names in a JSON list, in an object keyed by index, or in the "id2label" of one. Nothing if `text` is not JSON.
+// The names in a JSON list, in an object keyed by index, or in the "id2label" of one; or as Keras has them, in pairs of
+// an identifier and a name, or as the keys of their indices. Nothing if `text` is not JSON.
 std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text);
 
 // A number in the object that a JSON file holds, if it has that key.
