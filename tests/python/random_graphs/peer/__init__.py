@@ -1,0 +1,1 @@
+"""The mode that compares with onnxruntime."""
