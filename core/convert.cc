@@ -89,6 +89,13 @@ double ReadSmall(const Tensor& tensor, int64_t position) {
   return (bits ^ sign) - sign;
 }
 
+// The 4- and 2-bit integers take the low bits of the nearest whole number, where longer ones truncate.
+template <typename Wide>
+uint8_t TinyIntegerBits(Wide value) {
+  if constexpr (std::is_floating_point_v<Wide>) value = std::nearbyint(value);
+  return static_cast<uint8_t>(Convert<int64_t>(value));
+}
+
 void RequireNumbers(const Tensor& tensor) {
   constexpr TypeSet kReal = kNumericTypes | kBoolType | kTinyFloatTypes | kTinyIntegerTypes;
   if (!kReal.Has(tensor.dtype())) Invalid("expected real numbers, but got {}", Name(tensor.dtype()));
@@ -139,9 +146,9 @@ void Narrow(std::span<const Wide> values, Tensor& tensor, int64_t first) {
   if (VisitStorage(tensor.dtype(), store)) return;
   const bool integers = kTinyIntegerTypes.Has(tensor.dtype());
   for (size_t i = 0; i < values.size(); ++i) {
-    SetPackedElement(tensor, first + static_cast<int64_t>(i),
-                     integers ? static_cast<uint8_t>(Convert<int64_t>(values[i]))
-                              : EncodeTinyFloat(tensor.dtype(), static_cast<double>(values[i]), true));
+    SetPackedElement(
+        tensor, first + static_cast<int64_t>(i),
+        integers ? TinyIntegerBits(values[i]) : EncodeTinyFloat(tensor.dtype(), static_cast<double>(values[i]), true));
   }
 }
 

@@ -105,18 +105,24 @@ void FillZero(Tensor& tensor) {
   }
 }
 
+// An element of 6 bits may end in the byte after the one in which it begins.
 uint8_t PackedElement(const Tensor& tensor, int64_t position) {
-  const int bits = BitWidth(tensor.dtype());
-  const int64_t bit = position * bits;
-  return (static_cast<const uint8_t*>(tensor.data())[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1);
+  const int width = BitWidth(tensor.dtype());
+  const int64_t bit = position * width;
+  const uint8_t* bytes = static_cast<const uint8_t*>(tensor.data()) + (bit >> 3);
+  const int shift = static_cast<int>(bit & 7);
+  const int pair = bytes[0] | (shift + width > 8 ? bytes[1] << 8 : 0);
+  return (pair >> shift) & ((1 << width) - 1);
 }
 
 void SetPackedElement(Tensor& tensor, int64_t position, uint8_t bits) {
   const int width = BitWidth(tensor.dtype());
   const int64_t bit = position * width;
+  uint8_t* bytes = static_cast<uint8_t*>(tensor.data()) + (bit >> 3);
   const int mask = ((1 << width) - 1) << (bit & 7);
-  uint8_t& byte = static_cast<uint8_t*>(tensor.data())[bit >> 3];
-  byte = static_cast<uint8_t>((byte & ~mask) | ((bits << (bit & 7)) & mask));
+  const int field = (bits << (bit & 7)) & mask;
+  bytes[0] = static_cast<uint8_t>((bytes[0] & ~mask) | field);
+  if (mask > 0xff) bytes[1] = static_cast<uint8_t>((bytes[1] & ~(mask >> 8)) | (field >> 8));
 }
 
 bool Identical(const Tensor& a, const Tensor& b) {

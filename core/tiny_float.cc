@@ -1,4 +1,4 @@
-// The 8- and 4-bit floats of core/convert.h.
+// The 8-, 6- and 4-bit floats of core/convert.h.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -13,7 +13,7 @@ struct Format {
   int bias;
   int sign;     // The sign bit.
   int largest;  // The code of the largest finite value.
-  int nan;      // The code written for NaN.
+  int nan;      // The code written for NaN. Types of fewer than 8 bits have none, and take minus zero.
 };
 
 Format FormatOf(DType dtype) {
@@ -26,7 +26,11 @@ Format FormatOf(DType dtype) {
       return {2, 15, 0x80, 0x7b, 0x7e};
     case DType::kFloat8E5M2FNUZ:
       return {2, 16, 0x80, 0x7f, 0x80};
-    default:  // float4e2m1 has no NaN, and takes minus zero for it.
+    case DType::kFloat6E2M3:
+      return {3, 1, 0x20, 0x1f, 0x20};
+    case DType::kFloat6E3M2:
+      return {2, 3, 0x20, 0x1f, 0x20};
+    default:  // float4e2m1
       return {1, 1, 0x8, 0x7, 0x8};
   }
 }
@@ -56,7 +60,7 @@ uint8_t EncodeTinyFloat(DType dtype, double value, bool saturate) {
   int code = ((exponent + format.bias - 1) << format.mantissa_bits) +
              static_cast<int>(std::nearbyint(std::ldexp(magnitude, format.mantissa_bits - exponent)));
   if (code > format.largest) {
-    if (saturate || dtype == DType::kFloat4E2M1) {
+    if (saturate || BitWidth(dtype) < 8) {
       code = format.largest;
     } else {
       code = dtype == DType::kFloat8E5M2 ? kE5M2Infinity : format.nan;
@@ -70,7 +74,7 @@ double DecodeTinyFloat(DType dtype, uint8_t bits) {
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   if (dtype == DType::kFloat8E8M0) return bits == kE8M0Nan ? kNan : std::ldexp(1.0, bits - kE8M0Bias);
   const Format format = FormatOf(dtype);
-  if (bits == format.nan && dtype != DType::kFloat4E2M1) return kNan;
+  if (bits == format.nan && BitWidth(dtype) == 8) return kNan;
   const int code = bits & (format.sign - 1);
   const double sign = (bits & format.sign) != 0 ? -1 : 1;
   if (dtype == DType::kFloat8E5M2 && code == kE5M2Infinity) return sign * std::numeric_limits<double>::infinity();

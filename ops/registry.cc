@@ -29,6 +29,29 @@ void CheckCount(std::string_view what, int count, Arity arity) {
   if (count > arity.max) Invalid("it has {} {}, but takes at most {}", count, what, arity.max);
 }
 
+void CheckInputCount(const Graph& graph, const std::vector<ValueId>& inputs, Arity arity) {
+  if (std::ssize(inputs) > arity.max) {
+    Invalid("it has {} inputs, but takes at most {}, so nothing would read {}", inputs.size(), arity.max,
+            Quoted(graph.values[inputs.back()].name));
+  }
+  CheckCount("inputs", static_cast<int>(inputs.size()), arity);
+}
+
+// What a parser leaves unread may change the result: it is misspelt, or belongs to an opset that is newer than ours.
+void RequireAttributesRead(const NodeDef& definition) {
+  // The first opsets marked with this which inputs an operator may overwrite.
+  definition.Ignore({"consumed_inputs"});
+  std::string names;
+  int count = 0;
+  for (const Attribute& attribute : definition.attributes) {
+    // ONNX leaves names with two leading underscores to tools, for their notes.
+    if (attribute.read || attribute.name.starts_with("__")) continue;
+    names += (count++ > 0 ? ", " : "") + Quoted(attribute.name);
+  }
+  if (count == 1) Unsupported("the attribute {} is not supported here", names);
+  if (count > 1) Unsupported("the attributes {} are not supported here", names);
+}
+
 std::vector<bool> Presence(const std::vector<ValueId>& values) {
   std::vector<bool> present;
   for (const ValueId value : values) present.push_back(value != kNoValue);
@@ -125,13 +148,14 @@ Node MakeNode(Graph& graph, std::string name, NodeDef definition, std::vector<Va
     // Where the count is open, as for Split and Loop, an unnamed one still takes its place.
     if (schema->inputs.max != kVariadic) DropAbsentTail(inputs, schema->inputs.min);
     if (schema->outputs.max != kVariadic) DropAbsentTail(outputs, std::max(schema->outputs.min, 1));
-    CheckCount("inputs", static_cast<int>(inputs.size()), schema->inputs);
+    CheckInputCount(graph, inputs, schema->inputs);
     CheckCount("outputs", static_cast<int>(outputs.size()), schema->outputs);
     const bool has_subgraph = HasSubgraph(definition);
     definition.inputs_present = Presence(inputs);
     definition.outputs_present = Presence(outputs);
     const std::string form = definition.op_type == "Constant" ? "" : FormOf(definition);
     node.op = schema->parse(definition);
+    RequireAttributesRead(definition);
     if (!form.empty() && node.op->Foldable()) node.op = graph.operators.try_emplace(form, node.op).first->second;
     node.first_input_types = schema->types;
     node.max_inputs = schema->inputs.max == kVariadic ? 0 : schema->inputs.max;

@@ -14,6 +14,8 @@ install(DIRECTORY include/ortlite TYPE INCLUDE)
 
 set(doc_folder ${CMAKE_INSTALL_DATAROOTDIR}/doc/ortlite)
 install(FILES LICENSE DESTINATION ${doc_folder} RENAME copyright)
+get_target_property(license ortlite_onnx_schema ORTLITE_CODEBOOKS_LICENSE)
+install(FILES ${license} DESTINATION ${doc_folder} RENAME copyright.ggml OPTIONAL)
 if(ORTLITE_SELF_CONTAINED)
   get_target_property(license ortlite_protobuf ORTLITE_LICENSE)
   install(FILES ${license} DESTINATION ${doc_folder} RENAME copyright.protobuf)

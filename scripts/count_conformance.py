@@ -4,6 +4,7 @@
 """
 
 from collections import Counter
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,15 @@ def is_plain(value: Any) -> bool:
     return value is None or value.dtype.type.__module__ == "numpy"
 
 
-def agrees(got: Any, want: Any) -> bool:
+def agrees(got: Any, want: Any, tolerance: dict[str, float]) -> bool:
     if isinstance(want, list):
-        return isinstance(got, list) and len(got) == len(want) and all(map(agrees, got, want))
+        return isinstance(got, list) and len(got) == len(want) and all(map(agrees, got, want, repeat(tolerance)))
     if got is None or want is None:
         return got is want
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return False
     if want.dtype.kind in "fc":
-        return bool(np.allclose(got, want, rtol=1e-3, atol=1e-7, equal_nan=True))
+        return bool(np.allclose(got, want, rtol=tolerance["rtol"], atol=tolerance["atol"], equal_nan=True))
     return bool(np.array_equal(got, want))
 
 
@@ -38,7 +39,7 @@ def onnxruntime_outcome(case: suite.Case) -> str:
         outputs = oracle.run(case.folder / "model.onnx", case.inputs, optimize=True, threads=1)
     except Exception:  # Its errors share no narrower base.
         return "refused"
-    return "passed" if agrees(list(outputs.values()), list(case.outputs.values())) else "differ"
+    return "passed" if agrees(list(outputs.values()), list(case.outputs.values()), case.tolerance) else "differ"
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ FAMILIES = {
     "unsigned": [f"u{name}" for name in SIGNED],
     "complex": ["complex64", "complex128"],
     "float8": ["float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"],
+    "float6": ["float6e2m3", "float6e3m2"],
     "packed": ["int4", "uint4", "int2", "uint2"],
 }
 

@@ -53,7 +53,7 @@ std::optional<Activation> ActivationOf(const ElementProgram& program) {
   for (const Instruction& instruction : program.instructions) {
     const Function function = instruction.function;
     using enum Function;
-    if (std::ranges::count(std::array{kSin, kCos, kAtan, kPow}, function) > 0) return std::nullopt;
+    if (std::ranges::count(std::array{kExpm1, kLog1p, kSin, kCos, kAtan, kPow}, function) > 0) return std::nullopt;
     const int position = activation.step_count++;
     Step& step =
         activation.steps[position] = {.function = function, .alpha = instruction.alpha, .beta = instruction.beta};

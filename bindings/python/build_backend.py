@@ -45,6 +45,8 @@ def add_notices(metadata: Path) -> None:
             shutil.copy(notice, metadata / "licenses" / package)
     nanobind = importlib.metadata.distribution("nanobind")
     (metadata / "licenses/nanobind").write_text(nanobind.read_text("licenses/LICENSE") or "")
+    codebooks = importlib.metadata.distribution("onnx").locate_file("onnx/reference/ops/GGML_LICENSE")
+    (metadata / "licenses/ggml").write_text(codebooks.read_text())
 
 
 def build_wheel(

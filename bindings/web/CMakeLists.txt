@@ -30,11 +30,12 @@ target_link_options(ortlite_web PRIVATE
 
 # The notices of the code that is compiled in, for pack.sh.
 get_target_property(protobuf_notice ortlite_protobuf ORTLITE_LICENSE)
+get_target_property(ggml_notice ortlite_onnx_schema ORTLITE_CODEBOOKS_LICENSE)
 set(libraries ${EMSCRIPTEN_ROOT_PATH}/system/lib)
-set(names protobuf emscripten musl libcxx eigen fmt highway)
+set(names protobuf emscripten musl libcxx eigen fmt highway ggml)
 set(notices ${protobuf_notice} ${EMSCRIPTEN_ROOT_PATH}/LICENSE ${libraries}/libc/musl/COPYRIGHT
             ${libraries}/libcxx/LICENSE.TXT /usr/share/doc/libeigen3-dev/copyright /usr/share/doc/libfmt-dev/copyright
-            /usr/share/doc/libhwy-dev/copyright)
+            /usr/share/doc/libhwy-dev/copyright ${ggml_notice})
 foreach(name notice IN ZIP_LISTS names notices)
   if(EXISTS ${notice})
     configure_file(${notice} ${PROJECT_BINARY_DIR}/licenses/${name} COPYONLY)

@@ -1,7 +1,7 @@
 // Attention, MultiHeadAttention and RotaryEmbedding of com.microsoft.
 #include <array>
 
-#include "ops/contrib/refuse.h"
+#include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 #include "ops/transformer/heads.h"
@@ -81,6 +81,8 @@ class ProjectedAttentionOp final : public PaddedAttentionOp {
   explicit ProjectedAttentionOp(NodeDef& node)
       : PaddedAttentionOp(node), widths_(node.GetInts("qkv_hidden_sizes")), wants_present_(node.HasOutput(1)) {
     RefuseFlag(node, "do_rotary");
+    node.Ignore({"rotary_embedding_dim"});  // It matters only with do_rotary.
+    RefuseInput(node, kPastLength, "past_sequence_length");
     RefuseFlag(node, "past_present_share_buffer");
     if (!widths_.empty() && (widths_.size() != 3 || ElementCount(widths_) == 0)) {
       Invalid("qkv_hidden_sizes must be three positive sizes, not {}", ToString(widths_));
@@ -124,7 +126,7 @@ class ProjectedAttentionOp final : public PaddedAttentionOp {
   }
 
  private:
-  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias };
+  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
 
   Ints widths_;
   bool wants_present_;
@@ -213,6 +215,7 @@ class MicrosoftRotaryEmbeddingOp final : public CompositeOp {
       : heads_(node.GetInt("num_heads", 0)),
         rotated_size_(node.GetInt("rotary_embedding_dim", 0)),
         interleaved_(node.GetBool("interleaved", false)) {
+    node.Ignore({"is_packed_batching"});  // It allows more tokens than the caches have rows, as we always do.
     if (const float scale = node.GetFloat("scale", 1); scale != 1) Unsupported("scale={} is not supported", scale);
   }
 

@@ -6,27 +6,17 @@
 #include <utility>
 
 #include "core/builder.h"
+#include "ops/forwarded_attributes.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 
 namespace ortlite {
 namespace {
 
-constexpr std::string_view kActivationPrefix = "activation";
-
-// The attributes of the operator underneath.
-Attributes WithoutActivation(const NodeDef& node) {
-  Attributes attributes;
-  for (const Attribute& attribute : node.attributes) {
-    if (!attribute.name.starts_with(kActivationPrefix)) attributes.push_back(attribute);
-  }
-  return attributes;
-}
-
 // FusedConv lists the parameters in activation_params, FusedGemm names them activation_alpha and so on.
 class FusedActivation {
  public:
-  explicit FusedActivation(const NodeDef& node) : name_(node.GetString(kActivationPrefix, "")) {
+  explicit FusedActivation(const NodeDef& node) : name_(node.GetString("activation", "")) {
     const auto* known =
         std::find_if(kKnown.begin(), kKnown.end(), [&](const Known& each) { return each.name == name_; });
     if (known == kKnown.end()) Unsupported("the fused activation {} is not supported", Quoted(name_));
@@ -39,6 +29,7 @@ class FusedActivation {
         parameters_.emplace_back(parameter, node.GetFloat("activation_" + parameter));
       }
     }
+    node.Ignore({"activation_alpha", "activation_beta", "activation_gamma"});  // Those that this one does not take.
     if (name_ == "Clip" && listed.size() != 2) Invalid("a fused Clip takes 2 activation_params, not {}", listed.size());
   }
 
@@ -81,7 +72,7 @@ class ActivatedOp final : public CompositeOp {
  public:
   explicit ActivatedOp(NodeDef& node)
       : op_type_(node.op_type == "FusedConv" ? "Conv" : "Gemm"),
-        attributes_(WithoutActivation(node)),
+        attributes_(ForwardedAttributes(node, op_type_)),
         activation_(node) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/elements.h"
-#include "ops/contrib/refuse.h"
+#include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 #include "ops/transformer/heads.h"
@@ -73,7 +73,7 @@ class GroupQueryAttentionOp final : public CompositeOp {
     if (window_ == 0 || (window_ > 0 && !causal_)) {
       Invalid("local_window_size must be -1, or positive for causal attention, not {}", window_);
     }
-    if (node.HasOutput(3) && node.GetInt("qk_output", 0) != 2) {
+    if (node.GetInt("qk_output", 0) != 2 && node.HasOutput(3)) {
       Unsupported("output_qk is supported with qk_output=2, not {}", node.GetInt("qk_output", 0));
     }
     if (const float scale = node.GetFloat("scale", 0); scale != 0) options_.scale = scale;
@@ -88,6 +88,9 @@ class GroupQueryAttentionOp final : public CompositeOp {
       const std::string type = node.GetString(name, "NONE");
       if (type != "NONE") Unsupported("a quantized cache, {}={}, is not supported", name, Quoted(type));
     }
+    RefuseFlag(node, "kv_cache_bit_width");
+    RefuseInput(node, kKeyScale, "k_scale");
+    RefuseInput(node, kValueScale, "v_scale");
   }
 
   bool ReadsValue(int input) const override { return input == kTotalLength; }

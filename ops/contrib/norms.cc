@@ -2,6 +2,7 @@
 #include "core/builder.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
+#include "ops/stash_type.h"
 #include "ops/transformer/heads.h"
 
 namespace ortlite {
@@ -21,9 +22,7 @@ Wire InverseRootMeanSquare(Builder& builder, const Wire& x, int64_t axis, float 
 class SimplifiedLayerNormalizationOp final : public CompositeOp {
  public:
   explicit SimplifiedLayerNormalizationOp(NodeDef& node)
-      : axis_(node.GetInt("axis", -1)),
-        epsilon_(node.GetFloat("epsilon", 1e-5F)),
-        stash_dtype_(node.GetDType("stash_type", DType::kFloat32)) {}
+      : axis_(node.GetInt("axis", -1)), epsilon_(node.GetFloat("epsilon", 1e-5F)), stash_dtype_(StashType(node)) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     return {builder.Add("RMSNormalization", inputs, {{"axis", axis_}, {"epsilon", epsilon_}}),
@@ -76,6 +75,7 @@ class SkipNormalizationOp final : public CompositeOp {
 class EmbedLayerNormalizationOp final : public CompositeOp {
  public:
   explicit EmbedLayerNormalizationOp(NodeDef& node) : epsilon_(node.GetFloat("epsilon", kBertEpsilon)) {
+    node.Ignore({"mask_index_type"});  // It guides onnxruntime's shape inference.
     if (node.HasInput(kSegmentIds) != node.HasInput(kSegments)) {
       Invalid("segment_ids and segment_embedding must come together");
     }

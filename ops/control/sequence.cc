@@ -67,6 +67,11 @@ Value OptionalGetElement(const Values& inputs) {
   return inputs[0];
 }
 
+OpPointer ParseOptional(NodeDef& node) {
+  node.Ignore({"type"});  // An empty optional holds nothing that would have it.
+  return Parse<PlainOp<Optional>>(node);
+}
+
 class SequenceEmptyOp final : public DynamicOp {
  public:
   explicit SequenceEmptyOp(NodeDef& node) : dtype_(node.GetDType("dtype", DType::kFloat32)) {}
@@ -145,7 +150,7 @@ void RegisterSequence(Registry& registry) {
   registry.Add({"SequenceInsert", 11, {2, 3}, {}, kAllTypes, Parse<PlainOp<SequenceInsert>>});
   registry.Add({"SplitToSequence", 11, {1, 2}, {}, kAllTypes, Parse<SplitToSequenceOp>});
   registry.Add({"ConcatFromSequence", 11, {}, {}, kAllTypes, Parse<ConcatFromSequenceOp>});
-  registry.Add({"Optional", 15, {0, 1}, {}, kAllTypes, Parse<PlainOp<Optional>>});
+  registry.Add({"Optional", 15, {0, 1}, {}, kAllTypes, ParseOptional});
   registry.Add({"OptionalHasElement", 15, {0, 1}, {}, kAllTypes, Parse<PlainOp<OptionalHasElement>>});
   registry.Add({"OptionalGetElement", 15, {}, {}, kAllTypes, Parse<PlainOp<OptionalGetElement>>});
 }

@@ -1,4 +1,5 @@
 // Element-wise operators of two or more inputs.
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -40,6 +41,7 @@ class AlignedOp final : public CompositeOp {
 };
 
 OpPointer WithOldBroadcast(const NodeDef& node, OpPointer op) {
+  if (node.opset < 7) node.Ignore({"axis"});  // Without `broadcast`, the shapes are equal.
   if (!node.GetBool("broadcast", false) || !node.Has("axis")) return op;
   return std::make_shared<AlignedOp>(std::move(op), node.GetInt("axis"));
 }
@@ -89,6 +91,9 @@ Wide TruncatedRemainder(Wide a, Wide b) {
 template <typename Wide>
 Wide FlooredRemainder(Wide a, Wide b) {
   const Wide remainder = TruncatedRemainder(a, b);
+  if constexpr (std::is_floating_point_v<Wide>) {
+    if (remainder == 0) return std::copysign(remainder, b);
+  }
   return remainder != 0 && (remainder > 0) != (b > 0) ? remainder + b : remainder;
 }
 
@@ -102,8 +107,14 @@ OpPointer ParseBitShift(NodeDef& node) {
   if (!node.Has("direction")) Invalid("the attribute \"direction\" is missing");
   const auto left = [](uint64_t x, uint64_t bits) { return bits < 64 ? x << bits : 0; };
   const auto right = [](uint64_t x, uint64_t bits) { return bits < 64 ? x >> bits : 0; };
-  const bool rightward = node.GetChoice("direction", {"LEFT", "RIGHT"}, false);
-  return MakeFormulaOp(Function::kOther, rightward ? FormulaIn<uint64_t>(right) : FormulaIn<uint64_t>(left));
+  // A negative count is a huge one without its sign, and shifts everything out.
+  if (!node.GetChoice("direction", {"LEFT", "RIGHT"}, false)) {
+    return MakeFormulaOp(Function::kOther, FormulaIn<uint64_t>(left));
+  }
+  const auto arithmetic = [](int64_t x, int64_t bits) { return x >> std::min<uint64_t>(bits, 63); };
+  Formula formula = FormulaIn<uint64_t>(right);
+  formula.on_signed = FormulaIn<int64_t>(arithmetic).on_signed;
+  return MakeFormulaOp(Function::kOther, formula);
 }
 
 class EqualOp final : public FormulaOp {
@@ -332,7 +343,7 @@ void RegisterBinary(Registry& registry) {
   registry.Add(Bitwise("BitwiseAnd", 18, kIntegerTypes, [](uint64_t a, uint64_t b) { return a & b; }));
   registry.Add(Bitwise("BitwiseOr", 18, kIntegerTypes, [](uint64_t a, uint64_t b) { return a | b; }));
   registry.Add(Bitwise("BitwiseXor", 18, kIntegerTypes, [](uint64_t a, uint64_t b) { return a ^ b; }));
-  registry.Add({"BitShift", 11, {2, 2}, {}, kUnsignedTypes, ParseBitShift});
+  registry.Add({"BitShift", 11, {2, 2}, {}, kIntegerTypes, ParseBitShift});
 }
 
 }  // namespace ortlite

@@ -9,6 +9,7 @@
 #include "core/convert.h"
 #include "core/interruption.h"
 #include "core/scratch.h"
+#include "ops/refuse.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -92,7 +93,9 @@ class DftOp final : public TensorOp {
   explicit DftOp(NodeDef& node)
       : inverse_(node.GetBool("inverse", false)),
         one_sided_(node.GetBool("onesided", false)),
-        default_axis_(node.GetInt("axis", node.opset < 20 ? 1 : -2)) {}
+        default_axis_(node.GetInt("axis", node.opset < 20 ? 1 : -2)) {
+    if (node.HasInput(2)) RefuseAttributes(node, {"axis"});
+  }
 
   bool ReadsValue(int input) const override { return input > 0; }
 

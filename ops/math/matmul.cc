@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <memory>
+#include <numeric>
 
 #include "core/builder.h"
 #include "core/convert.h"
@@ -106,17 +107,24 @@ class GemmOp final : public ProductOp {
       : alpha_(node.GetFloat("alpha", 1)),
         beta_(node.GetFloat("beta", 1)),
         transpose_a_(node.GetBool("transA", false)),
-        transpose_b_(node.GetBool("transB", false)) {}
+        transpose_b_(node.GetBool("transB", false)),
+        takes_any_rank_(node.opset >= 29) {
+    node.Ignore({"broadcast"});  // Before version 7, C needed this permission.
+  }
 
   bool TransposesRight() const override { return transpose_b_; }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Inputs tensors = TensorInputs(inputs);
-    tensors.Ranked(0, "A", 2);
+    if (!takes_any_rank_) tensors.Ranked(0, "A", 2);
     tensors.Ranked(1, "B", 2);
     tensors.RequireSameType(0, 3);
-    const Wire product = AddMatMul(builder, transpose_a_ ? builder.Transpose(inputs[0], {1, 0}) : inputs[0],
-                                   transpose_b_ ? builder.Transpose(inputs[1], {1, 0}) : inputs[1]);
+    Ints order(inputs[0].rank());
+    std::iota(order.begin(), order.end(), 0);
+    if (transpose_a_ && order.size() > 1) std::swap(order.end()[-2], order.back());
+    const Wire product = VectorMatMulOp().Expand(
+        builder,
+        {builder.Transpose(inputs[0], order), transpose_b_ ? builder.Transpose(inputs[1], {1, 0}) : inputs[1]})[0];
     const Wire& c = inputs[2];
     if (c && !BroadcastsTo(c.shape(), product.shape())) {
       Invalid("C of shape {} does not broadcast to the product's {}", ToString(c.shape()), ToString(product.shape()));
@@ -139,6 +147,7 @@ class GemmOp final : public ProductOp {
   double beta_;
   bool transpose_a_;
   bool transpose_b_;
+  bool takes_any_rank_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "core/builder.h"
 #include "core/scratch.h"
 #include "ops/math/runs.h"
+#include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/tensor/constant.h"
 
@@ -79,6 +80,7 @@ class NoiseOp final : public RandomOp {
         offset_(node.GetFloat(normal_ ? "mean" : "low", 0)),
         scale_(normal_ ? node.GetFloat("scale", 1) : node.GetFloat("high", 1) - offset_),
         shape_(node.GetInts("shape")) {
+    if (node.HasInput(0)) RefuseAttributes(node, {"shape"});
     if (!node.HasInput(0) && !node.Has("shape")) Invalid("the attribute \"shape\" is missing");
     ElementCount(shape_);
   }
@@ -204,6 +206,8 @@ class DropoutOp final : public CompositeOp {
 };
 
 OpPointer ParseDropout(NodeDef& node) {
+  RefuseAttributes(node, {"dtype", "low", "high"});
+  if (node.HasInput(1)) RefuseAttributes(node, {"ratio"});
   auto dropout = std::make_shared<DropoutOp>(node);
   if (dropout->MayTrain(node) || node.output_count() > 1) return dropout;
   return Parse<IdentityOp>(node);

@@ -5,10 +5,12 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <numbers>
 #include <ranges>
 
 #include "core/builder.h"
 #include "core/scratch.h"
+#include "ops/axis_set.h"
 #include "ops/math/formula.h"
 #include "ops/math/runs.h"
 #include "ops/registry.h"
@@ -192,6 +194,37 @@ void Scan(const CumulativeOp& op, const Tensor& data, int axis, Tensor& output) 
   }
 }
 
+// log(exp(a) + exp(b))
+double LogAddExp(double a, double b) {
+  if (a == b) return a + std::numbers::ln2;  // The difference of equal infinities would be NaN.
+  return Larger(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+class LogCumSumExpOp final : public TensorOp {
+ public:
+  explicit LogCumSumExpOp(NodeDef& node) : axis_(node.GetInt("axis", 0)) {}
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    NormalizeAxis(axis_, inputs[0].rank());
+    return {TypeOf(inputs[0])};
+  }
+
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
+    const Tensor& data = inputs[0];
+    const int axis = NormalizeAxis(axis_, data.rank());
+    const int64_t inner = ElementCount(data.shape(), axis + 1, data.rank());
+    std::vector<double> slab = ScratchVector<double>(data.shape()[axis] * inner);
+    for (int64_t first = 0; first < data.size(); first += std::ssize(slab)) {
+      Widen<double>(data, first, slab);
+      for (int64_t i = inner; i < std::ssize(slab); ++i) slab[i] = LogAddExp(slab[i - inner], slab[i]);
+      Narrow<double>(slab, outputs[0], first);
+    }
+  }
+
+ private:
+  int64_t axis_;
+};
+
 }  // namespace
 
 CumulativeOp::CumulativeOp(NodeDef& node)
@@ -218,9 +251,8 @@ ReduceOp::ReduceOp(NodeDef& node, Reduction reduction)
 
 std::vector<int> ReduceOp::Axes(const Inputs& inputs) const {
   const int rank = inputs[0].rank();
-  std::vector<int> axes = NormalizeAxes(inputs.has(1) ? inputs.Ints(1, "the axes") : Ints(), rank);
+  std::vector<int> axes = AxisSet(inputs.has(1) ? inputs.Ints(1, "the axes") : Ints(), rank);
   if (axes.empty() && !noop_with_empty_axes_) return RowMajorOrder(rank);
-  std::sort(axes.begin(), axes.end());
   return axes;
 }
 
@@ -266,6 +298,7 @@ void RegisterReductions(Registry& registry) {
   registry.Add({"ArgMin", 1, {}, {}, kNumericTypes, Parse<ArgExtremeOp>});
   registry.Add({"CumSum", 11, {2, 2}, {}, kNumericTypes, Parse<CumulativeOp>});
   registry.Add({"CumProd", 26, {2, 2}, {}, kNumericTypes, Parse<CumulativeOp>});
+  registry.Add({"LogCumSumExp", 29, {}, {}, kFloatTypes, Parse<LogCumSumExpOp>});
 }
 
 }  // namespace ortlite

@@ -6,6 +6,7 @@ void RegisterBinary(Registry& registry);
 void RegisterDeterminant(Registry& registry);
 void RegisterEinsum(Registry& registry);
 void RegisterFourier(Registry& registry);
+void RegisterGroupedMatMul(Registry& registry);
 void RegisterMatMul(Registry& registry);
 void RegisterRandom(Registry& registry);
 void RegisterReductions(Registry& registry);
@@ -18,6 +19,7 @@ void RegisterMathOps(Registry& registry) {
   RegisterDeterminant(registry);
   RegisterEinsum(registry);
   RegisterFourier(registry);
+  RegisterGroupedMatMul(registry);
   RegisterMatMul(registry);
   RegisterRandom(registry);
   RegisterReductions(registry);

@@ -58,6 +58,11 @@ OpPointer MakeWindow(const NodeDef& node, const std::array<double, 3>& coefficie
   return std::make_shared<CosineWindowOp>(node, coefficients);
 }
 
+OpPointer ParseHammingWindow(NodeDef& node) {
+  if (node.opset < 29) return MakeWindow(node, {25.0 / 46, -21.0 / 46, 0});
+  return MakeWindow(node, {node.GetFloat("alpha", 0.54F), -node.GetFloat("beta", 0.46F), 0});
+}
+
 // Inputs: the number of bands, the length of the transform, the sample rate, and the two edges in hertz.
 class MelWeightMatrixOp final : public TensorOp {
  public:
@@ -114,10 +119,9 @@ class MelWeightMatrixOp final : public TensorOp {
 
 void RegisterSignalWeights(Registry& registry) {
   const auto hann = [](NodeDef& node) { return MakeWindow(node, {0.5, -0.5, 0}); };
-  const auto hamming = [](NodeDef& node) { return MakeWindow(node, {25.0 / 46, -21.0 / 46, 0}); };
   const auto blackman = [](NodeDef& node) { return MakeWindow(node, {0.42, -0.5, 0.08}); };
   registry.Add({"HannWindow", 17, {}, {}, kIndexTypes, hann});
-  registry.Add({"HammingWindow", 17, {}, {}, kIndexTypes, hamming});
+  registry.Add({"HammingWindow", 17, {}, {}, kIndexTypes, ParseHammingWindow});
   registry.Add({"BlackmanWindow", 17, {}, {}, kIndexTypes, blackman});
   registry.Add({"MelWeightMatrix", 17, {5, 5}, {}, kIndexTypes, Parse<MelWeightMatrixOp>});
 }

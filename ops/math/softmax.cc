@@ -5,6 +5,7 @@
 #include <cmath>
 #include <memory>
 #include <numeric>
+#include <utility>
 
 #include "core/builder.h"
 #include "core/convert.h"
@@ -73,13 +74,16 @@ void SoftmaxOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& /*cont
     for (int64_t column = 0; column < inner; ++column) {
       double largest = slab[column];
       for (int64_t i = column; i < size; i += inner) largest = std::max(largest, slab[i]);
-      double sum = 0;
+      // The sum without the 1 of the largest element, beside which a small rest would be lost.
+      double rest = 0;
+      bool passed_largest = false;
       for (int64_t i = column; i < size; i += inner) {
-        const double exponential = std::exp(slab[i] - largest);
-        slab[i] = logarithm_ ? slab[i] - largest : exponential;
-        sum += exponential;
+        const double shifted = slab[i] - largest;
+        const double exponential = std::exp(shifted);
+        slab[i] = logarithm_ ? shifted : exponential;
+        if (shifted != 0 || std::exchange(passed_largest, true)) rest += exponential;
       }
-      const double correction = logarithm_ ? std::log(sum) : 1 / sum;
+      const double correction = logarithm_ ? std::log1p(rest) : 1 / (1 + rest);
       for (int64_t i = column; i < size; i += inner) slab[i] = logarithm_ ? slab[i] - correction : slab[i] * correction;
     }
     Narrow<double>(slab, outputs[0], first);

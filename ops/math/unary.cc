@@ -5,8 +5,10 @@
 #include <optional>
 
 #include "core/builder.h"
+#include "ops/forwarded_attributes.h"
 #include "ops/math/formula.h"
 #include "ops/registry.h"
+#include "ops/require_shape.h"
 
 namespace ortlite {
 namespace {
@@ -121,6 +123,27 @@ class SwishOp final : public CompositeOp {
   double alpha_;
 };
 
+// SwiGLU and GeGLU: Swish or Gelu of the first input, times the second.
+class GatedLinearUnitOp final : public CompositeOp {
+ public:
+  explicit GatedLinearUnitOp(NodeDef& node)
+      : activation_(node.op_type == "SwiGLU" ? "Swish" : "Gelu"), attributes_(ForwardedAttributes(node, activation_)) {}
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    tensors.RequireSameType(0, 2);
+    RequireShape(tensors, 1, "B, like A,", inputs[0].shape());
+    // A gate that is too small for 16 bits may still give a product that is not.
+    const DType dtype = kHalfTypes.Has(inputs[0].dtype()) ? DType::kFloat32 : inputs[0].dtype();
+    const Wire gate = builder.Add(activation_, {builder.Cast(inputs[0], dtype)}, attributes_);
+    return {builder.Cast(builder.Add("Mul", {gate, builder.Cast(inputs[1], dtype)}), inputs[0].dtype())};
+  }
+
+ private:
+  std::string_view activation_;
+  Attributes attributes_;
+};
+
 class HardSwishOp final : public CompositeOp {
  public:
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
@@ -162,8 +185,8 @@ class ClipOp final : public CompositeOp {
  public:
   explicit ClipOp(NodeDef& node) {
     // These take the type of the data, which only Expand knows.
-    if (node.Has("min")) lower_ = node.GetFloat("min");
-    if (node.Has("max")) upper_ = node.GetFloat("max");
+    if (node.Has("min") && !node.HasInput(1)) lower_ = node.GetFloat("min");
+    if (node.Has("max") && !node.HasInput(2)) upper_ = node.GetFloat("max");
   }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
@@ -195,6 +218,8 @@ void RegisterFunctions(Registry& registry) {
   registry.Add(Real<kSqrt>("Sqrt", 1, [](double x) { return std::sqrt(x); }));
   registry.Add(Real<kExp>("Exp", 1, [](double x) { return std::exp(x); }));
   registry.Add(Real<kLog>("Log", 1, [](double x) { return std::log(x); }));
+  registry.Add(Real<kExpm1>("Expm1", 29, [](double x) { return std::expm1(x); }));
+  registry.Add(Real<kLog1p>("Log1p", 29, [](double x) { return std::log1p(x); }));
   registry.Add(Real<kFloor>("Floor", 1, [](double x) { return std::floor(x); }));
   registry.Add(Real<kCeil>("Ceil", 1, [](double x) { return std::ceil(x); }));
   registry.Add(Real<kRound>("Round", 11, [](double x) { return std::rint(x); }));
@@ -229,6 +254,8 @@ void RegisterActivations(Registry& registry) {
   registry.Add({"Shrink", 9, {}, {}, kNumericTypes, ParseShrink});
   registry.Add({"Selu", 1, {}, {}, kFloatTypes, Parse<SeluOp>});
   registry.Add({"Swish", 24, {}, {}, kFloatTypes, Parse<SwishOp>});
+  registry.Add({"SwiGLU", 28, {2, 2}, {}, kFloatTypes, Parse<GatedLinearUnitOp>});
+  registry.Add({"GeGLU", 29, {2, 2}, {}, kFloatTypes, Parse<GatedLinearUnitOp>});
   registry.Add({"HardSwish", 14, {}, {}, kFloatTypes, Parse<HardSwishOp>});
   registry.Add({"Mish", 18, {}, {}, kFloatTypes, Parse<MishOp>});
   registry.Add({"Softsign", 1, {}, {}, kFloatTypes, Parse<SoftsignOp>});

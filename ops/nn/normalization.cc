@@ -1,12 +1,15 @@
 // The normalizations, each spelled out in other operators.
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/builder.h"
+#include "ops/axis_set.h"
 #include "ops/nn/standardize.h"
 #include "ops/registry.h"
+#include "ops/stash_type.h"
 
 namespace ortlite {
 namespace {
@@ -93,6 +96,7 @@ class GroupNormalization final : public CompositeOp {
  public:
   explicit GroupNormalization(NodeDef& node)
       : epsilon_(ParseEpsilon(node)), groups_(node.GetInt("num_groups")), per_group_(node.opset < 21) {
+    node.Ignore({"stash_type"});  // The statistics are summed in double whatever it says, and are no output.
     if (groups_ < 1) Invalid("num_groups is {}, but must be positive", groups_);
   }
 
@@ -126,11 +130,9 @@ class LayerNormalization final : public CompositeOp {
   explicit LayerNormalization(NodeDef& node)
       : epsilon_(ParseEpsilon(node)),
         axis_(node.GetInt("axis", -1)),
-        stash_type_(node.GetDType("stash_type", DType::kFloat32)),
+        stash_type_(StashType(node)),
         centred_(node.op_type != "RMSNormalization"),
-        wants_statistics_(node.output_count() > 1) {
-    if (!kFloatTypes.Has(stash_type_)) Invalid("stash_type is {}, but must be a float type", Name(stash_type_));
-  }
+        wants_statistics_(node.output_count() > 1) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire x = AtLeastFloat32(builder, inputs[0]);
@@ -174,7 +176,7 @@ class BatchNormalization final : public CompositeOp {
         momentum_(node.GetFloat("momentum", 0.9F)),
         spatial_(node.GetBool("spatial", true)) {
     const bool wants_statistics = node.HasOutput(1) || node.HasOutput(2) || node.HasOutput(3) || node.HasOutput(4);
-    training_ = node.GetBool("training_mode", node.opset < 14 && wants_statistics && !node.GetBool("is_test", false));
+    training_ = node.GetBool("training_mode", node.opset < 14 && !node.GetBool("is_test", false) && wants_statistics);
     if (wants_statistics && !training_)
       Invalid("it has {} outputs, but only one outside training", node.output_count());
   }
@@ -224,20 +226,37 @@ class BatchNormalization final : public CompositeOp {
   bool training_ = false;
 };
 
+// Before opset 9 this was an experimental operator, with two flags in the place of `axes`.
 class MeanVarianceNormalization final : public CompositeOp {
  public:
-  explicit MeanVarianceNormalization(NodeDef& node) : axes_(node.Has("axes") ? node.GetInts("axes") : Ints{0, 2, 3}) {}
+  explicit MeanVarianceNormalization(NodeDef& node)
+      : epsilon_(node.GetFloat("epsilon", 1e-9F)), divides_(node.GetBool("normalize_variance", true)) {
+    if (node.Has("axes")) {
+      axes_ = node.GetInts("axes");
+    } else if (node.opset < 9 || node.Has("across_channels")) {
+      across_channels_ = node.GetBool("across_channels", false);
+    } else {
+      axes_ = Ints{0, 2, 3};
+    }
+  }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire x = AtLeastFloat32(builder, inputs[0]);
-    const Moments moments(builder, x, NormalizeAxes(axes_, x.rank()));
+    std::vector<int> axes = axes_ ? AxisSet(*axes_, x.rank()) : AxesFrom(0, x.rank());
+    if (!axes_ && !across_channels_) std::erase(axes, 1);
+    const Moments moments(builder, x, axes);
+    if (!divides_) return {builder.Cast(moments.centred, inputs[0].dtype())};
     // Unlike the other norms, this one adds its epsilon after the root.
-    const Wire divisor = builder.Add("Add", {builder.Add("Sqrt", {moments.variance}), builder.Scalar(x.dtype(), 1e-9)});
+    const Wire divisor =
+        builder.Add("Add", {builder.Add("Sqrt", {moments.variance}), builder.Scalar(x.dtype(), epsilon_)});
     return {builder.Cast(builder.Add("Div", {moments.centred, divisor}), inputs[0].dtype())};
   }
 
  private:
-  Ints axes_;
+  float epsilon_;
+  bool divides_;
+  bool across_channels_ = false;
+  std::optional<Ints> axes_;  // Without them, all axes count, that of the channels only if `across_channels_`.
 };
 
 class LpNormalization final : public CompositeOp {

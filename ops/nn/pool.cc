@@ -10,6 +10,7 @@
 #include "core/interruption.h"
 #include "core/scratch.h"
 #include "core/threads.h"
+#include "ops/refuse.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -143,6 +144,11 @@ class MaxUnpoolOp final : public TensorOp {
   WindowAttributes window_;
 };
 
+OpPointer ParseMaxUnpool(NodeDef& node) {
+  RefuseAttributes(node, {"auto_pad"});
+  return Parse<MaxUnpoolOp>(node);
+}
+
 }  // namespace
 
 PoolOp::PoolOp(NodeDef& node, Pooling pooling)
@@ -153,6 +159,9 @@ PoolOp::PoolOp(NodeDef& node, Pooling pooling)
       wants_indices_(node.HasOutput(1)),
       column_major_indices_(node.GetBool("storage_order", false)),
       power_(ParsePower(node)) {
+  if (pooling != Pooling::kAverage) RefuseAttributes(node, {"count_include_pad"});
+  if (pooling != Pooling::kMax) RefuseAttributes(node, {"storage_order"});
+  if (pooling != Pooling::kLp) RefuseAttributes(node, {"p"});
   if (window_.kernel_shape.empty()) Invalid("the attribute kernel_shape is missing");
 }
 
@@ -217,7 +226,7 @@ void RegisterPools(Registry& registry) {
   registry.Add({"MaxPool", 1, {1, 1}, {1, 2}, kMaxPoolTypes, ParsePool<Pooling::kMax>});
   registry.Add({"AveragePool", 1, {1, 1}, {1, 1}, kFloatTypes, ParsePool<Pooling::kAverage>});
   registry.Add({"LpPool", 1, {1, 1}, {1, 1}, kFloatTypes, ParsePool<Pooling::kLp>});
-  registry.Add({"MaxUnpool", 9, {2, 3}, {1, 1}, kFloatTypes, Parse<MaxUnpoolOp>});
+  registry.Add({"MaxUnpool", 9, {2, 3}, {1, 1}, kFloatTypes, ParseMaxUnpool});
 }
 
 }  // namespace ortlite

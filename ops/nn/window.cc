@@ -52,7 +52,9 @@ WindowAttributes::WindowAttributes(const NodeDef& node)
       kernel_shape(IntsAtLeast(node, "kernel_shape", 1)),
       strides(IntsAtLeast(node, "strides", 1)),
       dilations(IntsAtLeast(node, "dilations", 1)),
-      pads(auto_pad == AutoPad::kNotSet ? IntsAtLeast(node, "pads", 0) : Ints()) {}
+      pads(auto_pad == AutoPad::kNotSet ? IntsAtLeast(node, "pads", 0) : Ints()) {
+  node.Ignore({"pads"});  // Exporters write them beside an auto_pad, which overrides them.
+}
 
 Window WindowAttributes::Resolve(std::span<const int64_t> input, std::span<const int64_t> kernel) const {
   const size_t rank = input.size();

@@ -10,8 +10,7 @@
 namespace ortlite {
 namespace {
 
-constexpr TypeSet kOperandTypes =
-    kByteTypes | TypeSet{DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2, DType::kFloat8E5M2FNUZ};
+constexpr TypeSet kOperandTypes = kByteTypes | kFloat8Types;
 
 Wire ZeroOf(const Wire& x, const Wire& zero) {
   if (zero && zero.dtype() != x.dtype()) {
@@ -91,6 +90,16 @@ class Product {
     return builder_.Add("Mul", {AsScale(builder_, PerRow(a_scale)), AsScale(builder_, PerColumn(b_scale))});
   }
 
+  // The same for two factors in either order, each of which broadcasts to the sums. A list runs along the columns,
+  // unless it fits only the rows.
+  Wire ScaleInAnyOrder(const Wire& first, const Wire& second, const Shape& sums) const {
+    const auto fitted = [&](const Wire& scale) {
+      if (scale.tensor().size() == 1) return builder_.Reshape(scale, {});
+      return BroadcastsTo(scale.shape(), sums) ? scale : PerRow(scale);
+    };
+    return builder_.Add("Mul", {AsScale(builder_, fitted(first)), AsScale(builder_, fitted(second))});
+  }
+
   // Drops the axes that vectors were given.
   Wire Finish(const Wire& result) const {
     Shape shape = result.shape();
@@ -166,7 +175,9 @@ class MatMulIntegerToFloatOp final : public CompositeOp {
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     TensorInputs(inputs).Typed(1, "B", kByteTypes);
     const Product product(builder, inputs[0], inputs[1]);
-    const Wire result = Scaled(builder, product.Sums(inputs[4], inputs[5]), product.Scale(inputs[2], inputs[3]));
+    const Wire sums = product.Sums(inputs[4], inputs[5]);
+    // onnxruntime's optimizer takes the scales from a Mul, and cannot tell which is whose.
+    const Wire result = Scaled(builder, sums, product.ScaleInAnyOrder(inputs[2], inputs[3], sums.shape()));
     const Wire bias = inputs[6] ? builder.Cast(inputs[6], DType::kFloat32) : Wire();
     return {product.Finish(builder.Cast(AddBias(builder, result, bias), inputs[2].dtype()))};
   }
@@ -188,7 +199,9 @@ class QGemmOp final : public CompositeOp {
   explicit QGemmOp(NodeDef& node)
       : alpha_(node.GetFloat("alpha", 1)),
         transpose_a_(node.GetBool("transA", false)),
-        transpose_b_(node.GetBool("transB", false)) {}
+        transpose_b_(node.GetBool("transB", false)) {
+    if (node.HasInput(8) && !node.HasInput(7)) Invalid("y_zero_point is given without y_scale");
+  }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Inputs tensors = TensorInputs(inputs);

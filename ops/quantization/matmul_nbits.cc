@@ -107,10 +107,12 @@ class BlockWeightsOp final : public UnpackWeightsOp {
   int64_t row_bytes_ = 0;
 };
 
-// Inputs: A, those of UnpackWeightsOp, the optional bias. `accuracy_level` only permits less accuracy, and is ignored.
+// Inputs: A, those of UnpackWeightsOp, the optional bias.
 class MatMulNBitsOp final : public CompositeOp {
  public:
-  explicit MatMulNBitsOp(NodeDef& node) : unpack_(std::make_shared<BlockWeightsOp>(node)) {}
+  explicit MatMulNBitsOp(NodeDef& node) : unpack_(std::make_shared<BlockWeightsOp>(node)) {
+    node.Ignore({"accuracy_level"});  // It only permits less accuracy.
+  }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire weights = builder.AddOp(unpack_, {inputs[1], inputs[2], inputs[3], inputs[4]})[0];

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "ops/forwarded_attributes.h"
 #include "ops/quantization/parts.h"
 #include "ops/registry.h"
 
@@ -32,7 +33,7 @@ class QLinearOp final : public CompositeOp {
  public:
   explicit QLinearOp(NodeDef& node)
       : op_type_(node.op_type.substr(std::string_view("QLinear").size())),
-        attributes_(node.attributes),
+        attributes_(ForwardedAttributes(node, op_type_)),
         channels_last_(op_type_.ends_with("Pool") && node.GetBool("channels_last", false)) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {

@@ -11,8 +11,7 @@
 namespace ortlite {
 namespace {
 
-constexpr TypeSet kQuantizedFloatTypes = {DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2,
-                                          DType::kFloat8E5M2FNUZ, DType::kFloat4E2M1};
+constexpr TypeSet kQuantizedFloatTypes = kFloat8Types | kFloat6Types | TypeSet{DType::kFloat4E2M1};
 constexpr TypeSet kSignedQuantizedTypes = {DType::kInt2, DType::kInt4, DType::kInt8, DType::kInt16, DType::kInt32};
 constexpr TypeSet kQuantizedTypes =
     kQuantizedFloatTypes | kSignedQuantizedTypes | kTinyIntegerTypes | TypeSet{DType::kUint8, DType::kUint16};

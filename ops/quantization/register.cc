@@ -2,14 +2,18 @@
 
 namespace ortlite {
 
+void RegisterDequantizePacked(Registry& registry);
 void RegisterIntegerProducts(Registry& registry);
 void RegisterMatMulNBits(Registry& registry);
+void RegisterPack(Registry& registry);
 void RegisterQLinear(Registry& registry);
 void RegisterQuantize(Registry& registry);
 
 void RegisterQuantizationOps(Registry& registry) {
+  RegisterDequantizePacked(registry);
   RegisterIntegerProducts(registry);
   RegisterMatMulNBits(registry);
+  RegisterPack(registry);
   RegisterQLinear(registry);
   RegisterQuantize(registry);
 }

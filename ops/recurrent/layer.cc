@@ -73,6 +73,7 @@ std::vector<GateActivation> ParseActivations(const NodeDef& node, const Recurren
 
 RecurrentLayerOp::RecurrentLayerOp(const NodeDef& node, Cell cell, bool quantizes_state)
     : batch_first_(node.GetBool("layout", false)) {
+  node.Ignore({"output_sequence"});  // In the first versions it said whether the node must name its first output.
   settings_.cell = cell;
   settings_.direction = node.GetChoice("direction", {"forward", "reverse", "bidirectional"}, Direction::kForward);
   settings_.activations = ParseActivations(node, settings_);

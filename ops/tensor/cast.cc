@@ -45,8 +45,9 @@ void ConvertNumbers(const Tensor& input, int64_t begin, int64_t end, Tensor& out
   const DType to = output.dtype();
   if (to == DType::kFloat32) return ConvertThrough<float>(input, begin, end, output);
   if (from == DType::kUint64) return ConvertThrough<uint64_t>(input, begin, end, output);
-  // Floats wrap into the short integers, as they do in numpy and PyTorch, and saturate into the long ones.
-  const bool wraps = (kIntegerTypes | kTinyIntegerTypes).Has(to) && BitWidth(to) < 32;
+  // Floats wrap into the short integers, as they do in numpy and PyTorch, and saturate into the long ones. Narrow
+  // itself rounds and wraps them into the 4- and 2-bit ones.
+  const bool wraps = kIntegerTypes.Has(to) && BitWidth(to) < 32;
   if (!kRealFloatTypes.Has(from) || wraps) return ConvertThrough<int64_t>(input, begin, end, output);
   if (from == DType::kFloat64) return ConvertThrough<double>(input, begin, end, output);
   ConvertThrough<float>(input, begin, end, output);

@@ -93,6 +93,8 @@ class SizeOp final : public TensorOp {
 // Floats are computed in double, which is at least what stash_type asks for.
 class RangeOp final : public TensorOp {
  public:
+  explicit RangeOp(NodeDef& node) { node.Ignore({"stash_type"}); }
+
   bool ReadsValue(int /*input*/) const override { return true; }
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {

@@ -2,6 +2,8 @@
 #include "ops/tensor/pad.h"
 
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "core/builder.h"
 #include "core/elements.h"
@@ -118,17 +120,24 @@ PadOp::PadOp(NodeDef& node)
 std::vector<PadAxis> PadOp::Axes(const Inputs& inputs) const {
   const Tensor& data = inputs[0];
   const Ints pads = inputs.Ints(1, "pads");
-  const std::vector<int> padded =
-      inputs.has(3) ? NormalizeAxes(inputs.Ints(3, "axes"), data.rank()) : AllAxes(data.rank());
+  Ints padded(data.rank());
+  std::iota(padded.begin(), padded.end(), 0);
+  if (inputs.has(3)) padded = inputs.Ints(3, "axes");
   if (pads.size() != 2 * padded.size()) {
     Invalid("pads {} must hold {} amounts, two for each padded axis of the data {}", ToString(pads), 2 * padded.size(),
             ToString(data.shape()));
   }
   std::vector<PadAxis> axes(data.rank());
   for (int axis = 0; axis < data.rank(); ++axis) axes[axis].kept = data.shape()[axis];
+  std::vector<std::optional<std::pair<int64_t, int64_t>>> stated(data.rank());
   for (size_t index = 0; index < padded.size(); ++index) {
-    const int axis = padded[index];
-    axes[axis] = CropAndPad(mode_, axis, data.shape()[axis], pads[index], pads[index + padded.size()]);
+    const int axis = NormalizeAxis(padded[index], data.rank());
+    const std::pair amounts(pads[index], pads[index + padded.size()]);
+    if (stated[axis].value_or(amounts) != amounts) {
+      Invalid("the axis {} is repeated in {}, with different amounts", axis, ToString(padded));
+    }
+    stated[axis] = amounts;
+    axes[axis] = CropAndPad(mode_, axis, data.shape()[axis], amounts.first, amounts.second);
   }
   return axes;
 }

@@ -2,15 +2,16 @@
 #include "ops/tensor/reshape.h"
 
 #include "core/builder.h"
+#include "ops/axis_set.h"
 #include "ops/registry.h"
 #include "ops/tensor/old_forms.h"
 
 namespace ortlite {
 namespace {
 
-std::vector<bool> MarkAxes(const Ints& axes, int rank) {
+std::vector<bool> MarkAxes(const std::vector<int>& axes, int rank) {
   std::vector<bool> marked(rank);
-  for (const int axis : NormalizeAxes(axes, rank)) marked[axis] = true;
+  for (const int axis : axes) marked[axis] = true;
   return marked;
 }
 
@@ -85,7 +86,7 @@ class SqueezeOp final : public ReshapingOp {
       std::erase(shape, 1);
       return {{data.dtype(), shape}};
     }
-    const std::vector<bool> dropped = MarkAxes(inputs.Ints(1, "axes"), data.rank());
+    const std::vector<bool> dropped = MarkAxes(AxisSet(inputs.Ints(1, "axes"), data.rank()), data.rank());
     for (int axis = 0; axis < data.rank(); ++axis) {
       if (!dropped[axis]) {
         shape.push_back(data.shape()[axis]);
@@ -108,7 +109,8 @@ class UnsqueezeOp final : public ReshapingOp {
     const Ints axes = inputs.Ints(1, "axes");
     Shape shape;
     auto size = data.shape().begin();
-    for (const bool added : MarkAxes(axes, data.rank() + static_cast<int>(axes.size()))) {
+    const int rank = data.rank() + static_cast<int>(axes.size());
+    for (const bool added : MarkAxes(NormalizeAxes(axes, rank), rank)) {
       shape.push_back(added ? 1 : *size++);
     }
     return {{data.dtype(), shape}};

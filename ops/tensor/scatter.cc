@@ -8,13 +8,14 @@
 
 #include "core/convert.h"
 #include "core/elements.h"
+#include "core/scratch.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 
 namespace ortlite {
 namespace {
 
-enum class Reduction : uint8_t { kNone, kAdd, kMul, kMax, kMin };
+enum class Reduction : uint8_t { kNone, kAdd, kMul, kMax, kMin, kMean };
 
 template <typename Wide>
 Wide Combine(Reduction reduction, Wide a, Wide b) {
@@ -54,11 +55,68 @@ void Reduce(Reduction reduction, const Targets& targets, const Tensor& data, con
   Narrow(values, parts);
 }
 
+// The mean of `count` floats. Where their sum overflows, that of the scaled-down terms gives it.
+struct FloatMean {
+  using Wide = double;
+
+  void Add(double term, int64_t /*count*/) {
+    sum += term;
+    scaled_sum += term * 0x1p-64;
+  }
+  double Result(int64_t count) const {
+    const auto divisor = static_cast<double>(count);
+    return std::isfinite(sum) ? sum / divisor : scaled_sum / divisor * 0x1p64;
+  }
+
+  double sum = -0.0;
+  double scaled_sum = 0;
+};
+
+// The mean of `count` integers, rounded down. Each term is divided on its own, so that no sum overflows.
+template <typename Integer>
+struct IntegerMean {
+  using Wide = Integer;
+
+  void Add(Integer term, int64_t count) {
+    if constexpr (std::is_signed_v<Integer>) {
+      quotients += FloorDiv(term, count);
+      remainders += FloorMod(term, count);
+    } else {
+      quotients += term / count;
+      remainders += term % count;
+    }
+  }
+  Integer Result(int64_t count) const { return static_cast<Integer>(quotients + remainders / count); }
+
+  uint64_t quotients = 0;
+  uint64_t remainders = 0;
+};
+
+// Each element becomes the mean of itself and its updates.
+template <typename Mean>
+void Average(const Targets& targets, const Tensor& data, const Tensor& updates, Tensor& output) {
+  using Wide = typename Mean::Wide;
+  std::vector<Wide> values = Widen<Wide>(data);
+  const std::vector<Wide> changes = Widen<Wide>(updates);
+  std::vector<int64_t> counts = ScratchVector<int64_t>(data.size() / targets.block, 1);
+  for (const int64_t offset : targets.offsets) ++counts[offset / targets.block];
+  std::vector<Mean> means = ScratchVector<Mean>(data.size());
+  auto change = changes.begin();
+  for (const int64_t offset : targets.offsets) {
+    for (int64_t at = offset; at < offset + targets.block; ++at) means[at].Add(*change++, counts[at / targets.block]);
+  }
+  for (int64_t at = 0; at < data.size(); ++at) {
+    means[at].Add(values[at], counts[at / targets.block]);
+    values[at] = means[at].Result(counts[at / targets.block]);
+  }
+  Narrow(values, output);
+}
+
 // Updates apply in row-major order, so without a reduction the last one wins.
 class ScatteringOp : public UpdatingOp {
  public:
   explicit ScatteringOp(NodeDef& node)
-      : reduction_(node.GetChoice("reduction", {"none", "add", "mul", "max", "min"}, Reduction::kNone)) {}
+      : reduction_(node.GetChoice("reduction", {"none", "add", "mul", "max", "min", "mean"}, Reduction::kNone)) {}
 
   std::vector<TensorType> Infer(const Inputs& inputs) const final {
     const Tensor& data = inputs[0];
@@ -68,7 +126,8 @@ class ScatteringOp : public UpdatingOp {
     }
     const bool orders = reduction_ == Reduction::kMax || reduction_ == Reduction::kMin;
     if ((reduction_ != Reduction::kNone && data.dtype() == DType::kString) ||
-        (orders && kComplexTypes.Has(data.dtype()))) {
+        (orders && kComplexTypes.Has(data.dtype())) ||
+        (reduction_ == Reduction::kMean && !kNumericTypes.Has(data.dtype()))) {
       Invalid("this reduction is not defined for {}", Name(data.dtype()));
     }
     return {TypeOf(data)};
@@ -84,6 +143,10 @@ class ScatteringOp : public UpdatingOp {
       for (int64_t index = 0; index < std::ssize(targets.offsets); ++index) {
         CopyElements(updates, index * targets.block, output, targets.offsets[index], targets.block);
       }
+    } else if (reduction_ == Reduction::kMean) {
+      if (kFloatTypes.Has(data.dtype())) return Average<FloatMean>(targets, data, updates, output);
+      if (kSignedTypes.Has(data.dtype())) return Average<IntegerMean<int64_t>>(targets, data, updates, output);
+      Average<IntegerMean<uint64_t>>(targets, data, updates, output);
     } else if (kComplexTypes.Has(data.dtype())) {
       Reduce<double, std::complex<double>>(reduction_, targets, data, updates, output);
     } else if ((kFloatTypes | kBoolType).Has(data.dtype())) {

@@ -49,6 +49,7 @@ std::vector<uint64_t> OrderKeys(const Tensor& tensor) {
 class TopKOp final : public RankingOp {
  public:
   explicit TopKOp(NodeDef& node) : RankingOp(node) {
+    node.Ignore({"sorted"});  // Where any order will do, so will the sorted one.
     if (!node.HasInput(1)) node.SupplyInput(1, IntsTensor({node.GetInt("k")}));
   }
 

@@ -15,35 +15,34 @@ int64_t BlockSize(const NodeDef& node) {
   return block;
 }
 
+// Whether the depth counts through the channels within each place of a block, or the other way round.
+bool BlocksFirst(const NodeDef& node) { return node.GetChoice("mode", {"CRD", "DCR"}, true); }
+
 class DepthToSpaceOp final : public CompositeOp {
  public:
-  explicit DepthToSpaceOp(NodeDef& node)
-      : block_(BlockSize(node)), mode_(node.GetChoice("mode", {"DCR", "CRD"}, Mode::kBlocksFirst)) {}
+  explicit DepthToSpaceOp(NodeDef& node) : block_(BlockSize(node)), blocks_first_(BlocksFirst(node)) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Shape shape = TensorInputs(inputs).Ranked(0, "the input", 4).shape();
     const int64_t area = CheckedMultiply(block_, block_);
     if (shape[1] % area != 0) Invalid("{} channels are no multiple of the square of blocksize {}", shape[1], block_);
     const int64_t channels = shape[1] / area;
-    const bool blocks_first = mode_ == Mode::kBlocksFirst;
     const Wire blocks =
-        builder.Reshape(inputs[0], blocks_first ? Shape{shape[0], block_, block_, channels, shape[2], shape[3]}
-                                                : Shape{shape[0], channels, block_, block_, shape[2], shape[3]});
-    const Wire spread = builder.Transpose(blocks, blocks_first ? Ints{0, 3, 4, 1, 5, 2} : Ints{0, 1, 4, 2, 5, 3});
+        builder.Reshape(inputs[0], blocks_first_ ? Shape{shape[0], block_, block_, channels, shape[2], shape[3]}
+                                                 : Shape{shape[0], channels, block_, block_, shape[2], shape[3]});
+    const Wire spread = builder.Transpose(blocks, blocks_first_ ? Ints{0, 3, 4, 1, 5, 2} : Ints{0, 1, 4, 2, 5, 3});
     return {builder.Reshape(
         spread, {shape[0], channels, CheckedMultiply(shape[2], block_), CheckedMultiply(shape[3], block_)})};
   }
 
  private:
-  enum class Mode : uint8_t { kBlocksFirst, kChannelsFirst };
-
   int64_t block_;
-  Mode mode_;
+  bool blocks_first_;
 };
 
 class SpaceToDepthOp final : public CompositeOp {
  public:
-  explicit SpaceToDepthOp(NodeDef& node) : block_(BlockSize(node)) {}
+  explicit SpaceToDepthOp(NodeDef& node) : block_(BlockSize(node)), blocks_first_(BlocksFirst(node)) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Shape shape = TensorInputs(inputs).Ranked(0, "the input", 4).shape();
@@ -54,11 +53,13 @@ class SpaceToDepthOp final : public CompositeOp {
     const int64_t height = shape[2] / block_;
     const int64_t width = shape[3] / block_;
     const Wire blocks = builder.Reshape(inputs[0], {shape[0], shape[1], height, block_, width, block_});
-    return {builder.Reshape(builder.Transpose(blocks, {0, 3, 5, 1, 2, 4}), {shape[0], channels, height, width})};
+    const Wire stacked = builder.Transpose(blocks, blocks_first_ ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4});
+    return {builder.Reshape(stacked, {shape[0], channels, height, width})};
   }
 
  private:
   int64_t block_;
+  bool blocks_first_;
 };
 
 }  // namespace

@@ -18,10 +18,20 @@ class LinearAttentionOp final : public TensorOp {
  public:
   explicit LinearAttentionOp(NodeDef& node)
       : query_heads_(node.GetInt("q_num_heads")),
-        heads_(node.GetInt("kv_num_heads")),
-        scale_(node.GetFloat("scale", 0)) {
-    if (heads_ <= 0 || query_heads_ <= 0 || query_heads_ % heads_ != 0) {
-      Invalid("q_num_heads={} must be a positive multiple of kv_num_heads={}", query_heads_, heads_);
+        key_heads_(node.GetInt("kv_num_heads")),
+        heads_(key_heads_),
+        scale_(node.GetFloat("scale", 0)),
+        wants_states_(node.HasOutput(2)) {
+    node.Ignore({"chunk_size"});  // A hint for another algorithm.
+    if (key_heads_ <= 0 || query_heads_ <= 0 || query_heads_ % key_heads_ != 0) {
+      Invalid("q_num_heads={} must be a positive multiple of kv_num_heads={}", query_heads_, key_heads_);
+    }
+    if (const int64_t value_heads = node.GetInt("v_num_heads", 0); value_heads != 0) {
+      if (value_heads < 0 || value_heads % key_heads_ != 0 || query_heads_ != key_heads_) {
+        Invalid("v_num_heads={} must be a positive multiple of kv_num_heads={}, which must equal q_num_heads={}",
+                value_heads, key_heads_, query_heads_);
+      }
+      heads_ = value_heads;
     }
     const Rule rule = node.GetChoice("update_rule", {"linear", "gated", "delta", "gated_delta"}, Rule::kGatedDelta);
     const auto require = [&](Input input, std::string_view name, bool needed) {
@@ -42,17 +52,21 @@ class LinearAttentionOp final : public TensorOp {
     inputs.RequireSameType(kQuery, kState);
     const Shape state = {batch, heads_, key_size, value_size};
     RequireShape(inputs, kQuery, "query", {batch, steps, query_heads_ * key_size});
-    RequireShape(inputs, kKey, "key", {batch, steps, heads_ * key_size});
+    RequireShape(inputs, kKey, "key", {batch, steps, key_heads_ * key_size});
     RequireShape(inputs, kValue, "value", {batch, steps, heads_ * value_size});
     RequireShape(inputs, kState, "past_state", state);
-    if (inputs.has(kDecay) && inputs.Typed(kDecay, "decay", {dtype}).shape() != inputs[kKey].shape()) {
-      RequireShape(inputs, kDecay, "decay, unless it is shaped like key,", {batch, steps, heads_});
+    if (inputs.has(kDecay) &&
+        inputs.Typed(kDecay, "decay", {dtype}).shape() != Shape{batch, steps, CheckedMultiply(heads_, key_size)}) {
+      RequireShape(inputs, kDecay, "decay, unless it has a rate for each element of a key,", {batch, steps, heads_});
     }
     if (inputs.has(kBeta) && inputs.Typed(kBeta, "beta", {dtype}).shape() != Shape{batch, steps, 1}) {
       RequireShape(inputs, kBeta, "beta, unless all heads share it,", {batch, steps, heads_});
     }
-    return {{dtype, {batch, steps, CheckedMultiply(query_heads_, value_size)}},
-            {inputs.has(kState) ? inputs.Typed(kState, "past_state", kFloatTypes).dtype() : dtype, state}};
+    const DType state_type = inputs.has(kState) ? inputs.Typed(kState, "past_state", kFloatTypes).dtype() : dtype;
+    std::vector<TensorType> types = {
+        {dtype, {batch, steps, CheckedMultiply(std::max(query_heads_, heads_), value_size)}}, {state_type, state}};
+    if (wants_states_) types.push_back({state_type, {batch, steps, heads_, key_size, value_size}});
+    return types;
   }
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
@@ -90,7 +104,9 @@ class LinearAttentionOp final : public TensorOp {
   }
 
   void RunHead(const Inputs& inputs, const Sizes& sizes, int64_t sequence, int64_t head, Outputs outputs) const {
-    const int64_t group = query_heads_ / heads_;
+    // Either several queries read this state, or several states share a query and a key.
+    const int64_t readers = std::max<int64_t>(query_heads_ / heads_, 1);
+    const int64_t sharers = heads_ / key_heads_;
     const double scale = scale_ != 0 ? scale_ : 1 / std::sqrt(std::max<int64_t>(sizes.key, 1));
     const int64_t state_position = (sequence * heads_ + head) * sizes.key * sizes.value;
     std::vector<double> state = ScratchVector<double>(sizes.key * sizes.value);
@@ -103,7 +119,7 @@ class LinearAttentionOp final : public TensorOp {
 
     for (int64_t token = sequence * sizes.steps; token < (sequence + 1) * sizes.steps; ++token) {
       const int64_t slot = token * heads_ + head;
-      Widen<double>(inputs[kKey], slot * sizes.key, key);
+      Widen<double>(inputs[kKey], slot / sharers * sizes.key, key);
       Widen<double>(inputs[kValue], slot * sizes.value, value);
       if (!decay.empty()) {
         Widen<double>(inputs[kDecay], slot * std::ssize(decay), decay);
@@ -121,9 +137,10 @@ class LinearAttentionOp final : public TensorOp {
       for (int64_t i = 0; i < sizes.key; ++i) {
         for (int64_t j = 0; j < sizes.value; ++j) state[i * sizes.value + j] += key[i] * value[j];
       }
-      for (int64_t reader = slot * group; reader < (slot + 1) * group; ++reader) {
+      if (wants_states_) Narrow<double>(state, outputs[2], slot * std::ssize(state));
+      for (int64_t reader = slot * readers; reader < (slot + 1) * readers; ++reader) {
         CountWork(4 * std::ssize(state));
-        Widen<double>(inputs[kQuery], reader * sizes.key, query);
+        Widen<double>(inputs[kQuery], reader / sharers * sizes.key, query);
         ReadState(state, query, read);
         for (double& element : read) element *= scale;
         Narrow<double>(read, outputs[0], reader * sizes.value);
@@ -133,14 +150,18 @@ class LinearAttentionOp final : public TensorOp {
   }
 
   int64_t query_heads_;
-  int64_t heads_;
+  int64_t key_heads_;
+  int64_t heads_;  // Of the values, and so of the state.
   float scale_;
+  bool wants_states_;
 };
 
 class CausalConvWithStateOp final : public CompositeOp {
  public:
   explicit CausalConvWithStateOp(NodeDef& node)
-      : swish_(node.GetChoice("activation", {"none", "silu", "swish"}, 0) != 0) {}
+      : swish_(node.GetChoice("activation", {"none", "silu", "swish"}, 0) != 0), dilation_(node.GetInt("dilation", 1)) {
+    if (dilation_ < 1) Invalid("dilation is {}, but must be positive", dilation_);
+  }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Inputs tensors = TensorInputs(inputs);
@@ -149,14 +170,16 @@ class CausalConvWithStateOp final : public CompositeOp {
     const int64_t taps = tensors.Ranked(kWeights, "weight", 3).shape()[2];
     RequireShape(tensors, kWeights, "weight", {shape[1], 1, std::max<int64_t>(taps, 1)});
     RequireShape(tensors, kBias, "bias", {shape[1]});
-    RequireShape(tensors, kState, "past_state", {shape[0], shape[1], taps - 1});
+    const int64_t reach = CheckedMultiply(taps - 1, dilation_);
+    RequireShape(tensors, kState, "past_state", {shape[0], shape[1], reach});
 
     const Wire& data = inputs[kData];
     const Wire history = inputs[kState] ? builder.Add("Concat", {inputs[kState], data}, {{"axis", 2}})
-                                        : builder.Add("Pad", {data, builder.IntList({0, 0, taps - 1, 0, 0, 0})});
+                                        : builder.Add("Pad", {data, builder.IntList({0, 0, reach, 0, 0, 0})});
     Wire output = data;
     if (data.tensor().size() > 0) {
-      output = builder.Add("Conv", {history, inputs[kWeights], inputs[kBias]}, {{"group", shape[1]}});
+      output = builder.Add("Conv", {history, inputs[kWeights], inputs[kBias]},
+                           {{"group", shape[1]}, {"dilations", Ints{dilation_}}});
       if (swish_) output = builder.Add("Mul", {output, builder.Add("Sigmoid", {output})});
     }
     return {output, builder.Slice(history, 2, shape[2], history.shape()[2])};
@@ -166,13 +189,14 @@ class CausalConvWithStateOp final : public CompositeOp {
   enum Input : uint8_t { kData, kWeights, kBias, kState };
 
   bool swish_;
+  int64_t dilation_;
 };
 
 }  // namespace
 
 void RegisterStatefulLayers(Registry& registry) {
   registry.Add({"CausalConvWithState", 27, {2, 4}, {2, 2}, kFloatTypes, Parse<CausalConvWithStateOp>});
-  registry.Add({"LinearAttention", 27, {3, 6}, {2, 2}, kFloatTypes, Parse<LinearAttentionOp>});
+  registry.Add({"LinearAttention", 27, {3, 6}, {2, 3}, kFloatTypes, Parse<LinearAttentionOp>});
 }
 
 }  // namespace ortlite

@@ -1,5 +1,7 @@
 #include "runtime/onnx/attributes.h"
 
+#include <array>
+#include <utility>
 #include <vector>
 
 #include "core/dtype.h"
@@ -31,6 +33,30 @@ AttributeProto::AttributeType KindOf(const AttributeProto& message) {
   if (message.floats_size() > 0) return AttributeProto::FLOATS;
   if (message.strings_size() > 0) return AttributeProto::STRINGS;
   return AttributeProto::INTS;
+}
+
+// A value in the field of another type would be lost. Some writers set every field, the others to zero.
+void RequireValueOfKind(const std::string& name, const AttributeProto& message, AttributeProto::AttributeType kind) {
+  const std::array<std::pair<AttributeProto::AttributeType, bool>, 13> fields = {{
+      {AttributeProto::FLOAT, message.f() != 0},
+      {AttributeProto::INT, message.i() != 0},
+      {AttributeProto::STRING, !message.s().empty()},
+      {AttributeProto::TENSOR, message.t().data_type() != 0},
+      {AttributeProto::SPARSE_TENSOR, message.sparse_tensor().has_values()},
+      {AttributeProto::TYPE_PROTO, message.tp().value_case() != proto::TypeProto::VALUE_NOT_SET},
+      {AttributeProto::FLOATS, message.floats_size() > 0},
+      {AttributeProto::INTS, message.ints_size() > 0},
+      {AttributeProto::STRINGS, message.strings_size() > 0},
+      {AttributeProto::TENSORS, message.tensors_size() > 0},
+      {AttributeProto::GRAPHS, message.graphs_size() > 0},
+      {AttributeProto::SPARSE_TENSORS, message.sparse_tensors_size() > 0},
+      {AttributeProto::TYPE_PROTOS, message.type_protos_size() > 0},
+  }};
+  for (const auto& [field, filled] : fields) {
+    if (!filled || field == kind) continue;
+    Invalid("attribute {} has type {}, but holds a value of type {}", Quoted(name),
+            AttributeProto::AttributeType_Name(kind), AttributeProto::AttributeType_Name(field));
+  }
 }
 
 }  // namespace
@@ -65,7 +91,9 @@ ValueInfo ToValueInfo(const std::string& name, const proto::TypeProto& type) {
 }
 
 Attribute ToAttribute(const std::string& name, const AttributeProto& message, TensorReader& tensors) {
-  switch (KindOf(message)) {
+  const AttributeProto::AttributeType kind = KindOf(message);
+  RequireValueOfKind(name, message, kind);
+  switch (kind) {
     case AttributeProto::FLOAT:
       return {name, static_cast<double>(message.f())};
     case AttributeProto::INT:

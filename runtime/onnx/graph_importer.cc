@@ -41,9 +41,36 @@ std::string NodeName(const proto::NodeProto& node) {
 // Follows a reference to an attribute of the enclosing function. Nothing if neither the call nor a default gives it.
 std::optional<BoundAttribute> Bind(const proto::AttributeProto& attribute, const Scope& scope) {
   if (attribute.ref_attr_name().empty()) return BoundAttribute{&attribute, &scope};
+  if (scope.frame.function == nullptr) {
+    Invalid("attribute {} refers to {} of a function, but stands in none", Quoted(attribute.name()),
+            Quoted(attribute.ref_attr_name()));
+  }
   const auto found = scope.frame.attributes.find(attribute.ref_attr_name());
   if (found == scope.frame.attributes.end()) return std::nullopt;
-  return found->second;
+  found->second.referred_to = true;
+  return BoundAttribute{found->second.message, found->second.scope};
+}
+
+void RequireDistinctAttributes(const proto::NodeProto& node) {
+  if (node.attribute_size() < 2) return;
+  std::unordered_set<std::string_view> names;
+  for (const proto::AttributeProto& attribute : node.attribute()) {
+    if (!names.insert(attribute.name()).second) Invalid("attribute {} is given twice", Quoted(attribute.name()));
+  }
+}
+
+// Once its body is imported: each attribute of a call is one that the function declares or refers to.
+void RequireKnownAttributes(const proto::NodeProto& call, const Node& label, const CallFrame& frame) {
+  std::unordered_set<std::string_view> declared(frame.function->attribute().begin(), frame.function->attribute().end());
+  for (const proto::AttributeProto& fallback : frame.function->attribute_proto()) declared.insert(fallback.name());
+  for (const proto::AttributeProto& attribute : call.attribute()) {
+    const std::string& name = attribute.name();
+    const auto passed = frame.attributes.find(name);
+    if (passed == frame.attributes.end() || passed->second.referred_to) continue;
+    if (!declared.contains(name) && !name.starts_with("__")) {
+      Invalid("{}: the function has no attribute {}", Describe(label), Quoted(name));
+    }
+  }
 }
 
 int OpsetOf(std::string_view domain, const CallFrame& frame) {
@@ -56,8 +83,10 @@ int OpsetOf(std::string_view domain, const CallFrame& frame) {
 void CheckCall(const proto::FunctionProto& function, const proto::NodeProto& call, const Node& label,
                const CallFrame& caller) {
   if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
-    Invalid("{}: the call has {} inputs and {} outputs, but the function has {} and {}", Describe(label),
-            call.input_size(), call.output_size(), function.input_size(), function.output_size());
+    const bool inputs = call.input_size() > function.input_size();
+    Invalid("{}: the call has {} inputs and {} outputs, but the function has {} and {}, and no place for {}",
+            Describe(label), call.input_size(), call.output_size(), function.input_size(), function.output_size(),
+            Quoted(inputs ? call.input(function.input_size()) : call.output(function.output_size())));
   }
   for (const CallFrame* frame = &caller; frame != nullptr; frame = frame->caller) {
     if (frame->function == &function) Invalid("{}: the function is recursive", Describe(label));
@@ -200,6 +229,7 @@ class GraphImporter {
     std::vector<ValueId> inputs;
     std::vector<ValueId> outputs;
     try {
+      RequireDistinctAttributes(message);
       for (const std::string& name : message.input()) inputs.push_back(scope.Resolve(name));
       for (const std::string& name : message.output()) outputs.push_back(scope.Resolve(name));
     } catch (const Error& error) {
@@ -251,9 +281,7 @@ class GraphImporter {
     const bool constant =
         message.op_type() == "Constant" && CanonicalDomain(message.domain()).empty() && !custom_.Has("", "Constant");
     Attributes attributes;
-    std::unordered_set<std::string_view> names;
     for (const proto::AttributeProto& attribute : message.attribute()) {
-      if (!names.insert(attribute.name()).second) Invalid("attribute {} is given twice", Quoted(attribute.name()));
       const std::optional<BoundAttribute> bound = Bind(attribute, scope);
       if (!bound) continue;
       if (constant && attribute.name() == "value" && bound->message->type() == proto::AttributeProto::TENSOR) {
@@ -296,6 +324,7 @@ class GraphImporter {
     }
 
     AddNodes(function.node(), body, results);
+    RequireKnownAttributes(call, label, frame);
 
     // No node writes a result that is one of the function's inputs, or a repeat of another result.
     Graph& graph = caller.draft.graph();

@@ -14,8 +14,8 @@
 namespace ortlite {
 namespace {
 
-// That of onnx 1.22. The schema that was compiled in may be older or newer than this code.
-constexpr int64_t kNewestIrVersion = 13;
+// That of onnx 1.24. The schema that was compiled in may be older or newer than this code.
+constexpr int64_t kNewestIrVersion = 14;
 
 void ParseModel(MessageFile& source, proto::ModelProto& model) {
   try {

@@ -60,6 +60,7 @@ struct Scope;
 struct BoundAttribute {
   const proto::AttributeProto* message = nullptr;
   const Scope* scope = nullptr;
+  mutable bool referred_to = false;  // By a node of the function that it was passed to.
 };
 
 using Opsets = std::unordered_map<std::string_view, int>;

@@ -65,6 +65,18 @@ Tensor ReadEntries(const TensorType& type, std::string_view field,
   return tensor;
 }
 
+// Unlike the other packed types, these have an entry for each element.
+Tensor ReadFloat6Entries(const TensorType& type, const google::protobuf::RepeatedField<int32_t>& entries) {
+  RequireEntries(type, "int32_data", ElementCount(type.shape), entries.size());
+  Tensor tensor = UninitializedTensor(type.dtype, type.shape);
+  int64_t position = 0;
+  for (const int32_t entry : entries) {
+    if (entry < 0 || entry > 63) Invalid("int32_data holds {}, which is no code of 6 bits", entry);
+    SetPackedElement(tensor, position++, static_cast<uint8_t>(entry));
+  }
+  return tensor;
+}
+
 Tensor ReadTypedField(const proto::TensorProto& message, const TensorType& type) {
   switch (type.dtype) {
     case DType::kFloat32:
@@ -78,6 +90,9 @@ Tensor ReadTypedField(const proto::TensorProto& message, const TensorType& type)
     case DType::kUint32:
     case DType::kUint64:
       return ReadEntries(type, "uint64_data", message.uint64_data(), BitWidth(type.dtype) / 8);
+    case DType::kFloat6E2M3:
+    case DType::kFloat6E3M2:
+      return ReadFloat6Entries(type, message.int32_data());
     case DType::kString: {
       RequireEntries(type, "string_data", ElementCount(type.shape), message.string_data_size());
       Tensor tensor(type.dtype, type.shape);

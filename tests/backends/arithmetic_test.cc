@@ -426,6 +426,8 @@ TEST(CpuElementwise, FunctionsOfOneArgument) {
                                    {"HardSigmoid", 2e-7, 1},
                                    {"Exp", 4e-7},
                                    {"Log", 4e-7},
+                                   {"Log1p", 6e-7},
+                                   {"Expm1", 6e-7},
                                    {"Sin", 4e-7, 1},
                                    {"Cos", 4e-7, 1},
                                    {"Erf", 4e-7},

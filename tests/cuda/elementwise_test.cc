@@ -23,9 +23,10 @@ TEST(CudaProgram, EveryFunction) {
   GraphCase graph;
   const ValueId x = graph.Input(Numbers(DType::kFloat32, {15, 1}, values));
   const ValueId y = graph.Input(Numbers(DType::kFloat32, {15}, values));
-  for (const char* op_type : {"Abs",       "Neg",  "Reciprocal",  "Sqrt",     "Exp",   "Log",  "Sin",   "Cos",
-                              "Erf",       "Tanh", "Sigmoid",     "Softplus", "Floor", "Ceil", "Round", "Relu",
-                              "LeakyRelu", "Elu",  "HardSigmoid", "Gelu",     "IsNaN", "Sign", "Atan"}) {
+  for (const char* op_type :
+       {"Abs",       "Neg", "Reciprocal",  "Sqrt",    "Exp",      "Expm1", "Log1p", "Log",   "Sin",
+        "Cos",       "Erf", "Tanh",        "Sigmoid", "Softplus", "Floor", "Ceil",  "Round", "Relu",
+        "LeakyRelu", "Elu", "HardSigmoid", "Gelu",    "IsNaN",    "Sign",  "Atan"}) {
     graph.Output(graph.Add(op_type, {y}));
   }
   graph.Output(graph.Add("Gelu", {y}, {{"approximate", "tanh"}}));

@@ -163,5 +163,37 @@ TEST(Shrink, KeepsIntegersExact) {
       .Expect<int64_t>({-3, 0, 0, kBeyondDouble});
 }
 
+TEST(BitShift, ExtendsTheSignOfSignedTypes) {
+  const auto shift = [](const char* direction) {
+    return OpCase("BitShift")
+        .Attr("direction", direction)
+        .Input<int8_t>({-8, -8, -8, 65, 65})
+        .Input<int8_t>({1, 8, -1, 1, -1});
+  };
+  shift("RIGHT").Expect<int8_t>({-4, -1, -1, 32, 0});
+  shift("LEFT").Expect<int8_t>({-16, 0, 0, -126, 0});
+}
+
+TEST(Mod, GivesAZeroTheSignOfTheDivisor) {
+  const Value zeros = OpCase("Mod").Input<float>({4, -4, 0}).Input<float>({-2, 2, -1}).Run()[0];
+  OpCase("Reciprocal").Input(zeros).Expect<float>({-kInfinity, kInfinity, -kInfinity});
+}
+
+TEST(Log1pAndExpm1, KeepSpecialValues) {
+  OpCase("Log1p")
+      .Input<float>({-1, -2, -kInfinity, kInfinity, kNan})
+      .Expect<float>({-kInfinity, kNan, kNan, kInfinity, kNan});
+  OpCase("Expm1")
+      .Input<float>({-kInfinity, -200, 89, kInfinity, kNan})
+      .Expect<float>({-1, -1, kInfinity, kInfinity, kNan});
+}
+
+TEST(GatedLinearUnits, GateTheSecondInput) {
+  OpCase("SwiGLU").Attr("alpha", 0.0).Input<float>({2, -4}).Input<float>({3, 5}).Expect<float>({3, -10});
+  OpCase("GeGLU").Input<float>({1, 0}).Input<float>({2, 5}).Expect<float>({1.6826895F, 0});
+  OpCase("GeGLU").Attr("approximate", "tanh").Input<float>({1}).Input<float>({2}).Expect<float>({1.682384F});
+  OpCase("SwiGLU").Input<float>({2, -4}).Input<float>({3}).ExpectError("must have the shape [2]");
+}
+
 }  // namespace
 }  // namespace ortlite::testing

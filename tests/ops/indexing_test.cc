@@ -202,5 +202,23 @@ TEST(Compress, TheConditionMayHaveAnotherLength) {
   OpCase("Compress").Input(Counting({1, 1})).Input<bool>({true, true}).ExpectError("index 1");
 }
 
+TEST(Scatter, MeanCountsTheDataAndNeverOverflows) {
+  constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+  const auto mean = [](const Tensor& data, const Tensor& updates) {
+    return OpCase("ScatterElements").Attr("reduction", "mean").Input(data).Input<int64_t>({0, 0, -2}).Input(updates);
+  };
+  mean(Tensor::From<int64_t>({3}, {kMost, -1, 5}), Tensor::From<int64_t>({3}, {kMost, kMost - 1, -2}))
+      .Expect<int64_t>({kMost - 1, -2, 5});
+  mean(Tensor::From<double>({3}, {1e308, 1, 5}), Tensor::From<double>({3}, {1e308, 1e308, 2}))
+      .Expect<double>({1e308, 1.5, 5});
+  mean(Tensor(DType::kBool, {3}), Tensor(DType::kBool, {3})).ExpectError("not defined for bool");
+  OpCase("ScatterND")
+      .Attr("reduction", "mean")
+      .Input(Counting({2, 2}, DType::kUint8))
+      .Input<int32_t>({1, 1}, {1})
+      .Input<uint8_t>({1, 2}, {255, 255})
+      .Expect<uint8_t>({2, 2}, {1, 2, 129, 129});
+}
+
 }  // namespace
 }  // namespace ortlite::testing

@@ -279,5 +279,42 @@ TEST(Dropout, OnlyDropsInTraining) {
   }
 }
 
+TEST(LogCumSumExp, IsStableAndKeepsSpecialValues) {
+  const float ln2 = std::numbers::ln2_v<float>;
+  OpCase("LogCumSumExp")
+      .Input<float>({2, 2}, {1000, -1000, 1000, -1000})
+      .Expect<float>({2, 2}, {1000, -1000, 1000 + ln2, ln2 - 1000});
+  OpCase("LogCumSumExp")
+      .Attr("axis", -1)
+      .Input<float>({-kInfinity, -kInfinity, 1, kInfinity, kInfinity, kNan, kInfinity})
+      .Expect<float>({-kInfinity, -kInfinity, 1, kInfinity, kInfinity, kNan, kNan});
+}
+
+TEST(Gemm, TakesAnyRankFromVersion29) {
+  const auto gemm = [](const Shape& a) {
+    return OpCase("Gemm").Attr("transA", 1).Input(Counting(a)).Input<float>({2, 1}, {1, 10});
+  };
+  gemm({2}).Expect<float>({21});
+  gemm({2, 2, 1}).Input<float>({100}).Expect<float>({2, 1, 1}, {121, 143});
+  gemm({2}).Opsets({13}).ExpectError("rank 2");
+}
+
+TEST(GroupedMatMul, SelectsForFewRowsAndForMany) {
+  const auto grouped = [](const Tensor& rows, const Tensor& indices) {
+    return OpCase("GroupedMatMul").Input(rows).Input(Counting({2, 2, 2})).Input(indices);
+  };
+  const Tensor one_row = Numbers(DType::kFloat32, {1, 2}, {1, 10});
+  const Tensor two_rows = Numbers(DType::kFloat32, {2, 2}, {1, 10, -1, 0});
+  const Tensor four = Numbers(DType::kInt32, {2, 2}, {1, 0, 1, 1});
+  grouped(one_row, Numbers(DType::kInt64, {1, 2}, {1, 0})).Expect<float>({1, 2, 2}, {75, 86, 31, 42});
+  grouped(one_row, Numbers(DType::kInt64, {1, 1}, {1})).Attr("transB", 1).Expect<float>({1, 1, 2}, {65, 87});
+  grouped(two_rows, four).Input(Counting({2, 2})).Expect<float>({2, 2, 2}, {78, 90, 32, 44, -2, -2, -2, -2});
+  grouped(two_rows, four).Attr("transB", 1).Expect<float>({2, 2, 2}, {65, 87, 21, 43, -5, -7, -5, -7});
+  for (const double wrong : {-1, 2}) {
+    grouped(one_row, Numbers(DType::kInt64, {1, 1}, {wrong})).ExpectError("out of range");
+    grouped(one_row, Numbers(DType::kInt64, {1, 3}, {0, wrong, 0})).ExpectError("out of range");
+  }
+}
+
 }  // namespace
 }  // namespace ortlite::testing

@@ -98,7 +98,7 @@ TEST(Pad, Errors) {
   Pad("constant", Counting({2, 2}), {1, 1}).ExpectError("pads [1,1] must hold 4");
   Pad("constant", Counting({2}), {1, 1}).Input(Counting({2})).ExpectError("one element");
   Pad("constant", Counting({2}), {1, 1}).Input<std::string>({"1"}).ExpectError("cannot pad");
-  Pad("constant", Counting({2, 2}), {1, 1, 1, 1}).NoInput().Input<int64_t>({1, -1}).ExpectError("repeated");
+  Pad("constant", Counting({2, 2}), {1, 2, 1, 1}).NoInput().Input<int64_t>({1, -1}).ExpectError("repeated");
   Pad("constant", Counting({2}), {1, 1}).Attr("pads", Ints{2, 2}).ExpectError("both");
   Pad("mirror", Counting({2}), {1, 1}).ExpectError("mirror");
 }

@@ -230,5 +230,11 @@ TEST(BitCast, KeepsTheBits) {
   OpCase("BitCast").Attr("to", DType::kInt64).Input(Counting({2})).ExpectError("float32 cannot be read as int64");
 }
 
+TEST(SpaceToDepth, OrdersTheDepthInEitherMode) {
+  const auto stack = [] { return OpCase("SpaceToDepth").Attr("blocksize", 2).Input(Counting({1, 2, 2, 2})); };
+  stack().Expect<float>({1, 8, 1, 1}, {1, 5, 2, 6, 3, 7, 4, 8});
+  stack().Attr("mode", "CRD").Expect(Counting({1, 8, 1, 1}));
+}
+
 }  // namespace
 }  // namespace ortlite::testing

@@ -68,6 +68,7 @@ class TensorTest(CommandTest):
             (TensorProto(data_type=1, dims=[2**40, 2**40]), "overflow"),
             (TensorProto(data_type=1, dims=[-1]), "negative"),
             (TensorProto(data_type=8, dims=[1], raw_data=bytes(32)), "strings"),
+            (TensorProto(data_type=TensorProto.FLOAT6E2M3, dims=[1], int32_data=[64]), "no code of 6 bits"),
             (TensorProto(data_type=99), "99"),
             (TensorProto(), "no element type"),
         ]:
@@ -172,6 +173,26 @@ class GraphTest(CommandTest):
         model.ir_version = 2
         self.assert_same(self.output(model, x=X), -X)
 
+    def test_nothing_of_a_node_is_passed_over(self) -> None:
+        def leaky(*attributes: AttributeProto) -> onnx.NodeProto:
+            return onnx.NodeProto(op_type="LeakyRelu", input=["x"], output=["y"], attribute=attributes)
+
+        slope = helper.make_attribute("alpha", 0.5)
+        branch = helper.make_graph([op("Neg", "x", "n")], "branch", [], untyped("n"))
+        for node, message in [
+            (op("Relu", "x", ceiling=6.0), '"ceiling" is not supported'),
+            (op("Relu", "x,limit"), 'nothing would read "limit"'),
+            (op("Constant", "", value=numpy_helper.from_array(X), scale=2.0), '"scale" is not supported'),
+            (op("If", "x", then_branch=branch, else_branch=branch, other=branch), '"other" is not supported'),
+            (leaky(slope, slope), '"alpha" is given twice'),
+            (leaky(AttributeProto(name="alpha", type=AttributeProto.FLOAT, i=2)), '"alpha" has type FLOAT, but holds'),
+            (leaky(AttributeProto(name="alpha", ref_attr_name="slope")), '"alpha" refers to "slope"'),
+            (leaky(helper.make_attribute("alpha", [branch])), '"alpha" has type GRAPHS'),
+        ]:
+            with self.subTest(message):
+                model = model_of([node], INPUTS, initializers=[numpy_helper.from_array(X, "limit")], opset=40)
+                self.assertIn(message, self.refusal(model, x=X))
+
     def test_lists_every_unsupported_operator(self) -> None:
         branch = helper.make_graph([op("Hidden", "x", "h")], "branch", [], untyped("h"))
         nodes = [op("Mystery", "x", f"m{index}") for index in range(7)] + [
@@ -246,6 +267,14 @@ class FunctionTest(CommandTest):
             (calling([call("Outer", "x")], outer, plain), 0.01),
         ]:
             self.assert_same(self.output(model, x=X), floats([1, -2 * slope, 3]))
+
+    def test_attribute_that_the_function_does_not_know(self) -> None:
+        negate = function("F", "a", "b", op("Neg", "a", "b"), attributes=["unused"])
+        self.assert_same(self.output(calling([call("F", "x", unused=1, __note="n")], negate), x=X), -X)
+        self.assertIn('no attribute "slope"', self.refusal(calling([call("F", "x", slope=0.5)], negate)))
+        twice = call("F", "x", unused=1)
+        twice.attribute.append(helper.make_attribute("unused", 2))
+        self.assertIn("given twice", self.refusal(calling([twice], negate)))
 
     def test_overloads(self) -> None:
         overloads = (

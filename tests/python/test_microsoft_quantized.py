@@ -103,6 +103,14 @@ class MicrosoftQuantizedTest(unittest.TestCase):
             self.compare("MatMulIntegerToFloat", [a, b, a_scale, scale])
             self.compare("MatMulIntegerToFloat", [a, b, a_scale, scale, a_zero, zero, self.floats(7)])
 
+    def test_scales_in_either_order(self) -> None:
+        """As many rows as columns, so that the sizes do not tell whose a list of scales is."""
+        a, b = self.integers(np.uint8, 7, 30), self.weights(np.int8, 30, 7)
+        for of_a, of_b in product([(), (7, 1)], [(), (7,), (1, 7)]):
+            scales = [self.scale(*of_a), self.scale(*of_b)]
+            self.compare("MatMulIntegerToFloat", [a, b, *scales])
+            self.compare("MatMulIntegerToFloat", [a, b, *reversed(scales)])
+
     def test_qgemm(self) -> None:
         for dtype, shape in product(BYTE_TYPES, [(), (5,)]):
             b = [self.weights(np.int8, 5, 9), self.scale(*shape), self.weights(np.int8, *shape)]

@@ -7,8 +7,10 @@ import unittest
 from collections.abc import Iterable
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
 
 from tests.python import check, oracle, suite
 from tests.python.check import Array
@@ -16,13 +18,16 @@ from tests.python.testing import MODES, ORTLITE
 
 CASES = {case.name: case for case in suite.default_domain_cases()}
 FOURIER = {name for name, case in CASES.items() if case.operators & suite.FOURIER_OPERATORS}
-EXCEPTIONS = suite.OVERRULED | suite.BERNOULLI | suite.DROPOUT | FOURIER
+EXCEPTIONS = suite.OVERRULED | suite.BERNOULLI | suite.DROPOUT | suite.OUT_OF_RANGE | FOURIER
 
 DRAWS = 20000
 
 
 class OptimizedTest(unittest.TestCase):
     flags = MODES["optimized"]
+    # float16 graphs run in float32, which has the digits that those cases expect.
+    logarithms_of_one = frozenset(name for name in suite.LOG_OF_ONE if "float16" not in name)
+    exceptions = EXCEPTIONS | logarithms_of_one
 
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -53,10 +58,11 @@ class OptimizedTest(unittest.TestCase):
         return outputs
 
     def test_the_suite_is_whole(self) -> None:
-        self.assertEqual((len(CASES), len(EXCEPTIONS & CASES.keys())), (1877, 25))
+        self.assertEqual((len(CASES), len(EXCEPTIONS)), (2223, 50))
+        self.assertLessEqual(self.exceptions, CASES.keys())
 
     def test_cases_at_their_own_tolerance(self) -> None:
-        self.assert_all_pass(case.folder for name, case in CASES.items() if name not in EXCEPTIONS)
+        self.assert_all_pass(case.folder for name, case in CASES.items() if name not in self.exceptions)
 
     def test_fourier_cases(self) -> None:
         self.assert_all_pass((CASES[name].folder for name in FOURIER), "--atol", str(suite.FOURIER_ATOL))
@@ -65,6 +71,21 @@ class OptimizedTest(unittest.TestCase):
         for case in (CASES[name] for name in suite.OVERRULED):
             outputs = oracle.run(case.folder / "model.onnx", case.inputs)
             suite.write_case(self.folder / case.name, case.model, case.inputs.values(), outputs.values())
+        self.assert_all_pass(self.folder.iterdir())
+
+    def test_casts_from_outside_the_range_keep_the_low_bits(self) -> None:
+        for case in (CASES[name] for name in suite.OUT_OF_RANGE):
+            whole = case.inputs["input"].astype(np.int64)
+            dtype = case.outputs["output"].dtype
+            limits = ml_dtypes.iinfo(dtype)
+            wrapped = (whole - limits.min) % 2**limits.bits + limits.min
+            suite.write_case(self.folder / case.name, case.model, case.inputs.values(), [wrapped.astype(dtype)])
+        self.assert_all_pass(self.folder.iterdir())
+
+    def test_logarithms_of_one_agree_with_onnxs_evaluator(self) -> None:
+        for case in (CASES[name] for name in self.logarithms_of_one):
+            outputs = ReferenceEvaluator(case.model).run(None, case.inputs)
+            suite.write_case(self.folder / case.name, case.model, case.inputs.values(), outputs)
         self.assert_all_pass(self.folder.iterdir())
 
     def test_bernoulli_cases_by_distribution(self) -> None:
@@ -90,3 +111,8 @@ class OptimizedTest(unittest.TestCase):
 
 class UnoptimizedTest(OptimizedTest):
     flags = MODES["unoptimized"]
+    logarithms_of_one = frozenset(suite.LOG_OF_ONE)
+    exceptions = EXCEPTIONS | logarithms_of_one | {suite.ROUNDED_TWICE}
+
+    def test_the_case_that_rounds_twice(self) -> None:
+        self.assert_all_pass([CASES[suite.ROUNDED_TWICE].folder], "--rtol", str(suite.ROUNDED_TWICE_RTOL))

@@ -57,6 +57,13 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
                      Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x, x,
                      [](float value, float) { return std::log(value); });
   }
+  if constexpr (kFunction == kExpm1) {
+    return hn::IfThenElse(hn::Lt(x, Splat(0.3466F)), ExpMinusOne(x), hn::Sub(Exp(x), one));
+  }
+  if constexpr (kFunction == kLog1p) {
+    return Completed(hn::Log1p(Floats(), x), Within(x, -0.999F, 1e30F), x, x,
+                     [](float value, float) { return std::log1p(value); });
+  }
   if constexpr (kFunction == kSin) {
     return Completed(hn::Sin(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x,
                      [](float value, float) { return std::sin(value); });

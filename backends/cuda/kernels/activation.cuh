@@ -77,6 +77,8 @@ __device__ __forceinline__ void Apply(const Step& step, float (&xs)[kCount], con
     for (int i = 0; i < kCount; ++i) xs[i] = xs[i] != 0 ? ys[i] : zs[i];
   }
   if constexpr (kAll) {
+    if (step.function == Function::kExpm1) unary([](float x) { return expm1f(x); });
+    if (step.function == Function::kLog1p) unary([](float x) { return log1pf(x); });
     if (step.function == Function::kSin) unary([](float x) { return sinf(x); });
     if (step.function == Function::kCos) unary([](float x) { return cosf(x); });
     if (step.function == Function::kAtan) unary([](float x) { return atanf(x); });

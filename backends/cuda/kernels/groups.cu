@@ -222,8 +222,9 @@ __global__ void __launch_bounds__(kThreads) Softmax(const SoftmaxArguments argum
   largest = lane.CombineLanes(largest, [](float a, float b) { return fmaxf(a, b); });
   double sum = 0;
   lane.ForEachMember(load, [&](float x, const Place&) { sum += expf(x - largest); });
-  const auto total = static_cast<float>(lane.CombineLanes(sum, [](double a, double b) { return a + b; }));
-  const float correction = arguments.logarithm ? logf(total) : 1 / total;
+  const double total = lane.CombineLanes(sum, [](double a, double b) { return a + b; });
+  // As a float, a total near 1 would lose what the other elements add to the largest one's 1.
+  const float correction = arguments.logarithm ? log1pf(static_cast<float>(total - 1)) : 1 / static_cast<float>(total);
   lane.ForEachMember(load, [&](float x, const Place& at) {
     arguments.output[at.of[Grouping::kOutput]] =
         arguments.logarithm ? x - largest - correction : expf(x - largest) * correction;

@@ -49,6 +49,8 @@ ELEMENT_TYPES = (
     ElementType("float8e8m0", "float8_e8m0fnu"),
     ElementType("uint2", "uint2", 2),
     ElementType("int2", "int2", 2),
+    ElementType("float6e2m3", "float6_e2m3fn", 6),
+    ElementType("float6e3m2", "float6_e3m2fn", 6),
 )
 _CODES = {element.numpy_name: code for code, element in enumerate(ELEMENT_TYPES)}
 _FIRST_OF_ML_DTYPES = _CODES["bfloat16"]

@@ -53,17 +53,12 @@ def to_array(value: Any, declared: int = UNDEFINED) -> Array:
 
 
 def _pack(elements: Array, bits: int) -> Array:
-    per_byte = 8 // bits
-    packed = np.zeros(math.ceil(elements.size / per_byte), np.uint8)
-    for place in range(per_byte):
-        part = elements[place::per_byte]
-        packed[: part.size] |= (part & (2**bits - 1)) << (place * bits)
-    return packed
+    return np.packbits(np.unpackbits(elements[:, None], axis=1, count=bits, bitorder="little"), bitorder="little")
 
 
 def _unpack(packed: Array, bits: int, count: int) -> Array:
-    places = packed[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)
-    return np.ravel(places & (2**bits - 1))[:count]
+    stream = np.unpackbits(packed, count=count * bits, bitorder="little")
+    return np.packbits(stream.reshape(count, bits), axis=1, bitorder="little").ravel()
 
 
 def _encode_array(array: Array) -> Encoded:

@@ -36,6 +36,8 @@ export const TYPES = {
   float8e8m0: { code: 24, bits: 8, array: Uint8Array },
   uint2: { code: 25, bits: 2, array: Uint8Array },
   int2: { code: 26, bits: 2, array: Uint8Array },
+  float6e2m3: { code: 27, bits: 6, array: Uint8Array },
+  float6e3m2: { code: 28, bits: 6, array: Uint8Array },
 };
 
 export const TYPE_NAMES = /** @type {TensorType[]} */ (Object.keys(TYPES));

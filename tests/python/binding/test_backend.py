@@ -21,13 +21,12 @@ class BackendTest(BindingTest):
             runner = onnx.backend.test.BackendTest(ortlite.backend, __name__)  # type: ignore[arg-type]
         result = unittest.TestResult()
         # The runner cannot compare a sequence of scalars, whichever backend gives it: it takes the len() of each.
-        runner.include(CASES).exclude("loop16_seq_none").test_suite.run(result)
+        runner.include(CASES).exclude("|".join(["loop16_seq_none", *suite.OUT_OF_RANGE])).test_suite.run(result)
         self.assertEqual([f"{test}: {text}" for test, text in result.errors + result.failures], [])
         self.assertGreater(result.testsRun - len(result.skipped), 90)
 
     def test_the_case_that_the_runner_cannot_compare(self) -> None:
-        folder = suite.DATA / "node/test_loop16_seq_none"
-        case = suite.Case(folder, onnx.load(folder / "model.onnx"))
+        (case,) = (case for case in suite.default_domain_cases() if case.name == "test_loop16_seq_none")
         self.assert_same(list(ortlite.backend.run(case.model, case.inputs)), list(case.outputs.values()))
 
     def test_inputs_in_order_by_name_or_alone(self) -> None:

@@ -14,10 +14,13 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import onnx
 from numpy.testing import assert_allclose
 
 import ortlite
 from tests.python.binding.support import NEGATE, WEIGHTS, BindingTest, X, identity, model, parse, product, run
+from tests.python.cases.kit import info, op
+from tests.python.command import model_of
 
 RANDOM = model("() => (float[4] y) { y = RandomUniform<shape = [4]>() }")
 
@@ -89,6 +92,14 @@ class ValueTest(BindingTest):
             narrow = values.astype(getattr(ml_dtypes, name))
             self.assert_same(run(model(f"({declared}[5] x) => (float[5] y) {{ y = Cast<to = 1>(x) }}"), narrow), values)
             self.assert_same(run(identity(f"{declared}[5]"), narrow[::-1]), narrow[::-1])
+
+    def test_elements_of_six_bits_straddle_bytes(self) -> None:
+        for code in onnx.TensorProto.FLOAT6E2M3, onnx.TensorProto.FLOAT6E3M2:
+            narrow = np.arange(63, dtype=np.uint8).view(onnx.helper.tensor_dtype_to_np_dtype(code))
+            values = narrow.astype(np.float32)
+            for x, y, to in (narrow, values, onnx.TensorProto.FLOAT), (values, narrow, code):
+                cast = model_of([op("Cast", "x", to=to)], [info("x", x)], opset=28)
+                self.assert_same(run(cast.SerializeToString(), x), y)
 
     def test_strings_keep_every_byte(self) -> None:
         texts = np.array(["a\0b", "\udcff", b"\xff\xfe", "🙂"], object)

@@ -164,6 +164,8 @@ def others() -> Iterator[Sample]:
     yield ours(words, lambda x: floats([1, 2]), x=np.array(["b", "a", "c", "b"], object))
     yield Sample(op("DFT", "x,length", axis=1), 19, {"x": count(1, 4, 1), "length": ints(4)}, versions=range(20))
     yield Sample(op("DFT", "x,length,axis"), NEWEST, {"x": count(1, 4, 1), "length": ints(4), "axis": ints(1)})
+    # Version 29 has other coefficients.
+    yield Sample(op("HammingWindow", "n"), 17, {"n": ints(10)}, versions=range(29))
     for name, gates in (("RNN", 1), ("GRU", 3)):
         weights = count(1, 2 * gates, 2) / 20
         inputs = {"x": count(3, 1, 2) / 5, "w": weights, "r": -weights, "lengths": ints([3], np.int32)}

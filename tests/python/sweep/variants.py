@@ -16,8 +16,8 @@ from tests.python.check import Array
 from tests.python.sweep.samples import Sample
 
 HALF_TYPES = ("float16", "bfloat16")
-PACKED_BITS = {"float4e2m1": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
-TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "stash_type")
+PACKED_BITS = {"float6e2m3": 6, "float6e3m2": 6, "float4e2m1": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
+TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type")
 # Inputs that older versions hold as attributes of another name.
 OLD_NAMES = {"constant_value": "value", "K": "k"}
 
