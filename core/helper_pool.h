@@ -8,7 +8,7 @@
 
 namespace ortlite {
 
-// Its destructor waits for all calls to return. One thread uses it at a time, and never in a fork of the process.
+// Its destructor waits for all calls to return. One thread uses it at a time, in the process that made it.
 class HelperPool {
  public:
   using Help = std::function<void(int worker)>;
@@ -27,6 +27,9 @@ std::unique_ptr<HelperPool> MakeTbbPool(int helpers, HelperPool::Help help);
 
 // Threads of its own, which ThreadSanitizer can follow.
 std::unique_ptr<HelperPool> MakePlainPool(int helpers, HelperPool::Help help);
+
+// oneTBB's pool, or else a plain one in the forks of a process that has started oneTBB, where that would hang.
+std::unique_ptr<HelperPool> MakeUsualPool(int helpers, HelperPool::Help help);
 
 // Threads::Create with a given kind of pool.
 using MakePool = std::unique_ptr<HelperPool>(int helpers, HelperPool::Help help);

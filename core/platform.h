@@ -65,8 +65,8 @@ int AvailableCores();
 int64_t ResidentBytes();
 int64_t PeakResidentBytes();
 
-// Whether this process is a fork of the one that first asked.
-bool IsForkedChild();
+// How many forks lie between this process and the one that loaded the library.
+int64_t ForkDepth();
 
 // `after` is called in both processes.
 void CallAroundForks(void (*before)(), void (*after)());

@@ -26,6 +26,12 @@ namespace {
 
 constexpr int64_t kHugePage = int64_t{2} << 20;
 
+int64_t fork_depth = 0;  // Changes only while the process has one thread.
+
+[[gnu::constructor]] void CountForks() {
+  pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+}
+
 // Empty if it is missing.
 std::string ReadSystemFile(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
@@ -139,10 +145,7 @@ int64_t PeakResidentBytes() {
   return int64_t{usage.ru_maxrss} * 1024;
 }
 
-bool IsForkedChild() {
-  static const pid_t first = getpid();
-  return getpid() != first;
-}
+int64_t ForkDepth() { return fork_depth; }
 
 void CallAroundForks(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
 

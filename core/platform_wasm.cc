@@ -25,7 +25,7 @@ void TrimHeap() {}
 int64_t AvailableMemoryBytes() { return UINT32_MAX; }
 int AvailableCores() { return 1; }
 
-bool IsForkedChild() { return false; }
+int64_t ForkDepth() { return 0; }
 void CallAroundForks(void (* /*before*/)(), void (* /*after*/)()) {}
 
 void* LoadFunction(const std::string& file, const char* /*symbol*/) {

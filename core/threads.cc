@@ -68,8 +68,7 @@ class HelpedThreads final : public Threads {
   HelpedThreads& operator=(const HelpedThreads&) = delete;
   ~HelpedThreads() override {
     state_ = State::kClosing;
-    // A fork has none of the pool's threads, and would wait for them for ever.
-    if (IsForkedChild()) std::ignore = pool_.release();
+    ForgetInheritedPool();
     pool_ = nullptr;
   }
 
@@ -96,9 +95,9 @@ class HelpedThreads final : public Threads {
   void Share(int64_t items, int64_t grain, Body body) override {
     constexpr int64_t kChunksPerPart = 8;
     if (!entered_) return Enter([&] { Share(items, grain, body); });
+    ForgetInheritedPool();
+    if (pool_ == nullptr) pool_ = make_pool_(count() - 1, [this](int worker) { Help(worker); });
     if (state_.load(std::memory_order_relaxed) != State::kRunning) {
-      if (IsForkedChild()) return body(0, items, 0);
-      if (pool_ == nullptr) pool_ = make_pool_(count() - 1, [this](int worker) { Help(worker); });
       state_.store(State::kRunning, std::memory_order_relaxed);
     }
     workers_ = pool_->size() + 1;
@@ -121,6 +120,15 @@ class HelpedThreads final : public Threads {
       failed_ = false;
       std::rethrow_exception(std::exchange(failure_, nullptr));
     }
+  }
+
+  // A forked child has none of the pool's threads, and the pool's destructor would wait for them for ever.
+  void ForgetInheritedPool() {
+    if (fork_depth_ == ForkDepth()) return;
+    fork_depth_ = ForkDepth();
+    std::ignore = pool_.release();
+    for (std::atomic<bool>& called : called_) called = false;
+    busy_helpers_ = 0;
   }
 
   void CallHelpers() {
@@ -185,6 +193,7 @@ class HelpedThreads final : public Threads {
 
   MakePool* make_pool_;
   std::unique_ptr<HelperPool> pool_;
+  int64_t fork_depth_ = ForkDepth();       // Of the process that `pool_` belongs to.
   std::vector<Part> parts_;                // By worker.
   std::vector<std::atomic<bool>> called_;  // By worker: whether its helper is on the way, or there.
   bool entered_ = false;
@@ -205,7 +214,7 @@ class HelpedThreads final : public Threads {
 }  // namespace
 
 std::unique_ptr<Threads> CreateThreads(int count, MakePool* make_pool) {
-  if (count <= 1 || IsForkedChild()) return std::make_unique<SerialThreads>();
+  if (count <= 1) return std::make_unique<SerialThreads>();
   return std::make_unique<HelpedThreads>(count, make_pool);
 }
 
@@ -215,7 +224,7 @@ std::unique_ptr<Threads> Threads::Create(int count) {
 #elif defined(ORTLITE_THREAD_SANITIZER)
   return CreateThreads(count, MakePlainPool);
 #else
-  return CreateThreads(count, MakeTbbPool);
+  return CreateThreads(count, MakeUsualPool);
 #endif
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "core/fork_safe_mutex.h"
 #include "core/weight_cache.h"
 #include "ortlite/model.h"
 #include "runtime/passes/constant_pool.h"
@@ -29,14 +30,14 @@ class PlanningContext {
   WeightCache weights;
   ConstantPool constants;
 
-  // Reports each text once.
+  // Reports each text once. The callback may use the model or fork, so no lock is held meanwhile.
   void Warn(std::string_view message) {
-    const std::lock_guard lock(mutex_);
-    if (warned_.emplace(message).second && on_warning) on_warning(message);
+    if (const std::lock_guard lock(mutex_); !warned_.emplace(message).second) return;
+    if (on_warning) on_warning(message);
   }
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::set<std::string, std::less<>> warned_;
 };
 

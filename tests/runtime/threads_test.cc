@@ -14,7 +14,9 @@
 #include "core/error.h"
 #include "core/float_mode.h"
 #include "core/helper_pool.h"
+#include "core/platform.h"
 #include "core/sanitizers.h"
+#include "runtime/passes/planning_context.h"
 #include "tests/harness/model_case.h"
 #include "tests/harness/networks.h"
 #include "tests/harness/op_case.h"
@@ -72,7 +74,7 @@ TEST(Threads, HelpersComeBackAfterAPause) {
   EXPECT_EQ(calls, 80);
 }
 
-// ThreadSanitizer cannot follow oneTBB.
+// ThreadSanitizer cannot follow oneTBB, and allows no new thread in the child of a process that has several.
 #if !defined(ORTLITE_THREAD_SANITIZER)
 // A call that got lost would leave its session on one thread for good. The pauses sweep the moment of falling asleep.
 TEST(TbbPool, EveryCallIsAnswered) {
@@ -106,6 +108,75 @@ TEST(TbbPool, EndsWhileAnotherHoldsEveryWorker) {
   EXPECT_EQ(answers, 1);
   released = true;
   released.notify_all();
+}
+
+// AddressSanitizer holds on to freed memory.
+#if !defined(ORTLITE_ADDRESS_SANITIZER)
+TEST(TbbPool, OneThatEndsBeforeItsHelperComesLeavesNothingBehind) {
+  constexpr int kPools = 4000;
+  if (MakeTbbPool(1, [](int) {})->size() == 0) GTEST_SKIP() << "needs two cores";
+  const auto resident_after = [](int pools) {
+    for (int pool = 0; pool < pools; ++pool) MakeTbbPool(1, [](int) {})->Call(1);
+    return ResidentBytes();
+  };
+  const int64_t before = resident_after(100);
+  EXPECT_LT(resident_after(kPools) - before, kPools * 500);
+}
+#endif
+
+// Whether `check` holds in a forked child. One that hangs is ended.
+bool HoldsInChild(const std::function<bool()>& check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(300);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+TEST(Fork, ChildrenAndTheirChildrenHaveHelpers) {
+  if (AvailableCores() < 2) GTEST_SKIP() << "needs two cores";
+  std::unique_ptr<Threads> inherited = Threads::Create(2);
+  const auto has_helpers = [&] {
+    std::atomic<int> workers = 0;
+    const auto count = [&](int) { ++workers; };
+    OnTwoWorkers(*Threads::Create(2), count);
+    OnTwoWorkers(*inherited, count);
+    return workers == 4;
+  };
+  ASSERT_TRUE(has_helpers());
+  EXPECT_TRUE(HoldsInChild([&] {
+    const bool right = has_helpers() && HoldsInChild(has_helpers);
+    inherited = nullptr;
+    return right;
+  }));
+  EXPECT_TRUE(has_helpers());
+}
+
+TEST(Fork, TheChildRunsOldAndNewSessionsWhileTheParentDoes) {
+  const Network& network = Networks()[1];
+  const Model model = network.load({});
+  std::optional<Session> session(std::in_place, model, SessionOptions{.threads = 2});
+  const std::vector<NamedValue> inputs = network.inputs(50);
+  const std::vector<Value> want = session->Run(inputs);
+  // The sanitizer's own allocator may be left locked by a fork.
+#if !defined(ORTLITE_ADDRESS_SANITIZER)
+  const std::jthread busy([&](const std::stop_token& stop) {
+    for (int round = 0; !stop.stop_requested(); ++round)
+      Session(model, {.threads = 2}).Run(network.inputs(4 + round % 30));
+  });
+#endif
+  for (int round = 0; round < 5; ++round) {
+    EXPECT_TRUE(AllIdentical(session->Run(inputs), want));
+    ASSERT_TRUE(HoldsInChild([&] {
+      const bool right =
+          AllIdentical(session->Run(inputs), want) && AllIdentical(Session(model, {.threads = 2}).Run(inputs), want);
+      session.reset();
+      return right;
+    }));
+  }
 }
 #endif
 
@@ -168,33 +239,15 @@ TEST(Threads, ResultsMayDieOnAnotherThreadWhileTheirSessionRuns) {
   session.reset();
 }
 
-TEST(Fork, TheChildRunsOldAndNewSessionsWhileTheParentDoes) {
-  const Network& network = Networks()[1];
-  const Model model = network.load({});
-  std::optional<Session> session(std::in_place, model, SessionOptions{.threads = 2});
-  const std::vector<NamedValue> inputs = network.inputs(50);
-  const std::vector<Value> want = session->Run(inputs);
-  // The sanitizers' own allocators may be left locked by a fork.
-#if !defined(ORTLITE_ADDRESS_SANITIZER) && !defined(ORTLITE_THREAD_SANITIZER)
-  const std::jthread busy([&](const std::stop_token& stop) {
-    for (int round = 0; !stop.stop_requested(); ++round)
-      Session(model, {.threads = 2}).Run(network.inputs(4 + round % 30));
-  });
-#endif
-  for (int round = 0; round < 5; ++round) {
-    EXPECT_TRUE(AllIdentical(session->Run(inputs), want));
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(300);  // Should it hang.
-      const bool right =
-          AllIdentical(session->Run(inputs), want) && AllIdentical(Session(model, {.threads = 2}).Run(inputs), want);
-      session.reset();
-      _exit(right ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    ASSERT_EQ(status, 0);
-  }
+TEST(Threads, AWarningsCallbackMayWaitForAnotherWarning) {
+  PlanningContext context;
+  std::vector<std::string> heard;
+  context.on_warning = [&](std::string_view text) {
+    heard.emplace_back(text);
+    std::thread([&] { context.Warn("second"); }).join();
+  };
+  context.Warn("first");
+  EXPECT_EQ(heard, (std::vector<std::string>{"first", "second"}));
 }
 
 TEST(FloatMode, TheCallersIsKeptAndChangesNoResult) {

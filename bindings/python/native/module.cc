@@ -28,7 +28,7 @@ std::vector<CustomOperator> PluginOperators(nb::handle path) {
   return operators;
 }
 
-// Straight to standard error: these come from any thread, with the library's locks held.
+// Straight to standard error: these come from any thread, without the GIL.
 std::function<void(std::string_view)> Printer(const char* level) {
   return [level](std::string_view text) {
     std::fprintf(stderr, "ortlite: %s: %.*s\n", level, static_cast<int>(text.size()), text.data());
