@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/cpu/cpu.h"
+#include "core/counted_order.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -76,10 +77,11 @@ class TopKKernel final : public Kernel {
 
   // Many are thinned out whenever the room is full.
   void Collect(const float* values, Candidate* best) const {
+    CountedOrder order;
     int64_t held = 0;
     Candidate worst = std::numeric_limits<Candidate>::max();
     const auto thin_out = [&] {
-      std::nth_element(best, best + count_ - 1, best + held);
+      std::nth_element(best, best + count_ - 1, best + held, std::ref(order));
       held = count_;
       worst = best[count_ - 1];
     };
@@ -89,7 +91,7 @@ class TopKKernel final : public Kernel {
       return worst;
     });
     thin_out();
-    std::sort(best, best + count_);
+    std::sort(best, best + count_, std::ref(order));
   }
 
   int32_t sign_;

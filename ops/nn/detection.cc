@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/convert.h"
+#include "core/counted_order.h"
 #include "core/interruption.h"
 #include "core/scratch.h"
 #include "core/threads.h"
@@ -263,8 +264,8 @@ class NonMaxSuppressionOp final : public DynamicOp {
       for (int64_t i = 0; i < shape[2]; ++i) {
         if (filters ? score[i] > least_score : !std::isnan(score[i])) candidates.push_back(i);
       }
-      std::ranges::sort(candidates,
-                        [&](int64_t a, int64_t b) { return score[a] != score[b] ? score[a] > score[b] : a < b; });
+      CountedOrder order([&](int64_t a, int64_t b) { return score[a] != score[b] ? score[a] > score[b] : a < b; });
+      std::sort(candidates.begin(), candidates.end(), std::ref(order));
       KeptBoxes kept;
       for (const int64_t candidate : candidates) {
         if (kept.size() >= most) break;

@@ -6,6 +6,7 @@ void RegisterCast(Registry& registry);
 void RegisterConcat(Registry& registry);
 void RegisterConstant(Registry& registry);
 void RegisterGather(Registry& registry);
+void RegisterNonZero(Registry& registry);
 void RegisterPad(Registry& registry);
 void RegisterPositional(Registry& registry);
 void RegisterReshape(Registry& registry);
@@ -19,6 +20,7 @@ void RegisterTensorOps(Registry& registry) {
   RegisterConcat(registry);
   RegisterConstant(registry);
   RegisterGather(registry);
+  RegisterNonZero(registry);
   RegisterPad(registry);
   RegisterPositional(registry);
   RegisterReshape(registry);

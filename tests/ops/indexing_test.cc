@@ -1,6 +1,7 @@
 // Gathering, scattering and selecting elements.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <limits>
 
 #include "tests/harness/op_case.h"
@@ -194,6 +195,37 @@ TEST(NonZero, AllKindsOfElements) {
   OpCase("NonZero").Input(Complex({0, 0, 0, 1})).Expect<int64_t>({1, 1}, {1});
   OpCase("NonZero").Input(Counting({})).Expect(Tensor(DType::kInt64, {0, 1}));
   OpCase("NonZero").Input(Counting({0, 3})).Expect(Tensor(DType::kInt64, {2, 0}));
+}
+
+TEST(NonZero, OnlyTheSignOfAFloatDoesNotCount) {
+  for (const DType dtype : {DType::kFloat16, DType::kBfloat16, DType::kFloat32, DType::kFloat64}) {
+    OpCase("NonZero").Input(Numbers(dtype, {3}, {-0.0, 1e-7, 0})).Expect<int64_t>({1, 1}, {1});
+  }
+  OpCase("NonZero").Input<int8_t>({0, -128}).Expect<int64_t>({1, 1}, {1});
+  OpCase("NonZero").Input<int64_t>({INT64_MIN, 0}).Expect<int64_t>({1, 1}, {0});
+}
+
+TEST(NonZero, AndCompressAgreeOverManyBatches) {
+  const Tensor mask = Random({3, 7, 211}, 0, DType::kBool);
+  std::array<Ints, 3> coordinates;
+  std::array<std::vector<double>, 2> rows;
+  for (int64_t at = 0; at < mask.size(); ++at) {
+    if (!mask.values<bool>()[at]) continue;
+    coordinates[0].push_back(at / 211 / 7);
+    coordinates[1].push_back(at / 211 % 7);
+    coordinates[2].push_back(at % 211);
+    for (const int64_t row : {0, 1}) rows[row].push_back(static_cast<double>(row * mask.size() + at + 1));
+  }
+  const int64_t count = std::ssize(rows[0]);
+  for (const int axis : {1, 2})
+    coordinates[0].insert(coordinates[0].end(), coordinates[axis].begin(), coordinates[axis].end());
+  rows[0].insert(rows[0].end(), rows[1].begin(), rows[1].end());
+  OpCase("NonZero").Input(mask).Expect(Tensor::From<int64_t>({3, count}, coordinates[0]));
+  OpCase("Compress")
+      .Attr("axis", 1)
+      .Input(Counting({2, mask.size()}))
+      .Input(mask.Reshaped({mask.size()}))
+      .Expect(Numbers(DType::kFloat32, {2, count}, rows[0]));
 }
 
 TEST(Compress, TheConditionMayHaveAnotherLength) {

@@ -4,9 +4,12 @@
 #include <thread>
 
 #include "core/convert.h"
+#include "core/interruption.h"
 #include "ortlite/session.h"
 #include "tests/harness/expect_fails.h"
+#include "tests/harness/graph_case.h"
 #include "tests/harness/model_case.h"
+#include "tests/harness/op_case.h"
 
 namespace ortlite::testing {
 namespace {
@@ -49,6 +52,32 @@ TEST(Interruption, OfWorkThatDataOrAttributesMakeLong) {
               {{"sampling_ratio", kLong}, {"output_width", 64}});
   ExpectStops("MaxPool", {Zeros({1, 1, 2 * kLong})}, {{"kernel_shape", Ints{kLong}}});
   ExpectStops("NonMaxSuppression", {Zeros({1, kLong, 4}), Zeros({1, 1, kLong}), IntsTensor({kLong})});
+}
+
+TEST(Interruption, OfSorts) {
+  constexpr int64_t kLong = 1 << 19;
+  const Tensor numbers = Random({kLong});
+  Tensor texts(DType::kString, {kLong / 4});
+  for (int64_t index = 0; index < texts.size(); ++index) texts.values<std::string>()[index] = std::to_string(-index);
+  ExpectStops("Unique", {numbers});
+  ExpectStops("Unique", {numbers.Reshaped({kLong / 4, 4})}, {{"axis", 0}});
+  ExpectStops("Unique", {texts});
+  ExpectStops("NonMaxSuppression", {Zeros({1, kLong, 4}), numbers.Reshaped({1, 1, kLong}), IntsTensor({1})});
+}
+
+TEST(Interruption, OfTopK) {
+  constexpr int64_t kLong = 1 << 19;
+  GraphCase graph;
+  graph.Output(graph.AddMany("TopK", 2, {graph.Input(Random({kLong})), graph.IntList({kLong})})[0]);
+  for (const bool optimize : {true, false}) {
+    int asked = 0;
+    const auto stop = [&] {
+      if (++asked == kChecks) Fail(ErrorKind::kCancelled, "stopped");
+    };
+    const FunctionRef<void()> check(stop);
+    const InterruptionScope scope(&check);
+    ExpectThrows([&] { graph.Run({.options = {.optimize = optimize}}); }, "stopped", ErrorKind::kCancelled);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,160 @@
+// NonZero and Compress. Each counts first, so that it needs no memory but that of its result.
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "core/elements.h"
+#include "core/function_ref.h"
+#include "ops/registry.h"
+#include "ops/tensor/indexing.h"
+#include "ops/tensor/slices_op.h"
+
+namespace ortlite {
+namespace {
+
+// Gets some ascending row-major positions, one at least, and may overwrite them.
+using VisitPositions = FunctionRef<void(std::span<int64_t> positions)>;
+
+template <typename Predicate>
+void ForEachBatchWhere(int64_t size, const Predicate& holds, VisitPositions visit) {
+  constexpr int64_t kBatch = 1024;
+  std::array<int64_t, kBatch> positions;
+  for (int64_t first = 0; first < size; first += kBatch) {
+    size_t found = 0;
+    for (int64_t position = first, end = std::min(first + kBatch, size); position < end; ++position) {
+      positions[found] = position;
+      found += holds(position) ? 1 : 0;
+    }
+    if (found > 0) visit(std::span(positions).first(found));
+  }
+}
+
+// For elements of kParts numbers, each as wide as Bits. A number is zero if all its bits are, but for a float's sign.
+template <typename Bits, int kParts = 1>
+void ForEachBatchWithBits(const Tensor& tensor, VisitPositions visit) {
+  const Bits mask = std::numeric_limits<Bits>::max() >> ((kFloatTypes | kComplexTypes).Has(tensor.dtype()) ? 1 : 0);
+  const auto* bytes = static_cast<const std::byte*>(tensor.data());
+  const auto has_bits = [=](int64_t position) {
+    std::array<Bits, kParts> parts;
+    std::memcpy(parts.data(), bytes + position * sizeof(parts), sizeof(parts));
+    return ((parts.front() | parts.back()) & mask) != 0;
+  };
+  ForEachBatchWhere(tensor.size(), has_bits, visit);
+}
+
+// The zero of strings is the empty one.
+void ForEachNonZeroBatch(const Tensor& tensor, VisitPositions visit) {
+  if (tensor.dtype() == DType::kString) {
+    const std::span<const std::string> texts = tensor.values<std::string>();
+    const auto has_text = [&](int64_t position) { return !texts[position].empty(); };
+    return ForEachBatchWhere(tensor.size(), has_text, visit);
+  }
+  if (tensor.dtype() == DType::kComplex64) return ForEachBatchWithBits<uint32_t, 2>(tensor, visit);
+  if (tensor.dtype() == DType::kComplex128) return ForEachBatchWithBits<uint64_t, 2>(tensor, visit);
+  switch (BitWidth(tensor.dtype())) {
+    case 8:
+      return ForEachBatchWithBits<uint8_t>(tensor, visit);
+    case 16:
+      return ForEachBatchWithBits<uint16_t>(tensor, visit);
+    case 32:
+      return ForEachBatchWithBits<uint32_t>(tensor, visit);
+    default:
+      return ForEachBatchWithBits<uint64_t>(tensor, visit);
+  }
+}
+
+// The elements of a tensor that are not zero.
+class NonZeros {
+ public:
+  explicit NonZeros(const Tensor& tensor) : tensor_(tensor) {
+    ForEachNonZeroBatch(tensor, [&](std::span<int64_t> positions) {
+      count_ += std::ssize(positions);
+      last_ = positions.back();
+    });
+  }
+
+  int64_t count() const { return count_; }
+  int64_t last() const { return last_; }
+
+  // `first` is the number of those that came before.
+  void ForEachBatch(FunctionRef<void(int64_t first, std::span<int64_t> positions)> visit) const {
+    int64_t done = 0;
+    // A caller's thread that writes to the input must not lead to an access out of bounds.
+    const auto require = [](bool same) {
+      if (!same) Invalid("the input changed during the run");
+    };
+    ForEachNonZeroBatch(tensor_, [&](std::span<int64_t> positions) {
+      require(done + std::ssize(positions) <= count_ && positions.back() <= last_);
+      visit(done, positions);
+      done += std::ssize(positions);
+    });
+    require(done == count_);
+  }
+
+ private:
+  const Tensor& tensor_;
+  int64_t count_ = 0;
+  int64_t last_ = -1;
+};
+
+class NonZeroOp final : public DynamicOp {
+ public:
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+    const Tensor& input = inputs[0].tensor();
+    const NonZeros found(input);
+    Tensor output = UninitializedTensor(DType::kInt64, {input.rank(), found.count()});
+    if (output.size() == 0) return {output};
+    int64_t* coordinates = output.values<int64_t>().data();
+    found.ForEachBatch([&](int64_t first, std::span<int64_t> positions) {
+      for (int axis = input.rank() - 1; axis > 0; --axis) {
+        const int64_t size = input.shape()[axis];
+        int64_t* coordinate = coordinates + axis * found.count() + first;
+        for (int64_t& position : positions) {
+          const int64_t outer = position / size;
+          *coordinate++ = position - outer * size;
+          position = outer;
+        }
+      }
+      std::ranges::copy(positions, coordinates + first);
+    });
+    return {output};
+  }
+};
+
+class CompressOp final : public SlicesOp {
+ public:
+  explicit CompressOp(NodeDef& node) : SlicesOp(node) {}
+
+  std::vector<Value> Evaluate(std::vector<Value>& values, DynamicContext& /*context*/) const override {
+    const Inputs inputs = TensorInputs(values);
+    const Tensor data = Data(inputs[0]);
+    const int axis = Axis(data);
+    inputs.Typed(1, "the condition", kBoolType);
+    const NonZeros kept(inputs.Ranked(1, "the condition", 1));
+    Shape shape = data.shape();
+    if (kept.count() > 0) CheckedIndex(kept.last(), shape[axis], axis);
+    shape[axis] = kept.count();
+    Tensor output = UninitializedTensor(data.dtype(), std::move(shape));
+    if (output.size() == 0) return {output};
+    const AroundAxis view(data.shape(), axis);
+    kept.ForEachBatch([&](int64_t first, std::span<int64_t> offsets) {
+      for (int64_t& offset : offsets) offset *= view.inner;
+      for (int64_t row = 0; row < view.outer; ++row) {
+        GatherBlocks(data, row * view.size * view.inner, offsets, view.inner, output,
+                     (row * kept.count() + first) * view.inner);
+      }
+    });
+    return {output};
+  }
+};
+
+}  // namespace
+
+void RegisterNonZero(Registry& registry) {
+  constexpr TypeSet kTypes = kNumericTypes | kBoolType | kStringType | kComplexTypes;
+  registry.Add({"NonZero", 9, {}, {}, kTypes, Parse<NonZeroOp>});
+  registry.Add({"Compress", 9, {2, 2}, {}, kAllTypes, Parse<CompressOp>});
+}
+
+}  // namespace ortlite
