@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "backends/cpu/window_table.h"
 #include "core/scratch.h"
@@ -12,16 +13,21 @@ namespace {
 
 constexpr int64_t kMostRows = 64;
 
-// For each output along an axis, how many of its taps lie in [begin, end).
-std::vector<int64_t> TapCounts(const WindowAxis& axis, int64_t begin, int64_t end) {
-  std::vector<int64_t> counts = ScratchVector<int64_t>(axis.output);
-  for (int64_t output = 0; output < axis.output; ++output) {
-    const int64_t start = output * axis.stride - axis.pad_begin;
-    const int64_t first = std::max<int64_t>(-FloorDiv(start - begin, axis.dilation), 0);
-    const int64_t last = std::min(FloorDiv(end - 1 - start, axis.dilation), axis.kernel - 1);
-    counts[output] = std::max<int64_t>(last - first + 1, 0);
+// How many of an output's taps lie in [begin, end).
+int64_t TapsWithin(const WindowAxis& axis, int64_t output, int64_t begin, int64_t end) {
+  const int64_t start = output * axis.stride - axis.pad_begin;
+  if (start >= begin && start + (axis.kernel - 1) * axis.dilation < end) return axis.kernel;
+  const int64_t first = std::max<int64_t>(-FloorDiv(start - begin, axis.dilation), 0);
+  const int64_t last = std::min(FloorDiv(end - 1 - start, axis.dilation), axis.kernel - 1);
+  return std::max<int64_t>(last - first + 1, 0);
+}
+
+bool HasWindowOfPaddingAlone(const WindowAxis& axis) {
+  // Of the windows that start in the input or behind it, the last is the first to miss it.
+  for (int64_t output = 0; output < axis.output && output * axis.stride < axis.pad_begin; ++output) {
+    if (TapsWithin(axis, output, 0, axis.input) == 0) return true;
   }
-  return counts;
+  return TapsWithin(axis, axis.output - 1, 0, axis.input) == 0;
 }
 
 // With `planes`, the channels are a second batch axis.
@@ -45,30 +51,50 @@ class PoolKernel : public Kernel {
   PoolKernel(const Cpu& cpu, const PoolOp& op, const Window& window, int64_t fill_floats)
       : simd_(cpu.simd),
         how_(op.pooling() == Pooling::kMax ? Combination::kMax : Combination::kSum),
-        fill_(ScratchVector<float>(fill_floats,
-                                   how_ == Combination::kMax ? -std::numeric_limits<float>::infinity() : 0)) {
-    for (const WindowAxis& axis : window) {
-      counts_.push_back(op.counts_padding() ? TapCounts(axis, -axis.pad_begin, axis.input + axis.pad_end)
-                                            : TapCounts(axis, 0, axis.input));
-    }
+        fill_(
+            ScratchVector<float>(fill_floats, how_ == Combination::kMax ? -std::numeric_limits<float>::infinity() : 0)),
+        window_(window),
+        counts_padding_(op.counts_padding()) {
     info_.name = how_ == Combination::kMax ? "max pool" : "average pool";
   }
 
-  // Of an average, where only the first `axes` spatial axes count.
-  float Share(int64_t position, size_t axes) const {
+  // An average is divided by the product of these over the axes.
+  int64_t Count(const WindowAxis& axis, int64_t output) const {
+    return counts_padding_ ? TapsWithin(axis, output, -axis.pad_begin, axis.input + axis.pad_end)
+                           : TapsWithin(axis, output, 0, axis.input);
+  }
+
+  // Sets the divisors of `outputs` along the last axis, in the `line`th line of the output.
+  void FindDivisors(int64_t line, Range outputs, float* divisors) const {
+    const int64_t outer = OuterCount(line);
+    const WindowAxis& axis = window_.back();
+    const auto divisor = [&](int64_t output) { return static_cast<float>(outer * Count(axis, output)); };
+    // Between two windows that lie wholly in the input, all do.
+    const auto whole = [&](int64_t output) { return TapsWithin(axis, output, 0, axis.input) == axis.kernel; };
+    Range inner = outputs;
+    for (; inner.size() > 0 && !whole(inner.begin); ++inner.begin)
+      divisors[inner.begin - outputs.begin] = divisor(inner.begin);
+    for (; inner.size() > 0 && !whole(inner.end - 1); --inner.end)
+      divisors[inner.end - 1 - outputs.begin] = divisor(inner.end - 1);
+    std::fill_n(divisors + (inner.begin - outputs.begin), inner.size(), static_cast<float>(outer * axis.kernel));
+  }
+
+  // The product of the counts along all axes but the last.
+  int64_t OuterCount(int64_t line) const {
     int64_t count = 1;
-    for (const auto& axis : std::views::reverse(std::span(counts_).first(axes))) {
-      count *= axis[position % std::ssize(axis)];
-      position /= std::ssize(axis);
+    for (const WindowAxis& axis : std::views::reverse(std::span(window_).first(window_.size() - 1))) {
+      count *= Count(axis, line % axis.output);
+      line /= axis.output;
     }
-    return 1 / static_cast<float>(count);
+    return count;
   }
 
   const Routines& simd_;
   Combination how_;
   std::vector<float> fill_;
+  Window window_;
+  bool counts_padding_;
   ScratchLayout worker_;
-  std::vector<std::vector<int64_t>> counts_;  // By spatial axis and output: its factor of the divisor.
 };
 
 // The channels are last, and fill the vectors.
@@ -89,77 +115,107 @@ class PixelPoolKernel final : public PoolKernel {
             const Range pixels = PartOf(table_.pixels(), blocks, index);
             const WindowTable::Block block =
                 table_.Build(context.input<float>(0), fill_.data(), pixels, context.scratch_of(worker));
-            std::array<float, kMostRows> factors;
-            for (int64_t row = 0; row < pixels.size(); ++row)
-              factors[row] = how_ == Combination::kSum ? Share(pixels.begin + row, counts_.size()) : 1;
+            std::array<float, kMostRows> divisors;
+            if (how_ == Combination::kSum) FindDivisorsOf(pixels, divisors.data());
             simd_.combine_taps(how_,
                                {.table = block.table, .pitch = block.pitch, .taps = table_.taps(), .depth = channels},
-                               factors.data(), {context.output<float>(), 0, block.output_offsets}, pixels.size());
+                               how_ == Combination::kSum ? divisors.data() : nullptr,
+                               {context.output<float>(), 0, block.output_offsets}, pixels.size());
           }
         });
   }
 
  private:
+  void FindDivisorsOf(Range pixels, float* divisors) const {
+    const int64_t width = window_.back().output;
+    for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
+      const Range outputs{pixel % width, std::min(width, pixel % width + pixels.end - pixel)};
+      FindDivisors(pixel / width, outputs, divisors + (pixel - pixels.begin));
+      pixel += outputs.size();
+    }
+  }
+
   WindowTable table_;
 };
 
 // Planes, whose lines fill the vectors. The lines under a window are combined, and then the taps along the result.
+// A long line goes in pieces, so that nothing here grows with it.
 class PlanePoolKernel final : public PoolKernel {
  public:
   PlanePoolKernel(const Cpu& cpu, const PoolOp& op, const Window& window, const Operands& operands)
-      : PoolKernel(cpu, op, window, window.back().input),
+      : PoolKernel(cpu, op, window, std::min(window.back().input, ReachOfPiece(window.back()))),
         line_(window.back()),
-        starts_((line_.output - 1) * line_.stride + 1),
-        padded_floats_(std::max(line_.pad_begin + line_.input, starts_ - 1 + Extent(line_))),
         lines_(LinesOf(window, operands), 1, 0, worker_),
         taps_(worker_.Add<const float*>(line_.kernel)),
-        padded_(worker_.Add<float>(padded_floats_)),
-        combined_(worker_.Add<float>(starts_)) {
-    for (const int64_t count : counts_.back()) shares_.push_back(1 / static_cast<float>(count));
+        padded_(worker_.Add<float>(ReachOfPiece(line_))),
+        combined_(worker_.Add<float>(ReachOfPiece(line_))),
+        divisors_(worker_.Add<float>(OutputsOfPiece(line_))) {
     info_.worker_scratch_bytes = worker_.bytes();
   }
 
   void Run(const KernelContext& context) const override {
-    const int64_t cycles = line_.input * (lines_.taps() + line_.kernel) / 8 + 100;
-    context.threads().ParallelFor(lines_.pixels(), cycles, [&](int64_t begin, int64_t end, int worker) {
-      std::byte* scratch = context.scratch_of(worker);
-      float* padded = padded_.In(scratch);
-      std::fill_n(padded, padded_floats_, fill_[0]);
-      for (int64_t tap = 0; tap < line_.kernel; ++tap) taps_.In(scratch)[tap] = padded + tap * line_.dilation;
-      for (int64_t line = begin; line < end; ++line) PoolLine(context, line, scratch);
-    });
+    const int64_t most = OutputsOfPiece(line_);
+    const int64_t cycles = most * line_.stride * (lines_.taps() + line_.kernel) / 8 + 100;
+    const int64_t lines = lines_.pixels();
+    context.threads().ParallelFor(
+        CeilDiv(line_.output, most) * lines, cycles, [&](int64_t begin, int64_t end, int worker) {
+          for (int64_t piece = begin / lines; piece * lines < end; ++piece) {
+            PoolLines(context, {std::max<int64_t>(begin - piece * lines, 0), std::min(end - piece * lines, lines)},
+                      {piece * most, std::min((piece + 1) * most, line_.output)}, context.scratch_of(worker));
+          }
+        });
   }
 
  private:
+  static int64_t OutputsOfPiece(const WindowAxis& line) { return std::min<int64_t>(line.output, 4096); }
+  static int64_t ReachOfPiece(const WindowAxis& line) {
+    return (OutputsOfPiece(line) - 1) * line.stride + Extent(line);
+  }
+
   static TapAxes LinesOf(const Window& window, const Operands& operands) {
     TapAxes axes = AxesOf(window, operands.inputs[0], operands.outputs[0], true);
     axes.back() = {.inputs = IndexList::Identity(1)};
     return axes;
   }
 
-  void PoolLine(const KernelContext& context, int64_t line, std::byte* scratch) const {
-    const WindowTable::Block block = lines_.Build(context.input<float>(0), fill_.data(), {line, line + 1}, scratch);
-    const float share = how_ == Combination::kSum ? Share(line, counts_.size() - 1) : 1;
-    simd_.combine_taps(how_, {.table = block.table, .pitch = block.pitch, .taps = lines_.taps(), .depth = line_.input},
-                       &share, {padded_.In(scratch) + line_.pad_begin}, 1);
-    float* output = context.output<float>() + block.output_offsets[0];
-    float* combined = line_.stride == 1 ? output : combined_.In(scratch);
-    simd_.combine_taps(how_, {.table = taps_.In(scratch), .pitch = 1, .taps = line_.kernel, .depth = starts_}, nullptr,
-                       {combined}, 1);
-    for (int64_t at = 0; at < line_.output && line_.stride > 1; ++at) output[at] = combined[at * line_.stride];
-    if (how_ != Combination::kSum) return;
-    const std::array<Stream, 2> factors = {Stream{output}, Stream{shares_.data()}};
-    simd_.apply(Function::kMul, 0, 0, factors.data(), output, line_.output);
+  // Computes the same `outputs` of each of the `lines`.
+  void PoolLines(const KernelContext& context, Range lines, Range outputs, std::byte* scratch) const {
+    const int64_t starts = (outputs.size() - 1) * line_.stride + 1;  // The windows, were the stride 1.
+    const int64_t reach = starts - 1 + Extent(line_);
+    const int64_t origin = outputs.begin * line_.stride - line_.pad_begin;  // The input that padded[0] stands for.
+    const Range inputs{std::max<int64_t>(origin, 0), std::min(origin + reach, line_.input)};
+    float* padded = padded_.In(scratch);
+    std::fill(padded, padded + (inputs.begin - origin), fill_[0]);
+    std::fill(padded + (inputs.end - origin), padded + reach, fill_[0]);
+    for (int64_t tap = 0; tap < line_.kernel; ++tap) taps_.In(scratch)[tap] = padded + tap * line_.dilation;
+
+    int64_t outer_count = 0;  // That the divisors are for.
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      const WindowTable::Block block =
+          lines_.Build(context.input<float>(0) + inputs.begin, fill_.data(), {line, line + 1}, scratch);
+      simd_.combine_taps(how_,
+                         {.table = block.table, .pitch = block.pitch, .taps = lines_.taps(), .depth = inputs.size()},
+                         nullptr, {padded + (inputs.begin - origin)}, 1);
+      float* output = context.output<float>() + block.output_offsets[0] + outputs.begin;
+      float* combined = line_.stride == 1 ? output : combined_.In(scratch);
+      simd_.combine_taps(how_, {.table = taps_.In(scratch), .pitch = 1, .taps = line_.kernel, .depth = starts}, nullptr,
+                         {combined}, 1);
+      for (int64_t at = 0; at < outputs.size() && line_.stride > 1; ++at) output[at] = combined[at * line_.stride];
+      if (how_ != Combination::kSum) continue;
+      if (const int64_t count = OuterCount(line); std::exchange(outer_count, count) != count) {
+        FindDivisors(line, outputs, divisors_.In(scratch));
+      }
+      const std::array<Stream, 2> quotient = {Stream{output}, Stream{divisors_.In(scratch)}};
+      simd_.apply(Function::kDiv, 0, 0, quotient.data(), output, outputs.size());
+    }
   }
 
   WindowAxis line_;  // The last axis.
-  int64_t starts_;   // The windows along it, were the stride 1.
-  int64_t padded_floats_;
   WindowTable lines_;
   ScratchLayout::Part<const float*> taps_;
   ScratchLayout::Part<float> padded_;
   ScratchLayout::Part<float> combined_;
-  std::vector<float> shares_;  // Along the line.
+  ScratchLayout::Part<float> divisors_;
 };
 
 }  // namespace
@@ -176,9 +232,8 @@ std::optional<Offer> ConsiderPool(const Cpu& cpu, const Op& op, const Operands& 
   constexpr int64_t kMostTaps = 4096;
   int64_t taps = 1;
   for (const WindowAxis& axis : window) {
-    const std::vector<int64_t> counts = TapCounts(axis, 0, axis.input);
     taps *= std::min(axis.kernel, kMostTaps + 1);
-    if (taps > kMostTaps || std::count(counts.begin(), counts.end(), 0) > 0) return std::nullopt;
+    if (taps > kMostTaps || HasWindowOfPaddingAlone(axis)) return std::nullopt;
   }
   // Planes suit few channels, and long lines that lie so already; a wide stride would waste most of their sums.
   const Operand& input = operands.inputs[0];

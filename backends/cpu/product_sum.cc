@@ -20,7 +20,7 @@ class ProductSumKernel final : public Kernel {
         nest_(std::move(loops.results)),
         terms_(std::move(loops.terms)),
         dots_(loops.dots),
-        scale_(mean ? 1 / static_cast<float>(terms_.sizes[0]) : 1) {
+        divisor_(mean ? static_cast<float>(terms_.sizes[0]) : 1) {
     if (dots_ || nest_.sizes.size() == 1) {
       const auto place = static_cast<int64_t>(dots_ ? nest_.sizes.size() : 0);
       nest_.sizes.insert(nest_.sizes.begin() + place, 1);
@@ -53,7 +53,7 @@ class ProductSumKernel final : public Kernel {
               return ProductSums::Factor{context.input<float>(input) + offset(input), nest_.strides[input][row_axis],
                                          terms_.strides[input][0]};
             };
-            const ProductSums sums{factor(wide), factor(1 - wide), terms_.sizes[0], scale_};
+            const ProductSums sums{factor(wide), factor(1 - wide), terms_.sizes[0], divisor_};
             const Rows output{context.output<float>() + offset(2), nest_.strides[2][row_axis]};
             const int64_t rows = std::min(height, all_rows - row);
             if (dots_) {
@@ -73,7 +73,7 @@ class ProductSumKernel final : public Kernel {
   LoopNest nest_;
   LoopNest terms_;
   bool dots_;
-  float scale_;
+  float divisor_;
 };
 
 // The order of an operand's own axes, which are the last of the product's.

@@ -23,7 +23,7 @@ class ReduceKernel final : public Kernel {
       : simd_(cpu.simd),
         reduction_(reduction),
         extents_(extents),
-        factor_(reduction == Reduction::kMean ? 1 / static_cast<double>(extents.reduced) : 1) {
+        divisor_(reduction == Reduction::kMean ? static_cast<double>(extents.reduced) : 1) {
     if (reduction == Reduction::kMax) how_ = Combination::kMax;
     if (reduction == Reduction::kMin) how_ = Combination::kMin;
     if (SumsSquares(reduction)) how_ = Combination::kSumOfSquares;
@@ -47,7 +47,7 @@ class ReduceKernel final : public Kernel {
         const float* input = context.input<float>(0) + index / strips * extents_.reduced * extents_.inner + column;
         float* output = context.output<float>() + index / strips * extents_.inner + column;
         if (extents_.inner == 1) {
-          *output = static_cast<float>(simd_.combine_row(how_, input, extents_.reduced) * factor_);
+          *output = static_cast<float>(simd_.combine_row(how_, input, extents_.reduced) / divisor_);
         } else {
           const int64_t columns = std::min(kStrip, extents_.inner - column);
           ReduceColumns(input, columns, output);
@@ -72,8 +72,7 @@ class ReduceKernel final : public Kernel {
             float* output = context.output<float>() + first;
             if (!SumsSquares(reduction_)) {
               simd_.combine_short_rows(how_, input, rows, length, output);
-              for (int64_t row = 0; row < rows && factor_ != 1; ++row)
-                output[row] = static_cast<float>(output[row] * factor_);
+              for (int64_t row = 0; row < rows && divisor_ != 1; ++row) output[row] /= static_cast<float>(divisor_);
             } else if (!simd_.square_short_rows(input, rows, length, reduction_ == Reduction::kL2, output)) {
               SumSquares(context, {first, first + rows});
             }
@@ -106,16 +105,16 @@ class ReduceKernel final : public Kernel {
 
   void ReduceColumns(const float* input, int64_t columns, float* output) const {
     std::array<const float*, kBand + 1> rows;
-    const auto combine = [&](int64_t first, bool with_output, float factor) {
+    const auto combine = [&](int64_t first, bool with_output, float divisor) {
       int64_t count = std::min(kBand, extents_.reduced - first);
       for (int64_t row = 0; row < count; ++row) rows[row] = input + (first + row) * extents_.inner;
       if (with_output) rows[count++] = output;
-      simd_.combine_taps(how_, {.table = rows.data(), .pitch = 1, .taps = count, .depth = columns}, &factor, {output},
+      simd_.combine_taps(how_, {.table = rows.data(), .pitch = 1, .taps = count, .depth = columns}, &divisor, {output},
                          1);
     };
     if (extents_.reduced <= kBand || how_ == Combination::kMax || how_ == Combination::kMin) {
       for (int64_t first = 0; first < extents_.reduced; first += kBand)
-        combine(first, first > 0, static_cast<float>(factor_));
+        combine(first, first > 0, static_cast<float>(divisor_));
       return;
     }
     std::array<double, kStrip> sums{};
@@ -123,7 +122,7 @@ class ReduceKernel final : public Kernel {
       combine(first, false, 1);
       for (int64_t column = 0; column < columns; ++column) sums[column] += output[column];
     }
-    for (int64_t column = 0; column < columns; ++column) output[column] = static_cast<float>(sums[column] * factor_);
+    for (int64_t column = 0; column < columns; ++column) output[column] = static_cast<float>(sums[column] / divisor_);
   }
 
   // Takes the roots, and does again what float32 could not hold.
@@ -142,7 +141,7 @@ class ReduceKernel final : public Kernel {
   Reduction reduction_;
   Combination how_ = Combination::kSum;
   Extents extents_;
-  double factor_;
+  double divisor_;
 };
 
 }  // namespace

@@ -6,20 +6,10 @@
 #include <vector>
 
 #include "core/dtype.h"
+#include "ops/nn/interpolation_weights.h"
 #include "ortlite/tensor.h"
 
 namespace ortlite {
-
-enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
-
-inline double LinearWeight(double distance) { return std::fmax(0, 1 - std::abs(distance)); }
-
-// Keys' cubic convolution kernel. Factored, it is exactly 0 at the distances 1 and 2.
-inline double CubicWeight(double distance, double a) {
-  const double x = std::abs(distance);
-  if (x < 1) return (x - 1) * (((a + 2) * x - 1) * x - 1);
-  return x < 2 ? a * (x - 1) * (x - 2) * (x - 2) : 0;
-}
 
 // How many real numbers make up an element.
 inline int64_t PartCount(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "core/convert.h"
@@ -26,8 +27,6 @@ enum class Coordinates : uint8_t {
   kTfHalfPixelForNearest,
   kCropAndResize,
 };
-// kLegacy is the rule before opset 11: floor when growing, ceil when shrinking.
-enum class Rounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil, kLegacy };
 enum class AspectPolicy : uint8_t { kStretch, kNotLarger, kNotSmaller };
 
 struct AxisScale {
@@ -45,53 +44,57 @@ struct AxisScale {
   bool unchanged() const { return input == output && numerator == denominator && !cropped; }
 };
 
-// Where output `position` lies in the input. In double, and but for a crop, each formula rounds only in one division
-// of exact products, so it finds whole and half positions just as integer arithmetic does.
+// Sets the formula for the coordinates, whose constants are rounded to Real as it would round them.
 template <typename Real>
-Real SourceCoordinate(Coordinates coordinates, const AxisScale& axis, int64_t position) {
-  const auto unscale = [&](Real length) {
-    return length * static_cast<Real>(axis.denominator) / static_cast<Real>(axis.numerator);
-  };
+void SetCoordinates(Coordinates coordinates, const AxisScale& axis, ResizeSampler& sampler) {
   const Real half = 0.5;
-  const auto x = static_cast<Real>(position);
   const auto last_input = static_cast<Real>(axis.input - 1);
   const auto last_output = static_cast<Real>(axis.output - 1);
   const auto start = static_cast<Real>(axis.roi_start);
   const auto end = static_cast<Real>(axis.roi_end);
+  const auto set = [&](double origin, double shift, double factor, double divisor) {
+    sampler.origin = origin;
+    sampler.shift = shift;
+    sampler.factor = factor;
+    sampler.divisor = divisor;
+  };
+  const auto unscale = [&](double origin, double shift) { set(origin, shift, axis.denominator, axis.numerator); };
+  const auto fix = [&](double origin) { set(origin, 0, 0, 1); };
+  sampler.in_float32 = std::is_same_v<Real, float>;
   switch (coordinates) {
     case Coordinates::kHalfPixel:
-      return unscale(x + half) - half;
+      return unscale(-half, half);
     case Coordinates::kHalfPixelSymmetric:
-      return half * last_input + unscale(x - half * last_output);
+      return unscale(half * last_input, -half * last_output);
     case Coordinates::kPytorchHalfPixel:
-      return axis.output > 1 ? unscale(x + half) - half : 0;
+      return axis.output > 1 ? unscale(-half, half) : fix(0);
     case Coordinates::kAlignCorners:
-      return axis.output > 1 ? x * last_input / last_output : 0;
+      return axis.output > 1 ? set(0, 0, last_input, last_output) : fix(0);
     case Coordinates::kAsymmetric:
-      return unscale(x);
+      return unscale(0, 0);
     case Coordinates::kTfHalfPixelForNearest:
-      return unscale(x + half);
+      return unscale(0, half);
     case Coordinates::kCropAndResize:
-      break;
+      sampler.stretch = last_input;
+      return axis.output > 1 ? set(start * last_input, 0, end - start, last_output)
+                             : fix(half * (start + end) * last_input);
   }
-  return axis.output > 1 ? start * last_input + x * (end - start) * last_input / last_output
-                         : half * (start + end) * last_input;
 }
 
-double Round(Rounding rounding, double x, double scale) {
-  switch (rounding) {
-    case Rounding::kPreferFloor:
-      return std::ceil(x - 0.5);
-    case Rounding::kPreferCeil:
-      return std::floor(x + 0.5);
-    case Rounding::kFloor:
-      return std::floor(x);
-    case Rounding::kCeil:
-      return std::ceil(x);
-    case Rounding::kLegacy:
-      break;
+ResizeAxis TableOf(const ResizeSampler& sampler) {
+  const int64_t entries = CheckedMultiply(sampler.outputs, sampler.taps);
+  RequireRoom(entries, sizeof(int64_t) + sizeof(double));
+  ResizeAxis table{.taps = sampler.taps};
+  table.sources.reserve(entries);
+  table.weights.reserve(entries);
+  for (int64_t output = 0; output < sampler.outputs; ++output) {
+    if (sampler.IsOutside(sampler.Coordinate(output))) table.outside.push_back(output);
+    sampler.ForEachTap(output, [&](int64_t source, double weight) {
+      table.sources.push_back(source);
+      table.weights.push_back(weight);
+    });
   }
-  return scale < 1 ? std::ceil(x) : std::floor(x);
+  return table;
 }
 
 int64_t CheckedLength(double length) {
@@ -180,8 +183,6 @@ class ResizeOp final : public ResamplingOp {
                                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"},
                                     scales_input_ == 1 ? Coordinates::kAsymmetric : Coordinates::kHalfPixel)),
-        rounding_(node.GetChoice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"},
-                                 scales_input_ == 1 ? Rounding::kLegacy : Rounding::kPreferFloor)),
         policy_(node.GetChoice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"},
                                AspectPolicy::kStretch)),
         antialias_(node.GetBool("antialias", false)),
@@ -189,6 +190,10 @@ class ResizeOp final : public ResamplingOp {
         cubic_a_(node.GetFloat("cubic_coeff_a", -0.75F)),
         extrapolation_value_(node.GetFloat("extrapolation_value", 0.0F)),
         axes_(node.GetInts("axes")) {
+    if (scales_input_ > 1 || node.Has("nearest_mode")) {
+      rounding_ = node.GetChoice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"},
+                                 NearestRounding::kPreferFloor);
+    }
     if (scales_input_ == 1 && node.input_count() > 2) {
       Invalid("it has {} inputs, but at opset {} takes only data and scales", node.input_count(), node.opset);
     }
@@ -217,10 +222,10 @@ class ResizeOp final : public ResamplingOp {
     return {{inputs[0].dtype(), shape}};
   }
 
-  std::vector<ResizeAxis> Axes(const Inputs& inputs) const override {
-    std::vector<ResizeAxis> axes;
-    for (const AxisScale& axis : Scales(inputs)) axes.push_back(Taps(axis));
-    return axes;
+  std::vector<ResizeSampler> Samplers(const Inputs& inputs) const override {
+    std::vector<ResizeSampler> samplers;
+    for (const AxisScale& axis : Scales(inputs)) samplers.push_back(SamplerOf(axis));
+    return samplers;
   }
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
@@ -303,63 +308,27 @@ class ResizeOp final : public ResamplingOp {
     }
   }
 
-  ResizeAxis Taps(const AxisScale& axis) const {
-    ResizeAxis result;
-    constexpr int64_t kTapBytes = sizeof(int64_t) + sizeof(double);
-    RequireRoom(axis.output, kTapBytes);
-    if (axis.unchanged() || axis.output == 0) {
-      result.sources.resize(axis.output);
-      std::iota(result.sources.begin(), result.sources.end(), int64_t{0});
-      result.weights.assign(axis.output, 1);
-      return result;
-    }
-    const double squeeze = antialias_ ? std::min(axis.scale(), 1.0) : 1;
-    if (mode_ != Interpolation::kNearest) {
-      result.taps = 2 * CheckedLength(std::ceil((mode_ == Interpolation::kCubic ? 2 : 1) / squeeze));
-    }
-    RequireRoom(CheckedMultiply(axis.output, result.taps), kTapBytes);
-    const auto last = static_cast<double>(axis.input - 1);
-    for (int64_t position = 0; position < axis.output; ++position) {
-      double x = axis.from_sizes ? SourceCoordinate<double>(coordinates_, axis, position)
-                                 : SourceCoordinate<float>(coordinates_, axis, position);
-      if (axis.cropped && (std::isnan(x) || x < 0 || x > last)) {
-        result.outside.push_back(position);
-        x = 0;
-      }
-      if (mode_ == Interpolation::kNearest) {
-        const auto nearest = static_cast<int64_t>(Round(rounding_, x, axis.scale()));
-        result.sources.push_back(std::clamp<int64_t>(nearest, 0, axis.input - 1));
-        result.weights.push_back(1);
-      } else {
-        AppendFilter(x, squeeze, axis.input, result);
-      }
-    }
-    return result;
-  }
-
-  // Appends the taps of an output at `x`. Distances are multiplied by `squeeze`, which widens the filter.
-  void AppendFilter(double x, double squeeze, int64_t length, ResizeAxis& result) const {
-    const int64_t first = static_cast<int64_t>(std::floor(x)) - result.taps / 2 + 1;
-    double total = 0;
-    for (int64_t at = first; at < first + result.taps; ++at) {
-      const int64_t source = std::clamp<int64_t>(at, 0, length - 1);
-      const double distance = (static_cast<double>(at) - x) * squeeze;
-      double weight = mode_ == Interpolation::kCubic ? CubicWeight(distance, cubic_a_) : LinearWeight(distance);
-      if (exclude_outside_ && source != at) weight = 0;
-      result.sources.push_back(source);
-      result.weights.push_back(weight);
-      total += weight;
-    }
-    if ((antialias_ || exclude_outside_) && total != 0) {
-      for (double& weight : std::span(result.weights).last(result.taps)) weight /= total;
-    }
+  ResizeSampler SamplerOf(const AxisScale& axis) const {
+    ResizeSampler sampler{.inputs = axis.input, .outputs = axis.output, .copies = axis.unchanged() || axis.output == 0};
+    if (sampler.copies) return sampler;
+    (axis.from_sizes ? SetCoordinates<double> : SetCoordinates<float>)(coordinates_, axis, sampler);
+    sampler.cropped = axis.cropped;
+    sampler.mode = mode_;
+    sampler.rounding = rounding_.value_or(axis.scale() < 1 ? NearestRounding::kCeil : NearestRounding::kFloor);
+    if (mode_ == Interpolation::kNearest) return sampler;
+    sampler.squeeze = antialias_ ? std::min(axis.scale(), 1.0) : 1;
+    sampler.taps = 2 * CheckedLength(std::ceil((mode_ == Interpolation::kCubic ? 2 : 1) / sampler.squeeze));
+    sampler.cubic_a = cubic_a_;
+    sampler.excludes_outside = exclude_outside_;
+    sampler.normalizes = antialias_ || exclude_outside_;
+    return sampler;
   }
 
   bool upsample_;
   int scales_input_;
   Interpolation mode_;
   Coordinates coordinates_;
-  Rounding rounding_;
+  std::optional<NearestRounding> rounding_;  // Before opset 11, it is floor when growing and ceil when shrinking.
   AspectPolicy policy_;
   bool antialias_;
   bool exclude_outside_;
@@ -369,6 +338,12 @@ class ResizeOp final : public ResamplingOp {
 };
 
 }  // namespace
+
+std::vector<ResizeAxis> ResamplingOp::Axes(const Inputs& inputs) const {
+  std::vector<ResizeAxis> axes;
+  for (const ResizeSampler& sampler : Samplers(inputs)) axes.push_back(TableOf(sampler));
+  return axes;
+}
 
 void RegisterResize(Registry& registry) {
   constexpr TypeSet kTypes = kNumericTypes | kBoolType | kStringType | kComplexTypes;

@@ -4,10 +4,11 @@
 #include <vector>
 
 #include "core/op.h"
+#include "ops/nn/resize_sampler.h"
 
 namespace ortlite {
 
-// Resizing is separable: along one axis, each output is a weighted sum of `taps` inputs.
+// A ResizeSampler as a table, which no plan may keep.
 struct ResizeAxis {
   int64_t taps = 1;              // With one tap, every weight is 1.
   std::vector<int64_t> sources;  // [output][tap], all inside the input.
@@ -26,7 +27,8 @@ struct ResizeAxis {
 class ResamplingOp : public TensorOp {
  public:
   // One for each axis of the data. An axis that stays as it is has one tap.
-  virtual std::vector<ResizeAxis> Axes(const Inputs& inputs) const = 0;
+  virtual std::vector<ResizeSampler> Samplers(const Inputs& inputs) const = 0;
+  std::vector<ResizeAxis> Axes(const Inputs& inputs) const;
 };
 
 }  // namespace ortlite

@@ -248,7 +248,7 @@ enum class Combination : uint8_t { kSum, kMax, kMin, kSumOfSquares };  // The la
 // Beside a float32 sum this large, squares that have vanished do not matter.
 inline constexpr float kLeastSafeSquares = 1e-28F;
 
-// Sums of a * b over at most Routines::kShortRow terms, each then times `scale`.
+// Sums of a * b over at most Routines::kShortRow terms, each then divided by `divisor`.
 struct ProductSums {
   struct Factor {
     const float* data = nullptr;
@@ -259,7 +259,7 @@ struct ProductSums {
   Factor a;
   Factor b;
   int64_t terms = 0;
-  float scale = 1;
+  float divisor = 1;
 };
 
 // How a grid's coordinates, from -1 to 1, find their elements in an image whose offsets fit 32 bits.
@@ -370,8 +370,8 @@ struct Routines {
   void (*weigh_rows)(const ProductSums& sums, bool b_has_columns, const Rows& output, int64_t rows,
                      int64_t columns) = nullptr;
 
-  // For each row, the taps combined, times factors[row] if there are factors. Needs a table.
-  void (*combine_taps)(Combination how, const Gathered& input, const float* factors, const Rows& output,
+  // For each row, the taps combined. A sum is divided by divisors[row] if there are divisors. Needs a table.
+  void (*combine_taps)(Combination how, const Gathered& input, const float* divisors, const Rows& output,
                        int64_t rows) = nullptr;
   // For each row, the sum over its taps of weights[row][tap] times the run at input + offsets[row][tap].
   // Taps of weight 0 add nothing, but must lie in the input.

@@ -169,6 +169,9 @@ bool SquareShortRows(const float* input, int64_t rows, int64_t columns, bool roo
   return in_range;
 }
 
+// A mean is a true division: with a reciprocal, that of 41 ones would be below 1.
+HWY_INLINE Vector DividedBy(Vector sum, float divisor) { return divisor == 1 ? sum : hn::Div(sum, Splat(divisor)); }
+
 void DotRows(const ProductSums& problem, float* output, int64_t rows) {
   const ProductSums sums = problem;
   for (int64_t first = 0; first < rows; first += kLanes) {
@@ -186,8 +189,7 @@ void DotRows(const ProductSums& problem, float* output, int64_t rows) {
         parts[0] = hn::MulAdd(Load(a + i, sums.terms - i), Load(b + i, sums.terms - i), parts[0]);
       return hn::Add(parts[0], parts[1]);
     };
-    Store(hn::Mul(CombineAcross<Combination::kSum>(rows - first, part), Splat(sums.scale)), output + first,
-          rows - first);
+    Store(DividedBy(CombineAcross<Combination::kSum>(rows - first, part), sums.divisor), output + first, rows - first);
   }
 }
 
@@ -209,7 +211,7 @@ HWY_INLINE void WeighColumns(const ProductSums& sums, const float* a, const floa
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = hn::Add(totals[v], parts[v]);
   }
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    Store(hn::Mul(totals[v], Splat(sums.scale)), output + v * kLanes, count);
+    Store(DividedBy(totals[v], sums.divisor), output + v * kLanes, count);
   }
 }
 
@@ -346,7 +348,7 @@ void ColumnSums(const ConstRows& input, int64_t rows, int64_t columns, float* su
 }
 
 template <Combination kHow, int kVectors>
-HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t column, int64_t count, float factor,
+HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t column, int64_t count, float divisor,
                                float* output) {
   Vector results[kVectors];
   const float* const* table = input.table + row;
@@ -359,29 +361,30 @@ HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t colum
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] =
         Combine<kHow>(results[v], Load(from + v * kLanes, count));
   }
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v)
-      Store(hn::Mul(results[v], Splat(factor)), output + column + v * kLanes, count);
-}
-
-template <Combination kHow>
-void CombineTapsBy(const Gathered& gathered, const float* factors, const Rows& output, int64_t rows) {
-  const Gathered input = gathered;
-  for (int64_t row = 0; row < rows; ++row) {
-    const float factor = factors == nullptr ? 1 : factors[row];
-    float* to = output.Row(row);
-    int64_t column = 0;
-    for (; column + 4 * kLanes <= input.depth; column += 4 * kLanes)
-      CombineColumns<kHow, 4>(input, row, column, kLanes, factor, to);
-    for (; column < input.depth; column += kLanes)
-      CombineColumns<kHow, 1>(input, row, column, input.depth - column, factor, to);
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    Store(kHow == Combination::kSum ? DividedBy(results[v], divisor) : results[v], output + column + v * kLanes, count);
   }
 }
 
-void CombineTaps(Combination how, const Gathered& input, const float* factors, const Rows& output, int64_t rows) {
-  if (how == Combination::kSum) return CombineTapsBy<Combination::kSum>(input, factors, output, rows);
-  if (how == Combination::kMax) return CombineTapsBy<Combination::kMax>(input, factors, output, rows);
-  if (how == Combination::kMin) return CombineTapsBy<Combination::kMin>(input, factors, output, rows);
-  CombineTapsBy<Combination::kSumOfSquares>(input, factors, output, rows);
+template <Combination kHow>
+void CombineTapsBy(const Gathered& gathered, const float* divisors, const Rows& output, int64_t rows) {
+  const Gathered input = gathered;
+  for (int64_t row = 0; row < rows; ++row) {
+    const float divisor = divisors == nullptr ? 1 : divisors[row];
+    float* to = output.Row(row);
+    int64_t column = 0;
+    for (; column + 4 * kLanes <= input.depth; column += 4 * kLanes)
+      CombineColumns<kHow, 4>(input, row, column, kLanes, divisor, to);
+    for (; column < input.depth; column += kLanes)
+      CombineColumns<kHow, 1>(input, row, column, input.depth - column, divisor, to);
+  }
+}
+
+void CombineTaps(Combination how, const Gathered& input, const float* divisors, const Rows& output, int64_t rows) {
+  if (how == Combination::kSum) return CombineTapsBy<Combination::kSum>(input, divisors, output, rows);
+  if (how == Combination::kMax) return CombineTapsBy<Combination::kMax>(input, divisors, output, rows);
+  if (how == Combination::kMin) return CombineTapsBy<Combination::kMin>(input, divisors, output, rows);
+  CombineTapsBy<Combination::kSumOfSquares>(input, divisors, output, rows);
 }
 
 template <int kVectors>
