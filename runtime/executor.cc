@@ -1,12 +1,14 @@
 // The executor's way through graphs. executor_segment.cc runs their planned segments.
 #include "runtime/executor.h"
 
-#include <random>
+#include <algorithm>
 #include <utility>
 
 #include "core/elements.h"
 #include "core/float_mode.h"
+#include "core/op_cast.h"
 #include "core/panels.h"
+#include "ops/control/flow.h"
 #include "runtime/limits.h"
 
 namespace ortlite {
@@ -16,6 +18,8 @@ Tensor WithElements(const Tensor& constant, PlanningContext& context) {
   const std::shared_ptr<const Panels> panels = PanelsOf(constant);
   return panels == nullptr ? constant : panels->Restored(context.weights);
 }
+
+std::span<const ValueId> CapturesOf(const Node& node) { return std::span(node.inputs).last(node.capture_count); }
 
 std::vector<Value> TakeOutputs(const Program& program, Frame& frame) {
   const Graph& graph = program.source().graph;
@@ -87,7 +91,7 @@ class Executor::OpenFrame {
 
 class Executor::NodeContext final : public DynamicContext {
  public:
-  NodeContext(Executor& executor, const Program& program, int node, const Frame& outer)
+  NodeContext(Executor& executor, const Program& program, int node, Frame& outer)
       : executor_(executor), program_(program), node_(node), outer_(outer) {}
 
   Threads& threads() override { return executor_.threads(); }
@@ -97,14 +101,29 @@ class Executor::NodeContext final : public DynamicContext {
   std::vector<Value> RunSubgraph(int index, std::vector<Value> inputs) override {
     executor_.CheckCancelled();
     const Node& node = program_.source().graph.nodes[node_];
-    const std::span<const ValueId> captures = std::span(node.inputs).last(node.capture_count);
+    const std::span<const ValueId> captures = CapturesOf(node);
     const Program& body = program_.Subprogram(node_, index);
     const Graph& graph = body.source().graph;
     const OpenFrame open(executor_, graph, inputs.size() + captures.size());
     Frame& frame = *open;
     auto id = graph.inputs.begin();
     for (Value& input : inputs) frame.Hold(*id++, std::move(input));
-    for (const ValueId capture : captures) frame.Lend(*id++, outer_[capture]);
+    const bool runs_once = As<BranchingOp>(*node.op) != nullptr;
+    const auto passes_on = [&](ValueId capture) { return runs_once && program_.source().last_use[capture] == node_; };
+    for (const ValueId capture : captures) {
+      if (passes_on(capture) && outer_[capture].kind() == ValueKind::kSequence) {
+        frame.Hold(*id++, outer_[capture]);
+      } else {
+        frame.Lend(*id++, outer_[capture]);
+      }
+    }
+    // A sequence can change in place only once all other holders have let go of it.
+    for (const ValueId capture : captures) {
+      if (passes_on(capture)) outer_.ReleaseSequence(capture);
+    }
+    for (const ValueId input : graph.inputs) {
+      if (body.source().last_use[input] < 0) frame.Release(input);
+    }
     executor_.RunNodes(body, frame);
     return TakeOutputs(body, frame);
   }
@@ -113,18 +132,11 @@ class Executor::NodeContext final : public DynamicContext {
   Executor& executor_;
   const Program& program_;
   int node_;
-  const Frame& outer_;
+  Frame& outer_;
 };
 
 Executor::Executor(std::unique_ptr<Threads> threads, std::optional<uint64_t> seed)
-    : threads_(std::move(threads)), random_state_(seed) {}
-
-uint64_t Executor::NextSeed() {
-  if (!random_state_) random_state_ = std::random_device()();
-  std::mt19937_64 stream(*random_state_);
-  random_state_ = stream();
-  return stream();
-}
+    : threads_(std::move(threads)), random_(SharedStreamsScope::CurrentOrNew(seed)) {}
 
 void Executor::ReleaseMemory() {
   recordings_.clear();
@@ -200,6 +212,12 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     if (id == kNoValue) continue;
     const Tensor& constant = source.graph.values[id].tensor;
     inputs[position] = IsConstant(constant) ? Value(WithElements(constant, program.context())) : frame[id];
+  }
+  // The operator may change a sequence in place that only `inputs` holds.
+  for (const ValueId id : std::span(node.inputs).first(inputs.size())) {
+    if (id != kNoValue && source.last_use[id] == index && std::ranges::count(CapturesOf(node), id) == 0) {
+      frame.ReleaseSequence(id);
+    }
   }
   NodeContext context(*this, program, index, frame);
   const Clock::time_point start = profile_ != nullptr ? Clock::now() : Clock::time_point();

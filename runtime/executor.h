@@ -11,13 +11,13 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "core/threads.h"
 #include "ortlite/session.h"
 #include "runtime/frame.h"
 #include "runtime/program.h"
+#include "runtime/random_streams.h"
 #include "runtime/result_pool.h"
 
 namespace ortlite {
@@ -50,8 +50,8 @@ class Executor final : public OpContext {
   void ReleaseMemory();
 
   Threads& threads() override { return *threads_; }
-  uint64_t NextSeed() override;
-  uint64_t NextDraw(const void* stream) override { return draws_[stream]++; }
+  uint64_t NextSeed() override { return random_->NextSeed(); }
+  uint64_t NextDraw(const void* stream) override { return random_->NextDraw(stream); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -79,8 +79,7 @@ class Executor final : public OpContext {
   void Record(StepProfile step, const std::vector<const Node*>& nodes, Clock::time_point start);
 
   std::unique_ptr<Threads> threads_;
-  std::optional<uint64_t> random_state_;
-  std::unordered_map<const void*, uint64_t> draws_;
+  std::shared_ptr<RandomStreams> random_;
   std::deque<Frame> frames_;  // By the depth of nesting.
   size_t depth_ = 0;
 

@@ -59,6 +59,11 @@ class Frame {
     values_[id] = nullptr;
   }
 
+  // Leaves anything but a sequence as it is.
+  void ReleaseSequence(ValueId id) {
+    if (values_[id] != nullptr && values_[id]->kind() == ValueKind::kSequence) Release(id);
+  }
+
   // Moves the value to `place` if the frame holds it, and refers to it there from then on.
   void HandOver(ValueId id, Value& place) {
     if (Holds(id)) {

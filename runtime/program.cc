@@ -7,6 +7,7 @@
 
 #include "runtime/devices.h"
 #include "runtime/passes/optimize.h"
+#include "runtime/passes/sequence_order.h"
 #include "runtime/passes/simplify.h"
 #include "runtime/plan/memory.h"
 #include "runtime/plan/placement.h"
@@ -32,7 +33,7 @@ std::string Describe(const Plan& plan, std::chrono::duration<double, std::milli>
 }  // namespace
 
 Program::Program(Graph graph, PlanningContext& context)
-    : context_(context), source_(Simplify(std::move(graph), context)) {
+    : context_(context), source_(WithSequencesReadFirst(Simplify(std::move(graph), context))) {
   std::vector<const Node*> on_host;
   for (const Node& node : source_.graph.nodes) {
     // Control flow computes nothing itself.

@@ -22,9 +22,14 @@ void Unshare(Value& value) {
   const auto shared = [](const Tensor& tensor) { return tensor.owner().use_count() != 1; };
   if (value.kind() == ValueKind::kTensor && shared(value.tensor())) value = value.tensor().Clone();
   if (value.kind() != ValueKind::kSequence) return;
-  std::vector<Tensor> tensors;
-  for (const Tensor& tensor : value.sequence()) tensors.push_back(shared(tensor) ? tensor.Clone() : tensor);
-  value = {value.dtype(), std::move(tensors)};
+  // If another Value shares the list, each tensor has a second owner even after this one has let go of it.
+  const DType dtype = value.dtype();
+  std::vector<Tensor> tensors = value.sequence();
+  value = {};
+  for (Tensor& tensor : tensors) {
+    if (shared(tensor)) tensor = tensor.Clone();
+  }
+  value = {dtype, std::move(tensors)};
 }
 
 template <typename State>

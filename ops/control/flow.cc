@@ -1,4 +1,6 @@
 // If, Loop and SequenceMap.
+#include "ops/control/flow.h"
+
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -9,7 +11,7 @@
 namespace ortlite {
 namespace {
 
-class IfOp final : public DynamicOp {
+class IfOp final : public BranchingOp {
  public:
   explicit IfOp(NodeDef& node)
       : then_(CheckedGraph(node, "then_branch", 0, node.output_count()).index),
@@ -47,7 +49,7 @@ class LoopOp final : public DynamicOp {
     bool condition = !has_condition_ || IntegerIn(inputs[1], "the condition") != 0;
     std::vector<Value> values;
     values.reserve(carried_ + stacked_);
-    for (int index = 0; index < carried_; ++index) values.push_back(inputs[2 + index]);
+    for (int index = 0; index < carried_; ++index) values.push_back(std::move(inputs[2 + index]));
     std::vector<std::vector<Tensor>> pieces(stacked_);
 
     for (int64_t iteration = 0; iteration < count && (condition || !conditional); ++iteration) {

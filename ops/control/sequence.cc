@@ -1,5 +1,6 @@
 // The operators on sequences and optionals. A sequence shares the elements of its tensors.
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "ops/control/pieces.h"
@@ -7,12 +8,40 @@
 #include "ops/tensor/slice.h"
 
 namespace ortlite {
+
+// Changes a sequence in place if no other Value shares it, so that a loop does not copy it in each round.
+class SequenceEditor {
+ public:
+  // An empty sequence takes any type: exporters leave the dtype of SequenceEmpty at its default.
+  static void Insert(Value& sequence, int64_t position, const Tensor& tensor) {
+    if (sequence.sequence().empty()) sequence.dtype_ = tensor.dtype();
+    if (tensor.dtype() != sequence.dtype()) {
+      Invalid("a sequence of {} cannot hold {}", Name(sequence.dtype()), Name(tensor.dtype()));
+    }
+    std::vector<Tensor>& tensors = OwnTensors(sequence);
+    tensors.insert(tensors.begin() + position, tensor);
+  }
+
+  static void Erase(Value& sequence, int64_t position) {
+    std::vector<Tensor>& tensors = OwnTensors(sequence);
+    tensors.erase(tensors.begin() + position);
+  }
+
+ private:
+  static std::vector<Tensor>& OwnTensors(Value& sequence) {
+    if (sequence.sequence_.use_count() != 1) {
+      sequence.sequence_ = std::make_shared<std::vector<Tensor>>(sequence.sequence());
+    }
+    return *sequence.sequence_;
+  }
+};
+
 namespace {
 
 using Values = std::vector<Value>;
 
 // An operator without attributes that has one output.
-template <Value (*kFunction)(const Values&)>
+template <auto kFunction>
 class PlainOp final : public DynamicOp {
  public:
   Values Evaluate(Values& inputs, DynamicContext& /*context*/) const override { return {kFunction(inputs)}; }
@@ -43,19 +72,16 @@ Value SequenceAt(const Values& inputs) {
   return sequence[Position(inputs, 1, std::ssize(sequence) - 1)];
 }
 
-Value SequenceErase(const Values& inputs) {
-  std::vector<Tensor> sequence = inputs[0].sequence();
-  sequence.erase(sequence.begin() + Position(inputs, 1, std::ssize(sequence) - 1));
-  return {inputs[0].dtype(), std::move(sequence)};
+Value SequenceErase(Values& inputs) {
+  SequenceEditor::Erase(inputs[0], Position(inputs, 1, std::ssize(inputs[0].sequence()) - 1));
+  return std::move(inputs[0]);
 }
 
-// An empty sequence takes any type: exporters leave the dtype of SequenceEmpty at its default.
-Value SequenceInsert(const Values& inputs) {
-  std::vector<Tensor> sequence = inputs[0].sequence();
-  RequireRoomForPieces(std::ssize(sequence), 1);
-  const DType dtype = sequence.empty() ? inputs[1].dtype() : inputs[0].dtype();
-  sequence.insert(sequence.begin() + Position(inputs, 2, std::ssize(sequence)), inputs[1].tensor());
-  return {dtype, std::move(sequence)};
+Value SequenceInsert(Values& inputs) {
+  const int64_t length = std::ssize(inputs[0].sequence());
+  RequireRoomForPieces(length, 1);
+  SequenceEditor::Insert(inputs[0], Position(inputs, 2, length), inputs[1].tensor());
+  return std::move(inputs[0]);
 }
 
 Value Optional(const Values& inputs) { return Present(inputs, 0) ? inputs[0] : Value(); }

@@ -1,4 +1,4 @@
-// The random operators. A node with a seed gives the same numbers in every run; others draw on the session's stream.
+// The random operators. A node with a seed has a stream of its own in each session; the others share the session's.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -20,7 +20,8 @@ namespace {
 // SplitMix64. The standard library's distributions differ from one implementation to the next.
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : state_(Mix(seed)) {}
+  // Each `draw` of a seed starts at an unrelated place, so it does not matter how many numbers the last one took.
+  explicit Generator(uint64_t seed, uint64_t draw = 0) : state_(Mix(seed + Mix(draw))) {}
 
   // A multiple of 2^-bits in [0, 1).
   double Uniform(int bits = 53) {
@@ -57,7 +58,10 @@ class RandomOp : public TensorOp {
   bool AllowsWidening() const final { return false; }
 
  protected:
-  Generator Start(OpContext& context) const { return Generator(seed_ ? *seed_ : context.NextSeed()); }
+  Generator Start(OpContext& context) const {
+    // No two nodes share an operator that is not Foldable, and all plans of a node do.
+    return seed_ ? Generator(*seed_, context.NextDraw(this)) : Generator(context.NextSeed());
+  }
 
   DType OutputType(const Inputs& inputs) const {
     const DType dtype = dtype_ == DType::kUndefined ? inputs[0].dtype() : dtype_;
@@ -175,10 +179,11 @@ class DropoutOp final : public CompositeOp {
   explicit DropoutOp(NodeDef& node)
       : bool_mask_(node.opset >= 10),
         trains_(node.opset < 7 && !node.GetBool("is_test", false)),
+        may_train_(trains_ || node.HasInput(2)),
         ratio_(node.GetFloat("ratio", 0.5F)),
         noise_(std::make_shared<NoiseOp>(node)) {}
 
-  bool MayTrain(const NodeDef& node) const { return trains_ || node.HasInput(2); }
+  bool Foldable() const override { return !may_train_; }
 
   bool ReadsValue(int input) const override { return input > 0; }
 
@@ -201,6 +206,7 @@ class DropoutOp final : public CompositeOp {
  private:
   bool bool_mask_;
   bool trains_;
+  bool may_train_;
   double ratio_;
   OpPointer noise_;
 };
@@ -209,7 +215,7 @@ OpPointer ParseDropout(NodeDef& node) {
   RefuseAttributes(node, {"dtype", "low", "high"});
   if (node.HasInput(1)) RefuseAttributes(node, {"ratio"});
   auto dropout = std::make_shared<DropoutOp>(node);
-  if (dropout->MayTrain(node) || node.output_count() > 1) return dropout;
+  if (!dropout->Foldable() || node.output_count() > 1) return dropout;
   return Parse<IdentityOp>(node);
 }
 

@@ -164,6 +164,37 @@ TEST(Sequence, Positions) {
   OpCase("SequenceErase").Input(Sequence({})).ExpectError("sequence of 0 tensors");
 }
 
+// Whether it comes from the caller or from a node, and whether it is read directly or captured.
+TEST(Sequence, StaysAsItIsForWhoeverStillHoldsIt) {
+  const Tensor one = Counting({1});
+  const Tensor two = Counting({2});
+  GraphCase append;
+  append.Output(append.Add("SequenceInsert", {append.Input(), append.Constant(two)}));
+  GraphCase body;  // Appends to the captured sequence, and carries on the result.
+  body.Input();
+  body.Output(body.Input());
+  body.Input();
+  const ValueId captured = body.Input();
+  body.Output(body.AddWithSubgraphs("If", 1, {body.Constant(Bool(true))},
+                                    {{"then_branch", append}, {"else_branch", append}}, {captured})[0]);
+  for (const bool fed : {true, false}) {
+    const Value given = Sequence({one});
+    GraphCase graph;
+    const ValueId first = fed ? graph.Input(given) : graph.Add("SequenceConstruct", {graph.Input(one)});
+    const ValueId longer = graph.Add("SequenceInsert", {first, graph.Input(two)});
+    graph.Output(longer).Output(graph.Add("SequenceErase", {longer, graph.IntList({0})}));
+    graph.Output(graph.AddWithSubgraphs("If", 1, {graph.Input(Bool(true))},
+                                        {{"then_branch", append}, {"else_branch", append}}, {first})[0]);
+    // This reader cannot go ahead of the change, since it depends on it.
+    const ValueId length = graph.Add("SequenceLength", {longer});
+    graph.Output(graph.Add("SequenceAt", {first, graph.Add("Sub", {graph.IntList({1}), length})}));
+    graph.Output(
+        graph.AddWithSubgraphs("Loop", 1, {graph.IntList({3}), kNoValue, first}, {{"body", body}}, {first})[0]);
+    graph.Expect({Sequence({one, two}), Sequence({two}), Sequence({one, two}), one, Sequence({one, two})});
+    EXPECT_EQ(given.sequence().size(), 1);
+  }
+}
+
 TEST(Sequence, Types) {
   const Tensor integers = IntsTensor({1});
   OpCase("SequenceEmpty").Attr("dtype", DType::kInt64).Expect(Value(DType::kInt64, {}));

@@ -1,20 +1,25 @@
-// A repeated RunInto allocates nothing. Every call of the C allocator is counted, and operator new goes through that.
+// What a run takes from the heap. Every call of the C allocator is counted, and operator new goes through that.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
 
 #include "core/elements.h"
 #include "core/sanitizers.h"
+#include "tests/harness/graph_case.h"
+#include "tests/harness/model_case.h"
 #include "tests/harness/networks.h"
+#include "tests/harness/op_case.h"
 
 // A sanitizer has its own allocator, and its checks of each step allocate.
 #if defined(__GLIBC__) && !defined(ORTLITE_ADDRESS_SANITIZER) && !defined(ORTLITE_THREAD_SANITIZER)
 
 namespace {
 std::atomic<int64_t> allocations = 0;
-}
+std::atomic<int64_t> allocated_bytes = 0;
+}  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*): the names and signatures are the C library's.
 #pragma GCC visibility push(default)
@@ -24,11 +29,13 @@ void* __libc_memalign(size_t alignment, size_t bytes);
 
 void* malloc(size_t bytes) noexcept {
   ++allocations;
+  allocated_bytes += static_cast<int64_t>(bytes);
   return __libc_malloc(bytes);
 }
 
 void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
   ++allocations;
+  allocated_bytes += static_cast<int64_t>(bytes);
   return __libc_memalign(alignment, bytes);
 }
 
@@ -74,6 +81,124 @@ TEST(Allocations, NoneInARepeatedRunInto) {
       }
     }
   }
+}
+
+int64_t BytesAllocatedBy(const std::function<void()>& work) {
+  const int64_t before = allocated_bytes;
+  work();
+  return allocated_bytes - before;
+}
+
+// A loop's body that carries a sequence, which `change` makes one tensor longer. Its arguments are the body, the
+// sequence and the tensor.
+using Change = std::function<ValueId(GraphCase&, ValueId, ValueId)>;
+GraphCase BodyThat(const Change& change) {
+  GraphCase body;
+  body.Input();
+  body.Output(body.Input());
+  const ValueId sequence = body.Input();
+  return body.Output(change(body, sequence, body.Constant(Counting({2}))));
+}
+
+ValueId AddLoop(GraphCase& graph, int64_t rounds, ValueId sequence, const GraphCase& body,
+                const std::vector<ValueId>& captures = {}) {
+  return graph.AddWithSubgraphs("Loop", 1, {graph.IntList({rounds}), kNoValue, sequence}, {{"body", body}},
+                                captures)[0];
+}
+
+ValueId Append(GraphCase& body, ValueId sequence, ValueId tensor) {
+  return body.Add("SequenceInsert", {sequence, tensor});
+}
+
+// A copy of the sequence allocates the shape of each of its tensors.
+void ExpectSteadyRounds(const Change& change) {
+  const auto allocations_of = [&](int64_t rounds) {
+    GraphCase graph;
+    const ValueId first = graph.Input(Value(DType::kFloat32, {Counting({2})}));
+    graph.Output(AddLoop(graph, rounds, first, BodyThat(change)));
+    return AllocationsOf([&] { EXPECT_EQ(std::ssize(graph.Run({.guarded = false})[0].sequence()), rounds + 1); });
+  };
+  EXPECT_LT(allocations_of(800), 4 * allocations_of(200));
+}
+
+TEST(Allocations, OfALoopsRoundDoNotGrowWithItsSequence) {
+  ExpectSteadyRounds(Append);
+  ExpectSteadyRounds([](GraphCase& body, ValueId sequence, ValueId tensor) {
+    const ValueId last = body.Add("SequenceAt", {sequence, body.IntList({-1})});
+    const ValueId optional = body.Add("Optional", {body.Add("SequenceErase", {sequence})});
+    return Append(body, Append(body, body.Add("OptionalGetElement", {optional}), last), tensor);
+  });
+}
+
+TEST(Allocations, OfALoopsRoundDoNotGrowWithASequenceThatIsReadAfterItsChange) {
+  ExpectSteadyRounds([](GraphCase& body, ValueId sequence, ValueId /*tensor*/) {
+    const ValueId shorter = body.Add("SequenceErase", {sequence});
+    const ValueId last = body.Add("SequenceAt", {sequence, body.IntList({-1})});
+    return Append(body, Append(body, shorter, last), last);
+  });
+}
+
+TEST(Allocations, OfALoopsRoundDoNotGrowWithASequenceInSubgraphs) {
+  ExpectSteadyRounds([](GraphCase& body, ValueId sequence, ValueId /*tensor*/) {
+    GraphCase branch;
+    const ValueId captured = branch.Input();
+    branch.Output(Append(branch, captured, branch.Constant(Counting({2}))));
+    const ValueId yes = body.Constant(Tensor::From<bool>({}, {true}));
+    return body.AddWithSubgraphs("If", 1, {yes}, {{"then_branch", branch}, {"else_branch", branch}}, {sequence})[0];
+  });
+  ExpectSteadyRounds([](GraphCase& body, ValueId sequence, ValueId /*tensor*/) {
+    return AddLoop(body, 1, sequence, BodyThat(Append));
+  });
+  ExpectSteadyRounds([](GraphCase& body, ValueId sequence, ValueId tensor) {
+    const GraphCase reader = BodyThat([](GraphCase& inner, ValueId /*carried*/, ValueId /*tensor*/) {
+      const ValueId captured = inner.Input();
+      return inner.Add("SequenceAt", {captured, inner.IntList({-1})});
+    });
+    return Append(body, sequence, AddLoop(body, 2, tensor, reader, {sequence}));
+  });
+}
+
+// Arenas are mapped, and do not come from the heap.
+void ExpectSmallPlan(const ModelCase& model, const Shape& input) {
+  const Tensor x(DType::kFloat32, input);
+  const Tensor y = Session(model.Load(), {.threads = 1}).Run({x})[0].tensor();
+  Session session(model.Load(), {.threads = 1});
+  EXPECT_LT(BytesAllocatedBy([&] { session.RunInto({x}, {y}); }), 256 << 10) << ToString(input);
+}
+
+TEST(Allocations, OfAPlanDoNotGrowWithAnAxis) {
+  if (AvailableIsas().empty()) GTEST_SKIP() << "the reference kernels allocate as they run";
+  constexpr int64_t kLong = 200'000;
+  for (const Shape& shape : {Shape{1, 1, kLong}, Shape{1, 8, kLong}, Shape{kLong, 1, 4}}) {
+    for (const char* mode : {"nearest", "linear", "cubic"}) {
+      ModelCase model;
+      const std::string scales = model.Constant(Tensor::From<float>({3}, {1, 1, 1.5}));
+      ExpectSmallPlan(model.Output(model.Add("Resize", {model.Input("x"), "", scales}, {{"mode", mode}})), shape);
+    }
+    for (const char* op_type : {"MaxPool", "AveragePool"}) {
+      for (const int64_t stride : {1, 5}) {
+        ModelCase model;
+        const Attributes window = {{"kernel_shape", Ints{3}}, {"pads", Ints{1, 1}}, {"strides", Ints{stride}}};
+        ExpectSmallPlan(model.Output(model.Add(op_type, {model.Input("x")}, window)), shape);
+      }
+    }
+  }
+}
+
+TEST(Allocations, OfNonZeroAndCompressAreTheirResults) {
+  constexpr int64_t kLong = 1 << 20;
+  constexpr int64_t kSlack = 64 << 10;
+  Tensor mask(DType::kBool, {kLong});
+  mask.values<bool>().back() = true;
+  ModelCase non_zero;
+  Session finder(non_zero.Output(non_zero.Add("NonZero", {non_zero.Input("x")})).Load(), {.threads = 1});
+  EXPECT_LT(BytesAllocatedBy([&] { finder.Run({mask}); }), kSlack);
+
+  std::ranges::fill(mask.values<bool>(), true);
+  ModelCase compress;
+  const std::string x = compress.Input("x");
+  Session compressor(compress.Output(compress.Add("Compress", {x, x})).Load(), {.threads = 1});
+  EXPECT_LT(BytesAllocatedBy([&] { compressor.Run({mask}); }), kLong + kSlack);
 }
 
 }  // namespace

@@ -158,6 +158,14 @@ TEST(Session, RunIntoTakesWhatDynamicNodesAndOtherTypesGive) {
   ExpectFails([&] { session.RunInto({Floats({3, -1, 4})}, into); }, "is no tensor");
 }
 
+TEST(Session, ResultsThatAreOneSequenceShareNoElements) {
+  ModelCase model;
+  const std::string sequence = model.Add("SequenceConstruct", {model.Add("Neg", {model.Input("x")})});
+  model.Output(sequence).Output(model.Add("Identity", {sequence}));
+  const std::vector<Value> results = Session(model.Load()).Run({Counting({3})});
+  EXPECT_NE(results[0].sequence()[0].data(), results[1].sequence()[0].data());
+}
+
 TEST(Session, ALoopWithoutStepsCanBeStopped) {
   ModelCase body;
   body.Input("round");

@@ -7,12 +7,14 @@
 namespace ortlite::python {
 
 SessionPool::SessionPool(Model model, const SessionOptions& options)
-    : model_(std::move(model)), options_(options), fork_generation_(ForkGeneration()) {}
+    : model_(std::move(model)),
+      options_(options),
+      streams_(std::make_shared<RandomStreams>(options.seed)),
+      fork_generation_(ForkGeneration()) {}
 
 SessionPool::~SessionPool() { DropInherited(); }
 
-// A parent's sessions refer to threads that its child lacks, so the child never destroys them. New ones also keep the
-// children from all drawing the same random numbers.
+// A parent's sessions may refer to a GPU, which its child cannot reach, so the child never destroys them.
 void SessionPool::DropInherited() {
   if (std::exchange(fork_generation_, ForkGeneration()) == ForkGeneration()) return;
   for (std::unique_ptr<Session>& session : idle_) session.release()->ReleaseMemory();
@@ -22,15 +24,15 @@ void SessionPool::DropInherited() {
 void SessionPool::Use(LibraryCall& call, const std::function<void(Session&)>& work) {
   DropInherited();
   std::unique_ptr<Session> session;
-  const SessionOptions options = options_;
   if (!idle_.empty()) {
     session = std::move(idle_.back());
     idle_.pop_back();
-  } else if (options_.seed) {
-    ++*options_.seed;
   }
   const auto run = [&] {
-    if (!session) session = std::make_unique<Session>(model_, options);
+    if (!session) {
+      const SharedStreamsScope scope(streams_);
+      session = std::make_unique<Session>(model_, options_);
+    }
     work(*session);
   };
   try {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ortlite/session.h"
+#include "runtime/random_streams.h"
 
 namespace ortlite::python {
 
@@ -33,6 +34,7 @@ class SessionPool {
 
   Model model_;
   SessionOptions options_;
+  std::shared_ptr<RandomStreams> streams_;      // Of all its sessions, which to the user are one.
   std::vector<std::unique_ptr<Session>> idle_;  // The last one was used last, and has the warmest memory.
   int64_t fork_generation_;
 };

@@ -5,9 +5,11 @@ import gc
 import json
 import os
 import pickle
+import threading
 import tracemalloc
 import types
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -208,6 +210,32 @@ class SessionTest(BindingTest):
         draws = first.run(None, {})
         self.assert_same(second.run(None, {}), draws)
         self.assertFalse(np.array_equal(first.run(None, {}), draws))
+
+    def test_a_nodes_seed_starts_one_stream_however_the_session_is_used(self) -> None:
+        source = model("""() => (float[4] y) { x = RandomUniform<shape = [4], seed = 1.0>() y = my.Meet(x) }""")
+        together = threading.Barrier(1)
+
+        def meet(_: Any, x: Any) -> Any:
+            together.wait()
+            return x
+
+        operators = [ortlite.CustomOperator("my", "Meet", lambda _, x: x, meet)]
+        alone, shared = (ortlite.InferenceSession(source, operators=operators) for _ in range(2))
+        want = [alone.run(None, {})[0].tolist() for _ in range(4)]
+        self.assertEqual(len(set(map(tuple, want))), 4)
+        together = threading.Barrier(3)
+        with ThreadPoolExecutor(3) as pool:
+            self.assertCountEqual(pool.map(lambda _: shared.run(None, {})[0].tolist(), range(3)), want[:3])
+        together = threading.Barrier(1)
+        shared.release_memory()
+        self.assertEqual(shared.run(None, {})[0].tolist(), want[3])
+
+    def test_an_unpickled_session_starts_its_streams_anew(self) -> None:
+        session = ortlite.InferenceSession(model("() => (float[4] y) { y = RandomNormal<shape = [4], seed = 1.0>() }"))
+        want = [session.run(None, {}) for _ in range(2)]
+        copied = pickle.loads(pickle.dumps(session))
+        self.assert_same([copied.run(None, {}) for _ in range(2)], want)
+        self.assertFalse(np.array_equal(*want))
 
     def test_profile(self) -> None:
         options = ortlite.SessionOptions(enable_profiling=True, profile_file_prefix=str(self.folder / "trace"))
