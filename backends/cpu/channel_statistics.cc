@@ -1,5 +1,6 @@
 #include "backends/cpu/channel_statistics.h"
 
+#include <atomic>
 #include <cmath>
 
 namespace ortlite::cpu {
@@ -20,6 +21,18 @@ NormExtents ExtentsOf(const FusedNormOp& norm, const Shape& shape, int channel_a
 }
 
 }  // namespace
+
+Standardization StandardizationOf(const ConstRows& values, int64_t rows, int64_t columns, bool centred, float epsilon) {
+  const auto mean_of = [&](const auto& term) {
+    double sum = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (const float value : std::span(values.Row(row), columns)) sum += term(value);
+    }
+    return sum / static_cast<double>(rows * columns);
+  };
+  const double mean = centred ? mean_of([](double value) { return value; }) : 0;
+  return {mean, 1 / std::sqrt(mean_of([&](double value) { return (value - mean) * (value - mean); }) + epsilon)};
+}
 
 ChannelTotals::ChannelTotals(const Routines& simd, int64_t parts, int64_t channels, ScratchLayout& worker)
     : simd_(simd),
@@ -50,6 +63,7 @@ ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, co
       centred_(norm.centred),
       summarized_(operands.inputs.size() > kSummary),
       scale_(norm.epilogue.scale),
+      bias_(norm.epilogue.bias),
       padded_(RoundUp(extents_.channels, kMostLanes)),
       totals_(
           cpu.simd,
@@ -57,9 +71,9 @@ ChannelStatistics::ChannelStatistics(const Cpu& cpu, const FusedNormOp& norm, co
           extents_.channels, worker),
       parts_(shared.Add<double>(summarized_ ? 0 : extents_.images * totals_.parts() * totals_.part_size())),
       merged_(shared.Add<double>(extents_.images * 2 * padded_)),
-      affines_(shared.Add<float>(extents_.images * 2 * padded_)) {}
+      affines_(shared.Add<float>(extents_.images * 3 * padded_)) {}
 
-void ChannelStatistics::Gather(const KernelContext& context) const {
+bool ChannelStatistics::Gather(const KernelContext& context) const {
   const int64_t parts = totals_.parts();
   const int64_t image_floats = extents_.pixels * extents_.channels;
   context.threads().ParallelFor(
@@ -73,21 +87,30 @@ void ChannelStatistics::Gather(const KernelContext& context) const {
         }
       });
   const double* all = summarized_ ? context.input<double>(kSummary) : parts_.In(context.scratch);
+  std::atomic<bool> extreme = false;
   context.threads().ParallelFor(extents_.images, extents_.channels * (parts + 20),
                                 [&](int64_t begin, int64_t end, int) {
-                                  for (int64_t image = begin; image < end; ++image)
-                                    Conclude(all + image * parts * totals_.part_size(), image, context);
+                                  for (int64_t image = begin; image < end; ++image) {
+                                    if (Conclude(all + image * parts * totals_.part_size(), image, context))
+                                      extreme = true;
+                                  }
                                 });
+  return extreme;
 }
 
-void ChannelStatistics::Conclude(const double* parts, int64_t image, const KernelContext& context) const {
+// Returns what Gather does.
+bool ChannelStatistics::Conclude(const double* parts, int64_t image, const KernelContext& context) const {
   double* totals = merged_.In(context.scratch) + image * 2 * padded_;
   std::copy_n(parts, 2 * padded_, totals);
   for (int64_t part = 1; part < totals_.parts(); ++part) {
     for (int64_t i = 0; i < 2 * padded_; ++i) totals[i] += parts[part * 2 * padded_ + i];
   }
-  float* centres = affines_.In(context.scratch) + image * 2 * padded_;
-  std::fill_n(centres, 2 * padded_, 0.0F);
+  float* centres = affines_.In(context.scratch) + image * 3 * padded_;
+  float* scales = centres + padded_;
+  float* biases = scales + padded_;
+  std::fill_n(centres, 3 * padded_, 0.0F);
+  std::ranges::copy(bias_, biases);
+  bool extreme = false;
   const int64_t group_size = extents_.channels / extents_.groups;
   const auto count = static_cast<double>(group_size * extents_.pixels);
   for (int64_t first = 0; first < extents_.channels; first += group_size) {
@@ -98,16 +121,30 @@ void ChannelStatistics::Conclude(const double* parts, int64_t image, const Kerne
       squares += totals[padded_ + channel];
     }
     const double mean = centred_ ? sum / count : 0;
-    const double factor = 1 / std::sqrt(std::max(squares / count - mean * mean, 0.0) + epsilon_);
+    Standardization found{mean, 1 / std::sqrt(std::max(squares / count - mean * mean, 0.0) + epsilon_)};
+    if (!IsSafeFactor(found.factor)) {
+      const float* data = context.input<float>(0) + image * extents_.pixels * extents_.channels + first;
+      found = StandardizationOf({data, extents_.channels}, extents_.pixels, group_size, centred_, epsilon_);
+      extreme = true;
+    }
+    // With so large a deviation, x - mean may overflow, and the mean is too small beside it to need subtracting first.
+    const bool shifts_last = found.factor < 1e-30 && std::abs(found.mean) * found.factor < 16;
     for (int64_t channel = first; channel < first + group_size; ++channel) {
-      centres[channel] = static_cast<float>(mean);
-      centres[padded_ + channel] = static_cast<float>(scale_.empty() ? factor : factor * scale_[channel]);
+      const double scale = scale_.empty() ? found.factor : found.factor * scale_[channel];
+      scales[channel] = static_cast<float>(scale);
+      if (shifts_last) {
+        biases[channel] -= static_cast<float>(found.mean * scale);
+      } else {
+        centres[channel] = static_cast<float>(found.mean);
+      }
     }
   }
+  return extreme;
 }
 
-Affine ChannelStatistics::AffineOf(int64_t image, const KernelContext& context, const Finish& finish) const {
-  const float* centres = affines_.In(context.scratch) + image * 2 * padded_;
+Affine ChannelStatistics::AffineOf(int64_t image, const KernelContext& context, Finish finish) const {
+  const float* centres = affines_.In(context.scratch) + image * 3 * padded_;
+  finish.bias = centres + 2 * padded_;
   return {centres, centres + padded_, finish};
 }
 

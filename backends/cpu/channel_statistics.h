@@ -9,6 +9,15 @@
 
 namespace ortlite::cpu {
 
+// y = (x - mean) * factor
+struct Standardization {
+  double mean = 0;
+  double factor = 1;
+};
+
+// Of all the values together. It sums in float64, which is slow, but holds the square of any float32.
+Standardization StandardizationOf(const ConstRows& values, int64_t rows, int64_t columns, bool centred, float epsilon);
+
 // The data is dense: [image][pixel][channel]. Statistics run over the pixels and the channels of one group.
 struct NormExtents {
   int64_t images = 1;
@@ -50,25 +59,27 @@ class ChannelStatistics {
 
   const NormExtents& extents() const { return extents_; }
 
-  // Leaves the results in the shared scratch.
-  void Gather(const KernelContext& context) const;
+  // Leaves the results in the shared scratch. Returns whether some data is so large or small that its scale may be
+  // denormal, so denormals must not be flushed here, nor then while it is applied.
+  bool Gather(const KernelContext& context) const;
 
-  // What normalizes one image, the norm's own scale included.
-  Affine AffineOf(int64_t image, const KernelContext& context, const Finish& finish) const;
+  // What normalizes one image, the norm's own scale and bias included. `finish` gives the activation.
+  Affine AffineOf(int64_t image, const KernelContext& context, Finish finish) const;
 
  private:
-  void Conclude(const double* parts, int64_t image, const KernelContext& context) const;
+  bool Conclude(const double* parts, int64_t image, const KernelContext& context) const;
 
   NormExtents extents_;
   float epsilon_;
   bool centred_;
   bool summarized_;
   std::vector<float> scale_;
+  std::vector<float> bias_;
   int64_t padded_;  // Channels.
   ChannelTotals totals_;
   ScratchLayout::Part<double> parts_;
   ScratchLayout::Part<double> merged_;  // [image][sums, then squares][channel]
-  ScratchLayout::Part<float> affines_;  // [image][centres, then scales][channel]
+  ScratchLayout::Part<float> affines_;  // [image][centres, scales, then biases][channel]
 };
 
 }  // namespace ortlite::cpu

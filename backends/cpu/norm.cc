@@ -1,4 +1,5 @@
 // Norms with their epilogues: along contiguous rows, or across the pixels of channels-last images.
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -33,10 +34,12 @@ class RowNormKernel final : public Kernel {
         const float* input = context.input<float>(0) + first * length_;
         const float* addend = residual == nullptr ? nullptr : residual + first * length_;
         float* output = context.output<float>() + first * length_;
-        if (is_short) {
-          simd_.standardize_short_rows(input, addend, output, rows, length_, centred_, epsilon_, affine);
-        } else {
-          StandardizeLongRows(input, addend, output, rows, affine);
+        uint32_t unsafe =
+            is_short ? simd_.standardize_short_rows(input, addend, output, rows, length_, centred_, epsilon_, affine)
+                     : StandardizeLongRows(input, addend, output, rows, affine);
+        for (; unsafe != 0; unsafe &= unsafe - 1) {
+          const int64_t at = std::countr_zero(unsafe) * length_;
+          StandardizeInFloat64(input + at, addend == nullptr ? nullptr : addend + at, output + at, affine);
         }
         epilogue_.SecondPass({output, length_}, rows, length_);
       }
@@ -46,9 +49,10 @@ class RowNormKernel final : public Kernel {
  private:
   static constexpr int64_t kLongBand = 4;  // Rows.
 
-  // Step by step for all rows, so that one's square root need not wait for another's.
-  void StandardizeLongRows(const float* input, const float* residual, float* output, int64_t rows,
-                           const Affine& affine) const {
+  // Step by step for all rows, so that one's square root need not wait for another's. Returns what
+  // standardize_short_rows does.
+  uint32_t StandardizeLongRows(const float* input, const float* residual, float* output, int64_t rows,
+                               const Affine& affine) const {
     std::array<Moments, kLongBand> moments;
     std::array<float, kLongBand> factors;
     simd_.row_moments(input, rows, length_, moments.data());
@@ -58,10 +62,30 @@ class RowNormKernel final : public Kernel {
       const double spread = std::max(moments[row].squares, 0.0) * share + shift * shift;
       factors[row] = static_cast<float>(1 / std::sqrt(spread + epsilon_));
     }
+    uint32_t unsafe = 0;
     for (int64_t row = 0; row < rows; ++row) {
+      if (!IsSafeFactor(factors[row])) {
+        unsafe |= uint32_t{1} << row;
+        continue;
+      }
       simd_.standardize_row(input + row * length_, residual == nullptr ? nullptr : residual + row * length_,
                             output + row * length_, length_, static_cast<float>(moments[row].mean), factors[row],
                             affine);
+    }
+    return unsafe;
+  }
+
+  // In pieces, since the output may be the input or the residual.
+  void StandardizeInFloat64(const float* input, const float* residual, float* output, const Affine& affine) const {
+    const Standardization exact = StandardizationOf({input}, 1, length_, centred_, epsilon_);
+    std::array<float, 256> piece;
+    for (int64_t first = 0; first < length_; first += std::ssize(piece)) {
+      const int64_t count = std::min<int64_t>(std::ssize(piece), length_ - first);
+      for (int64_t at = 0; at < count; ++at)
+        piece[at] = static_cast<float>((input[first + at] - exact.mean) * exact.factor);
+      simd_.standardize_row(
+          piece.data(), residual == nullptr ? nullptr : residual + first, output + first, count, 0, 1,
+          {nullptr, affine.scale == nullptr ? nullptr : affine.scale + first, affine.finish.From(first)});
     }
   }
 

@@ -37,6 +37,10 @@ class EpilogueOp : public Op {
   // The axes of the output that count the channels, row-major. Empty while a norm has not settled on any.
   std::vector<int> channel_axes;
   Epilogue epilogue;
+
+  // Whether the terms must be summed as they stand, in any order, and no constants merged. Winograd's method and a
+  // reciprocal would round what is exact.
+  bool plain_sums = false;
 };
 
 // A StandardizeOp with an epilogue. With several groups, the one channel axis is cut into that many runs, and each

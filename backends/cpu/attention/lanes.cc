@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/attention/method.h"
+#include "backends/cpu/attention/careful.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -23,6 +23,7 @@ class LaneAttention final : public AttentionMethod {
   LaneAttention(const Cpu& cpu, const AttentionProblem& problem)
       : simd_(cpu.simd),
         problem_(problem),
+        careful_(problem, worker),
         chunk_keys_(RoundUp(CeilDiv(problem.keys, CeilDiv(problem.keys, kMostChunkKeys)), kChunkUnit)),
         packs_keys_(problem.queries > kBlockQueries || problem.inputs[AttentionProblem::kKeys].row_stride() != 1),
         key_floats_(problem.width + (packs_keys_ ? problem.depth : 0)) {
@@ -70,6 +71,10 @@ class LaneAttention final : public AttentionMethod {
       ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) { AddChunk(block, chunk, keys, panel, pitch); });
     }
     const Rows output = problem_.OutputOf(context, head, queries.begin);
+    const std::span totals = std::span(block.sums).first(queries.size());
+    const int64_t floats = problem_.width * RoundUp(queries.size(), simd_.lanes);
+    const bool finite = std::isfinite(simd_.combine_row(Combination::kSum, blends_.In(scratch), floats)) &&
+                        std::ranges::all_of(totals, [](float total) { return total > 0; });
     std::array<float, kBlockQueries> factors;
     for (int64_t query = 0; query < kBlockQueries; ++query) factors[query] = 1 / block.sums[query];
     ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) {
@@ -77,7 +82,7 @@ class LaneAttention final : public AttentionMethod {
       simd_.scale_lanes(factors.data() + panel.begin, blends, problem_.width, pitch);
       simd_.transpose(blends, pitch, output.Row(panel.begin), output.pitch, problem_.width, panel.size());
     });
-    if (problem_.zeroes_nan) ZeroUndefined(context, head, block, output, queries.size());
+    if (!finite) careful_.Mend(context, head, queries.begin, totals, scratch);
   }
 
  private:
@@ -137,30 +142,9 @@ class LaneAttention final : public AttentionMethod {
                           {keys.begin == 0 ? nullptr : blends, pitch}});
   }
 
-  // A query without a softmax gets weights of zero, which still make NaN of a value that is not finite.
-  void ZeroUndefined(const KernelContext& context, int64_t head, const Block& block, const Rows& output,
-                     int64_t queries) const {
-    const float* zeros = nullptr;
-    for (int64_t query = 0; query < queries; ++query) {
-      if (block.sums[query] > 0) continue;
-      float* row = output.Row(query);
-      if (zeros != nullptr) {
-        std::copy_n(zeros, problem_.width, row);
-        continue;
-      }
-      const StridedMatrix values = problem_.MatrixOf(context, AttentionProblem::kValues, head);
-      zeros = row;
-      std::fill_n(row, problem_.width, 0.0F);
-      for (int64_t key = 0; key < problem_.keys; ++key) {
-        for (int64_t column = 0; column < problem_.width; ++column) {
-          row[column] += 0 * values.data[key * values.row_stride + column * values.column_stride];
-        }
-      }
-    }
-  }
-
   const Routines& simd_;
   const AttentionProblem& problem_;
+  CarefulAttention careful_;
   int64_t chunk_keys_;
   bool packs_keys_;                     // Keys that serve a single block are read where they lie.
   int64_t key_floats_;                  // Packed, for each key.

@@ -1,7 +1,7 @@
 // Attention for a few queries at a time, each with a whole row of scores that never leaves the cache.
 #include <cmath>
 
-#include "backends/cpu/attention/method.h"
+#include "backends/cpu/attention/careful.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -13,6 +13,7 @@ class RowAttention final : public AttentionMethod {
   RowAttention(const Cpu& cpu, const AttentionProblem& problem)
       : cpu_(cpu),
         problem_(problem),
+        careful_(problem, worker),
         key_floats_(PackedFloats(cpu.simd, problem.depth, problem.keys)),
         score_pitch_(OddLines(problem.keys)) {
     head_floats = key_floats_ + PackedFloats(cpu.simd, problem.keys, problem.width);
@@ -50,11 +51,6 @@ class RowAttention final : public AttentionMethod {
     std::array<float, kMostRows> sums;
     std::array<float, kMostRows> largest;
     simd.exp_rows(block, sums.data(), largest.data());
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      if (!std::isnan(sums[row])) continue;
-      std::fill_n(scores.Row(row), problem_.keys, 0.0F);
-      if (problem_.zeroes_nan) sums[row] = 1;
-    }
     // In whole vectors, which are read back without waiting for the stores.
     const Rows blends{blends_.In(scratch), RoundUp(problem_.width, simd.lanes)};
     const Gathered weights{.data = scores.data, .pitch = scores.pitch, .depth = problem_.keys};
@@ -63,11 +59,17 @@ class RowAttention final : public AttentionMethod {
     for (int64_t row = 0; row < rows.size(); ++row) {
       simd.standardize_row(blends.Row(row), nullptr, output.Row(row), problem_.width, 0, 1 / sums[row], {});
     }
+    const std::span totals = std::span(sums).first(rows.size());
+    if (!std::isfinite(simd.combine_row(Combination::kSum, blends.data, rows.size() * blends.pitch)) ||
+        !std::ranges::all_of(totals, [](float total) { return total > 0; })) {
+      careful_.Mend(context, head, rows.begin, totals, scratch);
+    }
   }
 
  private:
   Cpu cpu_;
   const AttentionProblem& problem_;
+  CarefulAttention careful_;
   int64_t key_floats_;
   int64_t score_pitch_;
   ScratchLayout::Part<float> scores_;

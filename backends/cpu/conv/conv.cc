@@ -3,6 +3,7 @@
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/gemm.h"
+#include "core/float_mode.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -70,7 +71,11 @@ class ConvKernel final : public Kernel {
       std::fill_n(std::copy_n(bias, channels_, padded), kMostLanes, 0.0F);
       run.finish.bias = padded;
     }
-    if (statistics_) statistics_->Gather(context);
+    if (statistics_) {
+      const bool flushes = FlushesDenormals();
+      FlushDenormals(false);
+      FlushDenormals(!statistics_->Gather(context) && flushes);
+    }
     if (summary_) {
       run.summary = &*summary_;
       std::fill_n(context.output<double>(1), summary_size_, 0.0);

@@ -135,6 +135,7 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
   common.fill = op.fill;
   common.has_prologue = op.HasPrologue();
   common.transposed = op.transposed;
+  common.plain_sums = op.plain_sums;
   if (common.IsDepthwise()) common.scale = op.epilogue.scale;
   common.weights = operands.inputs[EpilogueOp::kWeights];
   common.weight_layout = op.transposed ? WeightLayout{common.inputs * weights[0], weights[1], weights[0], {0}}

@@ -38,6 +38,7 @@ struct ConvProblem {
   float fill = 0;
   bool has_prologue = false;
   bool transposed = false;
+  bool plain_sums = false;  // As in EpilogueOp.
 
   WeightLayout weight_layout;
   std::vector<float> scale;  // Only if depthwise, where it goes into the weights.

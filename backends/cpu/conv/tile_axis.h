@@ -1,11 +1,15 @@
 // Where Winograd's tiles lie along one axis of a convolution.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "backends/cpu/conv/tiling.h"
 
 namespace ortlite::cpu {
+
+// Of a tile along each axis, the batch included.
+using TileIndex = std::array<int64_t, 4>;
 
 class TileAxis : public AxisTiling {
  public:
@@ -14,7 +18,7 @@ class TileAxis : public AxisTiling {
     int count = 0;      // Of outputs that exist.
   };
 
-  // Point p of a piece of a tile is at shift + points[p], in floats; or it is fill.
+  // Point p of a piece of a tile is at shift + points[p], in floats; or it is fill. The next split's follow.
   struct Offsets {
     const int64_t* points = nullptr;
     int64_t shift = 0;

@@ -13,7 +13,7 @@ constexpr double kFloat = sizeof(float);
 // Rounding errors may grow 50-fold, which admits F(6x6,3x3) and F(4x4x4,3x3x3).
 constexpr double kMostErrorGrowth = 50 * 50;
 
-double ErrorGrowth(const AxisTiling& tiling) {
+double ErrorGrowthAlong(const AxisTiling& tiling) {
   static const auto table = [] {
     std::array<std::array<double, kMostPoints>, kMostPoints + 1> growth{};
     for (int points = ToomCook::kFewestPoints; points <= kMostPoints; ++points) {
@@ -196,6 +196,12 @@ int64_t Tiling::Tiles(const ConvProblem& problem) const {
   return tiles;
 }
 
+double Tiling::ErrorGrowth() const {
+  double growth = 1;
+  for (const AxisTiling& axis : axes) growth *= ErrorGrowthAlong(axis);
+  return growth;
+}
+
 // Each block reads all weights. Small ones stay in the second-level cache if the block leaves them room; large ones
 // come from further away, and need more tiles to hide that.
 int64_t Tiling::BlockTiles(const Cpu& cpu, const ConvProblem& problem) const {
@@ -225,8 +231,9 @@ std::string Tiling::ToString() const {
 std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
   constexpr size_t kMostAxes = 4;  // With the batch.
   constexpr int64_t kFewestChannels = 8;
-  if (cpu.conv == ConvAlgorithm::kDirect || !problem.weights.is_constant() || problem.groups > 1 ||
-      problem.axes.size() > kMostAxes || std::min(problem.inputs, problem.outputs) < kFewestChannels) {
+  if (cpu.conv == ConvAlgorithm::kDirect || problem.plain_sums || !problem.weights.is_constant() ||
+      problem.groups > 1 || problem.axes.size() > kMostAxes ||
+      std::min(problem.inputs, problem.outputs) < kFewestChannels) {
     return std::nullopt;
   }
   std::vector<std::vector<AxisTiling>> candidates;
@@ -236,12 +243,8 @@ std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
   double least = DirectCycles(cpu, problem) * 0.95;  // A small gain is not worth the larger error.
   Tiling tiling{std::vector<AxisTiling>(counts.size())};
   for (std::vector<int64_t> choice(counts.size(), 0); NextIndex(choice, counts);) {
-    double growth = 1;
-    for (size_t axis = 0; axis < choice.size(); ++axis) {
-      tiling.axes[axis] = candidates[axis][choice[axis]];
-      growth *= ErrorGrowth(tiling.axes[axis]);
-    }
-    if (growth > kMostErrorGrowth) continue;
+    for (size_t axis = 0; axis < choice.size(); ++axis) tiling.axes[axis] = candidates[axis][choice[axis]];
+    if (tiling.ErrorGrowth() > kMostErrorGrowth) continue;
     const Counts sizes(cpu, problem, tiling);
     const double transforms = TransformCycles(cpu, problem, tiling, sizes, 1);
     // Most choices lose by their transforms and multiply-adds alone.

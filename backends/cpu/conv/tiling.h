@@ -47,6 +47,9 @@ struct Tiling {
   int64_t Splits() const;
   int64_t Tiles(const ConvProblem& problem) const;
 
+  // The square of the factor by which its rounding errors exceed those of a direct sum.
+  double ErrorGrowth() const;
+
   // How many tiles are transformed, multiplied and transformed back together.
   int64_t BlockTiles(const Cpu& cpu, const ConvProblem& problem) const;
 

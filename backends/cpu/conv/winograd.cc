@@ -17,12 +17,21 @@ int64_t StripTiles(const ConvProblem& problem, const Tiling& tiling, int64_t chu
   return plain ? std::clamp<int64_t>(chunk * 3 / 2 / channels, 1, most) : 1;
 }
 
+std::vector<TileAxis> AxesOf(const ConvProblem& problem, const Tiling& tiling) {
+  std::vector<TileAxis> axes;
+  axes.reserve(problem.axes.size());
+  for (size_t index = 0; index < problem.axes.size(); ++index)
+    axes.emplace_back(tiling.axes[index], problem.axes[index]);
+  return axes;
+}
+
 }  // namespace
 
 WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling tiling, WeightCache& cache,
                            ScratchLayout& shared, ScratchLayout& worker)
     : cpu_(cpu),
       tiling_(std::move(tiling)),
+      axes_(AxesOf(problem, tiling_)),
       inputs_(problem.inputs),
       outputs_(problem.outputs),
       output_start_(problem.output_start),
@@ -41,6 +50,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
       fill_(inputs_, problem.fill),
       filters_(cpu, problem, tiling_, cache, worker),
       buffer_(worker.Add<float>(points_ * chunk_ * 3 / 2)),
+      quiet_windows_(cpu, problem, tiling_, axes_, cache, worker),
       direct_(cpu, problem, cache, shared, worker, kMostPoints) {
   if (tiling_.filters == Tiling::Filters::kStreamed) {
     block_tiles_ = CeilDiv(tiles_, CeilDiv(tiles_, block_tiles_));
@@ -49,7 +59,9 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     point_pitch_ = OddLines(block_tiles_ * input_pitch_);
     product_point_pitch_ = OddLines(block_tiles_ * product_pitch_);
     block_ = shared.Add<float>(points_ * (point_pitch_ + product_point_pitch_));
+    suspect_ = shared.Add<bool>(block_tiles_);
   } else {
+    suspect_ = worker.Add<bool>(block_tiles_);
     block_ = worker.Add<float>((points_ + 1) * point_pitch_);
     if (tiling_.filters == Tiling::Filters::kKept) {
       kept_filters_ = filters_.KeptWhole(cache, tiling_.ToString());
@@ -58,8 +70,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     }
   }
   for (size_t index = 0; index < problem.axes.size(); ++index) {
-    axes_.emplace_back(tiling_.axes[index], problem.axes[index]);
-    if (axes_.back().transformed()) transformed_.push_back(static_cast<int>(index));
+    if (axes_[index].transformed()) transformed_.push_back(static_cast<int>(index));
   }
   // Far enough along a line to outlast a wait for memory.
   const TileAxis& last = axes_.back();
@@ -96,7 +107,7 @@ void WinogradConv::RunStreamed(const ConvRun& run) const {
   float* memory = block_.In(run.context.scratch);
   for (int64_t first = 0; first < tiles_; first += block_tiles_) {
     const int64_t tiles = std::min(block_tiles_, tiles_ - first);
-    const Block block{memory, memory + points_ * point_pitch_, first};
+    const Block block{memory, memory + points_ * point_pitch_, suspect_.In(run.context.scratch), first};
     threads.ParallelFor(tiles, points_ * input_pitch_ / 4, [&](int64_t begin, int64_t end, int worker) {
       TransformInputs(run, block, {first + begin, first + end}, worker);
     });
@@ -111,7 +122,7 @@ void WinogradConv::RunStreamed(const ConvRun& run) const {
 void WinogradConv::RunBlock(const ConvRun& run, const float* filters, Range tiles, int worker) const {
   // The products of each point replace the inputs of the one before, which are still in the nearest cache.
   float* memory = block_.In(run.context.scratch_of(worker));
-  const Block block{memory + point_pitch_, memory, tiles.begin};
+  const Block block{memory + point_pitch_, memory, suspect_.In(run.context.scratch_of(worker)), tiles.begin};
   TransformInputs(run, block, tiles, worker);
   cpu_.simd.multiply_plain({points_,
                             tiles.size(),
@@ -136,7 +147,7 @@ void WinogradConv::RunAndSummarize(const ConvRun& run, const float* filters) con
                              RunBlock(run, filters, {first + block.begin, first + block.end}, worker);
                              // Neighbouring tiles make long runs of pixels.
                              for (int64_t done = block.begin, count = 0; done < block.end; done += count) {
-                               const Index tile = IndexOf(first + done);
+                               const TileIndex tile = IndexOf(first + done);
                                const int64_t column = tile[axes_.size() - 1];
                                count = std::min(block.end - done, last.tiles - column);
                                const int64_t start = last.SpanOf(column).first;

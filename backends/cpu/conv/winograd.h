@@ -2,9 +2,10 @@
 // transformed back while it is in the cache.
 #pragma once
 
-#include <array>
+#include <span>
 
 #include "backends/cpu/conv/direct.h"
+#include "backends/cpu/conv/quiet_windows.h"
 #include "backends/cpu/conv/tile_axis.h"
 #include "backends/cpu/conv/winograd_filters.h"
 
@@ -19,14 +20,13 @@ class WinogradConv final : public ConvMethod {
   void Run(const ConvRun& run) const override;
 
  private:
-  static constexpr int kMostAxes = 4;  // With the batch.
   static constexpr int64_t kMostStripTiles = 8;
-  using Index = std::array<int64_t, kMostAxes>;
 
   // The transformed inputs and the products of a block: each [point][tile][channel].
   struct Block {
     float* inputs;
     float* products;
+    bool* suspect;  // By tile: whether it may have quiet windows.
     int64_t first_tile;
   };
 
@@ -35,18 +35,21 @@ class WinogradConv final : public ConvMethod {
   void RunAndSummarize(const ConvRun& run, const float* filters) const;
 
   // These are in winograd_tiles.cc.
-  Index IndexOf(int64_t tile) const;
-  void Advance(Index& tile, int64_t count) const;
-  int64_t StripAt(const Index& tile, int64_t most) const;
+  TileIndex IndexOf(int64_t tile) const;
+  void Advance(TileIndex& tile, int64_t count) const;
+  int64_t StripAt(const TileIndex& tile, int64_t most) const;
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
-  void TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to, float* buffer) const;
-  bool TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,
+  TileSource SourceOf(const ConvRun& run, const Affine& prologue) const;
+  void TransformStrip(TileSource source, const TileIndex& tile, int64_t count, float* to, float* buffer,
+                      bool* suspect) const;
+  bool TransformStripBack(const ConvRun& run, const TileIndex& tile, int64_t count, const float* products,
                           float* buffer) const;
-  TileTarget TargetOf(const ConvRun& run, const Index& tile) const;
-  void TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const;
+  TileTarget TargetOf(const ConvRun& run, const TileIndex& tile) const;
+  float TransformPiece(TileSource source, float* to, float* buffer) const;
   void TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
-  bool TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const;
-  void ForEachOutput(const Index& tile, FunctionRef<void(int64_t pixel, int64_t offset)> visit) const;
+  bool TransformBack(const ConvRun& run, const TileIndex& tile, const float* products, float* buffer) const;
+  void Redo(const ConvRun& run, const TileIndex& tile, std::span<const bool> chosen, int worker) const;
+  void ForEachOutput(const TileIndex& tile, FunctionRef<void(int64_t pixel, int64_t offset)> visit) const;
 
   Cpu cpu_;
   Tiling tiling_;
@@ -75,7 +78,9 @@ class WinogradConv final : public ConvMethod {
   ScratchLayout::Part<float> whole_filters_;
   ScratchLayout::Part<float> block_;  // Shared if the filters are streamed, else a worker's own.
   ScratchLayout::Part<float> buffer_;
-  DirectConv direct_;  // For tiles with a NaN or an infinity, which the transforms would spread.
+  ScratchLayout::Part<bool> suspect_;  // Where the block is.
+  QuietWindows quiet_windows_;
+  DirectConv direct_;  // For quiet windows, and for tiles with a NaN or an infinity, which the transforms would spread.
 };
 
 }  // namespace ortlite::cpu

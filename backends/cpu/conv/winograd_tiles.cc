@@ -3,38 +3,50 @@
 
 namespace ortlite::cpu {
 
-WinogradConv::Index WinogradConv::IndexOf(int64_t tile) const {
-  Index index{};
+TileIndex WinogradConv::IndexOf(int64_t tile) const {
+  TileIndex index{};
   for (size_t axis = axes_.size(); axis-- > 0; tile /= axes_[axis].tiles) index[axis] = tile % axes_[axis].tiles;
   return index;
 }
 
 // No further than the end of a line.
-void WinogradConv::Advance(Index& tile, int64_t count) const {
+void WinogradConv::Advance(TileIndex& tile, int64_t count) const {
   tile[axes_.size() - 1] += count - 1;
   for (size_t axis = axes_.size(); axis-- > 0 && ++tile[axis] == axes_[axis].tiles;) tile[axis] = 0;
 }
 
-int64_t WinogradConv::StripAt(const Index& tile, int64_t most) const {
+int64_t WinogradConv::StripAt(const TileIndex& tile, int64_t most) const {
   return std::min({strip_tiles_, most, axes_.back().tiles - tile[axes_.size() - 1]});
+}
+
+// Without its offsets.
+TileSource WinogradConv::SourceOf(const ConvRun& run, const Affine& prologue) const {
+  return {.data = run.input(),
+          .fill = fill_.data(),
+          .prologue = has_prologue_ ? &prologue : nullptr,
+          .ahead = input_ahead_,
+          .gains = quiet_windows_.gains()};
 }
 
 void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
   float* buffer = buffer_.In(run.context.scratch_of(worker));
   std::array<int64_t, size_t{kMostPoints} * kMostPoints> line_offsets;
-  Index tile = IndexOf(tiles.begin);
+  TileIndex tile = IndexOf(tiles.begin);
   for (int64_t position = tiles.begin, count = 0; position < tiles.end; position += count, Advance(tile, count)) {
     float* to = block.inputs + (position - block.first_tile) * input_pitch_;
     count = StripAt(tile, tiles.end - position);
+    bool* suspect = block.suspect + (position - block.first_tile);
+    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
+    TileSource source = SourceOf(run, prologue);
     if (count > 1) {
-      TransformStrip(run, tile, count, to, buffer);
+      TransformStrip(source, tile, count, to, buffer, suspect);
       continue;
     }
-    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
-    Index split{};
+    source.line_offsets = line_offsets.data();
+    float energy = 0;
+    TileIndex split{};
     for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
       // The first transformed axis gives the points, and all others the lines.
-      TileSource source{run.input(), line_offsets.data(), nullptr, fill_.data(), nullptr, input_ahead_};
       line_offsets[0] = 0;
       int lines = 1;
       for (int index = static_cast<int>(axes_.size()); index-- > 0;) {
@@ -51,15 +63,16 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
         }
         lines *= axis.points();
       }
-      TransformPiece(source, prologue, to, buffer);
+      energy += TransformPiece(source, to, buffer);
       for (size_t axis = axes_.size(); axis-- > 0 && ++split[axis] == axes_[axis].splits;) split[axis] = 0;
     }
+    *suspect = !quiet_windows_.RuledOut(source, tile, energy);
   }
 }
 
 // Each column is transformed once, for all tiles that hold it.
-void WinogradConv::TransformStrip(const ConvRun& run, const Index& tile, int64_t count, float* to,
-                                  float* buffer) const {
+void WinogradConv::TransformStrip(TileSource source, const TileIndex& tile, int64_t count, float* to, float* buffer,
+                                  bool* suspect) const {
   const TileAxis& down = axes_[1];
   const TileAxis& across = axes_[2];
   std::array<int64_t, kMostStripTiles * kMostPoints> columns;
@@ -71,9 +84,10 @@ void WinogradConv::TransformStrip(const ConvRun& run, const Index& tile, int64_t
     for (int point = 0; point < across.points(); ++point)
       columns[index * across.outputs + point] = start + offsets[point];
   }
-  const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
-  const TileSource source{run.input(), columns.data(), rows.points, fill_.data(), has_prologue_ ? &prologue : nullptr,
-                          input_ahead_};
+  alignas(64) std::array<float, kMostStripTiles * kMostPoints * kMostLanes> energies;
+  source.line_offsets = columns.data();
+  source.point_offsets = rows.points;
+  source.line_energies = energies.data();
   const int64_t width = (inputs_ + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
   const int64_t lines = (count - 1) * across.outputs + across.points();
   cpu_.simd.input_transforms[down.points()].gather(source, {buffer, width, lines * width}, lines, inputs_);
@@ -81,23 +95,34 @@ void WinogradConv::TransformStrip(const ConvRun& run, const Index& tile, int64_t
     cpu_.simd.input_transforms[across.points()].apply({buffer + point * lines * width, across.outputs * width, width},
                                                       {to, input_pitch_, point_pitch_}, count, width);
   }
+  const int64_t lanes = cpu_.simd.lanes;
+  TileIndex next = tile;
+  for (int64_t index = 0; index < count; ++index, ++next[2]) {
+    const double energy =
+        cpu_.simd.combine_row(Combination::kSum, &energies[index * across.outputs * lanes], across.points() * lanes);
+    suspect[index] = !quiet_windows_.RuledOut(source, next, static_cast<float>(energy));
+  }
 }
 
-void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, float* to, float* buffer) const {
+// Returns the piece's energy.
+float WinogradConv::TransformPiece(TileSource source, float* to, float* buffer) const {
   const auto& transforms = cpu_.simd.input_transforms;
   const int first = axes_[transformed_.front()].points();
   const int last = axes_[transformed_.back()].points();
-  Affine shifted = prologue;
-  if (has_prologue_) source.prologue = &shifted;
   if (transformed_.size() == 1) return transforms[first].gather(source, {to, 0, point_pitch_}, 1, inputs_);
   const int middle = transformed_.size() == 3 ? axes_[transformed_[1]].points() : 1;
   const int64_t lines = int64_t{middle} * last;
+  const Affine* prologue = source.prologue;
+  Affine shifted;
+  if (has_prologue_) source.prologue = &shifted;
+  float energy = 0;
   for (int64_t channel = 0; channel < inputs_; channel += chunk_) {
     const int64_t count = std::min(chunk_, inputs_ - channel);
     const int64_t width = (count + cpu_.simd.lanes - 1) & -cpu_.simd.lanes;
     source.data += channel > 0 ? chunk_ : 0;
-    if (has_prologue_) shifted = prologue.From(channel);
-    transforms[first].gather(source, {buffer, width, lines * width}, lines, count);
+    source.gains = quiet_windows_.gains() + channel;
+    if (has_prologue_) shifted = prologue->From(channel);
+    energy += transforms[first].gather(source, {buffer, width, lines * width}, lines, count);
     if (middle > 1) {
       transforms[middle].apply({buffer, lines * width, last * width}, {buffer, lines * width, last * width}, first,
                                last * width);
@@ -105,35 +130,58 @@ void WinogradConv::TransformPiece(TileSource source, const Affine& prologue, flo
     transforms[last].apply({buffer, last * width, width}, {to + channel, last * point_pitch_, point_pitch_},
                            int64_t{first} * middle, width);
   }
+  return energy;
 }
 
 void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Range tiles, int worker) const {
   float* buffer = buffer_.In(run.context.scratch_of(worker));
-  Index tile = IndexOf(tiles.begin);
+  TileIndex tile = IndexOf(tiles.begin);
   for (int64_t position = tiles.begin; position < tiles.end;) {
     const float* products = block.products + (position - block.first_tile) * product_pitch_;
     const int64_t count = StripAt(tile, tiles.end - position);
     // A strip that is not finite is done again tile by tile, so that no result depends on how strips were cut.
     const bool done = count > 1 && TransformStripBack(run, tile, count, products, buffer);
+    const bool* suspect = block.suspect + (position - block.first_tile);
     position += count;
-    if (done && !run.epilogue.has_second_pass()) {
+    if (done && !run.epilogue.has_second_pass() && std::find(suspect, suspect + count, true) == suspect + count) {
       Advance(tile, count);
       continue;
     }
     for (int64_t index = 0; index < count; ++index, products += product_pitch_, Advance(tile, 1)) {
       if (!done && !TransformBack(run, tile, products, buffer)) {
-        ForEachOutput(tile, [&](int64_t pixel, int64_t) { direct_.Redo(run, {pixel, pixel + 1}, worker); });
-      } else if (run.epilogue.has_second_pass()) {
+        Redo(run, tile, {}, worker);
+        continue;
+      }
+      if (run.epilogue.has_second_pass()) {
         ForEachOutput(tile, [&](int64_t, int64_t offset) {
           run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
         });
       }
+      if (!suspect[index]) continue;
+      const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
+      const std::span quiet = quiet_windows_.Find(SourceOf(run, prologue), tile, run.context.scratch_of(worker));
+      if (std::ranges::count(quiet, true) > 0) Redo(run, tile, quiet, worker);
     }
   }
 }
 
+// Sums the chosen outputs of a tile directly, or without a choice all of them.
+void WinogradConv::Redo(const ConvRun& run, const TileIndex& tile, std::span<const bool> chosen, int worker) const {
+  Range pixels;
+  size_t output = 0;
+  ForEachOutput(tile, [&](int64_t pixel, int64_t) {
+    if (!chosen.empty() && !chosen[output++]) return;
+    if (pixel != pixels.end || pixels.size() == kMostPoints) {
+      if (pixels.size() > 0) direct_.Redo(run, pixels, worker);
+      pixels.begin = pixel;
+    }
+    pixels.end = pixel + 1;
+  });
+  direct_.Redo(run, pixels, worker);
+}
+
 // Without its line pitches.
-TileTarget WinogradConv::TargetOf(const ConvRun& run, const Index& tile) const {
+TileTarget WinogradConv::TargetOf(const ConvRun& run, const TileIndex& tile) const {
   int64_t output_offset = output_start_;
   int64_t residual_offset = residual_start_;
   for (size_t index = 0; index < axes_.size(); ++index) {
@@ -152,7 +200,7 @@ TileTarget WinogradConv::TargetOf(const ConvRun& run, const Index& tile) const {
 }
 
 // Returns whether all of its tiles are finite.
-bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int64_t count, const float* products,
+bool WinogradConv::TransformStripBack(const ConvRun& run, const TileIndex& tile, int64_t count, const float* products,
                                       float* buffer) const {
   const TileAxis& down = axes_[1];
   const TileAxis& across = axes_[2];
@@ -178,7 +226,8 @@ bool WinogradConv::TransformStripBack(const ConvRun& run, const Index& tile, int
 }
 
 // Returns whether the tile is finite.
-bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const float* products, float* buffer) const {
+bool WinogradConv::TransformBack(const ConvRun& run, const TileIndex& tile, const float* products,
+                                 float* buffer) const {
   const auto transform = [&](const TileAxis& axis) -> const OutputTransform& {
     return cpu_.simd.output_transforms[axis.points()][axis.outputs];
   };
@@ -217,9 +266,9 @@ bool WinogradConv::TransformBack(const ConvRun& run, const Index& tile, const fl
   return finite;
 }
 
-void WinogradConv::ForEachOutput(const Index& tile, FunctionRef<void(int64_t, int64_t)> visit) const {
-  Index counts;
-  Index within{};
+void WinogradConv::ForEachOutput(const TileIndex& tile, FunctionRef<void(int64_t, int64_t)> visit) const {
+  TileIndex counts;
+  TileIndex within{};
   for (size_t index = 0; index < axes_.size(); ++index) counts[index] = axes_[index].SpanOf(tile[index]).count;
   do {
     int64_t pixel = 0;

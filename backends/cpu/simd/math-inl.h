@@ -78,17 +78,17 @@ HWY_INLINE Vector InverseSigmoid(Vector x) {
 
 HWY_INLINE Vector Sigmoid(Vector x) { return hn::Div(Splat(1.0F), InverseSigmoid(x)); }
 
-// For softmax: x <= 0 or NaN. Its error grows with |x| no faster than that of x itself. Results below float32's normal
-// range are 0, so that products with them stay fast.
-HWY_INLINE Vector ExpOfNegative(Vector x) {
-  const Vector rounder = Splat(12582912.0F + 127);
+// exp(x) * kWeightScale, for x <= 0 or NaN. Its error grows with |x| no faster than that of x itself. It is 0 where
+// exp(x) rounds to that, and is never denormal, so products with it stay fast.
+HWY_INLINE Vector SoftmaxWeight(Vector x) {
+  const Vector rounder = Splat(12582912.0F + 127 + kWeightExponent);
   const Vector biased = hn::MulAdd(x, Splat(1.44269504F), rounder);
   const Vector r = hn::MulAdd(x, Splat(1.44269504F), hn::Sub(rounder, biased));
   // 2^r for |r| <= 1/2; relative error 9e-8.
   const Vector fraction = hn::MulAdd(
       Polynomial(r, 0.0013264739F, 0.00967155437F, 0.0555073411F, 0.240222415F, 0.693146977F), r, Splat(1.0F));
   const Vector power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), biased)));
-  return hn::IfThenZeroElse(hn::Lt(x, Splat(-86.0F)), hn::Mul(fraction, power));
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-104.0F)), hn::Mul(fraction, power));
 }
 
 HWY_INLINE Vector Tanh(Vector x) {

@@ -138,6 +138,10 @@ struct TileSource {
   const float* fill = nullptr;
   const Affine* prologue = nullptr;  // Optional; not applied to the fill.
   int64_t ahead = 0;                 // From each point to memory that a later tile will need.
+
+  // A pixel's energy is the sum over the channels of gain * value^2, after the prologue. The gains are padded.
+  const float* gains = nullptr;
+  float* line_energies = nullptr;  // Optional: receives a vector for each line, whose lanes add up to its energy.
 };
 
 // One tile of a convolution's output, of which only the first `points` points of each line exist.
@@ -157,7 +161,8 @@ inline constexpr int kSlidingOutputs = 7;  // With seven taps and an input, that
 
 // One-dimensional Toom-Cook transforms, each applied to `lines` lines. Lines and ConstLines are padded.
 struct InputTransform {
-  void (*gather)(const TileSource& from, const Lines& to, int64_t lines, int64_t channels) = nullptr;
+  // Returns the energy of all that it read.
+  float (*gather)(const TileSource& from, const Lines& to, int64_t lines, int64_t channels) = nullptr;
   void (*apply)(const ConstLines& from, const Lines& to, int64_t lines, int64_t channels) = nullptr;
 };
 struct OutputTransform {
@@ -206,6 +211,10 @@ struct Moments {
   double squares = 0;  // The sum of squared distances from the mean.
 };
 
+// The exponentials of a softmax come times this, so that even those of denormal probabilities are normal numbers.
+inline constexpr int kWeightExponent = 26;
+inline constexpr float kWeightScale = 1 << kWeightExponent;
+
 // z = input * scale + each of the masks. The output may be the input.
 struct Scores {
   static constexpr int kMostMasks = 3;
@@ -247,6 +256,9 @@ enum class Combination : uint8_t { kSum, kMax, kMin, kSumOfSquares };  // The la
 
 // Beside a float32 sum this large, squares that have vanished do not matter.
 inline constexpr float kLeastSafeSquares = 1e-28F;
+
+// Whether a norm's factor, 1 / sqrt(variance + epsilon), comes from squares that float32 could hold. NaN does not.
+constexpr bool IsSafeFactor(double factor) { return factor > 1e-19 && factor < 1e14; }
 
 // Sums of a * b over at most Routines::kShortRow terms, each then divided by `divisor`.
 struct ProductSums {
@@ -319,6 +331,10 @@ struct Routines {
   std::array<InputTransform, kMostPoints + 1> input_transforms;                             // By points.
   std::array<std::array<OutputTransform, kMostPoints>, kMostPoints + 1> output_transforms;  // By points and outputs.
 
+  // Of the pixels at `offsets`, which take the place of the source's own. Returns whether any value is not zero.
+  bool (*pixel_energies)(const TileSource& from, const int64_t* offsets, int64_t pixels, int64_t channels,
+                         float* energies) = nullptr;
+
   std::array<std::array<FilterTransform, kMostTaps + 1>, kMostPoints + 1> filter_transforms =
       {};  // By points and taps.
 
@@ -344,8 +360,8 @@ struct Routines {
   void (*row_moments)(const float* input, int64_t rows, int64_t columns, Moments* moments) = nullptr;
   // For each column, the sums of d and of d * d, with d the distance from the first row. The sums are padded.
   void (*column_sums)(const ConstRows& input, int64_t rows, int64_t columns, float* sums, float* squares) = nullptr;
-  // output = exp(z - max z), with each row's sum and maximum. Where the softmax is NaN, so is the sum, and the output
-  // is unspecified.
+  // output = exp(z - max z) * kWeightScale, with each row's sum and maximum. Where the softmax is NaN, so is the sum,
+  // and the output is unspecified.
   void (*exp_rows)(const Scores& scores, float* sums, float* largest) = nullptr;
   // The same in place. Where the softmax is NaN, the sum is NaN or stays 0.
   void (*exp_lanes)(const LaneScores& scores) = nullptr;
@@ -358,8 +374,9 @@ struct Routines {
 
   // For dense rows of up to kShortRow columns, whose results each take a lane. They sum in float32 alone.
   static constexpr int64_t kShortRow = 1024;
-  void (*standardize_short_rows)(const float* input, const float* addend, float* output, int64_t rows, int64_t columns,
-                                 bool centred, float epsilon, const Affine& affine) = nullptr;
+  // Of at most 32 rows. It leaves those alone whose factor is not safe, and returns a bit for each of them.
+  uint32_t (*standardize_short_rows)(const float* input, const float* addend, float* output, int64_t rows,
+                                     int64_t columns, bool centred, float epsilon, const Affine& affine) = nullptr;
   void (*combine_short_rows)(Combination how, const float* input, int64_t rows, int64_t columns,
                              float* output) = nullptr;
   // Sums of squares, or their roots. Returns false if a square may have overflowed or vanished.

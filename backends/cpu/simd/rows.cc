@@ -235,10 +235,11 @@ void WeighRows(const ProductSums& sums, bool b_has_columns, const Rows& output, 
 }
 
 // The mean is summed relative to the row's first element, so that a constant row has exactly its own.
-void StandardizeShortRows(const float* input, const float* addend, float* output, int64_t rows, int64_t columns,
-                          bool centred, float epsilon, const Affine& parameters) {
+uint32_t StandardizeShortRows(const float* input, const float* addend, float* output, int64_t rows, int64_t columns,
+                              bool centred, float epsilon, const Affine& parameters) {
   const Affine affine = parameters;
   const Vector length = Splat(static_cast<float>(columns));
+  uint32_t unsafe = 0;
   for (int64_t first = 0; first < rows; first += kLanes) {
     const int64_t count = std::min(kLanes, rows - first);
     const float* from = input + first * columns;
@@ -256,10 +257,15 @@ void StandardizeShortRows(const float* input, const float* addend, float* output
     float factors[kLanes];
     Store(hn::Div(Splat(1), hn::Sqrt(hn::Add(spread, Splat(epsilon)))), factors);
     for (int64_t row = 0, at = first * columns; row < count; ++row, at += columns) {
+      if (HWY_UNLIKELY(!IsSafeFactor(factors[row]))) {
+        unsafe |= uint32_t{1} << (first + row);
+        continue;
+      }
       StandardizeRow(input + at, addend == nullptr ? nullptr : addend + at, output + at, columns, means[row],
                      factors[row], affine);
     }
   }
+  return unsafe;
 }
 
 template <int kRows>
@@ -285,7 +291,7 @@ HWY_INLINE void ChunkMoments(const float* first, int64_t pitch, int64_t length, 
         hn::Add(rough[r], Load(first + r * pitch + i, length - i));
   }
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-    rough[r] = hn::Mul(hn::SumOfLanes(Floats(), rough[r]), Splat(static_cast<float>(share)));
+    rough[r] = hn::Div(hn::SumOfLanes(Floats(), rough[r]), Splat(static_cast<float>(length)));
   }
   int64_t i = 0;
   for (; i + kLanes <= length; i += kLanes) AddDistances(first + i, pitch, kLanes, rough, sums, squares);

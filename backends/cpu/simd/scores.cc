@@ -64,7 +64,7 @@ class ScoreGroup {
   HWY_INLINE void StoreWeights(int64_t i, int64_t count, const Vector (&tops)[kRows], Vector (&sums)[kRows]) const {
     Vector weights[kRows];
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      weights[r] = FirstOr(ExpOfNegative(hn::Sub(Load(outputs_[r] + i, count), tops[r])), count, Zeros());
+      weights[r] = FirstOr(SoftmaxWeight(hn::Sub(Load(outputs_[r] + i, count), tops[r])), count, Zeros());
       sums[r] = hn::Add(sums[r], weights[r]);
     }
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(weights[r], outputs_[r] + i, count);
@@ -139,14 +139,14 @@ void ExpLanes(const LaneScores& description) {
   for (int64_t key = 0; key < scores.keys; ++key, row += kVectors * kLanes) {
     Vector weights[kVectors];
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      weights[v] = ExpOfNegative(hn::Sub(Load(row + v * kLanes), tops[v]));
+      weights[v] = SoftmaxWeight(hn::Sub(Load(row + v * kLanes), tops[v]));
       sums[v] = hn::Add(sums[v], weights[v]);
     }
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(weights[v], row + v * kLanes);
   }
   Vector shrinks[kVectors];
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    shrinks[v] = ExpOfNegative(hn::Sub(Load(scores.largest + v * kLanes), tops[v]));
+    shrinks[v] = hn::Mul(SoftmaxWeight(hn::Sub(Load(scores.largest + v * kLanes), tops[v])), Splat(1 / kWeightScale));
     Store(tops[v], scores.largest + v * kLanes);
     Store(hn::MulAdd(Load(scores.sums + v * kLanes), shrinks[v], sums[v]), scores.sums + v * kLanes);
   }

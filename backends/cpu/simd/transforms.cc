@@ -68,10 +68,35 @@ HWY_INLINE void ApplyPrologue(Vector (&values)[kPoints], const Affine& prologue,
   ActivateAll(values, prologue.finish, channel);
 }
 
-// Any line: with fill among its points, or with a partial vector.
 template <int kPoints>
-HWY_NOINLINE void GatherLineCarefully(const TileSource& from, int64_t line_offset, float* to, int64_t pitch,
-                                      int64_t channel, int64_t channels) {
+HWY_INLINE Vector AddEnergy(Vector energy, const Vector (&values)[kPoints], const float* gains) {
+  Vector squares = hn::Mul(values[0], values[0]);
+  ORTLITE_UNROLL for (int p = 1; p < kPoints; ++p) squares = hn::MulAdd(values[p], values[p], squares);
+  return hn::MulAdd(squares, Load(gains), energy);
+}
+
+bool PixelEnergies(const TileSource& from, const int64_t* offsets, int64_t pixels, int64_t channels, float* energies) {
+  Vector bits = Zeros();
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    const bool is_fill = IsFill(offsets[pixel]);
+    const float* data = is_fill ? from.fill : from.data + offsets[pixel];
+    Vector energy = Zeros();
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      Vector value[1] = {Load(data + channel, channels - channel)};
+      if (from.prologue != nullptr && !is_fill) ApplyPrologue(value, *from.prologue, channel);
+      bits = hn::Or(bits, value[0]);
+      energy = AddEnergy(energy, value, from.gains + channel);
+    }
+    energies[pixel] = Sum(energy);
+  }
+  return !hn::AllTrue(Floats(), hn::Eq(bits, Zeros()));
+}
+
+// Any line: with fill among its points, or with a partial vector. Returns its energy.
+template <int kPoints>
+HWY_NOINLINE Vector GatherLineCarefully(const TileSource& from, int64_t line_offset, float* to, int64_t pitch,
+                                        int64_t channel, int64_t channels) {
+  Vector energy = Zeros();
   for (; channel < channels; channel += kLanes) {
     Vector values[kPoints];
     ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) {
@@ -84,47 +109,60 @@ HWY_NOINLINE void GatherLineCarefully(const TileSource& from, int64_t line_offse
         if (IsFill(line_offset + from.point_offsets[p])) values[p] = Splat(from.fill[0]);
       }
     }
+    energy = AddEnergy(energy, values, from.gains + channel);
     TransformInput(values, to + channel, pitch);
   }
+  return energy;
 }
 
 template <int kPoints>
-void GatherInput(const TileSource& from, const Lines& to_lines, int64_t lines, int64_t channels) {
+float GatherInput(const TileSource& from, const Lines& to_lines, int64_t lines, int64_t channels) {
   Lines to = to_lines;
   const int64_t whole = channels / kLanes * kLanes;
   const Affine prologue = from.prologue == nullptr ? Affine() : *from.prologue;
   const int64_t ahead = from.ahead;
+  const float* gains = from.gains;
+  float* line_energies = from.line_energies;
   int64_t lowest = 0;
   ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) lowest = std::min(lowest, from.point_offsets[p]);
+  Vector total = Zeros();
   for (int64_t line = 0; line < lines; ++line, to.data += to.line_pitch) {
     const int64_t line_offset = from.line_offsets[line];
     const float* points[kPoints];
-    if (HWY_LIKELY(!IsFill(line_offset + lowest))) {
-      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) points[p] = from.data + (line_offset + from.point_offsets[p]);
-    } else if (from.prologue == nullptr) {
-      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) {
-        const int64_t offset = line_offset + from.point_offsets[p];
-        points[p] = IsFill(offset) ? from.fill : from.data + offset;
-      }
-    } else {
-      GatherLineCarefully<kPoints>(from, line_offset, to.data, to.point_pitch, 0, channels);
-      continue;
-    }
     Vector values[kPoints];
+    Vector energy = Zeros();
+    int64_t channel = 0;
     if (from.prologue == nullptr) {
-      for (int64_t channel = 0; channel < whole; channel += kLanes) {
+      if (HWY_LIKELY(!IsFill(line_offset + lowest))) {
+        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) points[p] = from.data + (line_offset + from.point_offsets[p]);
+      } else {
+        ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) {
+          const int64_t offset = line_offset + from.point_offsets[p];
+          points[p] = IsFill(offset) ? from.fill : from.data + offset;
+        }
+      }
+      for (; channel < whole; channel += kLanes) {
         ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = LoadAndFetch(points[p] + channel, ahead);
+        energy = AddEnergy(energy, values, gains + channel);
         TransformInput(values, to.data + channel, to.point_pitch);
       }
-    } else {
-      for (int64_t channel = 0; channel < whole; channel += kLanes) {
+    } else if (HWY_LIKELY(!IsFill(line_offset + lowest))) {
+      ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) points[p] = from.data + (line_offset + from.point_offsets[p]);
+      for (; channel < whole; channel += kLanes) {
         ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = LoadAndFetch(points[p] + channel, ahead);
         ApplyPrologue(values, prologue, channel);
+        energy = AddEnergy(energy, values, gains + channel);
         TransformInput(values, to.data + channel, to.point_pitch);
       }
     }
-    if (whole < channels) GatherLineCarefully<kPoints>(from, line_offset, to.data, to.point_pitch, whole, channels);
+    if (channel < channels) {
+      energy =
+          hn::Add(energy, GatherLineCarefully<kPoints>(from, line_offset, to.data, to.point_pitch, channel, channels));
+    }
+    if (line_energies != nullptr) Store(energy, line_energies + line * kLanes);
+    total = hn::Add(total, energy);
   }
+  return Sum(total);
 }
 
 template <int kPoints, int kOutputs, int kPair = 0, int kOutput = 0>
@@ -296,7 +334,10 @@ void AddTransforms(Routines& routines) {
   }
 }
 
-void AddRoutines(Routines& routines) { AddTransforms(routines); }
+void AddRoutines(Routines& routines) {
+  AddTransforms(routines);
+  routines.pixel_energies = PixelEnergies;
+}
 
 }  // namespace
 }  // namespace ortlite::cpu::HWY_NAMESPACE

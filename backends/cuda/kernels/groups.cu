@@ -192,9 +192,12 @@ __global__ void __launch_bounds__(kThreads) Norm(const NormArguments arguments) 
     const double share = 1 / static_cast<double>(arguments.grouping.members.count);
     const double offset = arguments.centred ? moments.sum * share : 0;
     const double variance = Larger(moments.squares * share - offset * offset, 0.0);
-    const auto factor = static_cast<float>(1 / sqrt(variance + arguments.epsilon));
-    const auto mean = static_cast<float>(origin + offset);
-    const auto mean_rest = static_cast<float>(origin - mean + offset);
+    // A power of two brings extreme data into a range in which neither x - mean nor the factor overflows.
+    const double spread = variance + arguments.epsilon;
+    const float zoom = spread > 1e60 ? 0x1p-32F : (spread < 1e-60 ? 0x1p32F : 1);
+    const auto factor = static_cast<float>(1 / (sqrt(spread) * zoom));
+    const auto mean = static_cast<float>((origin + offset) * zoom);
+    const auto mean_rest = static_cast<float>(origin * zoom - mean + offset * zoom);
     const Ending& ending = arguments.ending;
     struct Loaded {
       float x;
@@ -207,7 +210,7 @@ __global__ void __launch_bounds__(kThreads) Norm(const NormArguments arguments) 
                         TermsOf(ending, at.of[Grouping::kChannel])};
         },
         [&](const Loaded& loaded, const Place& at) {
-          float y[1] = {End(ending, loaded.terms, (loaded.x - mean - mean_rest) * factor, loaded.residual)};
+          float y[1] = {End(ending, loaded.terms, (loaded.x * zoom - mean - mean_rest) * factor, loaded.residual)};
           if (ending.activation.kind == Activation::Kind::kSteps) Interpret(ending.activation, y);
           arguments.output[at.of[Grouping::kOutput]] = y[0];
         });

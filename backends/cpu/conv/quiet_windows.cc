@@ -1,0 +1,168 @@
+#include "backends/cpu/conv/quiet_windows.h"
+
+#include <cmath>
+
+#include "backends/cpu/gemm.h"
+#include "core/weight_cache.h"
+
+namespace ortlite::cpu {
+namespace {
+
+// The square of the factor by which a window's error may exceed that of a direct sum, through the tiling and the
+// loudness of the tile together.
+constexpr double kMostErrorGrowth = 300 * 300;
+constexpr double kMostEnergyRatio = 1024;
+
+// Between these, squares that vanish do not matter, and none has overflowed.
+constexpr float kLeastEnergy = 1e-24F;
+constexpr float kMostEnergy = 1e37F;
+
+// The largest is 1.
+std::shared_ptr<const float> GainsOf(const Routines& simd, const ConvProblem& problem, WeightCache& cache) {
+  const ConvPanels panels = problem.ConstantPanels(simd, cache);
+  const int64_t inputs = problem.inputs;
+  return std::static_pointer_cast<const float>(cache.Get(panels.owner, panels.data, "gains", [&] {
+    std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, inputs + kMostLanes));
+    const std::span gains(static_cast<float*>(memory.get()), inputs + kMostLanes);
+    std::ranges::fill(gains, 0.0F);
+    std::vector<float> squares(inputs);
+    const float* rows = panels.data;
+    for (int64_t column = 0; column < problem.outputs; column += simd.panel_columns) {
+      const int64_t width = std::min(simd.panel_columns, RoundUp(problem.outputs - column, simd.lanes));
+      for (int64_t tap = 0; tap < panels.rows / inputs; ++tap, rows += inputs * width) {
+        simd.square_short_rows(rows, inputs, width, false, squares.data());
+        for (int64_t input = 0; input < inputs; ++input) gains[input] += squares[input];
+      }
+    }
+    // Weights whose squares float32 cannot hold leave NaN, with which all windows count as quiet.
+    const float largest = std::ranges::max(gains);
+    for (float& gain : gains.first(inputs)) gain /= largest;
+    return memory;
+  }));
+}
+
+// Replaces `count` offsets by those of each of them plus each of `added`, row-major.
+int64_t Spread(int64_t* offsets, int64_t count, std::span<const int64_t> added) {
+  for (int64_t outer = count; outer-- > 0;) {
+    const int64_t offset = offsets[outer];
+    for (int64_t inner = 0; inner < std::ssize(added); ++inner)
+      offsets[outer * std::ssize(added) + inner] = offset + added[inner];
+  }
+  return count * std::ssize(added);
+}
+
+}  // namespace
+
+QuietWindows::QuietWindows(const Cpu& cpu, const ConvProblem& problem, const Tiling& tiling,
+                           std::span<const TileAxis> axes, WeightCache& cache, ScratchLayout& worker)
+    : simd_(cpu.simd),
+      tile_axes_(axes),
+      channels_(problem.inputs),
+      pixels_(tiling.Points() * tiling.Splits()),
+      quiet_share_(static_cast<float>(
+          1 / (std::min(kMostErrorGrowth / tiling.ErrorGrowth(), kMostEnergyRatio) * static_cast<double>(pixels_)))),
+      gains_(GainsOf(cpu.simd, problem, cache)),
+      offsets_(worker.Add<int64_t>(2 * pixels_)),
+      energies_(worker.Add<float>(2 * pixels_)),
+      quiet_(worker.Add<bool>(tiling.Points())) {
+  for (size_t index = 0; index < axes.size(); ++index) axes_.push_back(AxisOf(axes[index], problem.axes[index]));
+}
+
+// Witnesses lie as near the middle of their windows as they can, since padding would be a quiet one.
+QuietWindows::Axis QuietWindows::AxisOf(const TileAxis& tiles, const TapAxis& window) {
+  Axis axis{std::vector<int>(tiles.splits)};
+  std::pair<int, int64_t> best;
+  int middle_tap = 0;
+  for (int64_t split = 0; split < tiles.splits; ++split) {
+    int& taps = axis.taps[split];
+    while (taps < tiles.taps && tiles.TapOf(window, split, taps) < window.kernel) ++taps;
+    for (int tap = 0; tap < taps; ++tap) {
+      const std::pair merit(taps, -std::abs(tiles.TapOf(window, split, tap) - window.kernel / 2));
+      if (merit <= best) continue;
+      best = merit;
+      axis.witness_split = split;
+      middle_tap = tap;
+    }
+  }
+  // As many neighbouring windows as they have taps share a point.
+  const int taps = axis.taps[axis.witness_split];
+  for (int outputs = 1; outputs <= tiles.outputs; ++outputs) {
+    Witnesses& witnesses = axis.witnesses[outputs];
+    witnesses.count = static_cast<int>(CeilDiv(outputs, taps));
+    for (int index = 0; index < witnesses.count; ++index) {
+      const int first = outputs * index / witnesses.count;
+      const int last = outputs * (index + 1) / witnesses.count - 1;
+      witnesses.points[index] = std::clamp((first + last) / 2 + middle_tap, last, first + taps - 1);
+    }
+  }
+  return axis;
+}
+
+bool QuietWindows::RuledOut(const TileSource& input, const TileIndex& tile, float tile_energy) const {
+  constexpr float kMargin = 1.01F;  // For the other order in which Find sums.
+  if (!(tile_energy > kLeastEnergy * kMargin && tile_energy * kMargin < kMostEnergy)) return false;
+  // A transformed axis has at least two taps, and so at most half as many witnesses as points.
+  constexpr size_t kMostWitnesses = size_t{kMostPoints} * kMostPoints * kMostPoints / 8;
+  std::array<int64_t, kMostWitnesses> offsets;
+  offsets[0] = 0;
+  int64_t count = 1;
+  for (size_t index = 0; index < axes_.size(); ++index) {
+    const TileAxis& tiles = tile_axes_[index];
+    const auto [points, shift] = tiles.OffsetsOf(tile[index], axes_[index].witness_split);
+    const Witnesses& witnesses = axes_[index].witnesses[tiles.SpanOf(tile[index]).count];
+    for (int witness = witnesses.count; witness-- > 0;) {
+      const int64_t added = shift + points[witnesses.points[witness]];
+      for (int64_t earlier = 0; earlier < count; ++earlier)
+        offsets[witness * count + earlier] = offsets[earlier] + added;
+    }
+    count *= witnesses.count;
+  }
+  std::array<float, kMostWitnesses> energies;
+  simd_.pixel_energies(input, offsets.data(), count, channels_, energies.data());
+  return *std::min_element(energies.begin(), energies.begin() + count) >= tile_energy * quiet_share_ * kMargin;
+}
+
+std::span<const bool> QuietWindows::Find(const TileSource& input, const TileIndex& tile,
+                                         std::byte* worker_scratch) const {
+  // Along each axis, the pixels are [split][point].
+  int64_t* offsets = offsets_.In(worker_scratch);
+  int64_t* along = offsets + pixels_;
+  offsets[0] = 0;
+  int64_t count = 1;
+  for (size_t index = 0; index < axes_.size(); ++index) {
+    const TileAxis& tiles = tile_axes_[index];
+    const auto [points, shift] = tiles.OffsetsOf(tile[index], 0);
+    const int64_t length = tiles.splits * tiles.points();
+    for (int64_t position = 0; position < length; ++position) along[position] = shift + points[position];
+    count = Spread(offsets, count, {along, along + length});
+  }
+  float* from = energies_.In(worker_scratch);
+  float* to = from + pixels_;
+  const bool all_zero = !simd_.pixel_energies(input, offsets, pixels_, channels_, from);
+  const auto tile_energy = static_cast<float>(simd_.combine_row(Combination::kSum, from, pixels_));
+
+  // The loudest pixel of each window, one axis at a time: [outer][split][point][inner] to [outer][output][inner].
+  int64_t outer = 1;
+  int64_t inner = pixels_;
+  for (size_t index = 0; index < axes_.size(); ++index, std::swap(from, to)) {
+    const TileAxis& tiles = tile_axes_[index];
+    const int outputs = tiles.SpanOf(tile[index]).count;
+    inner /= tiles.splits * tiles.points();
+    std::fill_n(to, outer * outputs * inner, 0.0F);
+    for (int64_t piece = 0; piece < outer * tiles.splits; ++piece) {
+      float* loudest = to + piece / tiles.splits * outputs * inner;
+      for (int tap = 0; tap < axes_[index].taps[piece % tiles.splits]; ++tap) {
+        const float* energies = from + (piece * tiles.points() + tap) * inner;
+        for (int64_t at = 0; at < outputs * inner; ++at) loudest[at] = std::max(loudest[at], energies[at]);
+      }
+    }
+    outer *= outputs;
+  }
+  const bool measured = tile_energy > kLeastEnergy && tile_energy < kMostEnergy;
+  const std::span quiet(quiet_.In(worker_scratch), outer);
+  for (int64_t output = 0; output < outer; ++output)
+    quiet[output] = measured ? from[output] < tile_energy * quiet_share_ : !all_zero;
+  return quiet;
+}
+
+}  // namespace ortlite::cpu
