@@ -1,6 +1,8 @@
 // Attention and RotaryEmbedding.
+#include <algorithm>
 #include <array>
 #include <limits>
+#include <optional>
 
 #include "ops/registry.h"
 #include "ops/require_shape.h"
@@ -23,12 +25,21 @@ Wire AsHeads(Builder& builder, const Wire& input, int64_t heads, std::string_vie
   return input;
 }
 
+// Nothing where that side is open. No sequence is as long as the limit, which keeps sums of positions in range.
+std::optional<int64_t> WindowSize(const NodeDef& node, std::string_view name) {
+  const int64_t size = node.GetInt(name, -1);
+  if (size < -1) Invalid("{} must be -1 or more, not {}", name, size);
+  return size == -1 ? std::nullopt : std::optional(std::min(size, int64_t{1} << 61));
+}
+
 class AttentionOp final : public CompositeOp {
  public:
   explicit AttentionOp(NodeDef& node)
       : query_heads_(node.GetInt("q_num_heads", 0)),
         key_heads_(node.GetInt("kv_num_heads", 0)),
         shown_stage_(node.GetInt("qk_matmul_output_mode", 0)),
+        left_window_(WindowSize(node, "left_window_size")),
+        right_window_(WindowSize(node, "right_window_size")),
         causal_(node.GetBool("is_causal", false)),
         broadcasts_mask_columns_(node.opset < 24) {
     if (shown_stage_ < 0 || shown_stage_ > 3) Invalid("qk_matmul_output_mode must be 0 to 3, not {}", shown_stage_);
@@ -63,22 +74,18 @@ class AttentionOp final : public CompositeOp {
         mask.AddBias(PadColumns(builder, bias, keys, -std::numeric_limits<double>::infinity()), "attn_mask");
       }
     }
+    Wire lengths;
     if (inputs[kLengths]) {
       tensors.Typed(kLengths, "nonpad_kv_seqlen", {DType::kInt64});
       RequireShape(tensors, kLengths, "nonpad_kv_seqlen", {query.shape()[0]});
-      const Wire lengths = builder.Reshape(inputs[kLengths], {query.shape()[0], 1, 1, 1});
-      // Causal queries are the last of the valid tokens, as an erratum to version 24 rules.
-      const int64_t queries = query.shape()[2];
-      const Wire ends =
-          causal_ ? builder.Add("Add", {lengths, Positions(builder, {queries, 1}, 1 - queries)}) : lengths;
-      mask.Allow(builder.Add("Less", {Positions(builder, {keys}), ends}), "nonpad_kv_seqlen");
-    } else if (causal_) {
-      mask.AllowCausal(inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0);
+      lengths = builder.Reshape(inputs[kLengths], {query.shape()[0], 1, 1, 1});
+      if (!causal_) mask.Allow(builder.Add("Less", {Positions(builder, {keys}), lengths}), "nonpad_kv_seqlen");
     }
+    AllowWindow(builder, mask, inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0, lengths);
 
     AttentionOptions options = options_;
     options.mask = mask.Additive();
-    options.zero_masked_rows = inputs[kMask] || inputs[kLengths];
+    options.zero_masked_rows = inputs[kMask] || lengths || left_window_;
     const AttentionStages stages = Attend(builder, query, key, value, options);
     const std::array shown = {stages.scaled, stages.capped, stages.masked, stages.probabilities};
     return {inputs[kQuery].rank() == 3 ? MergeHeads(builder, stages.output) : stages.output, key, value,
@@ -87,6 +94,20 @@ class AttentionOp final : public CompositeOp {
 
  private:
   enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths };
+
+  // The queries come behind `past` keys, or with `lengths` they are the last of each sequence's valid tokens.
+  void AllowWindow(Builder& builder, AttentionMask& mask, int64_t past, const Wire& lengths) const {
+    const int64_t queries = mask.scores_shape()[2];
+    const auto allow = [&](std::string_view comparison, int64_t shift) {
+      Wire bound = Positions(builder, {queries, 1}, (lengths ? -queries : past) + shift);
+      if (lengths) bound = builder.Add("Add", {lengths, bound});
+      mask.Allow(builder.Add(comparison, {Positions(builder, {mask.scores_shape()[3]}), bound}), "the window");
+    };
+    if (left_window_) allow("GreaterOrEqual", -*left_window_);
+    const std::optional<int64_t> right = causal_ ? 0 : right_window_;
+    if (right && lengths) allow("LessOrEqual", *right);
+    if (right && !lengths) mask.AllowCausal(past + *right);
+  }
 
   // Keys beyond a short mask are hidden.
   Wire PadColumns(Builder& builder, const Wire& mask, int64_t keys, double hidden) const {
@@ -100,6 +121,8 @@ class AttentionOp final : public CompositeOp {
   int64_t query_heads_;
   int64_t key_heads_;
   int64_t shown_stage_;
+  std::optional<int64_t> left_window_;
+  std::optional<int64_t> right_window_;
   bool causal_;
   bool broadcasts_mask_columns_;
   AttentionOptions options_;

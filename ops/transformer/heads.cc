@@ -129,8 +129,11 @@ AttentionStages Attend(Builder& builder, const Wire& query, const Wire& key, con
 
   const double scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<int64_t>(shape[3], 1));
   const Wire transposed = builder.Transpose(group(key), grouped ? Ints{0, 1, 2, 4, 3} : Ints{0, 1, 3, 2});
-  const Wire scaled =
-      builder.Add("Mul", {builder.Add("MatMul", {group(query), transposed}), builder.Scalar(dtype, scale)});
+  // A small scale comes first, lest the product overflow without it.
+  const Wire factor = builder.Scalar(dtype, scale);
+  const Wire scaled = std::abs(scale) < 1
+                          ? builder.Add("MatMul", {builder.Add("Mul", {group(query), factor}), transposed})
+                          : builder.Add("Mul", {builder.Add("MatMul", {group(query), transposed}), factor});
   Wire capped = scaled;
   if (options.softcap > 0) {
     const Wire cap = builder.Scalar(dtype, options.softcap);
@@ -142,11 +145,16 @@ AttentionStages Attend(Builder& builder, const Wire& query, const Wire& key, con
   const Wire sinks = options.sinks ? group(builder.Reshape(options.sinks, {-1, 1, 1})) : Wire();
   Wire probabilities = builder.Cast(
       SoftmaxWithSinks(builder, widen ? builder.Cast(masked, options.softmax_dtype) : masked, sinks), dtype);
-  if (options.zero_masked_rows) {
-    probabilities =
-        builder.Add("Where", {builder.Add("IsNaN", {probabilities}), builder.Scalar(dtype, 0), probabilities});
+  Wire output = builder.Add("MatMul", {probabilities, group(value)});
+  if (options.zero_masked_rows && options.mask) {
+    // The mask alone decides, so that a NaN in the data still shows.
+    const Wire mask = group(options.mask);
+    const Wire highest = mask.rank() == 0 ? mask : builder.Add("ReduceMax", {mask, builder.IntList({-1})});
+    const Wire no_keys =
+        builder.Add("Equal", {highest, builder.Scalar(dtype, -std::numeric_limits<double>::infinity())});
+    for (Wire* wire : {&probabilities, &output})
+      *wire = builder.Add("Where", {no_keys, builder.Scalar(dtype, 0), *wire});
   }
-  const Wire output = builder.Add("MatMul", {probabilities, group(value)});
   return {ungroup(scaled), ungroup(capped), ungroup(masked), ungroup(probabilities), ungroup(output)};
 }
 

@@ -47,11 +47,11 @@ class AttentionMask {
 };
 
 struct AttentionOptions {
-  std::optional<float> scale;  // By default 1 / sqrt(head size).
-  float softcap = 0;           // If positive, scores become softcap * tanh(score / softcap) ahead of the mask.
-  Wire mask;                   // From AttentionMask.
-  Wire sinks;                  // [heads] or [1]: one more score in each softmax, which has no value to go with it.
-  bool zero_masked_rows = false;
+  std::optional<float> scale;     // By default 1 / sqrt(head size).
+  float softcap = 0;              // If positive, scores become softcap * tanh(score / softcap) ahead of the mask.
+  Wire mask;                      // From AttentionMask.
+  Wire sinks;                     // [heads] or [1]: one more score in each softmax, which has no value to go with it.
+  bool zero_masked_rows = false;  // Whether a query whose keys the mask all hides gives zeros, and not NaN.
   DType softmax_dtype = DType::kUndefined;  // Heeded where it is wider than that of the scores.
 };
 
