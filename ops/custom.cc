@@ -62,9 +62,10 @@ class CustomOp final : public TensorOp {
 
   bool ReadsValue(int input) const override { return std::ranges::count(definition_->shape_inputs, input) > 0; }
 
-  // Nothing is known of it: it may have a state, and may mean something by a 16-bit type.
+  // Nothing is known of it: it may have a state, may mean something by a 16-bit type, and may round.
   bool Foldable() const override { return false; }
   bool AllowsWidening() const override { return false; }
+  bool IsSharp() const override { return true; }
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     std::vector<TensorType> types;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/devices.h"
+#include "runtime/passes/exactness.h"
 #include "runtime/passes/optimize.h"
 #include "runtime/passes/sequence_order.h"
 #include "runtime/passes/simplify.h"
@@ -32,8 +33,9 @@ std::string Describe(const Plan& plan, std::chrono::duration<double, std::milli>
 
 }  // namespace
 
-Program::Program(Graph graph, PlanningContext& context)
-    : context_(context), source_(WithSequencesReadFirst(Simplify(std::move(graph), context))) {
+Program::Program(Graph graph, PlanningContext& context, bool exact_outputs)
+    : context_(context),
+      source_(MarkExactNodes(WithSequencesReadFirst(Simplify(std::move(graph), context)), exact_outputs)) {
   std::vector<const Node*> on_host;
   for (const Node& node : source_.graph.nodes) {
     // Control flow computes nothing itself.
@@ -44,7 +46,8 @@ Program::Program(Graph graph, PlanningContext& context)
     for (const auto& subgraph : source_.graph.nodes[index].subgraphs) {
       Graph body = *subgraph;
       for (const ValueId input : body.inputs) body.values[input].tensor = {};
-      subprograms_[index].push_back(std::make_unique<Program>(std::move(body), context));
+      subprograms_[index].push_back(
+          std::make_unique<Program>(std::move(body), context, source_.graph.nodes[index].exact));
     }
   }
 }

@@ -15,7 +15,8 @@ namespace ortlite {
 class Program {
  public:
   // The inputs of `graph` have no defaults. `context` must outlive the program.
-  Program(Graph graph, PlanningContext& context);
+  // With `exact_outputs`, a sharp reader outside depends on them.
+  Program(Graph graph, PlanningContext& context, bool exact_outputs = false);
 
   const AnalyzedGraph& source() const { return source_; }
   PlanningContext& context() const { return context_; }

@@ -33,7 +33,7 @@ class SoftmaxKernel final : public Kernel {
         simd_.exp_rows(band, sums.data(), largest.data());
         for (int64_t row = 0; row < band.rows; ++row) {
           float* output = band.output.Row(row);
-          const float log_sum = logarithm_ ? LogOfSum(output, sums[row]) : 0;
+          const float log_sum = logarithm_ ? LogOfSum(output, sums[row] / kWeightScale) : 0;
           if (logarithm_) simd_.standardize_row(band.input.Row(row), nullptr, output, length_, largest[row], 1, {});
           simd_.standardize_row(output, nullptr, output, length_, log_sum, logarithm_ ? 1 : 1 / sums[row], {});
         }
@@ -45,11 +45,11 @@ class SoftmaxKernel final : public Kernel {
   static constexpr int64_t kBand = 4;  // Rows.
 
   // A sum near 1 is that of the largest element's 1 and a rest, most of whose digits it has lost.
-  float LogOfSum(const float* exponentials, float sum) const {
+  float LogOfSum(const float* weights, float sum) const {
     if (!(sum < 1.03125F)) return std::log(sum);
     double rest = 0;
-    for (int64_t i = 0; i < length_; ++i) rest += exponentials[i] < 0.5F ? exponentials[i] : 0;
-    return static_cast<float>(std::log1p(rest));
+    for (int64_t i = 0; i < length_; ++i) rest += weights[i] < kWeightScale / 2 ? weights[i] : 0;
+    return static_cast<float>(std::log1p(rest / kWeightScale));
   }
 
   const Routines& simd_;

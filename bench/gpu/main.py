@@ -21,7 +21,7 @@ from bench.gpu.pack import MARK
 from bench.gpu.report import Row
 from bench.zoo.networks import NETWORKS, VARIANTS, build_variant
 from tests.python import check
-from tests.python.cases import field
+from tests.python.cases import faults, field
 from tests.python.testing import ON_DEVICE, PRECISIONS, ROOT
 
 Item = TypeVar("Item")
@@ -112,8 +112,9 @@ class Check:
         return [self.run_tests(name, ["env", "ORTLITE_TEST_HUGE=1"], "*Huge*")]
 
     def cases(self) -> list[Row]:
-        field.write(self.work / "field")
-        cases = check.find_cases(self.work / "field")
+        field.write(self.work / "cases")
+        faults.write(self.work / "cases")
+        cases = check.find_cases(self.work / "cases")
         found = side_by_side(
             lambda case: check.fault(ORTLITE, case, field.cuda_flags(case), self.time_allowed()), cases
         )

@@ -22,6 +22,8 @@ class AlignedOp final : public CompositeOp {
  public:
   AlignedOp(OpPointer op, int64_t axis) : op_(std::move(op)), axis_(axis) {}
 
+  bool IsSharp() const override { return op_->IsSharp(); }
+
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire& a = inputs[0];
     const Wire& b = inputs[1];
@@ -98,9 +100,9 @@ Wide FlooredRemainder(Wide a, Wide b) {
 }
 
 OpPointer ParseMod(NodeDef& node) {
-  return MakeFormulaOp(Function::kOther, node.GetBool("fmod", false)
-                                             ? OrderedFormula([](auto a, auto b) { return TruncatedRemainder(a, b); })
-                                             : OrderedFormula([](auto a, auto b) { return FlooredRemainder(a, b); }));
+  return MakeSharpFormulaOp(node.GetBool("fmod", false)
+                                ? OrderedFormula([](auto a, auto b) { return TruncatedRemainder(a, b); })
+                                : OrderedFormula([](auto a, auto b) { return FlooredRemainder(a, b); }));
 }
 
 OpPointer ParseBitShift(NodeDef& node) {

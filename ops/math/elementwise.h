@@ -19,6 +19,12 @@ class ElementwiseOp : public TensorOp {
   float alpha() const { return alpha_; }
   float beta() const { return beta_; }
 
+  bool IsSharp() const override {
+    using enum Function;
+    return function_ == kSign || (function_ >= kFloor && function_ <= kRound) ||
+           (function_ >= kEqual && function_ <= kGreaterOrEqual);
+  }
+
  private:
   Function function_;
   float alpha_;

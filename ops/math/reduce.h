@@ -45,6 +45,8 @@ class ArgReducingOp : public TensorOp {
   bool keep_dims() const { return keep_dims_; }
   bool takes_last() const { return last_; }
 
+  bool IsSharp() const final { return true; }
+
  private:
   bool maximum_;
   int64_t axis_;

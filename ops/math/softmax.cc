@@ -35,6 +35,8 @@ class AnySoftmaxOp final : public CompositeOp {
         flattens_(node.opset < 13),
         axis_(node.GetInt("axis", flattens_ ? 1 : -1)) {}
 
+  bool IsSharp() const override { return hard_; }
+
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire& x = inputs[0];
     const int axis = NormalizeAxis(axis_, x.rank());

@@ -90,7 +90,7 @@ OpPointer ParseShrink(NodeDef& node) {
     if (static_cast<double>(x) < -threshold) return Shifted(x, bias);
     return static_cast<double>(x) > threshold ? Shifted(x, -bias) : 0;
   };
-  return MakeFormulaOp(Function::kOther, OrderedFormula(body), node.GetFloat("lambd", 0.5F), node.GetFloat("bias", 0));
+  return MakeSharpFormulaOp(OrderedFormula(body), node.GetFloat("lambd", 0.5F), node.GetFloat("bias", 0));
 }
 
 class SeluOp final : public CompositeOp {
@@ -169,6 +169,8 @@ class SoftsignOp final : public CompositeOp {
 class ThresholdedReluOp final : public CompositeOp {
  public:
   explicit ThresholdedReluOp(NodeDef& node) : alpha_(node.GetFloat("alpha", 1)) {}
+
+  bool IsSharp() const override { return true; }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const Wire& x = inputs[0];

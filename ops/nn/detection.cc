@@ -238,6 +238,8 @@ class NonMaxSuppressionOp final : public DynamicOp {
  public:
   explicit NonMaxSuppressionOp(NodeDef& node) : centred_(node.GetBool("center_point_box", false)) {}
 
+  bool IsSharp() const override { return true; }
+
   std::vector<Value> Evaluate(std::vector<Value>& values, DynamicContext& /*context*/) const override {
     const Inputs inputs = TensorInputs(values);
     const Shape& box_shape = inputs.Ranked(0, "boxes", 3).shape();

@@ -197,6 +197,11 @@ class BatchNormalization final : public CompositeOp {
     const Wire mean = fitted(inputs[3], "the mean");
     const Wire variance = fitted(inputs[4], "the variance");
 
+    if (!training_ && builder.exact()) {
+      const Wire standardized =
+          builder.Add("Div", {builder.Add("Sub", {x, mean}), Deviation(builder, variance, epsilon_)});
+      return {builder.Cast(ScaleAndShift(builder, standardized, scale, bias), inputs[0].dtype())};
+    }
     if (!training_) {
       const Wire factor = builder.Add("Div", {scale, Deviation(builder, variance, epsilon_)});
       const Wire shift = builder.Add("Sub", {bias, builder.Add("Mul", {mean, factor})});

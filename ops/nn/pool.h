@@ -23,6 +23,7 @@ class PoolOp final : public TensorOp {
 
   Window Geometry(const Inputs& inputs) const;
 
+  bool IsSharp() const override { return wants_indices_; }
   std::vector<TensorType> Infer(const Inputs& inputs) const override;
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override;
 

@@ -146,6 +146,8 @@ class CastIfNeededOp final : public CompositeOp {
 
   bool IgnoresElements(int input) const override { return input == 1; }
   bool AllowsWidening() const override { return to_.has_value(); }
+  // The target of a CastLike is not known yet.
+  bool IsSharp() const override { return !to_ || !(kFloatTypes | kTinyFloatTypes).Has(*to_); }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const DType to = to_ ? *to_ : inputs[1].dtype();
@@ -164,6 +166,8 @@ class BitCastOp final : public TensorOp {
   explicit BitCastOp(NodeDef& node) : to_(node.GetDType("to")) {}
 
   bool AllowsWidening() const override { return false; }
+
+  bool IsSharp() const override { return true; }
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const DType from = inputs[0].dtype();

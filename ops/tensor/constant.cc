@@ -97,6 +97,8 @@ class RangeOp final : public TensorOp {
 
   bool ReadsValue(int /*input*/) const override { return true; }
 
+  bool IsSharp() const override { return true; }
+
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     inputs.RequireSameType(0, 3);
     const DType dtype = inputs[0].dtype();

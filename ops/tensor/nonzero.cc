@@ -100,6 +100,8 @@ class NonZeros {
 
 class NonZeroOp final : public DynamicOp {
  public:
+  bool IsSharp() const override { return true; }
+
   std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& input = inputs[0].tensor();
     const NonZeros found(input);

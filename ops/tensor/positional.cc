@@ -17,6 +17,8 @@ class OneHotOp final : public TensorOp {
 
   bool ReadsValue(int input) const override { return input == 1; }
 
+  bool IsSharp() const override { return true; }
+
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     const double depth = inputs.Real(1, "depth");
     if (std::isnan(depth) || depth < 0 || depth > 0x1p53) Invalid("depth {} is out of range", depth);

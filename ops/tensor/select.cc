@@ -120,6 +120,8 @@ class UniqueOp final : public SlicesOp {
   explicit UniqueOp(NodeDef& node)
       : SlicesOp(node), sorted_(node.GetBool("sorted", true)), output_count_(node.output_count()) {}
 
+  bool IsSharp() const override { return true; }
+
   std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor data = Data(inputs[0].tensor());
     const int axis = Axis(data);

@@ -16,6 +16,8 @@ class RankingOp : public TensorOp {
   int Axis(int rank) const { return NormalizeAxis(axis_, rank); }
   bool largest() const { return largest_; }
 
+  bool IsSharp() const final { return true; }
+
  private:
   int64_t axis_;
   bool largest_;

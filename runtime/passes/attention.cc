@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/fused/fused_ops.h"
@@ -19,7 +20,10 @@ ValueId UnscaledOnce(const GraphEditor& editor, ValueId value, float& scale) {
     const std::optional<double> constant = editor.ScalarOf(editor.InputOf(value, side));
     const ValueId other = editor.InputOf(value, 1 - side);
     if (!constant || editor.ShapeOf(other) != editor.ShapeOf(value)) continue;
-    scale = static_cast<float>(divides ? scale / *constant : scale * *constant);
+    // Within these, a product that overflows before it is scaled would have been far from any finite score anyway.
+    const double merged = divides ? scale / *constant : scale * *constant;
+    if (!(std::abs(merged) >= 0x1p-20 && std::abs(merged) <= 0x1p20)) continue;
+    scale = static_cast<float>(merged);
     return other;
   }
   return value;

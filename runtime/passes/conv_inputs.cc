@@ -161,6 +161,7 @@ void FuseExpansion(GraphEditor& editor, const TypedNode& node) {
 void FuseConvInputAffine(GraphEditor& editor, const TypedNode& node) {
   const auto* conv = node.As<FusedConvOp>();
   if (conv == nullptr || conv->prologue_norm != nullptr || !conv->prologue_scale.empty()) return;
+  if (conv->plain_sums) return;  // A fused multiply-add would leave the product unrounded.
   const ValueId data = node.inputs[EpilogueOp::kData];
   const auto* op = editor.OpOf<ProgramOp>(data);
   if (op == nullptr || !editor.HasOneUser(data) || std::ranges::count(node.inputs, data) > 1) return;

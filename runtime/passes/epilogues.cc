@@ -25,6 +25,7 @@ void StartConv(GraphEditor& editor, const TypedNode& node, const ConvGeometry& g
   conv->channel_axes = {1};
   conv->geometry = geometry;
   conv->transposed = transposed;
+  conv->plain_sums = NeedsPlainSums(editor, node);
   for (const WindowAxis& axis : geometry.window) {
     conv->sources.push_back(IndexList::Identity(axis.input));
   }
@@ -88,18 +89,21 @@ std::optional<std::vector<float>> ByChannel(const Tensor& constant, const Shape&
   return values;
 }
 
-// Applies the function with one constant for each channel. False if the scale gets so large that weights might
-// overflow.
+// Applies the function with one constant for each channel. False if that would do more than round differently.
 bool Absorb(Epilogue& epilogue, Function function, std::vector<float> values) {
-  constexpr float kLargestScale = 1e18F;
+  constexpr float kLargestScale = 1e18F;  // Weights times more might overflow.
+  // Sums start at their bias, and would lose their low bits to a large one. Adding a large number and taking it away
+  // again is also a way to round.
+  constexpr float kLargestTerm = 128;
   const auto apply = [&](std::vector<float>& numbers, const auto& operation) {
     std::transform(numbers.begin(), numbers.end(), values.begin(), numbers.begin(), operation);
   };
-  if (function == kAdd && epilogue.bias.empty()) {
-    epilogue.bias = std::move(values);
-    return true;
-  }
   if (function == kAdd || function == kSub) {
+    if (!AllBelow(values, kLargestTerm) || !AllBelow(epilogue.bias, kLargestTerm)) return false;
+    if (function == kAdd && epilogue.bias.empty()) {
+      epilogue.bias = std::move(values);
+      return true;
+    }
     epilogue.bias.resize(values.size(), 0);
     function == kAdd ? apply(epilogue.bias, std::plus()) : apply(epilogue.bias, std::minus());
     return true;
@@ -108,11 +112,16 @@ bool Absorb(Epilogue& epilogue, Function function, std::vector<float> values) {
     epilogue.scale = std::move(values);
     return AllBelow(epilogue.scale, kLargestScale);
   }
+  bool in_range = true;
+  const auto scaled = [&](float number, float by) {
+    const float result = function == kMul ? number * by : number / by;
+    in_range = in_range && (std::isnormal(result) || !std::isnormal(number) || !std::isnormal(by));
+    return result;
+  };
   epilogue.scale.resize(values.size(), 1);
-  for (std::vector<float>* numbers : {&epilogue.scale, &epilogue.bias}) {
-    function == kMul ? apply(*numbers, std::multiplies()) : apply(*numbers, std::divides());
-  }
-  return AllBelow(epilogue.scale, kLargestScale);
+  apply(epilogue.scale, scaled);
+  apply(epilogue.bias, scaled);
+  return in_range && AllBelow(epilogue.scale, kLargestScale);
 }
 
 // Reshape(norm over all but two axes(Reshape(x, [N, G, ...])), shape of x) is a norm of x in G groups.
@@ -170,6 +179,7 @@ void StartFusions(GraphEditor& editor, const TypedNode& node) {
     return StartConv(editor, node, conv->Geometry(editor.InputsOf(node)), true);
   if (editor.OpOf<MatMulOp>(output) != nullptr) {
     auto matmul = std::make_shared<FusedMatMulOp>();
+    matmul->plain_sums = NeedsPlainSums(editor, node);
     matmul->channel_axes = {editor.TensorOf(output).rank() - 1};
     return editor.Fuse(matmul, {node.inputs[0], node.inputs[1], kNoValue, kNoValue});
   }
@@ -197,6 +207,8 @@ void FuseAffine(GraphEditor& editor, const TypedNode& node) {
     const std::shared_ptr<EpilogueOp> op = earlier->Clone();
     const bool changes_nothing = editor.ScalarOf(constant) == (function == kMul || function == kDiv ? 1.0 : 0.0);
     if (!changes_nothing) {
+      const bool only_a_term = function == kAdd && op->epilogue.bias.empty();
+      if (node.source->exact || (op->plain_sums && !only_a_term)) continue;
       std::optional<std::vector<float>> values = ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
       if (!values || !Absorb(op->epilogue, function, std::move(*values))) continue;
     }
@@ -206,7 +218,8 @@ void FuseAffine(GraphEditor& editor, const TypedNode& node) {
 
 void FuseResidualAndActivation(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
-  if (editor.Is(output, kAdd)) return FuseResidual(editor, node);
+  // A deep product adds its residual to a part of the sum.
+  if (editor.Is(output, kAdd) && !node.source->exact) return FuseResidual(editor, node);
   const auto* program = editor.OpOf<ProgramOp>(output);
   if (!editor.Is(output, kPRelu) && (program == nullptr || node.inputs.size() != 1)) return;
   const EpilogueOp* earlier = Extendable(editor, node.inputs[0], output);

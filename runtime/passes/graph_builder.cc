@@ -14,6 +14,7 @@
 #include "ops/tensor/gather.h"
 #include "ops/tensor/reshape.h"
 #include "runtime/limits.h"
+#include "runtime/passes/half_rounding.h"
 
 namespace ortlite {
 namespace {
@@ -144,11 +145,18 @@ ValueIds GraphBuilder::AddNode(const Node& source, ValueIds inputs) {
     CheckOutputCount(source, outputs.size());
     for (const ValueId output : outputs.first(source.outputs.size())) {
       if (output != kNoValue) RequireRankWithin(context_.limits, graph_[output].rank());
+      // Those who come after it then start from the 16 bits, as a sharp reader must.
+      if (source.exact && narrowed_.contains(output)) widened_.erase(output);
     }
     return outputs;
   } catch (const Error& error) {
     RethrowIn(source, error);
   }
+}
+
+void GraphBuilder::FinishWidening() {
+  RoundSharedTwins(graph_, narrowed_);
+  widens_ = false;
 }
 
 Wire GraphBuilder::Constant(Tensor tensor) { return WireOf(graph_.AddConstant(std::move(tensor))); }
@@ -169,14 +177,15 @@ ValueIds GraphBuilder::Apply(const OpPointer& op, ValueIds inputs) {
   const Outcome& outcome = Infer(*tensor_op, inputs);
   if (outcome.types.empty()) return outcome.results;
   const auto is_half = [&](ValueId input) { return input != kNoValue && kHalfTypes.Has(graph_[input].dtype()); };
-  if (context_.optimize && std::ranges::any_of(inputs, is_half) && op->AllowsWidening()) {
+  if (widens_ && std::ranges::any_of(inputs, is_half) && op->AllowsWidening()) {
     return EmitWidened(op, inputs, outcome.types);
   }
   return Emit(op, inputs, outcome.types);
 }
 
 const GraphBuilder::Outcome* GraphBuilder::Recall(const Op& op, ValueIds inputs, bool by_constants) {
-  key_.resize(inputs.size() + 1);
+  key_.resize(inputs.size() + 2);
+  key_[inputs.size()] = exact() ? this : nullptr;
   key_.back() = &op;
   for (int index = 0; index < std::ssize(inputs); ++index) {
     const ValueId input = inputs[index];
@@ -300,7 +309,7 @@ ValueIds GraphBuilder::EmitWidened(const OpPointer& op, ValueIds inputs, std::sp
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (wide_types[index]->dtype() == types[index]->dtype()) continue;
     const ValueId narrow = EmitCast(outputs[index], types[index]->dtype());
-    widened_[narrow] = std::exchange(outputs[index], narrow);
+    widened_[narrow] = narrowed_[narrow] = std::exchange(outputs[index], narrow);
   }
   return outputs;
 }

@@ -45,6 +45,10 @@ class GraphBuilder final : public ParsingBuilder {
   // Adds the operator of `source`, which outlives the graph, on other inputs. Errors name that node.
   ValueIds AddNode(const Node& source, ValueIds inputs);
 
+  // Call it once the graph has its outputs. 16-bit floats stay as they are in the nodes that are added later, since the
+  // twins that nothing reads are then gone.
+  void FinishWidening();
+
   // Nodes that are added from now on count as part of `source`.
   void SetSource(const Node& source) { source_ = &source; }
 
@@ -69,7 +73,8 @@ class GraphBuilder final : public ParsingBuilder {
     ValueIds results;                      // The constants of a TensorOp that folds, or the wires of a CompositeOp.
   };
 
-  // The operator, and for each input its constant if the outcome depends on that, or else its type.
+  // The operator, and for each input its constant if the outcome depends on that, or else its type; and
+  // whether it is exact.
   using Key = std::span<const void* const>;
   struct KeyComparison {
     size_t operator()(Key key) const;
@@ -98,7 +103,9 @@ class GraphBuilder final : public ParsingBuilder {
   const Node* source_ = nullptr;
   std::vector<const void*> key_;  // Of the last Recall.
   std::pmr::unordered_map<Key, Outcome, KeyComparison, KeyComparison> memory_;
-  std::unordered_map<ValueId, ValueId> widened_;  // The float32 twin of a 16-bit float value.
+  std::unordered_map<ValueId, ValueId> widened_;   // The float32 twin of a 16-bit float value.
+  std::unordered_map<ValueId, ValueId> narrowed_;  // The same, for only those that were computed as their twins.
+  bool widens_ = context_.optimize;
 };
 
 }  // namespace ortlite

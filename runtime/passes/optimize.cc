@@ -17,6 +17,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
   sweep(MovePointwiseConv);
   sweep(SeparatePool);
   editor.Sweep(CopyRemover());
+  sweep(SeparateBias);
   sweep(HoistActivation);
   sweep(StartFusions);
   sweep(FuseAttention);

@@ -22,11 +22,13 @@ constexpr int64_t kLeastEnlargedChannels = 64;
 
 bool IsUnpadded(const WindowAxis& axis) { return axis.pad_begin == 0 && axis.pad_end == 0; }
 
+// And one whose sums may be taken apart.
 bool IsPointwiseConv(const GraphEditor& editor, ValueId value) {
   const auto* conv = editor.OpOf<ConvOp>(value);
   if (conv == nullptr || conv->groups() != 1 || editor.TensorOf(value).dtype() != DType::kFloat32) return false;
   const Tensor& weights = editor.TensorOf(editor.InputOf(value, kWeights));
   if (!IsConstant(weights) || ElementCount(weights.shape(), 2, weights.rank()) != 1) return false;
+  if (NeedsPlainSums(editor, *editor.Producer(value))) return false;
   return std::ranges::all_of(conv->Geometry(editor.InputsOf(*editor.Producer(value))).window,
                              [](const WindowAxis& axis) { return axis.stride == 1 && IsUnpadded(axis); });
 }

@@ -12,6 +12,8 @@ void SeparatePool(GraphEditor& editor, const TypedNode& node) {
       editor.TensorOf(node.inputs[0]).dtype() != DType::kFloat32) {
     return;
   }
+  // An average of averages rounds once for each axis.
+  if (pool->pooling() == Pooling::kAverage && node.source->exact) return;
   const Window window = pool->Geometry(editor.InputsOf(node));
   constexpr double kTapsForAPass = 4;
   double together = 1;

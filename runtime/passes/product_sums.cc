@@ -7,6 +7,7 @@ namespace ortlite {
 void FuseProductSum(GraphEditor& editor, const TypedNode& node) {
   const auto* reduce = node.As<ReduceOp>();
   if (reduce == nullptr || (reduce->reduction() != Reduction::kSum && reduce->reduction() != Reduction::kMean)) return;
+  if (node.source->exact) return;  // A fused multiply-add would leave the products unrounded.
   const ValueId product = node.inputs[0];
   if (!editor.Is(product, Function::kMul) || !editor.HasOneUser(product) ||
       editor.TensorOf(product).dtype() != DType::kFloat32) {

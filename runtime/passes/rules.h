@@ -9,6 +9,12 @@
 
 namespace ortlite {
 
+// Whether a Conv, ConvTranspose or MatMul may give exact sums that matter: see EpilogueOp::plain_sums.
+bool NeedsPlainSums(const GraphEditor& editor, const TypedNode& product);
+
+// Before a sharp reader, a convolution's bias is added to the finished sum, and does not round each part of it.
+void SeparateBias(GraphEditor& editor, const TypedNode& node);
+
 // Norms and GELU that are spelled out in primitive operators become one.
 void RecognizeNorms(GraphEditor& editor, const TypedNode& node);
 void RecognizeGelu(GraphEditor& editor, const TypedNode& node);

@@ -206,6 +206,7 @@ std::optional<std::string> GeluKind(const GraphEditor& editor, ValueId x, ValueI
 void RecognizeNorms(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
   if (node.As<ElementwiseOp>() == nullptr || editor.TensorOf(output).dtype() != DType::kFloat32) return;
+  if (node.source->exact) return;  // The fast norms multiply by a reciprocal.
   std::optional<Norm> norm = AsPlainNorm(editor, output);
   if (!norm) norm = AsFactoredNorm(editor, output);
   if (!norm || editor.ShapeOf(norm->of.of) != editor.ShapeOf(output)) return;

@@ -35,6 +35,7 @@ class Specializer {
       }
     }
     segment_.end = end;
+    segment_.builder.FinishWidening();
     graph_.RemoveDeadNodes();
   }
 

@@ -251,7 +251,14 @@ void CheckTransform(const cpu::Routines& simd, int points, int outputs, bool at_
     const int64_t line = 0;
     Ints offsets;
     for (int point = 0; point < points; ++point) offsets.push_back(point * kPitch);
-    simd.input_transforms[points].gather({input, &line, offsets.data()}, {products.data(), 0, kPitch}, 1, kChannels);
+    const std::vector<float> gains(kPitch, 2);
+    const float energy = simd.input_transforms[points].gather(
+        {.data = input, .line_offsets = &line, .point_offsets = offsets.data(), .gains = gains.data()},
+        {products.data(), 0, kPitch}, 1, kChannels);
+    double squares = 0;
+    for (const int64_t offset : offsets)
+      squares = std::inner_product(input + offset, input + offset + kChannels, input + offset, squares);
+    EXPECT_NEAR(energy, 2 * squares, 1e-5 * squares);
   } else {
     simd.input_transforms[points].apply({input, 0, kPitch}, {products.data(), 0, kPitch}, 1, kChannels);
   }
@@ -374,6 +381,91 @@ TEST(CpuWinograd, KeepsNanAndInfinityInTheirWindows) {
     data.values<float>().back() = kInfinity;
     layer.On(data).ExpectSameAsReference(kWinogradError);
   }
+}
+
+// Multiplies a random box of the pixels, in one channel or in all.
+void ScaleBox(Tensor& data, float factor, Dice& dice) {
+  const Shape& shape = data.shape();
+  Ints begin(shape.size(), 0);
+  Ints end = shape;
+  for (size_t axis = factor > 1 && dice.OneIn(2) ? 1 : 2; axis < shape.size(); ++axis) {
+    begin[axis] = dice.Between(0, shape[axis] - 1);
+    end[axis] = begin[axis] + (axis == 1 || (factor > 1 && dice.OneIn(2)) ? 1 : shape[axis] / 2);
+  }
+  Ints index(shape.size(), 0);
+  for (float& value : data.values<float>()) {
+    bool inside = true;
+    for (size_t axis = 1; axis < shape.size(); ++axis) inside &= index[axis] >= begin[axis] && index[axis] < end[axis];
+    if (inside) value *= factor;
+    NextIndex(index, shape);
+  }
+}
+
+// Beside the root of the sum of squares in its window, which for a window of zeros leaves no error at all.
+TEST(CpuWinograd, ErrorIsSmallBesideTheWindow) {
+  std::vector<Layer> layers = WinogradLayers();
+  layers.push_back({{1, 203, 12, 12}, 197, {3, 3}, {{"pads", Ints{1, 1, 1, 1}}}});
+  ForEachSeed(2, [&](Dice& dice) {
+    for (const Layer& layer : layers) {
+      SCOPED_TRACE(ToString(layer.input));
+      Tensor data = dice.Floats(layer.input, dice.Pick({1.0F, 1.0F, 1.0F, 1e-20F}));
+      ScaleBox(data, dice.Pick({0.0F, 1e-5F}), dice);
+      ScaleBox(data, dice.Pick({30.0F, 300.0F, 1e4F, 1e25F}), dice);
+      Shape shape = layer.transposed ? Shape{layer.input[1], layer.outputs} : Shape{layer.outputs, layer.input[1]};
+      shape.insert(shape.end(), layer.kernel.begin(), layer.kernel.end());
+      const std::string type = layer.transposed ? "ConvTranspose" : "Conv";
+      const std::string prologue = dice.Pick({"Identity", "Relu"});
+
+      GraphCase graph;
+      const ValueId x = graph.Add(prologue, {graph.Input(data)});
+      graph.Output(graph.Add(type, {x, graph.Constant(dice.Floats(shape))}, layer.attributes));
+      ASSERT_TRUE(Runs(graph, "winograd"));
+      const std::vector<double> wanted = Widen<double>(graph.Run(AllWays()[0])[0].tensor());
+
+      GraphCase squares;
+      const ValueId wide =
+          squares.Add("Cast", {squares.Add(prologue, {squares.Input(data)})}, {{"to", DType::kFloat64}});
+      shape[layer.transposed ? 1 : 0] = 1;
+      const ValueId box =
+          squares.Constant(Numbers(DType::kFloat64, shape, std::vector<double>(ElementCount(shape), 1)));
+      squares.Output(squares.Add(type, {squares.Add("Mul", {wide, wide}), box}, layer.attributes));
+      const std::vector<double> energies = Widen<double>(squares.Run(AllWays()[0])[0].tensor());
+
+      const size_t pixels = energies.size() / layer.input[0];
+      for (const Isa isa : AvailableIsas()) {
+        const std::vector<double> got = Widen<double>(graph.Run({.options = {.isa = isa}})[0].tensor());
+        for (size_t at = 0; at < got.size(); ++at) {
+          const double energy = energies[at / pixels / layer.outputs * pixels + at % pixels];
+          if (std::abs(got[at] - wanted[at]) <= 3e-4 * std::sqrt(energy)) continue;
+          FAIL() << Name(isa) << " gives " << got[at] << " for " << wanted[at] << " at " << at;
+        }
+      }
+      graph.ExpectSameOnAnyThreads();
+    }
+  });
+}
+
+TEST(CpuWinograd, IsLeftOutWhereSumsMayBeExact) {
+  const auto winograd_layers = [](FunctionRef<float(float)> weigh, std::string_view reader) {
+    GraphCase graph;
+    ValueId x = graph.Input(Random({1, 32, 24, 24}));
+    for (int layer = 0; layer < 3; ++layer) {
+      Tensor weights = Random({32, 32, 3, 3}, layer);
+      for (float& weight : weights.values<float>()) weight = weigh(weight);
+      x = graph.Add("Relu", {graph.Add("Conv", {x, graph.Constant(weights)})});
+    }
+    return std::ranges::count_if(graph.Output(graph.Add(reader, {x})).Kernels(),
+                                 [](const std::string& name) { return name.find("winograd") != std::string::npos; });
+  };
+  const auto ordinary = [](float weight) { return weight; };
+  EXPECT_EQ(winograd_layers(ordinary, "Tanh"), 3);
+  EXPECT_EQ(winograd_layers(ordinary, "Floor"), 2);
+  EXPECT_EQ(winograd_layers(ordinary, "ArgMax"), 2);
+  EXPECT_EQ(winograd_layers([](float weight) { return std::rint(weight * 127) * 0.0123F; }, "Tanh"), 3);
+  EXPECT_EQ(winograd_layers([](float weight) { return std::rint(weight * 1000); }, "Tanh"), 0);
+  EXPECT_EQ(winograd_layers([](float weight) { return std::rint(weight * 3) / 9; }, "Tanh"), 0);
+  EXPECT_EQ(winograd_layers([](float weight) { return std::abs(weight); }, "Tanh"), 0);
+  EXPECT_EQ(winograd_layers([](float weight) { return std::abs(weight) < 0.5F ? 0 : weight; }, "Tanh"), 0);
 }
 
 TEST(CpuWinograd, CanBeTurnedOff) {

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tests.python.testing import ISAS
+
 Array = NDArray[Any]
 
 DEFAULT_TOLERANCE = 1e-3
@@ -76,6 +78,13 @@ def fault(ortlite: str, case: Path, flags: Sequence[str], seconds: float = TIMEO
             named = run.returncode in (1, 2) and word.lower() in message.lower()
             return None if named else f"expected a refusal that names '{word}'; {outcome}"
         return outcome if run.returncode else wrong_output(case, Path(out), flags)
+
+
+def available_isas(ortlite: str, case: Path) -> list[str]:
+    """The best first. Any case that runs will do as the probe."""
+    probe = [ortlite, "run", *model_arguments(case)]
+    subprocess.run(probe, check=True, stdout=subprocess.DEVNULL)  # So that a refusal below is about the option.
+    return [isa for isa in ISAS if subprocess.run([*probe, "--isa", isa], capture_output=True).returncode == 0]
 
 
 def find_cases(folder: Path) -> list[Path]:

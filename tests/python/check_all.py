@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from bench.zoo.build import NAMES
 from bench.zoo.networks import NETWORKS, TOYS, VARIANTS, build_variant
 from tests.python import check
-from tests.python.testing import CUDASIM, ISAS, ON_DEVICE, ORTLITE, PRECISIONS, ROOT, ZOO
+from tests.python.testing import CUDASIM, ON_DEVICE, ORTLITE, PRECISIONS, ROOT, ZOO
 
 SANITIZED = str(ROOT / "build/sanitize/bin/ortlite")
 # The exit status tells a report from a refusal.
@@ -24,16 +24,10 @@ SANITIZER_OPTIONS = {
 }
 
 
-def available_isas() -> list[str]:
-    probe = [ORTLITE, "run", *check.model_arguments(build_variant("pad_deconv1d_opset9", "usual", ZOO))]
-    subprocess.run(probe, check=True, stdout=subprocess.DEVNULL)  # So that a refusal below is about the option.
-    return [isa for isa in ISAS if subprocess.run([*probe, "--isa", isa], capture_output=True).returncode == 0]
-
-
 def runs(arguments: argparse.Namespace) -> Iterator[tuple[str, str, str, list[str]]]:
     """The command, the model, its shape and the flags."""
     if "cpu" in arguments.devices:
-        isas = available_isas()
+        isas = check.available_isas(ORTLITE, build_variant("pad_deconv1d_opset9", "usual", ZOO))
         if not isas:
             sys.exit("this machine has none of the instruction sets")
         for variant, name, isa, threads in itertools.product(arguments.shapes, arguments.only, isas, ("1", "2")):

@@ -12,13 +12,14 @@ from unittest import mock
 from bench.zoo.build import build
 from bench.zoo.networks import TOYS, build_variant
 from tests.python import check
-from tests.python.cases import field
+from tests.python.cases import faults, field
 from tests.python.testing import CUDASIM, ON_DEVICE, ORTLITE, PRECISIONS, ZOO, add_test
 
 # The cases name the tests, so they are written as the module loads.
 FOLDER = Path(tempfile.mkdtemp())
 atexit.register(shutil.rmtree, FOLDER)
 field.write(FOLDER)
+faults.write(FOLDER)
 CONVOLUTION = FOLDER / "fusion_pad_then_valid_conv"
 
 
