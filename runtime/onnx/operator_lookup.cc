@@ -32,10 +32,10 @@ NodesByOperator FindUnsupported(const proto::GraphProto& graph, const FunctionTa
     pending.pop_back();
     for (const proto::NodeProto& node : nodes) {
       add_subgraphs(node.attribute());
-      if (functions.IsRegistered(node)) continue;
       const proto::FunctionProto* function = functions.Find(node);
       if (function == nullptr) {
-        unsupported[{CanonicalDomain(node.domain()), node.op_type()}].push_back(&node);
+        if (!functions.IsRegistered(node))
+          unsupported[{CanonicalDomain(node.domain()), node.op_type()}].push_back(&node);
       } else if (seen.insert(function).second) {
         pending.push_back(&function->node());
         add_subgraphs(function->attribute_proto());
@@ -75,6 +75,16 @@ std::string ListNodes(const std::vector<const proto::NodeProto*>& nodes) {
   return text;
 }
 
+// Whether the function only spells out a built-in operator. An overload has a meaning of its own, and so has a function
+// whose name no operator had yet at the model's opset.
+bool IsBuiltIn(const proto::FunctionProto& function, const proto::ModelProto& model) {
+  const OpSchema* schema = Registry::Global().Find(CanonicalDomain(function.domain()), function.name());
+  if (schema == nullptr || !function.overload().empty()) return false;
+  return std::ranges::none_of(model.opset_import(), [&](const proto::OperatorSetIdProto& import) {
+    return CanonicalDomain(import.domain()) == schema->domain && import.version() < schema->since;
+  });
+}
+
 }  // namespace
 
 FunctionTable::FunctionTable(const proto::ModelProto& model, const CustomOperators& custom) : custom_(custom) {
@@ -86,6 +96,7 @@ FunctionTable::FunctionTable(const proto::ModelProto& model, const CustomOperato
               Quoted(function.domain()));
     }
   }
+  std::erase_if(functions_, [&](const auto& entry) { return IsBuiltIn(*entry.second, model); });
 }
 
 bool FunctionTable::IsRegistered(const proto::NodeProto& node) const {
@@ -95,7 +106,8 @@ bool FunctionTable::IsRegistered(const proto::NodeProto& node) const {
 
 const proto::FunctionProto* FunctionTable::Find(const proto::NodeProto& node) const {
   const auto found = functions_.find({CanonicalDomain(node.domain()), node.op_type(), node.overload()});
-  return found == functions_.end() || IsRegistered(node) ? nullptr : found->second;
+  return found == functions_.end() || custom_.Has(CanonicalDomain(node.domain()), node.op_type()) ? nullptr
+                                                                                                  : found->second;
 }
 
 void RequireSupportedOperators(const proto::GraphProto& graph, const FunctionTable& functions) {

@@ -22,7 +22,8 @@ class FunctionTable {
   // Whether a built-in or custom operator has the name.
   bool IsRegistered(const proto::NodeProto& node) const;
 
-  // The function that `node` calls, or null. A registered operator wins over a function of its name.
+  // The function that `node` calls, or null. A custom operator wins over a function of its name, and so does a
+  // built-in one of the model's opset, unless the function is an overload.
   const proto::FunctionProto* Find(const proto::NodeProto& node) const;
 
  private:

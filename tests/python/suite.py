@@ -118,12 +118,12 @@ def default_domain_cases() -> list[Case]:
     return [case for case in cases if all(node.domain in ("", "ai.onnx") for node in case.model.graph.node)]
 
 
-def serialize(value: Any, declared: onnx.TypeProto) -> bytes:
+def message_of(value: Any, declared: onnx.TypeProto) -> Any:
     if declared.HasField("optional_type"):
-        return numpy_helper.from_optional(value).SerializeToString()
+        return numpy_helper.from_optional(value)
     if isinstance(value, list):
-        return numpy_helper.from_list(value).SerializeToString()
-    return (value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(value)).SerializeToString()
+        return numpy_helper.from_list(value)
+    return value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(value)
 
 
 def write_case(folder: Path, model: onnx.ModelProto, inputs: Iterable[Any], outputs: Iterable[Any]) -> Path:
@@ -134,7 +134,7 @@ def write_case(folder: Path, model: onnx.ModelProto, inputs: Iterable[Any], outp
     for stem, values, declared in (("input", inputs, model.graph.input), ("output", outputs, model.graph.output)):
         for number, value in enumerate(values):
             kind = declared[number].type if number < len(declared) else onnx.TypeProto()
-            (data / f"{stem}_{number}.pb").write_bytes(serialize(value, kind))
+            (data / f"{stem}_{number}.pb").write_bytes(message_of(value, kind).SerializeToString())
     return folder
 
 

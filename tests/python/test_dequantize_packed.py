@@ -11,7 +11,7 @@ from tests.python.cases.kit import info, op
 from tests.python.command import CommandTest, model_of
 
 # The table in the operator's description: each format's name, and the values and bytes of a block.
-FORMATS = re.findall(r"\| (gguf:\w+) \| \w+ \| (\d+) \| (\d+) \|", onnx.defs.get_schema("DequantizePacked").doc)
+FORMATS = re.findall(r"\| (gguf:\w+) \| \w+ \| (\d+) \| (\d+) \|", str(onnx.defs.get_schema("DequantizePacked").doc))
 
 
 class DequantizePackedTest(CommandTest):
@@ -25,11 +25,11 @@ class DequantizePackedTest(CommandTest):
                 node = op("DequantizePacked", "x", format=name, shape=[128, 2 * int(values)])
                 model = model_of([node], [info("x", x.ravel())], opset=29)
                 with np.errstate(all="ignore"):
-                    (expected,) = ReferenceEvaluator(model).run(None, {"x": x.ravel()})  # type: ignore[misc]
-                self.assert_same(self.output(model, x=x.ravel()), expected)
+                    (expected,) = ReferenceEvaluator(model).run(None, {"x": x.ravel()})
+                self.assert_same(self.output(model, x=x.ravel()), np.asarray(expected))
 
     def test_rounds_once_to_the_output_type(self) -> None:
-        x = np.concatenate([np.float16([0.1]).view(np.uint8), np.arange(96, 128, dtype=np.uint8)])
+        x = np.concatenate([np.array([0.1], np.float16).view(np.uint8), np.arange(96, 128, dtype=np.uint8)])
         exact = np.float32(np.float16(0.1)) * np.arange(96, 128, dtype=np.float32)
         for code, dtype in (TensorProto.FLOAT16, np.float16), (TensorProto.DOUBLE, np.float64):
             node = op("DequantizePacked", "x", format="gguf:q8_0", shape=[32], output_dtype=code)

@@ -285,6 +285,12 @@ class FunctionTest(CommandTest):
             self.output(calling([call("F", "x", "t"), call("F", "t", overload="n")], *overloads), x=X), -abs(X)
         )
 
+    def test_name_of_a_built_in_operator(self) -> None:
+        for name, overload, expected in [("Relu", "", np.maximum(X, 0)), ("Relu", "own", -X), ("Log1p", "", -X)]:
+            negate = function(name, "a", "b", op("Neg", "a", "b"), overload=overload)
+            negate.domain = ""
+            self.assert_same(self.output(calling([op(name, "x", overload=overload)], negate), x=X), expected)
+
     def test_own_opset(self) -> None:
         old = function("F", "a", "b", op("Clip", "a", "b", min=0.0, max=2.0), opset=6)
         self.assert_same(self.output(calling([call("F", "x")], old), x=X), floats([1, 0, 2]))

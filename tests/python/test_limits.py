@@ -154,7 +154,7 @@ class MalformedTest(CappedTest):
 
     def test_the_first_scan_has_no_axes(self) -> None:
         scan = op("Scan", ",x", body=graph("a", "a"), num_scan_inputs=1, scan_input_axes=[1])
-        self.assert_same(self.output(of(scan, x=count(1, 2, 9), opset=8)), count(1, 2, 9))
+        self.assert_refused(of(scan, x=count(1, 2, 9), opset=8), '"scan_input_axes" is not supported')
 
     def test_the_other_axes_of_an_empty_tensor(self) -> None:
         self.assert_refused(of(op("Neg", "x"), x=[0, 2**62]), "overflows")

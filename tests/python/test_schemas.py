@@ -139,7 +139,7 @@ def sensible(name: str, kind: int, default: AttributeProto) -> AttributeProto:
             default.s = b"forward"
         return default
     if kind not in BY_TYPE:
-        return AttributeProto(name=name, type=kind)  # type: ignore[arg-type]
+        return AttributeProto(name=name, type=kind)
     return helper.make_attribute(name, VALUES.get(name, BY_TYPE[kind]), attr_type=kind)  # type: ignore[arg-type,index]
 
 
@@ -152,7 +152,8 @@ def registry() -> dict[tuple[str, str], Any]:
 def all_schemas() -> list[Schema]:
     """The two packages' classes differ only in how they give a default."""
     found = []
-    for schema in [*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()]:
+    schemas: list[Any] = [*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()]
+    for schema in schemas:
         if (schema.domain, schema.name) not in registry():
             continue
         attributes = {}
@@ -190,7 +191,7 @@ class SchemasTest(CommandTest):
         by_opset: dict[int, dict[str, NodeProto]] = {}
         for opset, node in nodes:
             by_opset.setdefault(opset, {})[node.name] = node
-        reasons = {}
+        reasons: dict[str, str] = {}
         for opset, named in by_opset.items():
             # The output that no node gives keeps the model from loading, so that each node is tried on its own.
             graph = helper.make_graph(list(named.values()), "schemas", [], untyped("missing"))

@@ -77,7 +77,7 @@ class OptimizedTest(unittest.TestCase):
         for case in (CASES[name] for name in suite.OUT_OF_RANGE):
             whole = case.inputs["input"].astype(np.int64)
             dtype = case.outputs["output"].dtype
-            limits = ml_dtypes.iinfo(dtype)
+            limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
             wrapped = (whole - limits.min) % 2**limits.bits + limits.min
             suite.write_case(self.folder / case.name, case.model, case.inputs.values(), [wrapped.astype(dtype)])
         self.assert_all_pass(self.folder.iterdir())
