@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "backends/cuda/entry.h"
 #include "core/elements.h"
 
 namespace ortlite {
@@ -56,6 +57,7 @@ void Arguments::BindInputs(const std::vector<NamedValue>& given) {
     CheckInput(declared_inputs_[index], given[position].value);
     matched_[index] = &given[position].value;
   }
+  WaitForDevice(given);
   for (size_t index = 0; index < declared_inputs_.size(); ++index) {
     const ValueInfo& declared = declared_inputs_[index];
     if (matched_[index] == nullptr && declared.has_default) continue;
@@ -63,6 +65,18 @@ void Arguments::BindInputs(const std::vector<NamedValue>& given) {
     fed_[index] = true;
     inputs_.push_back(matched_[index] == nullptr ? &absent : &Usable(*matched_[index]));
   }
+}
+
+// The caller may have queued work that writes an input, or that still uses the memory of an output.
+void Arguments::WaitForDevice(const std::vector<NamedValue>& given) const {
+  if (backend_.device() == Device::kCpu) return;
+  std::vector<const void*> addresses;
+  for (const NamedValue& argument : given) {
+    for (const Tensor& tensor : TensorsOf(argument.value)) {
+      if (tensor.device() != Device::kCpu && tensor.size() > 0) addresses.push_back(tensor.data());
+    }
+  }
+  if (!addresses.empty()) static_cast<const SharedDeviceBackend&>(backend_).WaitForWorkOn(addresses);
 }
 
 size_t Arguments::FindInput(const std::string& name, size_t position) {
@@ -171,6 +185,7 @@ void Arguments::CheckOverlaps() {
 }
 
 void Arguments::FinishOutputs() const {
+  if (!destinations_.empty()) WaitForDevice(*given_outputs_);
   for (size_t index = 0; index < destinations_.size(); ++index) {
     const Value& given = (*given_outputs_)[index].value;
     if (destinations_[index].value == &given || given.tensor().size() == 0) continue;

@@ -48,6 +48,7 @@ class Arguments {
   void CheckInput(const ValueInfo& declared, const Value& value) const;
   void CheckReachable(std::string_view role, std::string_view name, const Tensor& tensor) const;
   void CheckOverlaps();
+  void WaitForDevice(const std::vector<NamedValue>& given) const;
   const Value& Usable(const Value& value);
   Tensor HostCopy(const Tensor& tensor) const;
 

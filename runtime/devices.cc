@@ -11,11 +11,12 @@ namespace {
 
 constexpr size_t kMostNames = 8;
 
-CudaEntry* linked_entry = nullptr;
+const CudaModule* linked_module = nullptr;
 
-CudaEntry* LoadCudaEntry() {
+const CudaModule& LoadCudaModule() {
+  if (linked_module != nullptr) return *linked_module;
   try {
-    return reinterpret_cast<CudaEntry*>(LoadFunction("libortlite_cuda.so", "OrtliteMakeCudaBackend"));
+    return *reinterpret_cast<decltype(&OrtliteCudaModule)>(LoadFunction("libortlite_cuda.so", "OrtliteCudaModule"))();
   } catch (const Error& error) {
     Unsupported("cannot load ortlite's CUDA module, which is built where nvcc is found: {}", error.what());
   }
@@ -24,24 +25,29 @@ CudaEntry* LoadCudaEntry() {
 }  // namespace
 
 std::shared_ptr<const Backend> MakeCudaBackend(Precision precision, PlanningContext& context) {
-  CudaEntry* entry = linked_entry != nullptr ? linked_entry : LoadCudaEntry();
-  std::shared_ptr<const Backend> backend;
-  entry(
-      precision, [&](std::string_view text) { context.Warn(text); }, backend);
-  return backend;
+  return LoadCudaModule().make_backend(precision, [&](std::string_view text) { context.Warn(text); });
+}
+
+bool CanStartCuda() {
+  try {
+    PlanningContext silent;
+    MakeCudaBackend(Precision::kFloat32, silent);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::vector<Device> AvailableDevices() {
   try {
-    PlanningContext silent;
-    MakeCudaBackend(Precision::kFloat32, silent);
-    return {Device::kCpu, Device::kCuda};
+    if (LoadCudaModule().finds_gpu()) return {Device::kCpu, Device::kCuda};
+    return {Device::kCpu};
   } catch (const Error&) {
     return {Device::kCpu};
   }
 }
 
-void UseLinkedCudaBackend(CudaEntry* entry) { linked_entry = entry; }
+void UseLinkedCudaModule(const CudaModule* module) { linked_module = module; }
 
 void ReportFallback(const std::vector<const Node*>& nodes, PlanningContext& context) {
   if (nodes.empty() || context.backends.front()->device() == Device::kCpu) return;

@@ -13,8 +13,11 @@ namespace ortlite {
 // Loads the CUDA module. Throws if it is missing, or if no GPU can run it.
 std::shared_ptr<const Backend> MakeCudaBackend(Precision precision, PlanningContext& context);
 
+// Whether that would succeed now. Unlike AvailableDevices this starts CUDA, and so also notices a card that is taken.
+bool CanStartCuda();
+
 // For a program that links the backend itself. Call it before any model is loaded.
-void UseLinkedCudaBackend(CudaEntry* entry);
+void UseLinkedCudaModule(const CudaModule* module);
 
 // If the model is meant for a device: warns that these nodes run on the CPU, or throws if they may not.
 void ReportFallback(const std::vector<const Node*>& nodes, PlanningContext& context);

@@ -5,6 +5,7 @@
 
 #include "core/elements.h"
 #include "core/float_mode.h"
+#include "core/kernel_fault.h"
 #include "runtime/executor.h"
 #include "runtime/memory_checks.h"
 
@@ -148,6 +149,8 @@ void Executor::RunStep(const Step& step, int64_t guard_bytes) {
     const Flushing flushing(step.kernel->info().flops > 0);
     step.kernel->Run(context);
     if (waits_for_steps_) queue_->Finish();
+  } catch (const KernelFault&) {
+    throw;  // It may be that of an earlier step.
   } catch (const Error& error) {
     if (step.nodes.empty() || error.kind() == ErrorKind::kCancelled) throw;
     RethrowIn(*step.nodes.back(), error);
@@ -186,19 +189,15 @@ void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context)
 }
 
 void Executor::RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context) {
-  const auto run_one_by_one = [&] {
-    waits_for_steps_ = true;
-    RunStepsChecked(*plan, context);
-  };
-  if (profile_ != nullptr || context.guard_bytes > 0) return run_one_by_one();
+  waits_for_steps_ = profile_ != nullptr || context.guard_bytes > 0;
   try {
-    waits_for_steps_ = false;
-    RunStepsReplayed(plan);
+    waits_for_steps_ ? RunStepsChecked(*plan, context) : RunStepsReplayed(plan);
     queue_->Finish();
-  } catch (const Error& error) {
-    // A device reports bad data late. The segment's inputs are intact, so running it again finds the node.
-    if (error.kind() == ErrorKind::kInvalid) run_one_by_one();
+  } catch (const KernelFault& fault) {
     Abandon(*queue_);
+    for (const Step& step : plan->steps) {
+      if (step.kernel.get() == fault.kernel() && !step.nodes.empty()) RethrowIn(*step.nodes.back(), fault);
+    }
     throw;
   } catch (...) {
     Abandon(*queue_);
@@ -222,7 +221,7 @@ void Executor::RunStepsReplayed(const std::shared_ptr<const Plan>& plan) {
     if (repeated && steps[begin].on_device) {
       std::function<void()>& recording = recordings[begin];
       if (!recording) recording = queue_->Record(run);
-      recording();
+      recording ? recording() : run();
     } else {
       run();
     }

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/sink.h"
+#include "core/kept_tables.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -24,7 +25,7 @@ class AxisTaps {
  public:
   // Inputs are `stride` floats apart.
   AxisTaps(const ResizeSampler& sampler, int64_t stride) : sampler_(sampler), stride_(stride) {
-    if (sampler.outputs > kMostKeptTaps / sampler.taps) return;
+    if (sampler.outputs > kMostKeptEntries / sampler.taps) return;
     offsets_.resize(sampler.outputs * sampler.taps);
     weights_.resize(offsets_.size());
     Compute({0, sampler.outputs}, offsets_.data(), weights_.data());

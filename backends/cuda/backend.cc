@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "backends/cuda/entry.h"
@@ -21,6 +22,7 @@ class KernelOnDevice final : public Kernel {
 
   void Run(const KernelContext& context) const override {
     const OnDevice scope(device_);
+    static_cast<Queue&>(*context.queue).set_kernel(this);
     kernel_->Run(context);
   }
 
@@ -29,7 +31,7 @@ class KernelOnDevice final : public Kernel {
   std::unique_ptr<Kernel> kernel_;
 };
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public SharedDeviceBackend {
  public:
   CudaBackend(Precision precision, FunctionRef<void(std::string_view)> warn) {
     if (precision == Precision::kFloat32) return;
@@ -65,6 +67,17 @@ class CudaBackend final : public Backend {
     return std::make_unique<Queue>(target_.gpu.device());
   }
 
+  void WaitForWorkOn(std::span<const void* const> addresses) const override {
+    const OnDevice scope(target_.gpu.device());
+    std::set<int> devices = {target_.gpu.device()};
+    for (const void* address : addresses) {
+      cudaPointerAttributes attributes{};
+      Check(cudaPointerGetAttributes(&attributes, address), "find the GPU of a tensor");
+      if (attributes.device >= 0) devices.insert(attributes.device);
+    }
+    for (const int device : devices) WaitForDevice(device);
+  }
+
  private:
   std::optional<Offer> Choose(const OpPointer& op, const Operands& operands) const {
     if (operands.inputs.empty() || operands.outputs.size() != 1) return std::nullopt;
@@ -82,12 +95,16 @@ class CudaBackend final : public Backend {
   Target target_;
 };
 
+std::shared_ptr<const SharedDeviceBackend> MakeBackend(Precision precision, FunctionRef<void(std::string_view)> warn) {
+  return std::make_shared<CudaBackend>(precision, warn);
+}
+
 }  // namespace
 }  // namespace cuda
 
-void OrtliteMakeCudaBackend(Precision precision, FunctionRef<void(std::string_view)> warn,
-                            std::shared_ptr<const Backend>& backend) {
-  backend = std::make_shared<cuda::CudaBackend>(precision, warn);
+const CudaModule* OrtliteCudaModule() {
+  static constexpr CudaModule kModule{cuda::FindsGpu, cuda::MakeBackend};
+  return &kModule;
 }
 
 }  // namespace ortlite

@@ -2,12 +2,13 @@
 // definitions of the same names, and compiles the .cu files as C++.
 //
 // Runtime calls, always on the current device:
-//   cudaDriverGetVersion, cudaGetDeviceCount, cudaGetDevice, cudaGetLastError, cudaGetErrorString,
+//   cudaDriverGetVersion, cudaGetDeviceCount, cudaGetDevice, cudaSetDevice, cudaGetLastError, cudaGetErrorString,
 //   cudaDeviceGetAttribute (the compute capability, the multiprocessors, and shared memory by multiprocessor and
 //   block), cudaMalloc, cudaFree, cudaMallocHost, cudaFreeHost, cudaMemcpyAsync (HostToDevice, DeviceToHost),
-//   cudaMemsetAsync, cudaStreamCreateWithFlags (NonBlocking), cudaStreamDestroy, cudaStreamSynchronize,
-//   cudaStreamBeginCapture (ThreadLocal), cudaStreamEndCapture, cudaGraphInstantiateWithFlags, cudaGraphLaunch,
-//   cudaGraphDestroy, cudaGraphExecDestroy, and Launch and AllowSharedBytes below.
+//   cudaMemsetAsync, cudaPointerGetAttributes, cudaDeviceSynchronize, cudaStreamCreateWithFlags (NonBlocking),
+//   cudaStreamDestroy, cudaStreamSynchronize, cudaStreamBeginCapture (ThreadLocal), cudaStreamEndCapture,
+//   cudaGraphInstantiateWithFlags, cudaGraphLaunch, cudaGraphDestroy, cudaGraphExecDestroy, and Launch and
+//   AllowSharedBytes below. driver.cc also looks up a few functions of the driver's libraries with LoadFunction.
 // In kernels:
 //   __global__, __device__, __host__, __forceinline__, __launch_bounds__, #pragma unroll, threadIdx, blockIdx,
 //   blockDim, gridDim, dim3, float2, float4, uint4, __syncthreads, atomicCAS on int, __umulhi, __float_as_uint,

@@ -2,18 +2,23 @@
 
 #include <algorithm>
 
+#include "backends/cuda/driver.h"
+#include "backends/cuda/kernels/architectures.h"
 #include "backends/cuda/kernels/product.h"
 #include "core/error.h"
 
 namespace ortlite::cuda {
 namespace {
 
-int Attribute(cudaDeviceAttr attribute) {
-  int device = 0;
+int Attribute(int device, cudaDeviceAttr attribute) {
   int value = 0;
-  Check(cudaGetDevice(&device), "choose a GPU");
   Check(cudaDeviceGetAttribute(&value, attribute, device), "describe the GPU");
   return value;
+}
+
+int CapabilityOf(int device) {
+  return 10 * Attribute(device, cudaDevAttrComputeCapabilityMajor) +
+         Attribute(device, cudaDevAttrComputeCapabilityMinor);
 }
 
 void RequireDriverAndDevice() {
@@ -40,42 +45,70 @@ void Check(cudaError_t status, std::string_view action) {
        action, cudaGetErrorString(status));
 }
 
-void Forgive(cudaError_t status) {
+bool Forgive(cudaError_t status) {
   if (status != cudaSuccess) cudaGetLastError();
+  return status == cudaSuccess;
+}
+
+int CurrentDevice() {
+  // Without a context, the runtime may name the card of the last OnDevice.
+  int device = 0;
+  if (CurrentContext() != nullptr) Check(cudaGetDevice(&device), "choose a GPU");
+  return device;
+}
+
+void ReleaseOn(int device, FunctionRef<cudaError_t()> release) noexcept {
+  try {
+    const OnDevice scope(device);
+    Forgive(release());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): what a lost device held is gone with it.
+  }
+}
+
+bool FindsGpu() {
+  if (ManagementShowsUsableGpu()) return true;
+  try {
+    RequireDriverAndDevice();
+    return CapabilityOf(CurrentDevice()) >= OldestCapability();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 Stream MakeStream() {
+  const StreamDeleter deleter{CurrentDevice()};
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  return Stream(stream);
+  return {stream, deleter};
 }
 
 std::shared_ptr<void> AllocateDevice(int64_t bytes) {
+  const int device = CurrentDevice();
   void* memory = nullptr;
   const cudaError_t status = cudaMalloc(&memory, std::max<int64_t>(bytes, 1));
   if (status != cudaSuccess) Check(status, fmt::format("allocate {} bytes of the GPU's memory", bytes));
-  return {memory, [](void* freed) { Forgive(cudaFree(freed)); }};
+  return {memory, [device](void* freed) { ReleaseOn(device, [&] { return cudaFree(freed); }); }};
 }
 
-OnDevice::OnDevice(int device) {
-  Check(cudaGetDevice(&previous_), "choose a GPU");
-  if (previous_ == device) return;
-  Check(cudaSetDevice(device), "choose a GPU");
-  changed_ = true;
+OnDevice::OnDevice(int device) : previous_context_(CurrentContext()) {
+  // A thread without a context is on card 0, and may as well keep that card's context.
+  changed_ = CurrentDevice() != device;
+  if (changed_ || previous_context_ == nullptr) Check(cudaSetDevice(device), "choose a GPU");
 }
 
+// cudaSetDevice would create a context on the previous card, where the thread may never have had one.
 OnDevice::~OnDevice() {
-  if (changed_) Forgive(cudaSetDevice(previous_));
+  if (changed_) SetCurrentContext(previous_context_);
 }
 
 Gpu::Gpu() {
   RequireDriverAndDevice();
-  Check(cudaGetDevice(&device_), "choose a GPU");
-  const int major = Attribute(cudaDevAttrComputeCapabilityMajor);
-  const int minor = Attribute(cudaDevAttrComputeCapabilityMinor);
-  multiprocessors_ = Attribute(cudaDevAttrMultiProcessorCount);
-  multiprocessor_shared_bytes_ = Attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-  block_shared_bytes_ = Attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  device_ = CurrentDevice();
+  const OnDevice scope(device_);
+  const int capability = CapabilityOf(device_);
+  multiprocessors_ = Attribute(device_, cudaDevAttrMultiProcessorCount);
+  multiprocessor_shared_bytes_ = Attribute(device_, cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+  block_shared_bytes_ = Attribute(device_, cudaDevAttrMaxSharedMemoryPerBlockOptin);
   stream_ = MakeStream();
 
   const std::shared_ptr<void> answer = AllocateDevice(sizeof(int));
@@ -85,11 +118,11 @@ Gpu::Gpu() {
     constexpr int kOldestUsual = 75;
     Unsupported(
         "{}this build of ortlite has no kernels for the GPU's compute capability {}.{}; see CMAKE_CUDA_ARCHITECTURES",
-        10 * major + minor < kOldestUsual ? "the GPU is too old: " : "", major, minor);
+        capability < kOldestUsual ? "the GPU is too old: " : "", capability / 10, capability % 10);
   }
   Check(status, "start a kernel");
   Download(answer.get(), sizeof(int), &capability_);
-  capability_ = std::min(capability_, 10 * major + minor);
+  capability_ = std::min(capability_, capability);
 }
 
 int Gpu::SharedBytesForEachOf(int blocks) const {

@@ -15,16 +15,30 @@ namespace ortlite::cuda {
 // Throws unless a call succeeded. `action` completes "CUDA cannot ...".
 void Check(cudaError_t status, std::string_view action);
 
-// For releasing something, where nobody can be told: a lasting error shows at the next checked call.
-void Forgive(cudaError_t status);
+// Whether a call succeeded. Its error is dropped: a lasting one shows at the next checked call.
+bool Forgive(cudaError_t status);
+
+// The calling thread's. Asking creates no context.
+int CurrentDevice();
+
+// For releasing something, where nobody can be told of an error. Without `device`, the call would create a context
+// on whichever card is current.
+void ReleaseOn(int device, FunctionRef<cudaError_t()> release) noexcept;
+
+// Whether there is a GPU that the kernels were compiled for. Asking creates no context.
+bool FindsGpu();
 
 struct StreamDeleter {
-  void operator()(cudaStream_t stream) const { Forgive(cudaStreamDestroy(stream)); }
+  int device = 0;
+
+  void operator()(cudaStream_t stream) const {
+    ReleaseOn(device, [&] { return cudaStreamDestroy(stream); });
+  }
 };
 using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, StreamDeleter>;
-Stream MakeStream();
 
-// On the current device.
+// Both on the current device.
+Stream MakeStream();
 std::shared_ptr<void> AllocateDevice(int64_t bytes);
 
 // Each thread has a current device, which the application may have changed. This makes it ours for a while.
@@ -36,7 +50,7 @@ class OnDevice {
   ~OnDevice();
 
  private:
-  int previous_ = 0;
+  void* previous_context_ = nullptr;
   bool changed_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cuda/product.h"
+#include "core/kept_tables.h"
 
 namespace ortlite::cuda {
 namespace {
@@ -55,7 +56,7 @@ Product ProductOf(const FusedConvOp& op, const Operands& operands) {
   product.name = product.depthwise ? "depthwise conv" : (op.transposed ? "transposed conv" : "conv");
   for (size_t axis = 0; axis < geometry.window.size(); ++axis) {
     product.axes.push_back({geometry.window[axis]});
-    if (axis < op.sources.size()) product.axes.back().sources = op.sources[axis].ToVector();
+    if (axis < op.sources.size()) product.axes.back().sources = op.sources[axis];
   }
   const int64_t groups = product.depthwise ? 1 : geometry.groups;
   product.data = ChannelsLast(operands.inputs[EpilogueOp::kData], groups);
@@ -102,6 +103,9 @@ std::optional<Offer> OfferConv(const Target& target, const FusedConvOp& op, cons
   constexpr float kLargestHalf = 65504;
   if (op.fill != 0 && (op.transposed || !(std::abs(op.fill) <= kLargestHalf))) return std::nullopt;
   if (!FitsAddressing(op, operands)) return std::nullopt;
+  // Only consecutive sources need no table. Declined, the Slice that skips or reverses them becomes a view.
+  const auto long_table = [](const IndexList& list) { return list.step() != 1 && list.size() > kMostKeptEntries; };
+  if (std::ranges::any_of(op.sources, long_table)) return std::nullopt;
   const AxisOrder order = ChannelsLastOrder(operands.outputs[0].rank());
   const bool few = op.geometry.input_channels <= kFewChannels;
   Offer offer =

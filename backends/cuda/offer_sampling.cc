@@ -1,8 +1,11 @@
 // Pooling and Resize.
 #include <algorithm>
+#include <array>
 
-#include "backends/cuda/kernels/sampling.h"
+#include "backends/cuda/kernels/sampling_tables.h"
 #include "backends/cuda/offers.h"
+#include "core/allocator.h"
+#include "core/kept_tables.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"
 
@@ -36,43 +39,57 @@ Sampling PlanSampling(const Operands& operands, const std::vector<int>& axes) {
   return sampling;
 }
 
-template <typename Arguments>
-std::unique_ptr<Kernel> MakeSamplingKernel(const char* name, const Arguments& prepared, Holdings holdings) {
-  const auto enqueue = [prepared](const KernelContext& context, Queue& queue) {
+auto& TableIn(PoolArguments& arguments, int slot) { return arguments.spans[slot]; }
+auto& TableIn(ResizeArguments& arguments, int slot) { return arguments.taps[slot]; }
+
+template <typename Arguments, typename Table>
+std::unique_ptr<Kernel> MakeSamplingKernel(const Gpu& gpu, const char* name, Arguments prepared,
+                                           const std::array<Table, kSampledAxes>& tables) {
+  using Entry = typename Table::Entry;
+  KernelInfo info{name};
+  Holdings holdings;
+  std::array<int64_t, kSampledAxes> offsets{};  // In the scratch memory, of the tables that are not kept.
+  for (int slot = 0; slot < kSampledAxes; ++slot) {
+    const Table& table = tables[slot];
+    const int64_t count = CheckedMultiply(table.outputs(), table.entries_per_output());
+    if (count > kMostKeptEntries) {
+      offsets[slot] = RoundUp(info.scratch_bytes, kAlignment);
+      info.scratch_bytes = CheckedAdd(offsets[slot], CheckedMultiply(count, sizeof(Entry)));
+      continue;
+    }
+    std::vector<Entry> entries(count);
+    for (int64_t output = 0; output < table.outputs(); ++output) table.Fill(output, entries.data());
+    TableIn(prepared, slot) = holdings.Upload(gpu, entries);
+  }
+  const auto enqueue = [prepared, tables, offsets](const KernelContext& context, Queue& queue) {
     Arguments arguments = prepared;
+    for (int slot = 0; slot < kSampledAxes; ++slot) {
+      if (TableIn(arguments, slot) != nullptr) continue;
+      auto* entries = reinterpret_cast<Entry*>(context.scratch + offsets[slot]);
+      TableIn(arguments, slot) = entries;
+      if (const cudaError_t status = EnqueueFill(tables[slot], entries, queue.stream()); status != cudaSuccess) {
+        return status;
+      }
+    }
     arguments.sampling.input = context.input<float>(0);
     arguments.sampling.output = context.output<float>();
     return Enqueue(arguments, queue.stream());
   };
-  return MakeKernel({name}, enqueue, std::move(holdings));
-}
-
-std::vector<PoolArguments::Span> SpansOf(const WindowAxis& axis, bool counts_padding) {
-  std::vector<PoolArguments::Span> spans;
-  for (int64_t output = 0; output < axis.output; ++output) {
-    const int64_t start = output * axis.stride - axis.pad_begin;
-    const auto taps_before = [&](int64_t limit) {
-      return static_cast<int>(limit <= start ? 0 : std::min(axis.kernel, CeilDiv(limit - start, axis.dilation)));
-    };
-    const int count = taps_before(axis.input) - taps_before(0);
-    spans.push_back({count == 0 ? 0 : static_cast<int>(start + taps_before(0) * axis.dilation),
-                     count <= 1 ? 0 : static_cast<int>(axis.dilation), count,
-                     counts_padding ? taps_before(axis.input + axis.pad_end) : count});
-  }
-  return spans;
+  return MakeKernel(std::move(info), enqueue, std::move(holdings));
 }
 
 std::unique_ptr<Kernel> PreparePool(const Gpu& gpu, const PoolOp& op, const Operands& operands) {
-  Window window = op.Geometry(operands.Tensors());
+  const Window window = op.Geometry(operands.Tensors());
   std::vector<int> axes = RowMajorOrder(operands.inputs[0].rank());
   axes.erase(axes.begin(), axes.begin() + 2);
-  window.insert(window.begin(), kSampledAxes - window.size(), {});
-  PoolArguments arguments{.sampling = PlanSampling(operands, axes), .maximum = op.pooling() == Pooling::kMax};
-  Holdings holdings;
-  for (int slot = 0; slot < kSampledAxes; ++slot) {
-    arguments.spans[slot] = holdings.Upload(gpu, SpansOf(window[slot], op.counts_padding()));
+  const PoolArguments arguments{.sampling = PlanSampling(operands, axes), .maximum = op.pooling() == Pooling::kMax};
+  std::array<PoolTable, kSampledAxes> tables;
+  size_t slot = kSampledAxes - window.size();
+  for (const WindowAxis& axis : window) {
+    tables[slot++] = {axis.input,    axis.output,    axis.kernel,  axis.stride,
+                      axis.dilation, axis.pad_begin, axis.pad_end, op.counts_padding()};
   }
-  return MakeSamplingKernel("pool", arguments, std::move(holdings));
+  return MakeSamplingKernel(gpu, "pool", arguments, tables);
 }
 
 bool HasPoolKernel(const PoolOp& op, const Operands& operands) {
@@ -82,34 +99,24 @@ bool HasPoolKernel(const PoolOp& op, const Operands& operands) {
 }
 
 // The axes that a Resize changes.
-std::vector<int> ResizedAxes(const std::vector<ResizeAxis>& axes, const Shape& input) {
+std::vector<int> ResizedAxes(const std::vector<ResizeSampler>& axes) {
   std::vector<int> resized;
   for (int index = 0; index < std::ssize(axes); ++index) {
-    const ResizeAxis& axis = axes[index];
-    int64_t position = 0;
-    const bool same = axis.taps == 1 && std::ssize(axis.sources) == input[index] &&
-                      std::ranges::all_of(axis.sources, [&](int64_t source) { return source == position++; });
-    if (!same) resized.push_back(index);
+    if (axes[index].Changes()) resized.push_back(index);
   }
   return resized;
 }
 
-std::unique_ptr<Kernel> PrepareResize(const Gpu& gpu, const std::vector<ResizeAxis>& axes, const Operands& operands) {
-  const std::vector<int> resized = ResizedAxes(axes, operands.inputs[0].shape());
+std::unique_ptr<Kernel> PrepareResize(const Gpu& gpu, const std::vector<ResizeSampler>& axes,
+                                      const Operands& operands) {
+  const std::vector<int> resized = ResizedAxes(axes);
   ResizeArguments arguments{.sampling = PlanSampling(operands, resized)};
-  const ResizeAxis unused{.sources = {0}};
-  Holdings holdings;
-  for (int slot = 0; slot < kSampledAxes; ++slot) {
-    const int64_t index = slot - kSampledAxes + std::ssize(resized);
-    const ResizeAxis& axis = index < 0 ? unused : axes[resized[index]];
-    std::vector<ResizeArguments::Tap> taps(axis.sources.size());
-    for (size_t tap = 0; tap < taps.size(); ++tap) {
-      taps[tap] = {static_cast<int>(axis.sources[tap]), axis.taps == 1 ? 1 : static_cast<float>(axis.weights[tap])};
-    }
-    arguments.taps[slot] = holdings.Upload(gpu, taps);
-    arguments.tap_counts[slot] = static_cast<int>(axis.taps);
-  }
-  return MakeSamplingKernel("resize", arguments, std::move(holdings));
+  std::array<ResizeTable, kSampledAxes> tables;
+  size_t next = kSampledAxes - resized.size();
+  for (const int axis : resized) tables[next++] = {axes[axis]};
+  for (int slot = 0; slot < kSampledAxes; ++slot)
+    arguments.tap_counts[slot] = static_cast<int>(tables[slot].sampler.taps);
+  return MakeSamplingKernel(gpu, "resize", arguments, tables);
 }
 
 }  // namespace
@@ -129,9 +136,9 @@ std::optional<Offer> OfferSampling(const Target& target, const Op& op, const Ope
   }
   const auto* resize = dynamic_cast<const ResamplingOp*>(&op);
   if (resize == nullptr) return std::nullopt;
-  std::vector<ResizeAxis> axes = resize->Axes(operands.Tensors());
-  const bool extrapolates = std::ranges::any_of(axes, [](const ResizeAxis& axis) { return !axis.outside.empty(); });
-  if (extrapolates || std::ssize(ResizedAxes(axes, input.shape())) > kSampledAxes) return std::nullopt;
+  std::vector<ResizeSampler> axes = resize->Samplers(operands.Tensors());
+  const auto lacks_kernel = [&](const ResizeSampler& axis) { return axis.Extrapolates() || too_long(axis.taps); };
+  if (std::ranges::any_of(axes, lacks_kernel) || std::ssize(ResizedAxes(axes)) > kSampledAxes) return std::nullopt;
   offer.prepare = [&target, axes = std::move(axes)](const Operands& placed, WeightCache&) {
     return PrepareResize(target.gpu, axes, placed);
   };

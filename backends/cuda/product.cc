@@ -35,21 +35,20 @@ std::vector<AxisPhase> PhasesOf(const WindowAxis& axis, bool transposed) {
   return phases;
 }
 
-// Sets the longest run of consecutive sources, and a table if there are others.
+// Sets the run of consecutive sources, and a table of the others if there are any.
 void MapSources(const ProductAxis& axis, const Gpu& gpu, Holdings& holdings, InputAxis& mapped) {
-  const std::span<const int64_t> sources = axis.sources;
-  const int size = static_cast<int>(sources.size());
-  mapped.direct_count = sources.empty() ? static_cast<int>(axis.window.input) : 0;
-  for (int begin = 0, end = 0; begin < size; begin = end) {
-    for (++end; end < size && sources[begin] != kFillIndex && sources[end] == sources[end - 1] + 1;) ++end;
-    if (sources[begin] == kFillIndex || end - begin <= mapped.direct_count) continue;
-    mapped.direct_begin = begin;
-    mapped.direct_count = end - begin;
-    mapped.shift = static_cast<int>(sources[begin]) - begin;
-  }
-  if (sources.empty() || std::ranges::count(sources, kFillIndex) + mapped.direct_count == size) return;
-  mapped.table_size = size;
-  mapped.table = holdings.Upload(gpu, std::vector<int>(sources.begin(), sources.end()));
+  const IndexList sources = axis.sources.size() > 0 ? axis.sources : IndexList::Identity(axis.window.input);
+  const int64_t begin = sources.even_begin();
+  const int64_t end = sources.step() == 1 ? sources.even_end() : begin;
+  mapped.direct_begin = static_cast<int>(begin);
+  mapped.direct_count = static_cast<int>(end - begin);
+  mapped.shift = static_cast<int>(sources[begin] - begin);
+  std::vector<int> others;
+  for (int64_t at = 0; at < begin; ++at) others.push_back(static_cast<int>(sources[at]));
+  for (int64_t at = end; at < sources.size(); ++at) others.push_back(static_cast<int>(sources[at]));
+  if (std::ranges::count(others, kFillIndex) == std::ssize(others)) return;
+  mapped.table_size = static_cast<int>(sources.size());
+  mapped.table = holdings.Upload(gpu, others);
 }
 
 class ProductKernel {

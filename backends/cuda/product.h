@@ -13,7 +13,7 @@ namespace ortlite::cuda {
 
 struct ProductAxis {
   WindowAxis window;
-  std::vector<int64_t> sources;  // As in FusedConvOp; empty if each position is its own source.
+  IndexList sources;  // As in FusedConvOp; empty if each position is its own source.
 };
 
 struct Product {

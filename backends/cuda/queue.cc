@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
 #include "core/allocator.h"
+#include "core/kernel_fault.h"
 
 namespace ortlite::cuda {
 namespace {
@@ -16,20 +19,49 @@ constexpr int64_t kMostStagingBytes = int64_t{32} << 20;
 // One piece crosses the bus while the host copies the next.
 constexpr int64_t kUploadPieceBytes = int64_t{512} << 10;
 
+// Waiting for a whole device fails while one of its streams is being captured, and spoils the capture. So a capture
+// holds this alone, and those who wait share it.
+std::shared_mutex capture_mutex;
+
 std::shared_ptr<void> AllocatePinned(int64_t bytes) {
   void* memory = nullptr;
   Check(cudaMallocHost(&memory, bytes), "allocate pinned host memory");
-  return {memory, [](void* freed) { Forgive(cudaFreeHost(freed)); }};
+  return {memory, [device = CurrentDevice()](void* freed) { ReleaseOn(device, [&] { return cudaFreeHost(freed); }); }};
+}
+
+// Null if the capture fails, as it does when another thread of the application waits for the whole device.
+cudaGraph_t Capture(cudaStream_t stream, FunctionRef<void()> run_kernels) {
+  const std::unique_lock lock(capture_mutex, std::try_to_lock);
+  // In this mode, other threads stay free to allocate and to wait for their own streams.
+  if (!lock || !Forgive(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal))) return nullptr;
+  cudaGraph_t graph = nullptr;
+  try {
+    run_kernels();
+  } catch (...) {
+    // A launch into a spoilt capture fails. An error of the kernels' own comes again when they are run plainly.
+    if (!Forgive(cudaStreamEndCapture(stream, &graph))) return nullptr;
+    Forgive(cudaGraphDestroy(graph));
+    throw;
+  }
+  return Forgive(cudaStreamEndCapture(stream, &graph)) ? graph : nullptr;
 }
 
 }  // namespace
+
+void WaitForDevice(int device) {
+  const OnDevice scope(device);
+  const std::shared_lock lock(capture_mutex);
+  Check(cudaDeviceSynchronize(), "wait for the work on a tensor in the GPU's memory");
+}
 
 Queue::Queue(int device)
     : device_(device), fault_(AllocateDevice(sizeof(Fault))), fault_copy_(AllocatePinned(sizeof(Fault))) {
   Check(cudaMemsetAsync(fault_.get(), 0, sizeof(Fault), stream()), "clear the GPU's memory");
 }
 
-Queue::~Queue() { Forgive(cudaStreamSynchronize(stream_.get())); }
+Queue::~Queue() {
+  ReleaseOn(device_, [&] { return cudaStreamSynchronize(stream_.get()); });
+}
 
 std::byte* Queue::Stage(int64_t bytes) {
   if (staged_bytes_ + bytes > staging_bytes_) {
@@ -82,29 +114,24 @@ void Queue::Finish() {
   const Fault fault = *static_cast<const Fault*>(fault_copy_.get());
   if (fault.kind == Fault::kNone) return;
   Check(cudaMemsetAsync(fault_.get(), 0, sizeof(Fault), stream()), "clear the GPU's memory");
-  if (fault.kind == Fault::kDivision) Invalid("integer division by zero: {} / 0", fault.value);
-  Invalid("index {} is out of range for axis {} of size {}", fault.value, fault.axis, fault.size);
+  throw KernelFault(static_cast<const Kernel*>(fault.kernel),
+                    fault.kind == Fault::kDivision ? fmt::format("integer division by zero: {} / 0", fault.value)
+                                                   : fmt::format("index {} is out of range for axis {} of size {}",
+                                                                 fault.value, fault.axis, fault.size));
 }
 
 std::function<void()> Queue::Record(FunctionRef<void()> run_kernels) {
   const OnDevice scope(device_);
-  // In this mode, other threads stay free to allocate and to wait.
-  Check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "record a graph");
-  cudaGraph_t graph = nullptr;
-  try {
-    run_kernels();
-  } catch (...) {
-    Forgive(cudaStreamEndCapture(stream_.get(), &graph));
-    if (graph != nullptr) Forgive(cudaGraphDestroy(graph));
-    throw;
-  }
-  Check(cudaStreamEndCapture(stream_.get(), &graph), "record a graph");
+  cudaGraph_t graph = Capture(stream_.get(), run_kernels);
+  if (graph == nullptr) return nullptr;
   cudaGraphExec_t executable = nullptr;
-  const cudaError_t status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
+  const bool prepared = Forgive(cudaGraphInstantiateWithFlags(&executable, graph, 0));
   Forgive(cudaGraphDestroy(graph));
-  Check(status, "prepare a graph");
+  if (!prepared) return nullptr;
   const std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> owner(
-      executable, [](cudaGraphExec_t destroyed) { Forgive(cudaGraphExecDestroy(destroyed)); });
+      executable, [device = device_](cudaGraphExec_t destroyed) {
+        ReleaseOn(device, [&] { return cudaGraphExecDestroy(destroyed); });
+      });
   return [this, owner] {
     const OnDevice launch_scope(device_);
     Check(cudaGraphLaunch(owner.get(), stream()), "start a graph");

@@ -29,10 +29,13 @@ class Queue final : public DeviceQueue {
     return stream_.get();
   }
 
-  // Where a kernel reports bad data. From the first call on, each wait looks there.
-  Fault* fault() {
+  // Names the kernel whose work is added next.
+  void set_kernel(const Kernel* kernel) { kernel_ = kernel; }
+
+  // Where that kernel reports bad data. From the first call on, each wait looks there, and may throw a KernelFault.
+  FaultTarget fault() {
     watches_faults_ = true;
-    return static_cast<Fault*>(fault_.get());
+    return {static_cast<Fault*>(fault_.get()), kernel_};
   }
 
  private:
@@ -50,6 +53,10 @@ class Queue final : public DeviceQueue {
   std::shared_ptr<void> fault_;
   std::shared_ptr<void> fault_copy_;  // Pinned.
   bool watches_faults_ = false;
+  const Kernel* kernel_ = nullptr;
 };
+
+// Waits for all streams of a device, the application's too.
+void WaitForDevice(int device);
 
 }  // namespace ortlite::cuda

@@ -9,10 +9,6 @@
 
 namespace ortlite {
 
-// The most taps of one axis that a plan keeps as a table, which covers the side of a 4K picture. Along a longer axis,
-// such as that of a sound, each run works them out again.
-inline constexpr int64_t kMostKeptTaps = 1 << 14;
-
 enum class NearestRounding : uint8_t { kPreferFloor, kPreferCeil, kFloor, kCeil };
 
 // Resizing is separable: along one axis, each output is a weighted sum of `taps` inputs.
@@ -67,7 +63,7 @@ struct ResizeSampler {
   bool Extrapolates() const { return outputs > 0 && (IsOutside(Coordinate(0)) || IsOutside(Coordinate(outputs - 1))); }
 
   // Whether the outputs are anything but the inputs.
-  bool Changes() const {
+  ORTLITE_HOST_DEVICE bool Changes() const {
     bool same = taps == 1 && outputs == inputs;
     for (int64_t output = 0; same && !copies && output < outputs; ++output) {
       ForEachTap(output, [&](int64_t source, double /*weight*/) { same = source == output; });

@@ -4,6 +4,7 @@
 
 #include "core/allocator.h"
 #include "core/elements.h"
+#include "core/kept_tables.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/pad.h"
@@ -94,7 +95,9 @@ std::shared_ptr<FusedConvOp> WithMap(const FusedConvOp& conv, const IndexMap& ma
   auto fused = std::make_shared<FusedConvOp>(conv);
   fused->fill = map.fill.value_or(conv.fill);
   for (size_t axis = 0; axis < fused->sources.size(); ++axis) {
-    fused->sources[axis] = conv.sources[axis].Through(map.sources[axis]);
+    const IndexList& sources = fused->sources[axis] = conv.sources[axis].Through(map.sources[axis]);
+    // Each plan would keep a list that grows with the axis, as when a sound is padded to a fixed length.
+    if (sources.size() - (sources.even_end() - sources.even_begin()) > kMostKeptEntries) return nullptr;
   }
   return fused;
 }

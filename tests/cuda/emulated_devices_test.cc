@@ -1,6 +1,11 @@
 // An application that uses CUDA itself: it changes the current GPU, and has tensors in device memory.
 #include <gtest/gtest.h>
 
+#include <chrono>
+#include <cstdlib>
+#include <future>
+#include <thread>
+
 #include "ortlite/session.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/runtime_api.h"
@@ -35,6 +40,124 @@ TEST(CudaDevices, AModelStaysOnItsOwn) {
   emulator::settings().devices = 1;
 }
 
+TEST(CudaDevices, AThreadThatUsesAnotherCardGetsNoContextOnTheFirst) {
+  emulator::settings().devices = 2;
+  emulator::counters().contexts = 0;
+  std::optional<Model> model;
+  std::optional<Session> session;
+  std::thread([&] {
+    ASSERT_EQ(cudaSetDevice(1), cudaSuccess);
+    model = Product({.device = Device::kCuda, .fallback = false});
+  }).join();
+  std::thread([&] {
+    session.emplace(*model);
+    const Tensor x = Random({5, 8});
+    for (int run = 0; run < 3; ++run) EXPECT_EQ(Mismatch(session->Run({x})[0], Expected(x), 1e-5), "");
+    void* context = &model;
+    cuCtxGetCurrent(&context);
+    EXPECT_EQ(context, nullptr);
+  }).join();
+  std::thread([&] {
+    session.reset();
+    model.reset();
+    EXPECT_EQ(emulator::counters().contexts, 0b10);
+
+    // The thread has chosen no card, so its own models still go to the first.
+    emulator::counters().contexts = 0;
+    Product({.device = Device::kCuda});
+    EXPECT_EQ(emulator::counters().contexts, 0b01);
+  }).join();
+  emulator::settings().devices = 1;
+}
+
+class Listing : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    emulator::counters().contexts = 0;
+    emulator::counters().runtime_calls = 0;
+  }
+
+  void TearDown() override {
+    EXPECT_EQ(emulator::counters().contexts, 0);
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    emulator::settings() = usual_;
+  }
+
+  static bool FindsCuda() { return AvailableDevices().back() == Device::kCuda; }
+
+ private:
+  emulator::Settings usual_ = emulator::settings();
+};
+
+TEST_F(Listing, DoesNotStartCuda) {
+  EXPECT_TRUE(FindsCuda());
+  for (const char* visible : {"0", "0,7", "GPU-1f"}) {
+    setenv("CUDA_VISIBLE_DEVICES", visible, 1);
+    EXPECT_TRUE(FindsCuda());
+  }
+  EXPECT_EQ(emulator::counters().runtime_calls, 0);
+}
+
+TEST_F(Listing, LeavesDoubtfulCasesToTheRuntime) {
+  for (const char* visible : {"", "-1", "1", "none"}) {
+    setenv("CUDA_VISIBLE_DEVICES", visible, 1);
+    FindsCuda();
+    EXPECT_GT(std::exchange(emulator::counters().runtime_calls, 0), 0) << visible;
+  }
+  emulator::settings().management = 0;
+  EXPECT_TRUE(FindsCuda());
+}
+
+TEST_F(Listing, OmitsAnUnfitMachine) {
+  for (const emulator::Settings& unfit :
+       {emulator::Settings{.driver = 0}, {.driver = 11040}, {.devices = 0}, {.capability = 35}}) {
+    emulator::settings() = unfit;
+    EXPECT_FALSE(FindsCuda());
+  }
+}
+
+// The application waits for the whole device, before the capture's launch or before its end.
+TEST(CudaCapture, ThatAnotherThreadSpoilsLeavesTheStepsToRunPlainly) {
+  const Tensor x = Random({5, 8});
+  for (const int moment : {1, 2}) {
+    Session session(Product({.device = Device::kCuda, .fallback = false}));
+    session.Run({Random({5, 8}, 1)});
+    int calls = 0;
+    emulator::settings().during_capture = [&] {
+      if (++calls == moment) std::thread([] { EXPECT_NE(cudaDeviceSynchronize(), cudaSuccess); }).join();
+    };
+    const int64_t launches = emulator::counters().graph_launches;
+    EXPECT_EQ(Mismatch(session.Run({x})[0], Expected(x), 1e-5), "");
+    EXPECT_GE(calls, moment);
+    EXPECT_EQ(emulator::counters().graph_launches, launches);
+    emulator::settings().during_capture = nullptr;
+    EXPECT_EQ(Mismatch(session.Run({x})[0], Expected(x), 1e-5), "");
+    EXPECT_EQ(emulator::counters().graph_launches, launches + 1);
+  }
+}
+
+// Pad and Conv, Resize and a pool, each of which has a table.
+TEST(CudaPlans, KeepNothingThatGrowsWithAnAxis) {
+  ModelCase model;
+  const std::string padded =
+      model.Add("Pad", {model.Input("x"), model.IntList({0, 0, 1, 0, 0, 1})}, {{"mode", "reflect"}});
+  const std::string filtered = model.Add("Conv", {padded, model.Constant(Random({1, 1, 3}))}, {{"strides", Ints{16}}});
+  const std::string scales = model.Constant(Tensor::From<float>({3}, {1, 1, 16}));
+  const std::string resized = model.Add("Resize", {filtered, "", scales}, {{"mode", "linear"}});
+  model.Output(model.Add("AveragePool", {resized}, {{"kernel_shape", Ints{3}}, {"pads", Ints{1, 1}}}));
+  const std::string even =
+      model.Add("Slice", {"x", model.IntList({0}), model.IntList({INT64_MAX}), model.IntList({2}), model.IntList({2})});
+  model.Output(model.Add("Conv", {even, model.Constant(Random({1, 1, 3}))}, {{"strides", Ints{16}}}));
+  const Model loaded = model.Load({.device = Device::kCuda, .fallback = false});
+  const int64_t before = emulator::counters().allocated_bytes;
+  const Tensor x = Random({1, 1, 34'000});
+  const std::vector<Value> got = Session(loaded).Run({x});
+  const std::vector<Value> want = Session(model.Load({.optimize = false})).Run({x});
+  for (size_t index = 0; index < want.size(); ++index) EXPECT_EQ(Mismatch(got[index], want[index], 1e-5), "");
+  EXPECT_LT(emulator::counters().allocated_bytes - before, 4096);
+}
+
 class DeviceTensors : public ::testing::Test {
  protected:
   void SetUp() override { ASSERT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess); }
@@ -52,6 +175,14 @@ class DeviceTensors : public ::testing::Test {
     Copy(host.data(), device, cudaMemcpyDeviceToHost);
     return host;
   }
+
+  // Queues a copy, and does not wait for it.
+  static void Produce(const Tensor& host, Tensor device, cudaStream_t stream) {
+    EXPECT_EQ(cudaMemcpyAsync(device.data(), host.data(), host.byte_size(), cudaMemcpyHostToDevice, stream),
+              cudaSuccess);
+  }
+
+  cudaStream_t stream() const { return stream_; }
 
  private:
   void Copy(void* to, const Tensor& from, cudaMemcpyKind kind) {
@@ -71,6 +202,55 @@ TEST_F(DeviceTensors, AreInputsAndOutputs) {
     EXPECT_EQ(Mismatch(OnHost(y), Expected(x), 1e-5), "");
     EXPECT_EQ(Mismatch(session.Run({OnDevice(x)})[0], Expected(x), 1e-5), "");
   }
+}
+
+TEST_F(DeviceTensors, WaitForTheWorkThatIsQueuedOnThem) {
+  Session session(Product({.device = Device::kCuda, .fallback = false}));
+  const Tensor zeros(DType::kFloat32, {5, 12});
+  const Tensor input = OnDevice(Random({5, 8}));
+  const Tensor output = OnDevice(zeros);
+  for (int run = 1; run < 4; ++run) {
+    const Tensor x = Random({5, 8}, run);
+    Produce(x, input, stream());
+    EXPECT_EQ(Mismatch(session.Run({input})[0], Expected(x), 1e-5), "");
+    Produce(zeros, output, stream());
+    session.RunInto({x}, {output});
+    EXPECT_EQ(Mismatch(OnHost(output), Expected(x), 1e-5), "");
+  }
+}
+
+TEST_F(DeviceTensors, WaitForWorkOnAnotherCard) {
+  emulator::settings().devices = 2;
+  Session session(Product({.device = Device::kCuda, .fallback = false}));
+  ASSERT_EQ(cudaSetDevice(1), cudaSuccess);
+  cudaStream_t other = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking), cudaSuccess);
+  const Tensor input = OnDevice(Random({5, 8}));
+  const Tensor x = Random({5, 8}, 1);
+  Produce(x, input, other);
+  ASSERT_EQ(cudaSetDevice(0), cudaSuccess);
+  EXPECT_EQ(Mismatch(session.Run({input})[0], Expected(x), 1e-5), "");
+  EXPECT_EQ(cudaStreamDestroy(other), cudaSuccess);
+  emulator::settings().devices = 1;
+}
+
+TEST_F(DeviceTensors, WaitForAnotherSessionsCapture) {
+  const Model model = Product({.device = Device::kCuda, .fallback = false});
+  const Tensor x = Random({5, 8});
+  const Tensor input = OnDevice(x);
+  Session recorder(model);
+  recorder.Run({x});
+  std::future<Value> other;
+  emulator::settings().during_capture = [&] {
+    if (other.valid()) return;
+    other = std::async(std::launch::async, [&] { return Session(model).Run({input})[0]; });
+    other.wait_for(std::chrono::milliseconds(100));  // Its chance to interfere.
+  };
+  const int64_t launches = emulator::counters().graph_launches;
+  recorder.Run({x});
+  EXPECT_EQ(Mismatch(other.get(), Expected(x), 1e-5), "");
+  emulator::settings().during_capture = nullptr;
+  EXPECT_EQ(emulator::counters().graph_launches, launches + 1);
 }
 
 }  // namespace

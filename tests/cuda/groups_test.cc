@@ -119,6 +119,18 @@ TEST(CudaPool, MaximumAndAverage) {
   ExpectOnCuda("MaxPool", {Random({1, 1, 3})}, {{"kernel_shape", Ints{2}}, {"pads", Ints{3, 3}}}, "pool", 0);
 }
 
+TEST(CudaSampling, LongAxesGetTheirTablesInEachRun) {
+  GraphCase graph;
+  const ValueId x = graph.Input(Random({1, 1, 17'000}));
+  graph.Output(
+      graph.Add("AveragePool", {x}, {{"kernel_shape", Ints{3}}, {"dilations", Ints{2}}, {"pads", Ints{3, 1}}}));
+  const ValueId scales = graph.Constant(Tensor::From<float>({3}, {1, 1, 0.97F}));
+  graph.Output(graph.Add("Resize", {x, kNoValue, scales}, {{"mode", "nearest"}}));
+  graph.Output(
+      graph.Add("Resize", {x, kNoValue, kNoValue, graph.IntList({1, 1, 300})}, {{"mode", "cubic"}, {"antialias", 1}}));
+  ExpectOnCuda(graph, "resize");
+}
+
 TEST(CudaResize, EveryMode) {
   for (const bool channels_last : {false, true}) {
     for (const std::string mode : {"nearest", "linear", "cubic"}) {

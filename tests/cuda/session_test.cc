@@ -8,6 +8,8 @@
 #include "runtime/executor.h"
 #include "runtime/model_state.h"
 #include "tests/cuda/cuda_case.h"
+#include "tests/harness/expect_fails.h"
+#include "tests/harness/model_case.h"
 
 namespace ortlite::testing {
 namespace {
@@ -76,6 +78,34 @@ TEST(CudaSession, ABadIndexNamesItsNodeAndHarmsNoLaterRun) {
       EXPECT_STREQ(error.what(), "node \"the Gather\" (Gather): index -11 is out of range for axis 0 of size 10");
     }
     EXPECT_EQ(Mismatch(lookup.Run(executor, IntsTensor({1, 2})), first, 0), "");
+  }
+}
+
+TEST(CudaSession, BadDataRunsNoCustomOperatorTwice) {
+  int calls = 0;
+  const CustomOperator count{
+      .name = "Count",
+      .infer = [](const CustomNode&, std::span<const Tensor> inputs) { return std::vector{TypeOf(inputs[0])}; },
+      .compute =
+          [&](const CustomNode&, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+            ++calls;
+            if (inputs[0].values<int64_t>()[0] < 0) Invalid("a negative index");
+            outputs[0] = inputs[0];
+          }};
+  ModelCase model;
+  const std::string indices = model.Add("Count", {model.Input("indices")});
+  const std::string rows = model.Add("Gather", {model.Constant(Random({10, 6})), indices});
+  const std::string columns = model.Add("Gather", {rows, indices}, {{"axis", 1}});
+  model.Output(columns);
+  Session session(model.Load({.device = Device::kCuda, .operators = {count}, .on_warning = [](std::string_view) {}}));
+
+  // The later runs replay a recording, and each Gather is named in turn.
+  const std::vector<std::pair<int64_t, std::string>> failures = {
+      {10, rows}, {7, columns}, {-1, indices}, {10, rows}, {7, columns}};
+  for (const auto& failure : failures) {
+    calls = 0;
+    ExpectThrows([&] { session.Run({IntsTensor({failure.first})}); }, Quoted(failure.second));
+    EXPECT_EQ(calls, 1);
   }
 }
 

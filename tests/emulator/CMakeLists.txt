@@ -9,7 +9,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   return()
 endif()
 
-add_library(ortlite_emulator STATIC grid.cc machine.cc memory.cc runtime_api.cc warp.cc)
+add_library(ortlite_emulator STATIC grid.cc libraries.cc machine.cc memory.cc runtime_api.cc warp.cc)
 target_link_libraries(ortlite_emulator PUBLIC ortlite_settings PRIVATE Boost::context)
 target_compile_options(ortlite_emulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas)
 

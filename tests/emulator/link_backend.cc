@@ -4,7 +4,7 @@
 namespace ortlite {
 namespace {
 
-[[gnu::constructor]] void LinkBackend() { UseLinkedCudaBackend(OrtliteMakeCudaBackend); }
+[[gnu::constructor]] void LinkBackend() { UseLinkedCudaModule(OrtliteCudaModule()); }
 
 }  // namespace
 }  // namespace ortlite

@@ -36,6 +36,7 @@ Settings ReadSettings() {
   ReadNumber("ORTLITE_EMULATED_CAPABILITY", read.capability);
   ReadNumber("ORTLITE_EMULATED_MULTIPROCESSORS", read.multiprocessors);
   ReadNumber("ORTLITE_EMULATED_MEMORY", read.memory);
+  ReadNumber("ORTLITE_EMULATED_MANAGEMENT", read.management);
   return read;
 }
 

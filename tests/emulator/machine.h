@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 namespace ortlite::emulator {
 
@@ -16,10 +17,16 @@ struct Settings {
   int capability = 86;          // CAPABILITY: 10 * major + minor.
   int multiprocessors = 28;     // MULTIPROCESSORS
   int64_t memory = 12LL << 30;  // MEMORY, in bytes.
+  int management = 1;           // MANAGEMENT: 0 if the driver's management library does not work.
+
+  // A capturing thread calls it before each launch and before the capture ends, so that a test can interfere.
+  std::function<void()> during_capture;
 };
 
 struct Counters {
-  int64_t kernels = 0;  // That have run, replayed ones included.
+  int64_t kernels = 0;        // That have run, replayed ones included.
+  int64_t runtime_calls = 0;  // The first starts CUDA, which no child that is forked later can use.
+  uint32_t contexts = 0;      // A bit for each card whose context a call has created or needed.
   int64_t graph_launches = 0;
   int64_t synchronizations = 0;
   int64_t uploaded_bytes = 0;

@@ -52,7 +52,7 @@ DeviceMemory::DeviceMemory() {
   for (const int signal : {SIGSEGV, SIGILL, SIGTRAP}) sigaction(signal, &action, nullptr);
 }
 
-void* DeviceMemory::Allocate(size_t bytes) {
+void* DeviceMemory::Allocate(size_t bytes, int device) {
   const int64_t left = settings().memory - counters().allocated_bytes;
   if (left < 0 || bytes > static_cast<size_t>(left)) return nullptr;
   const auto size = static_cast<int64_t>(bytes);
@@ -61,7 +61,7 @@ void* DeviceMemory::Allocate(size_t bytes) {
   std::memset(pages, kPoison, page_bytes);
   Protect(pages, page_bytes, false);
   char* begin = pages + page_bytes - RoundUp(size, kAlignment);
-  allocations_[begin] = {pages, page_bytes, begin, size, false};
+  allocations_[begin] = {pages, page_bytes, begin, size, device, false};
   counters().allocated_bytes += size;
   return begin;
 }
@@ -81,6 +81,11 @@ DeviceMemory::Allocation* DeviceMemory::Find(const void* pointer, size_t bytes) 
   Allocation& allocation = (--found)->second;
   const int64_t left = allocation.bytes - (static_cast<const char*>(pointer) - allocation.begin);
   return left > 0 && bytes <= static_cast<size_t>(left) ? &allocation : nullptr;
+}
+
+int DeviceMemory::DeviceOf(const void* pointer) {
+  const Allocation* allocation = Find(pointer, 1);
+  return allocation != nullptr ? allocation->device : -1;
 }
 
 void DeviceMemory::Open(const void* pointer, size_t bytes) {

@@ -20,11 +20,14 @@ class DeviceMemory {
  public:
   DeviceMemory();  // There is only one, as it takes over the signals that bad accesses raise.
 
-  void* Allocate(size_t bytes);  // Null if the card has too little left.
+  void* Allocate(size_t bytes, int device);  // Null if the card has too little left.
   bool Free(void* pointer);
 
   // Whether all of the bytes lie in one allocation.
   bool Holds(const void* pointer, size_t bytes) { return Find(pointer, bytes) != nullptr; }
+
+  // The card of the allocation that holds the address, or -1.
+  int DeviceOf(const void* pointer);
 
   // Each lasts until Close.
   void Open(const void* pointer, size_t bytes);
@@ -38,6 +41,7 @@ class DeviceMemory {
     int64_t page_bytes;
     char* begin;
     int64_t bytes;
+    int device;
     bool open;
 
     void SetOpen(bool value);

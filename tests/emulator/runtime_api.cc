@@ -1,6 +1,7 @@
 #include "tests/emulator/runtime_api.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <mutex>
 #include <set>
@@ -31,7 +32,7 @@ namespace ortlite::emulator {
 namespace {
 
 constexpr int kDefaultSharedBytes = 48 << 10;
-constexpr int kOldestCapability = 61;  // That the kernels can be built for.
+constexpr int kOldestCapability = __CUDA_ARCH_LIST__ / 10;
 
 struct Runtime {
   std::mutex mutex;
@@ -49,6 +50,11 @@ Runtime& runtime() {
 
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local int current_device = 0;
+thread_local bool has_context = false;  // That of `current_device`.
+thread_local bool is_capturing = false;
+
+// The address of each is the handle of a card's context.
+std::array<char, 32> contexts;
 
 cudaError_t Availability() {
   // A runtime works with any driver of its own major version.
@@ -56,13 +62,32 @@ cudaError_t Availability() {
   return settings().devices > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
+// For the calls that need no context.
 template <typename Body>
-cudaError_t Call(const Body& body) {
+cudaError_t Query(const Body& body) {
   const std::lock_guard lock(runtime().mutex);
+  ++counters().runtime_calls;
   cudaError_t error = Availability();
   if (error == cudaSuccess) error = body();
   if (error != cudaSuccess) last_error = error;
   return error;
+}
+
+void BindContext() {
+  has_context = true;
+  counters().contexts |= 1U << current_device;
+}
+
+template <typename Body>
+cudaError_t Call(const Body& body) {
+  return Query([&] {
+    BindContext();
+    return body();
+  });
+}
+
+void LetTestInterfere() {
+  if (is_capturing && settings().during_capture) settings().during_capture();
 }
 
 int SharedBytesLimit() {
@@ -119,6 +144,7 @@ bool Fits(dim3 size, dim3 limit) {
 }  // namespace
 
 cudaError_t Launch(const void* kernel, Grid grid, cudaStream_t stream) {
+  LetTestInterfere();
   return Call([&] {
     if (settings().capability < kOldestCapability) return cudaErrorNoKernelImageForDevice;
     if (Checked(stream).device != current_device) return cudaErrorInvalidResourceHandle;
@@ -151,6 +177,8 @@ cudaError_t AllowSharedBytes(const void* kernel, int bytes) {
 using namespace ortlite::emulator;  // NOLINT(google-build-using-namespace): CUDA's names are global.
 
 cudaError_t cudaDriverGetVersion(int* version) {
+  const std::lock_guard lock(runtime().mutex);
+  ++counters().runtime_calls;
   *version = settings().driver;
   return cudaSuccess;
 }
@@ -161,29 +189,60 @@ cudaError_t cudaRuntimeGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  return Call([&] {
+  return Query([&] {
     *count = settings().devices;
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  return Call([&] {
+  return Query([&] {
     *device = current_device;
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return Call([&] {
+  return Query([&] {
     if (device < 0 || device >= settings().devices) return cudaErrorInvalidDevice;
     current_device = device;
+    BindContext();
     return cudaSuccess;
   });
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+int cuCtxGetCurrent(void** context) {
+  *context = has_context ? &contexts.at(current_device) : nullptr;
+  return 0;
+}
+
+// Without a context, the runtime keeps the card that was last current.
+int cuCtxSetCurrent(void* context) {
+  has_context = context != nullptr;
+  if (has_context) current_device = static_cast<int>(static_cast<char*>(context) - contexts.data());
+  return 0;
+}
+
+// It spoils every capture on the card, whatever thread began that and in whatever mode.
+cudaError_t cudaDeviceSynchronize() {
   return Call([&] {
+    cudaError_t status = cudaSuccess;
+    for (cudaStream_t stream : runtime().streams) {
+      if (stream->device != current_device || !stream->capture) continue;
+      stream->capture_is_valid = false;
+      status = cudaErrorStreamCaptureUnsupported;
+    }
+    if (status != cudaSuccess) return status;
+    for (cudaStream_t stream : runtime().streams) {
+      if (stream->device == current_device) Drain(*stream);
+    }
+    ++counters().synchronizations;
+    return status;
+  });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  return Query([&] {
     if (device < 0 || device >= settings().devices) return cudaErrorInvalidDevice;
     switch (attribute) {
       case cudaDevAttrMultiProcessorCount:
@@ -229,7 +288,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   return CallOutsideCapture([&] {
-    *pointer = bytes > 0 ? runtime().memory.Allocate(bytes) : nullptr;
+    *pointer = bytes > 0 ? runtime().memory.Allocate(bytes, current_device) : nullptr;
     return *pointer == nullptr && bytes > 0 ? cudaErrorMemoryAllocation : cudaSuccess;
   });
 }
@@ -258,6 +317,13 @@ cudaError_t cudaFreeHost(void* pointer) {
     if (runtime().pinned.erase(pointer) == 0) return cudaErrorInvalidValue;
     for (cudaStream_t stream : runtime().streams) Drain(*stream);
     std::free(pointer);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  return Call([&] {
+    attributes->device = runtime().memory.DeviceOf(pointer);
     return cudaSuccess;
   });
 }
@@ -329,15 +395,18 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
     stream->capture = std::make_unique<CUgraph_st>();
     stream->capturing_thread = std::this_thread::get_id();
     stream->capture_is_valid = true;
+    is_capturing = true;
     return cudaSuccess;
   });
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  LetTestInterfere();
   return Call([&] {
     *graph = nullptr;
     if (!Checked(stream).capture) return cudaErrorIllegalState;
     if (stream->capturing_thread != std::this_thread::get_id()) return cudaErrorStreamCaptureWrongThread;
+    is_capturing = false;
     std::unique_ptr<CUgraph_st> captured = std::move(stream->capture);
     if (!stream->capture_is_valid) return cudaErrorStreamCaptureInvalidated;
     *graph = captured.release();

@@ -15,6 +15,7 @@
 
 // A sanitizer has its own allocator, and its checks of each step allocate.
 #if defined(__GLIBC__) && !defined(ORTLITE_ADDRESS_SANITIZER) && !defined(ORTLITE_THREAD_SANITIZER)
+#include <malloc.h>
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -182,6 +183,21 @@ TEST(Allocations, OfAPlanDoNotGrowWithAnAxis) {
         ExpectSmallPlan(model.Output(model.Add(op_type, {model.Input("x")}, window)), shape);
       }
     }
+  }
+}
+
+TEST(Allocations, ThatAPlanKeepsDoNotGrowWithTheInputsOfAConvolution) {
+  constexpr int64_t kLong = 100'000;
+  const auto heap_bytes = [] { return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  for (const bool pads : {true, false}) {
+    ModelCase model;
+    const std::string x = model.Input("x");
+    const std::string longer = pads ? model.Add("Pad", {x, model.IntList({0, 0, 0, 0, 0, kLong})})
+                                    : model.Add("Concat", {x, x}, {{"axis", 2}});
+    const Model loaded = model.Output(model.Add("Conv", {longer, model.Constant(Random({1, 1, 3}))})).Load();
+    const int64_t before = heap_bytes();
+    Session(loaded, {.threads = 1}).Run({Tensor(DType::kFloat32, {1, 1, kLong})});
+    EXPECT_LT(heap_bytes() - before, 256 << 10);
   }
 }
 

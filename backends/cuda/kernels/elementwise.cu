@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(kProgramThreads) Program(const ProgramArgument
   }
 }
 
-__device__ __forceinline__ int64_t Evaluate(Function function, int64_t x, int64_t y, int64_t z, Fault* fault) {
+__device__ __forceinline__ int64_t Evaluate(Function function, int64_t x, int64_t y, int64_t z, FaultTarget fault) {
   // clang-format off
   switch (function) {
     case Function::kAbs: return x < 0 ? Negated(x) : x;

@@ -44,7 +44,7 @@ struct TypedArguments {
   void* output = nullptr;
   DType types[4] = {};
   Nest<4> elements;
-  Fault* fault = nullptr;
+  FaultTarget fault;
 };
 cudaError_t Enqueue(const TypedArguments& arguments, cudaStream_t stream);
 

@@ -58,7 +58,7 @@ struct GatherArguments {
   const void* data = nullptr;
   const void* indices = nullptr;
   void* output = nullptr;
-  Fault* fault = nullptr;
+  FaultTarget fault;
   int element_bytes = 0;
   int index_bytes = 0;
   Nest<kArrays> outputs;  // With index 0 on the gathered axis of the data.

@@ -66,11 +66,14 @@ cudaError_t LaunchItems(void (*kernel)(Arguments), int64_t count, cudaStream_t s
   return Launch(kernel, blocks, threads, shared_bytes, stream, arguments);
 }
 
-__device__ __forceinline__ void Raise(Fault* fault, Fault::Kind kind, int64_t value, int64_t size = 0, int axis = 0) {
+__device__ __forceinline__ void Raise(FaultTarget target, Fault::Kind kind, int64_t value, int64_t size = 0,
+                                      int axis = 0) {
+  Fault* fault = target.fault;
   if (atomicCAS(&fault->kind, Fault::kNone, kind) != Fault::kNone) return;
   fault->axis = axis;
   fault->value = value;
   fault->size = size;
+  fault->kernel = target.kernel;
 }
 
 // The first `count` of four consecutive floats; the rest are 0. If `whole`, all four are there, and aligned.

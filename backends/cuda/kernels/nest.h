@@ -39,6 +39,13 @@ struct Fault {
   int axis = 0;
   int64_t value = 0;
   int64_t size = 0;
+  const void* kernel = nullptr;
+};
+
+// Where a kernel reports a fault, and the host's address of that kernel, which names it there.
+struct FaultTarget {
+  Fault* fault = nullptr;
+  const void* kernel = nullptr;
 };
 
 }  // namespace ortlite::cuda

@@ -32,7 +32,8 @@ __device__ __forceinline__ int SourceOf(const InputAxis& axis, int position) {
   if (static_cast<unsigned>(position - axis.direct_begin) < static_cast<unsigned>(axis.direct_count)) {
     return position + axis.shift;
   }
-  return static_cast<unsigned>(position) < static_cast<unsigned>(axis.table_size) ? axis.table[position] : -1;
+  if (static_cast<unsigned>(position) >= static_cast<unsigned>(axis.table_size)) return -1;
+  return axis.table[position < axis.direct_begin ? position : position - axis.direct_count];
 }
 
 // Where column 0 of a row lies.

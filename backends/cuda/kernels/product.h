@@ -28,7 +28,7 @@ struct InputAxis {
   int direct_count = 1;
   int shift = 0;
 
-  // The index for the other positions below `table_size`, or -1. All else shows the fill value.
+  // For each other position below `table_size` in turn, its index or -1. All else shows the fill value.
   int table_size = 0;
   const int* table = nullptr;
 

@@ -14,6 +14,7 @@
 #include "bindings/python/native/values.h"
 #include "ops/extras/extras.h"
 #include "ortlite/ortlite.h"
+#include "runtime/devices.h"
 
 namespace ortlite::python {
 namespace {
@@ -180,6 +181,12 @@ bool HasCuda() {
   return found;
 }
 
+bool StartsCuda() {
+  bool starts = false;
+  LibraryCall().Run([&] { starts = CanStartCuda(); });
+  return starts;
+}
+
 void Define(nb::module_& module) {
 #ifdef ORTLITE_HAS_EXTRAS
   RegisterExtras();
@@ -191,6 +198,7 @@ void Define(nb::module_& module) {
 
   module.attr("version") = ToPython(Version());
   module.def("has_cuda", HasCuda);
+  module.def("starts_cuda", StartsCuda);
   module.def("check_plugin", [](nb::handle path) { PluginOperators(path); });
   module.def("set_converters", SetConverters);
   module.def("view_dlpack_bits", ViewDlpackBits);

@@ -25,7 +25,7 @@ class _Defaults:
 
 defaults = _Defaults()
 
-# Asking starts CUDA, so it is asked only when needed.
+# Asking loads the CUDA module, so it is asked only when needed.
 has_cuda = cache(_native.has_cuda)
 
 
@@ -98,7 +98,7 @@ def choose_providers(
     """The options of each provider in use. The first available one runs the model, and the CPU is always last."""
     chosen: dict[str, dict[str, str]] = {}
     for name, own in _named_options(providers, options):
-        if name != CPU and not (name == CUDA and has_cuda()):
+        if name != CPU and not (name == CUDA and _native.starts_cuda()):
             warnings.warn(f"the provider {name!r} is not available, so the next one is used", stacklevel=stacklevel)
         elif CPU not in chosen:
             chosen.setdefault(name, {str(key): str(value) for key, value in own.items()})

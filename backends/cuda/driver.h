@@ -1,0 +1,16 @@
+// What the backend asks of the driver's own libraries, because the CUDA runtime cannot do it without side effects.
+#pragma once
+
+namespace ortlite::cuda {
+
+// The calling thread's context, or null. The runtime must have started the driver.
+void* CurrentContext();
+
+// For what CurrentContext gave. It does not throw.
+void SetCurrentContext(void* context);
+
+// True if the driver's management library shows that a GPU can be used, and false if it does not, for whatever reason.
+// Unlike any call of the runtime this does not start CUDA, which would keep forked children from using it.
+bool ManagementShowsUsableGpu();
+
+}  // namespace ortlite::cuda
