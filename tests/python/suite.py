@@ -21,13 +21,8 @@ STORED_CASES = Path(onnx.__file__).parent / "backend/test/data"
 NODE_CASES = ROOT / f"build/onnx-{onnx.__version__}-node-cases"
 BFLOAT16_RTOL = 2**-6  # What onnx's own runner allows that type.
 
-# Their stored outputs contradict PyTorch and onnxruntime alike. docs/semantics.md has the reasons.
-OVERRULED = {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-    "test_maxunpool_export_with_output_shape",
-    "test_resize_downsample_scales_cubic_align_corners",
-    "test_resize_downsample_scales_linear_align_corners",
-}
+# Its stored output contradicts onnxruntime's. docs/semantics.md has the reason.
+OVERRULED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 # Their stored outputs come from numpy's random generator.
 BERNOULLI = {f"test_bernoulli{kind}{form}" for kind in ("", "_double", "_seed") for form in ("", "_expanded")}
 DROPOUT = {f"test_training_dropout{kind}" for kind in ("", "_default", "_default_mask", "_mask")}

@@ -139,8 +139,8 @@ def sensible(name: str, kind: int, default: AttributeProto) -> AttributeProto:
             default.s = b"forward"
         return default
     if kind not in BY_TYPE:
-        return AttributeProto(name=name, type=kind)
-    return helper.make_attribute(name, VALUES.get(name, BY_TYPE[kind]), attr_type=kind)  # type: ignore[arg-type,index]
+        return AttributeProto(name=name, type=kind)  # type: ignore[arg-type]
+    return helper.make_attribute(name, VALUES.get(name, BY_TYPE[kind]), attr_type=kind)  # type: ignore[index]
 
 
 @cache

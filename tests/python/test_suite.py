@@ -58,7 +58,7 @@ class OptimizedTest(unittest.TestCase):
         return outputs
 
     def test_the_suite_is_whole(self) -> None:
-        self.assertEqual((len(CASES), len(EXCEPTIONS)), (2223, 50))
+        self.assertEqual((len(CASES), len(EXCEPTIONS)), (2223, 47))
         self.assertLessEqual(self.exceptions, CASES.keys())
 
     def test_cases_at_their_own_tolerance(self) -> None:
