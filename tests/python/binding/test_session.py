@@ -235,7 +235,7 @@ class SessionTest(BindingTest):
         want = [session.run(None, {}) for _ in range(2)]
         copied = pickle.loads(pickle.dumps(session))
         self.assert_same([copied.run(None, {}) for _ in range(2)], want)
-        self.assertFalse(np.array_equal(*want))
+        self.assertFalse(np.array_equal(want[0], want[1]))
 
     def test_profile(self) -> None:
         options = ortlite.SessionOptions(enable_profiling=True, profile_file_prefix=str(self.folder / "trace"))
