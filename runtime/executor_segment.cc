@@ -146,7 +146,7 @@ void Executor::RunStep(const Step& step, int64_t guard_bytes) {
                               queue_.get()};
   const Clock::time_point start = profile_ != nullptr ? Clock::now() : Clock::time_point();
   try {
-    const Flushing flushing(step.kernel->info().flops > 0);
+    const Flushing flushing(step.flushes_denormals);
     step.kernel->Run(context);
     if (waits_for_steps_) queue_->Finish();
   } catch (const KernelFault&) {

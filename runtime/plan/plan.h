@@ -41,6 +41,7 @@ struct Step {
   int scratch = -1;               // A buffer.
   std::vector<int> overwritable;  // Buffers that output 0 may replace, if this is their last use.
   bool on_device = false;         // Whether it touches a device's memory alone.
+  bool flushes_denormals = false;
 
   std::vector<const Node*> nodes;  // The model's nodes that it computes.
   Shape output_shape;

@@ -94,6 +94,8 @@ Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed&
     if (pending.node == nullptr) throw;
     RethrowIn(*pending.node->source, error);
   }
+  // Some processors multiply denormals a hundred times slower, which pays only where a sharp reader would notice.
+  step.flushes_denormals = step.kernel->info().flops > 0 && std::ranges::none_of(step.nodes, &Node::exact);
   return step;
 }
 

@@ -57,7 +57,7 @@ def windows(case: Cases) -> None:
     for size, (name, fill) in itertools.product(sizes, [("minus_9999", -9999), ("1e20", 1e20), ("lowest", -HUGEST)]):
         rank = len(size)
         x, w, clean = normal(1, 32, *size), normal(32, 32, *[3] * rank) / 100, np.ones(size, bool)
-        x[(..., *[slice(5, 8)] * rank)], clean[(slice(4, 9),) * rank] = fill, False
+        x[(slice(None),) * 2 + (slice(5, 8),) * rank], clean[(slice(4, 9),) * rank] = fill, False
         nodes = [op("Conv", "x,w", "c", pads=[1] * 2 * rank), op("Where", "clean,c,zero")]
         expected = np.where(clean, conv(x, w), floats(0))
         case(f"conv_{rank}d_beside_{name}", 18, nodes, x, expected, w=w, clean=clean, zero=floats(0))
@@ -119,6 +119,9 @@ def sharp_readers(case: Cases) -> None:
     nodes = [op("MatMulInteger", "x,w", "s"), op("Cast", "s", "t", to=TensorProto.FLOAT), *nodes[1:]]
     expected = np.floor(x @ w / floats(41))
     case("exact_integer_product_divided", 13, nodes, x.astype(np.int8), expected, w=w.astype(np.int8), d=floats(41))
+
+    nodes = [op("MatMul", "x,w", "t"), op("Sign", "t")]
+    case("exact_product_of_denormals", 13, nodes, x * floats(2**-145), np.sign(x @ w), w=w)
 
     to_bytes = op("Cast", "t", to=TensorProto.UINT8)
     nodes = [op("AveragePool", "x", "t", kernel_shape=[41], strides=[41]), to_bytes]
@@ -189,7 +192,7 @@ def attention(case: Cases) -> None:
     for queries in 3, 32:
         data = {"q": ones(1, 1, queries, 2), "k": ones(1, 1, 3, 2), "v": ones(1, 1, 3, 2)}
         data["k"][0, 0, 1, 0] = np.nan
-        mask, expected = np.ones((queries, 3), bool), np.full((1, 1, queries, 2), np.nan, np.float32)
+        mask, expected = np.ones((queries, 3), bool), ones(1, 1, queries, 2) * np.nan
         case(f"attention_keeps_nan_{queries}", 23, op("Attention", "q,k,v,m"), data | {"m": mask}, expected)
         mask[1], expected[..., 1, :] = False, 0
         case(f"attention_hides_a_row_{queries}", 23, op("Attention", "q,k,v,m"), data | {"m": mask}, expected)
