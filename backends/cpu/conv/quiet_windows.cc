@@ -98,28 +98,35 @@ QuietWindows::Axis QuietWindows::AxisOf(const TileAxis& tiles, const TapAxis& wi
   return axis;
 }
 
-bool QuietWindows::RuledOut(const TileSource& input, const TileIndex& tile, float tile_energy) const {
+// Returns their number.
+inline int QuietWindows::WitnessOffsets(size_t axis, int64_t tile, int64_t* offsets) const {
+  const TileAxis& tiles = tile_axes_[axis];
+  const Witnesses& witnesses = axes_[axis].witnesses[tiles.SpanOf(tile).count];
+  const auto [points, shift] = tiles.OffsetsOf(tile, axes_[axis].witness_split);
+  for (int index = 0; index < kMostWitnesses; ++index) offsets[index] = shift + points[witnesses.points[index]];
+  return witnesses.count;
+}
+
+void QuietWindows::Screen(TileSource input, const TileIndex& first, std::span<const float> energies,
+                          bool* suspect) const {
   constexpr float kMargin = 1.01F;  // For the other order in which Find sums.
-  if (!(tile_energy > kLeastEnergy * kMargin && tile_energy * kMargin < kMostEnergy)) return false;
-  // A transformed axis has at least two taps, and so at most half as many witnesses as points.
-  constexpr size_t kMostWitnesses = size_t{kMostPoints} * kMostPoints * kMostPoints / 8;
-  std::array<int64_t, kMostWitnesses> offsets;
-  offsets[0] = 0;
-  int64_t count = 1;
-  for (size_t index = 0; index < axes_.size(); ++index) {
-    const TileAxis& tiles = tile_axes_[index];
-    const auto [points, shift] = tiles.OffsetsOf(tile[index], axes_[index].witness_split);
-    const Witnesses& witnesses = axes_[index].witnesses[tiles.SpanOf(tile[index]).count];
-    for (int witness = witnesses.count; witness-- > 0;) {
-      const int64_t added = shift + points[witnesses.points[witness]];
-      for (int64_t earlier = 0; earlier < count; ++earlier)
-        offsets[witness * count + earlier] = offsets[earlier] + added;
-    }
-    count *= witnesses.count;
+  const size_t last = axes_.size() - 1;
+  std::array<int64_t, size_t{kMostWitnesses} * kMostWitnesses> lines;  // The batch has one witness.
+  std::array<int64_t, kMostWitnesses> along;
+  lines[0] = 0;
+  int64_t line_count = 1;
+  for (size_t axis = 0; axis < last; ++axis) {
+    const int count = WitnessOffsets(axis, first[axis], along.data());
+    line_count = Spread(lines.data(), line_count, std::span(along).first(count));
   }
-  std::array<float, kMostWitnesses> energies;
-  simd_.pixel_energies(input, offsets.data(), count, channels_, energies.data());
-  return *std::min_element(energies.begin(), energies.begin() + count) >= tile_energy * quiet_share_ * kMargin;
+  input.line_offsets = lines.data();
+  input.point_offsets = along.data();
+  for (int64_t index = 0; index < std::ssize(energies); ++index) {
+    const float energy = energies[index];
+    const int points = WitnessOffsets(last, first[last] + index, along.data());
+    suspect[index] = !(energy > kLeastEnergy * kMargin && energy * kMargin < kMostEnergy &&
+                       simd_.energies_reach(input, line_count, points, channels_, energy * quiet_share_ * kMargin));
+  }
 }
 
 std::span<const bool> QuietWindows::Find(const TileSource& input, const TileIndex& tile,

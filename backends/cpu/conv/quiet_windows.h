@@ -22,18 +22,22 @@ class QuietWindows {
   // By channel, and padded. The input transform needs them to sum a tile's energy in passing.
   const float* gains() const { return gains_.get(); }
 
-  // The quick test, which nearly all tiles of ordinary data pass. It looks at a few witnesses: pixels that are placed
-  // so that each window holds one. Of `input`, the offsets are not read.
-  bool RuledOut(const TileSource& input, const TileIndex& tile, float tile_energy) const;
+  // The quick test, for the tiles from `first` on along the last axis, which have `energies`. Nearly all tiles of
+  // ordinary data pass, and the others become `suspect`. It looks at a few witnesses: pixels that are placed so that
+  // each window holds one. Of `input`, the offsets are not read.
+  void Screen(TileSource input, const TileIndex& first, std::span<const float> energies, bool* suspect) const;
 
   // The full test: whether each output of the tile is quiet, row-major. It alone decides, so no result depends on how
   // the energy for the quick test was summed.
   std::span<const bool> Find(const TileSource& input, const TileIndex& tile, std::byte* worker_scratch) const;
 
  private:
+  // Along one axis. If it is transformed, it has at least two taps, and so neighbouring windows overlap.
+  static constexpr int kMostWitnesses = kMostPoints / 2;
+
   struct Witnesses {
     int count = 0;
-    std::array<int, kMostPoints> points = {};
+    std::array<int, kMostWitnesses> points = {};
   };
 
   struct Axis {
@@ -43,6 +47,7 @@ class QuietWindows {
   };
 
   static Axis AxisOf(const TileAxis& tiles, const TapAxis& window);
+  int WitnessOffsets(size_t axis, int64_t tile, int64_t* offsets) const;
 
   const Routines& simd_;
   std::span<const TileAxis> tile_axes_;

@@ -59,8 +59,10 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     point_pitch_ = OddLines(block_tiles_ * input_pitch_);
     product_point_pitch_ = OddLines(block_tiles_ * product_pitch_);
     block_ = shared.Add<float>(points_ * (point_pitch_ + product_point_pitch_));
+    energies_ = shared.Add<float>(block_tiles_);
     suspect_ = shared.Add<bool>(block_tiles_);
   } else {
+    energies_ = worker.Add<float>(block_tiles_);
     suspect_ = worker.Add<bool>(block_tiles_);
     block_ = worker.Add<float>((points_ + 1) * point_pitch_);
     if (tiling_.filters == Tiling::Filters::kKept) {
@@ -107,7 +109,8 @@ void WinogradConv::RunStreamed(const ConvRun& run) const {
   float* memory = block_.In(run.context.scratch);
   for (int64_t first = 0; first < tiles_; first += block_tiles_) {
     const int64_t tiles = std::min(block_tiles_, tiles_ - first);
-    const Block block{memory, memory + points_ * point_pitch_, suspect_.In(run.context.scratch), first};
+    const Block block{memory, memory + points_ * point_pitch_, energies_.In(run.context.scratch),
+                      suspect_.In(run.context.scratch), first};
     threads.ParallelFor(tiles, points_ * input_pitch_ / 4, [&](int64_t begin, int64_t end, int worker) {
       TransformInputs(run, block, {first + begin, first + end}, worker);
     });
@@ -121,8 +124,9 @@ void WinogradConv::RunStreamed(const ConvRun& run) const {
 
 void WinogradConv::RunBlock(const ConvRun& run, const float* filters, Range tiles, int worker) const {
   // The products of each point replace the inputs of the one before, which are still in the nearest cache.
-  float* memory = block_.In(run.context.scratch_of(worker));
-  const Block block{memory + point_pitch_, memory, suspect_.In(run.context.scratch_of(worker)), tiles.begin};
+  std::byte* scratch = run.context.scratch_of(worker);
+  float* memory = block_.In(scratch);
+  const Block block{memory + point_pitch_, memory, energies_.In(scratch), suspect_.In(scratch), tiles.begin};
   TransformInputs(run, block, tiles, worker);
   cpu_.simd.multiply_plain({points_,
                             tiles.size(),

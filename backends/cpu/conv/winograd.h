@@ -26,7 +26,8 @@ class WinogradConv final : public ConvMethod {
   struct Block {
     float* inputs;
     float* products;
-    bool* suspect;  // By tile: whether it may have quiet windows.
+    float* energies;  // By tile.
+    bool* suspect;    // By tile: whether it may have quiet windows.
     int64_t first_tile;
   };
 
@@ -39,9 +40,10 @@ class WinogradConv final : public ConvMethod {
   void Advance(TileIndex& tile, int64_t count) const;
   int64_t StripAt(const TileIndex& tile, int64_t most) const;
   void TransformInputs(const ConvRun& run, const Block& block, Range tiles, int worker) const;
+  void Screen(const ConvRun& run, const Block& block, Range tiles) const;
   TileSource SourceOf(const ConvRun& run, const Affine& prologue) const;
   void TransformStrip(TileSource source, const TileIndex& tile, int64_t count, float* to, float* buffer,
-                      bool* suspect) const;
+                      float* tile_energies) const;
   bool TransformStripBack(const ConvRun& run, const TileIndex& tile, int64_t count, const float* products,
                           float* buffer) const;
   TileTarget TargetOf(const ConvRun& run, const TileIndex& tile) const;
@@ -78,7 +80,8 @@ class WinogradConv final : public ConvMethod {
   ScratchLayout::Part<float> whole_filters_;
   ScratchLayout::Part<float> block_;  // Shared if the filters are streamed, else a worker's own.
   ScratchLayout::Part<float> buffer_;
-  ScratchLayout::Part<bool> suspect_;  // Where the block is.
+  ScratchLayout::Part<float> energies_;  // These two lie where the block does.
+  ScratchLayout::Part<bool> suspect_;
   QuietWindows quiet_windows_;
   DirectConv direct_;  // For quiet windows, and for tiles with a NaN or an infinity, which the transforms would spread.
 };

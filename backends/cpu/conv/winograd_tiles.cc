@@ -35,15 +35,15 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
   for (int64_t position = tiles.begin, count = 0; position < tiles.end; position += count, Advance(tile, count)) {
     float* to = block.inputs + (position - block.first_tile) * input_pitch_;
     count = StripAt(tile, tiles.end - position);
-    bool* suspect = block.suspect + (position - block.first_tile);
+    float* energy = block.energies + (position - block.first_tile);
     const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
     TileSource source = SourceOf(run, prologue);
     if (count > 1) {
-      TransformStrip(source, tile, count, to, buffer, suspect);
+      TransformStrip(source, tile, count, to, buffer, energy);
       continue;
     }
     source.line_offsets = line_offsets.data();
-    float energy = 0;
+    *energy = 0;
     TileIndex split{};
     for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
       // The first transformed axis gives the points, and all others the lines.
@@ -63,16 +63,27 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
         }
         lines *= axis.points();
       }
-      energy += TransformPiece(source, to, buffer);
+      *energy += TransformPiece(source, to, buffer);
       for (size_t axis = axes_.size(); axis-- > 0 && ++split[axis] == axes_[axis].splits;) split[axis] = 0;
     }
-    *suspect = !quiet_windows_.RuledOut(source, tile, energy);
+  }
+  Screen(run, block, tiles);
+}
+
+void WinogradConv::Screen(const ConvRun& run, const Block& block, Range tiles) const {
+  TileIndex tile = IndexOf(tiles.begin);
+  for (int64_t position = tiles.begin, count = 0; position < tiles.end; position += count, Advance(tile, count)) {
+    count = std::min(tiles.end - position, axes_.back().tiles - tile[axes_.size() - 1]);
+    const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
+    const float* energies = block.energies + (position - block.first_tile);
+    quiet_windows_.Screen(SourceOf(run, prologue), tile, {energies, energies + count},
+                          block.suspect + (position - block.first_tile));
   }
 }
 
 // Each column is transformed once, for all tiles that hold it.
 void WinogradConv::TransformStrip(TileSource source, const TileIndex& tile, int64_t count, float* to, float* buffer,
-                                  bool* suspect) const {
+                                  float* tile_energies) const {
   const TileAxis& down = axes_[1];
   const TileAxis& across = axes_[2];
   std::array<int64_t, kMostStripTiles * kMostPoints> columns;
@@ -96,11 +107,9 @@ void WinogradConv::TransformStrip(TileSource source, const TileIndex& tile, int6
                                                       {to, input_pitch_, point_pitch_}, count, width);
   }
   const int64_t lanes = cpu_.simd.lanes;
-  TileIndex next = tile;
-  for (int64_t index = 0; index < count; ++index, ++next[2]) {
-    const double energy =
-        cpu_.simd.combine_row(Combination::kSum, &energies[index * across.outputs * lanes], across.points() * lanes);
-    suspect[index] = !quiet_windows_.RuledOut(source, next, static_cast<float>(energy));
+  for (int64_t index = 0; index < count; ++index) {
+    tile_energies[index] = static_cast<float>(
+        cpu_.simd.combine_row(Combination::kSum, &energies[index * across.outputs * lanes], across.points() * lanes));
   }
 }
 

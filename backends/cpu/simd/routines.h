@@ -331,6 +331,8 @@ struct Routines {
   std::array<InputTransform, kMostPoints + 1> input_transforms;                             // By points.
   std::array<std::array<OutputTransform, kMostPoints>, kMostPoints + 1> output_transforms;  // By points and outputs.
 
+  // Whether each pixel has at least that energy. It reads no more channels than it must.
+  bool (*energies_reach)(const TileSource& from, int64_t lines, int points, int64_t channels, float least) = nullptr;
   // Of the pixels at `offsets`, which take the place of the source's own. Returns whether any value is not zero.
   bool (*pixel_energies)(const TileSource& from, const int64_t* offsets, int64_t pixels, int64_t channels,
                          float* energies) = nullptr;

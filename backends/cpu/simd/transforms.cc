@@ -75,15 +75,35 @@ HWY_INLINE Vector AddEnergy(Vector energy, const Vector (&values)[kPoints], cons
   return hn::MulAdd(squares, Load(gains), energy);
 }
 
+// One vector of a pixel's channels.
+HWY_INLINE void LoadPixel(const TileSource& from, int64_t offset, int64_t channel, int64_t channels,
+                          Vector (&value)[1]) {
+  value[0] = Load((IsFill(offset) ? from.fill : from.data + offset) + channel, channels - channel);
+  if (from.prologue != nullptr && !IsFill(offset)) ApplyPrologue(value, *from.prologue, channel);
+}
+
+bool EnergiesReach(const TileSource& from, int64_t lines, int points, int64_t channels, float least) {
+  for (int64_t line = 0; line < lines; ++line) {
+    for (int point = 0; point < points; ++point) {
+      Vector energy = Zeros();
+      for (int64_t channel = 0; channel == 0 || !(Sum(energy) >= least); channel += kLanes) {
+        if (channel >= channels) return false;
+        Vector value[1];
+        LoadPixel(from, from.line_offsets[line] + from.point_offsets[point], channel, channels, value);
+        energy = AddEnergy(energy, value, from.gains + channel);
+      }
+    }
+  }
+  return true;
+}
+
 bool PixelEnergies(const TileSource& from, const int64_t* offsets, int64_t pixels, int64_t channels, float* energies) {
   Vector bits = Zeros();
   for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-    const bool is_fill = IsFill(offsets[pixel]);
-    const float* data = is_fill ? from.fill : from.data + offsets[pixel];
     Vector energy = Zeros();
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      Vector value[1] = {Load(data + channel, channels - channel)};
-      if (from.prologue != nullptr && !is_fill) ApplyPrologue(value, *from.prologue, channel);
+      Vector value[1];
+      LoadPixel(from, offsets[pixel], channel, channels, value);
       bits = hn::Or(bits, value[0]);
       energy = AddEnergy(energy, value, from.gains + channel);
     }
@@ -336,6 +356,7 @@ void AddTransforms(Routines& routines) {
 
 void AddRoutines(Routines& routines) {
   AddTransforms(routines);
+  routines.energies_reach = EnergiesReach;
   routines.pixel_energies = PixelEnergies;
 }
 
