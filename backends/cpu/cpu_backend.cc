@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/index_kernels.h"
 #include "core/platform.h"
 
 namespace ortlite {
@@ -19,6 +20,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderExpandedDepthwise,
     cpu::ConsiderGatherElements,
     cpu::ConsiderGridSample,
+    cpu::ConsiderIndexKernel,
     cpu::ConsiderIntegerProduct,
     cpu::ConsiderMatMul,
     cpu::ConsiderNorm,

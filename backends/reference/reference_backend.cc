@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "backends/reference/index_kernels.h"
 #include "core/elements.h"
 #include "core/op_cast.h"
 
@@ -68,7 +67,6 @@ class ReferenceBackend final : public Backend {
                      return std::make_unique<ReferenceCopy>(placed);
                    }};
     }
-    if (std::optional<Offer> offer = ConsiderIndexKernel(*op, operands)) return offer;
     auto tensor_op = std::dynamic_pointer_cast<const TensorOp>(op);
     if (tensor_op == nullptr) return std::nullopt;
     return Offer{

@@ -1,4 +1,4 @@
-#include "backends/reference/index_kernels.h"
+#include "backends/cpu/index_kernels.h"
 
 #include <algorithm>
 #include <array>
@@ -13,13 +13,8 @@
 #include "ops/tensor/gather.h"
 #include "ops/tensor/indexing.h"
 
-namespace ortlite {
+namespace ortlite::cpu {
 namespace {
-
-class PlainKernel : public Kernel {
- protected:
-  PlainKernel() { info_.name = "reference"; }
-};
 
 // The elements of a tensor of int32 or int64.
 class Indices {
@@ -35,14 +30,16 @@ class Indices {
   bool wide_;
 };
 
-class GatherKernel final : public PlainKernel {
+class GatherKernel final : public Kernel {
  public:
   GatherKernel(int axis, const Operands& operands)
       : axis_(axis),
         data_(operands.inputs[0].shape(), axis),
         slice_bytes_(ByteCount(operands.inputs[0].dtype(), data_.inner)),
         index_type_(operands.inputs[1].dtype()),
-        count_(operands.inputs[1].tensor.size()) {}
+        count_(operands.inputs[1].tensor.size()) {
+    info_.name = "gather";
+  }
 
   void Run(const KernelContext& context) const override {
     const Indices indices(context.inputs[1], index_type_);
@@ -85,10 +82,11 @@ std::optional<Truth> TruthOf(Function function) {
   return std::nullopt;
 }
 
-class ComparisonKernel final : public PlainKernel {
+class ComparisonKernel final : public Kernel {
  public:
   ComparisonKernel(Truth truth, const Operands& operands)
       : truth_(truth), dtype_(operands.inputs[0].dtype()), size_(operands.outputs[0].tensor.size()) {
+    info_.name = "compare integers";
     const Shape& shape = operands.outputs[0].shape();
     nest_ = Coalesce(
         shape, RowMajorOrder(operands.outputs[0].rank()),
@@ -121,9 +119,11 @@ class ComparisonKernel final : public PlainKernel {
 };
 
 template <typename Element, typename Total>
-class CumSumKernel final : public PlainKernel {
+class CumSumKernel final : public Kernel {
  public:
-  CumSumKernel(int axis, const Operands& operands) : data_(operands.inputs[0].shape(), axis) {}
+  CumSumKernel(int axis, const Operands& operands) : data_(operands.inputs[0].shape(), axis) {
+    info_.name = "cumulative sum";
+  }
 
   void Run(const KernelContext& context) const override {
     const int64_t strips = CeilDiv(data_.inner, kStrip);
@@ -167,7 +167,7 @@ Offer OfferOf(Setting setting, const Operands& operands) {
 
 }  // namespace
 
-std::optional<Offer> ConsiderIndexKernel(const Op& op, const Operands& operands) {
+std::optional<Offer> ConsiderIndexKernel(const Cpu& /*cpu*/, const Op& op, const Operands& operands) {
   if (operands.inputs.size() != 2) return std::nullopt;
   const DType dtype = operands.inputs[0].dtype();
   if (const auto* gather = As<GatheringOp>(op); gather != nullptr && gather->takes_slices() && IsPlain(dtype)) {
@@ -188,4 +188,4 @@ std::optional<Offer> ConsiderIndexKernel(const Op& op, const Operands& operands)
   return std::nullopt;
 }
 
-}  // namespace ortlite
+}  // namespace ortlite::cpu
