@@ -165,6 +165,10 @@ void* LoadFunction(const std::string& file, const char* symbol) {
 CacheSizes ProcessorCaches() {
   static const CacheSizes sizes = [] {
     CacheSizes found;
+    // Plans depend on the caches, so the stored ones are made for fixed sizes.
+    if (const char* fixed = std::getenv("ORTLITE_TEST_FIXED_CACHES"); fixed != nullptr && *fixed != '\0') {
+      return CacheSizes{32 << 10, 512 << 10};
+    }
 #ifdef _SC_LEVEL2_CACHE_SIZE
     found = {sysconf(_SC_LEVEL1_DCACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)};
 #endif

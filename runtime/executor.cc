@@ -178,6 +178,29 @@ std::vector<Value> Executor::Serve(const Program& program, const Request& reques
   return {};
 }
 
+PlanDescription Executor::Describe(const Program& program, std::span<const Value* const> inputs,
+                                   FunctionRef<void()> before_running) {
+  const StandardFloatMode float_mode;
+  stop_ = nullptr;
+  profile_ = nullptr;
+  const AnalyzedGraph& source = program.source();
+  const OpenFrame open(*this, source.graph, inputs.size());
+  Frame& frame = *open;
+  for (size_t index = 0; index < inputs.size(); ++index) frame.Lend(source.graph.inputs[index], *inputs[index]);
+  PlanDescription description;
+  for (int begin = 0, end = 0; begin < std::ssize(source.graph.nodes); begin = end) {
+    const std::shared_ptr<const Plan> plan = source.dynamic[begin] ? nullptr : program.PlanAt(begin, frame.values());
+    plan != nullptr ? description.AddSegment(*plan, program.context())
+                    : description.AddDynamicNode(source.graph.nodes[begin]);
+    end = plan != nullptr ? plan->end : begin + 1;
+    if (std::find(source.dynamic.begin() + end, source.dynamic.end(), false) == source.dynamic.end()) continue;
+    before_running();
+    threads_->Enter(
+        [&] { plan != nullptr ? RunSegment(plan, program.context(), frame) : RunDynamicNode(program, begin, frame); });
+  }
+  return description;
+}
+
 void CheckCancelled(const RunOptions& options) {
   if (options.cancelled && options.cancelled()) Fail(ErrorKind::kCancelled, "the run was cancelled");
   if (options.deadline && std::chrono::steady_clock::now() >= *options.deadline) {

@@ -16,6 +16,7 @@
 #include "core/threads.h"
 #include "ortlite/session.h"
 #include "runtime/frame.h"
+#include "runtime/plan/description.h"
 #include "runtime/program.h"
 #include "runtime/random_streams.h"
 #include "runtime/result_pool.h"
@@ -44,6 +45,11 @@ class Executor final : public OpContext {
   // The same for plain lists.
   std::vector<Value> Run(const Program& program, const std::vector<Value>& inputs,
                          std::vector<StepProfile>* profile = nullptr);
+
+  // The plans that a run would follow. Only what lies before the last segment is run, since later plans depend on it.
+  // The inputs need no elements until `before_running` has been called.
+  PlanDescription Describe(const Program& program, std::span<const Value* const> inputs,
+                           FunctionRef<void()> before_running);
 
   // Any thread may ask, during a run too.
   int64_t arena_bytes() const { return arena_bytes_ + results_.bytes(); }

@@ -45,6 +45,7 @@ struct Step {
 
   std::vector<const Node*> nodes;  // The model's nodes that it computes.
   Shape output_shape;
+  Strides output_strides;
   int64_t bytes = 0;
 };
 

@@ -82,6 +82,7 @@ Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed&
     step.bytes = CheckedAdd(step.bytes, operands.outputs[index].tensor.byte_size());
   }
   step.output_shape = operands.outputs[0].shape();
+  step.output_strides = operands.outputs[0].strides;
   step.overwritable = OverwritableBuffers(pending, slots);
   if (pending.node != nullptr && pending.is_copy) List(pending.node->source, step);
   if (pending.node != nullptr && !pending.is_copy) {

@@ -34,7 +34,7 @@ std::optional<std::vector<NamedValue>> InputsFor(const Arguments& arguments, Ins
 std::optional<int64_t> Inspection::flops() const {
   if (!plan) return std::nullopt;
   int64_t total = 0;
-  for (const PlannedStep& step : plan->steps) total = CheckedAdd(total, step.flops);
+  for (const StepDescription& step : plan->steps) total = CheckedAdd(total, step.flops);
   return total;
 }
 
@@ -73,24 +73,11 @@ Inspection InspectModel(const Arguments& arguments) {
     return inspection;
   }
   try {
-    inspection.plan = SummarizePlan(path, arguments.model_options, *inputs);
+    inspection.plan = DescribePlan(path, arguments.model_options, *inputs);
   } catch (const Error& error) {
     inspection.error = error.what();
   }
   return inspection;
-}
-
-std::string LayoutText(const PlannedStep& step) {
-  if (!step.output_shape) return {};
-  // An axis of size 1 may stand anywhere.
-  const auto significant = [&](AxisOrder order) {
-    std::erase_if(order, [&](int axis) { return (*step.output_shape)[axis] == 1; });
-    return order;
-  };
-  const AxisOrder order = significant(step.output_order);
-  if (std::ranges::is_sorted(order)) return "row-major";
-  if (order == significant(ChannelsLastOrder(static_cast<int>(step.output_order.size())))) return "channels last";
-  return "axes " + ToString(Shape(step.output_order.begin(), step.output_order.end()));
 }
 
 }  // namespace ortlite::cli

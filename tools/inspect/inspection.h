@@ -22,14 +22,11 @@ struct Inspection {
   std::optional<std::string> error;  // Why it does not load, or has no plan.
   std::vector<NodeProblem> problems;
   std::map<std::string, TensorType> types;  // At the shapes that were given or assumed, where they are known.
-  std::optional<PlanSummary> plan;
+  std::optional<PlanDescription> plan;
 };
 
 // Throws only if the file is no model, or if the flags do not fit it.
 Inspection InspectModel(const Arguments& arguments);
-
-// "row-major", "channels last", or the axes from the outermost in memory on.
-std::string LayoutText(const PlannedStep& step);
 
 void PrintInspection(const Inspection& inspection, bool with_nodes, bool with_plan);
 Json InspectionJson(const Inspection& inspection, bool with_nodes, bool with_plan);

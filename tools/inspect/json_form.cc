@@ -58,12 +58,13 @@ Json TensorsJson(const Inspection& inspection) {
   return Json::Array(tensors);
 }
 
-Json StepJson(const PlannedStep& step) {
+Json StepJson(const StepDescription& step) {
   return Json::Object({{"kernel", step.kernel},
                        {"nodes", Json::Array(step.nodes)},
                        {"op_types", Json::Array(step.op_types)},
                        {"output_shape", step.output_shape ? Json::Array(*step.output_shape) : Json()},
-                       {"layout", LayoutText(step)},
+                       {"layout", step.layout},
+                       {"place", step.place == Device::kCpu ? "cpu" : "cuda"},
                        {"flops", step.flops}});
 }
 
@@ -83,7 +84,7 @@ Json ProblemJson(const NodeProblem& problem) {
 
 Json InspectionJson(const Inspection& inspection, bool with_nodes, bool with_plan) {
   const Outline& outline = inspection.outline;
-  const std::optional<PlanSummary>& plan = inspection.plan;
+  const std::optional<PlanDescription>& plan = inspection.plan;
   Json::Members members = {{"model", inspection.path},
                            {"ir_version", outline.properties.ir_version},
                            {"opsets", ObjectOf(outline.properties.opsets)},

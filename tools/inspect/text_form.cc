@@ -53,7 +53,7 @@ void PrintHead(const Inspection& inspection) {
   rows.push_back({"", "parameters",
                   fmt::format("{} ({})", MagnitudeText(static_cast<double>(inspection.outline.parameters)),
                               BytesText(inspection.outline.parameter_bytes))});
-  if (const std::optional<PlanSummary>& plan = inspection.plan) {
+  if (const std::optional<PlanDescription>& plan = inspection.plan) {
     const std::string_view caveat = plan->has_subgraphs ? ", subgraphs not counted" : "";
     rows.push_back({"", "FLOPs",
                     fmt::format("{} in convolutions and products{}",
@@ -90,14 +90,14 @@ Rows NodeRows(const Inspection& inspection) {
   return rows;
 }
 
-Rows StepRows(const PlanSummary& plan) {
+Rows StepRows(const PlanDescription& plan) {
   Rows rows = {{"step", "kernel", "output", "layout", "FLOPs", "nodes"}};
-  for (const PlannedStep& step : plan.steps) {
+  for (const StepDescription& step : plan.steps) {
     std::string nodes = Printable(Join(step.op_types, "+"));
     if (!step.nodes.empty()) nodes += ": " + Printable(step.nodes.front());
     if (step.nodes.size() > 1) nodes += " to " + Printable(step.nodes.back());
     rows.push_back({std::to_string(rows.size() - 1), Printable(step.kernel),
-                    step.output_shape ? ToString(*step.output_shape) : "", LayoutText(step),
+                    step.output_shape ? ToString(*step.output_shape) : "", step.layout,
                     step.flops > 0 ? MagnitudeText(static_cast<double>(step.flops)) : "", nodes});
   }
   return rows;
