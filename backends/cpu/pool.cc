@@ -54,8 +54,9 @@ class PoolKernel : public Kernel {
         fill_(
             ScratchVector<float>(fill_floats, how_ == Combination::kMax ? -std::numeric_limits<float>::infinity() : 0)),
         window_(window),
+        divides_(op.pooling() == Pooling::kAverage),
         counts_padding_(op.counts_padding()) {
-    info_.name = how_ == Combination::kMax ? "max pool" : "average pool";
+    info_.name = how_ == Combination::kMax ? "max pool" : (divides_ ? "average pool" : "sum pool");
   }
 
   // An average is divided by the product of these over the axes.
@@ -93,6 +94,7 @@ class PoolKernel : public Kernel {
   Combination how_;
   std::vector<float> fill_;
   Window window_;
+  bool divides_;
   bool counts_padding_;
   ScratchLayout worker_;
 };
@@ -116,11 +118,11 @@ class PixelPoolKernel final : public PoolKernel {
             const WindowTable::Block block =
                 table_.Build(context.input<float>(0), fill_.data(), pixels, context.scratch_of(worker));
             std::array<float, kMostRows> divisors;
-            if (how_ == Combination::kSum) FindDivisorsOf(pixels, divisors.data());
+            if (divides_) FindDivisorsOf(pixels, divisors.data());
             simd_.combine_taps(how_,
                                {.table = block.table, .pitch = block.pitch, .taps = table_.taps(), .depth = channels},
-                               how_ == Combination::kSum ? divisors.data() : nullptr,
-                               {context.output<float>(), 0, block.output_offsets}, pixels.size());
+                               divides_ ? divisors.data() : nullptr, {context.output<float>(), 0, block.output_offsets},
+                               pixels.size());
           }
         });
   }
@@ -201,7 +203,7 @@ class PlanePoolKernel final : public PoolKernel {
       simd_.combine_taps(how_, {.table = taps_.In(scratch), .pitch = 1, .taps = line_.kernel, .depth = starts}, nullptr,
                          {combined}, 1);
       for (int64_t at = 0; at < outputs.size() && line_.stride > 1; ++at) output[at] = combined[at * line_.stride];
-      if (how_ != Combination::kSum) continue;
+      if (!divides_) continue;
       if (const int64_t count = OuterCount(line); std::exchange(outer_count, count) != count) {
         FindDivisors(line, outputs, divisors_.In(scratch));
       }

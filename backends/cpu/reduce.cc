@@ -48,10 +48,12 @@ class ReduceKernel final : public Kernel {
         float* output = context.output<float>() + index / strips * extents_.inner + column;
         if (extents_.inner == 1) {
           *output = static_cast<float>(simd_.combine_row(how_, input, extents_.reduced) / divisor_);
+          MendSums(context, output, 1);
         } else {
           const int64_t columns = std::min(kStrip, extents_.inner - column);
           ReduceColumns(input, columns, output);
           if (SumsSquares(reduction_)) FinishSquares(context, output, columns);
+          MendSums(context, output, columns);
         }
       }
     });
@@ -73,6 +75,7 @@ class ReduceKernel final : public Kernel {
             if (!SumsSquares(reduction_)) {
               simd_.combine_short_rows(how_, input, rows, length, output);
               for (int64_t row = 0; row < rows && divisor_ != 1; ++row) output[row] /= static_cast<float>(divisor_);
+              MendSums(context, output, rows);
             } else if (!simd_.square_short_rows(input, rows, length, reduction_ == Reduction::kL2, output)) {
               SumSquares(context, {first, first + rows});
             }
@@ -123,6 +126,20 @@ class ReduceKernel final : public Kernel {
       for (int64_t column = 0; column < columns; ++column) sums[column] += output[column];
     }
     for (int64_t column = 0; column < columns; ++column) output[column] = static_cast<float>(sums[column] / divisor_);
+  }
+
+  // A part of a sum may overflow although the whole does not, and a mean never does.
+  void MendSums(const KernelContext& context, float* results, int64_t count) const {
+    if (how_ != Combination::kSum || std::isfinite(simd_.combine_row(how_, results, count))) return;
+    const int64_t inner = extents_.inner;
+    for (float& result : std::span(results, count)) {
+      if (std::isfinite(result)) continue;
+      const int64_t index = &result - context.output<float>();
+      const float* input = context.input<float>(0) + index / inner * extents_.reduced * inner + index % inner;
+      double sum = 0;
+      for (int64_t term = 0; term < extents_.reduced; ++term) sum += input[term * inner];
+      result = static_cast<float>(sum / divisor_);
+    }
   }
 
   // Takes the roots, and does again what float32 could not hold.

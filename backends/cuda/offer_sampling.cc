@@ -82,7 +82,9 @@ std::unique_ptr<Kernel> PreparePool(const Gpu& gpu, const PoolOp& op, const Oper
   const Window window = op.Geometry(operands.Tensors());
   std::vector<int> axes = RowMajorOrder(operands.inputs[0].rank());
   axes.erase(axes.begin(), axes.begin() + 2);
-  const PoolArguments arguments{.sampling = PlanSampling(operands, axes), .maximum = op.pooling() == Pooling::kMax};
+  const PoolArguments arguments{.sampling = PlanSampling(operands, axes),
+                                .maximum = op.pooling() == Pooling::kMax,
+                                .divides = op.pooling() == Pooling::kAverage};
   std::array<PoolTable, kSampledAxes> tables;
   size_t slot = kSampledAxes - window.size();
   for (const WindowAxis& axis : window) {

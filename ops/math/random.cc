@@ -178,7 +178,7 @@ class DropoutOp final : public CompositeOp {
  public:
   explicit DropoutOp(NodeDef& node)
       : bool_mask_(node.opset >= 10),
-        trains_(node.opset < 7 && !node.GetBool("is_test", false)),
+        trains_(!node.GetBool("is_test", node.opset >= 7) && node.opset < 7),
         may_train_(trains_ || node.HasInput(2)),
         ratio_(node.GetFloat("ratio", 0.5F)),
         noise_(std::make_shared<NoiseOp>(node)) {}

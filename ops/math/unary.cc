@@ -66,8 +66,8 @@ OpPointer ParseIsInf(NodeDef& node) {
   const auto body = [](double x, double positive, double negative) {
     return std::isinf(x) && (x > 0 ? positive : negative) != 0;
   };
-  return MakeFormulaOp(Function::kOther, Predicate(FormulaIn<double>(body)),
-                       node.GetBool("detect_positive", true) ? 1 : 0, node.GetBool("detect_negative", true) ? 1 : 0);
+  return MakeSharpFormulaOp(Predicate(FormulaIn<double>(body)), node.GetBool("detect_positive", true) ? 1 : 0,
+                            node.GetBool("detect_negative", true) ? 1 : 0);
 }
 
 // x + amount. An integer sum is truncated toward zero without passing through a float.

@@ -1,5 +1,6 @@
 // The normalizations, each spelled out in other operators.
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -68,11 +69,20 @@ struct Moments {
     mean = builder.Add("ReduceMean", {x, list});
     centred = builder.Add("Sub", {x, mean});
     variance = builder.Add("ReduceMean", {builder.Add("Mul", {centred, centred}), list});
+
+    // ReduceL2 does not overflow in its squares, and a power of two keeps its result in range too.
+    const auto count =
+        static_cast<double>(std::max<int64_t>(x.tensor().size() / std::max<int64_t>(mean.tensor().size(), 1), 1));
+    const double shrink = std::ldexp(1.0, -std::ilogb(count) / 2 - 1);
+    const Wire length =
+        builder.Add("ReduceL2", {builder.Add("Mul", {centred, builder.Scalar(x.dtype(), shrink)}), list});
+    deviation = builder.Add("Div", {length, builder.Scalar(x.dtype(), std::sqrt(count) * shrink)});
   }
 
   Wire mean;
   Wire centred;
   Wire variance;
+  Wire deviation;  // Its root, which is finite for any data.
 };
 
 class InstanceNormalization final : public CompositeOp {
@@ -153,7 +163,10 @@ class LayerNormalization final : public CompositeOp {
     std::vector<Wire> results = {builder.Cast(y, inputs[centred_ ? 0 : 1].dtype())};
     if (wants_statistics_) {
       const Moments moments(builder, x, axes);
-      const Wire inverse = builder.Add("Reciprocal", {Deviation(builder, moments.variance, epsilon_)});
+      // Epsilon is nothing beside a variance that overflows.
+      const Wire deviation = builder.Add("Where", {builder.Add("IsInf", {moments.variance}), moments.deviation,
+                                                   Deviation(builder, moments.variance, epsilon_)});
+      const Wire inverse = builder.Add("Reciprocal", {deviation});
       results.push_back(builder.Cast(moments.mean, stash_type_));
       results.push_back(builder.Cast(inverse, stash_type_));
     }
@@ -252,8 +265,7 @@ class MeanVarianceNormalization final : public CompositeOp {
     const Moments moments(builder, x, axes);
     if (!divides_) return {builder.Cast(moments.centred, inputs[0].dtype())};
     // Unlike the other norms, this one adds its epsilon after the root.
-    const Wire divisor =
-        builder.Add("Add", {builder.Add("Sqrt", {moments.variance}), builder.Scalar(x.dtype(), epsilon_)});
+    const Wire divisor = builder.Add("Add", {moments.deviation, builder.Scalar(x.dtype(), epsilon_)});
     return {builder.Cast(builder.Add("Div", {moments.centred, divisor}), inputs[0].dtype())};
   }
 

@@ -209,6 +209,8 @@ void PoolOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& context) 
               const int64_t best = ArgMax(plane, cells);
               results[at] = plane[best];
               if (wants_indices_) indices[at] = i * plane_size + OffsetAt(best, sizes, index_strides);
+            } else if (pooling_ == Pooling::kSum) {
+              results[at] = Sum(plane, cells);
             } else if (pooling_ == Pooling::kAverage) {
               results[at] = Sum(plane, cells) / (counts_padding_ ? padded_taps : static_cast<double>(cells.size()));
             } else {

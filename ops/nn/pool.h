@@ -8,7 +8,8 @@
 
 namespace ortlite {
 
-enum class Pooling : uint8_t { kMax, kAverage, kLp };
+// No ONNX operator is a kSum, but a large average is made of them.
+enum class Pooling : uint8_t { kMax, kAverage, kLp, kSum };
 
 // A maximum is NaN if its window holds one, and the lowest finite value if the window is all padding.
 // Infer gives MaxPool's indices as a second output only if the node names it.

@@ -147,7 +147,7 @@ class CastIfNeededOp final : public CompositeOp {
   bool IgnoresElements(int input) const override { return input == 1; }
   bool AllowsWidening() const override { return to_.has_value(); }
   // The target of a CastLike is not known yet.
-  bool IsSharp() const override { return !to_ || !(kFloatTypes | kTinyFloatTypes).Has(*to_); }
+  bool IsSharp() const override { return !to_ || !kFloatTypes.Has(*to_); }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
     const DType to = to_ ? *to_ : inputs[1].dtype();

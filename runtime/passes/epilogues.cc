@@ -124,6 +124,13 @@ bool Absorb(Epilogue& epilogue, Function function, std::vector<float> values) {
   return in_range && AllBelow(epilogue.scale, kLargestScale);
 }
 
+// Whether the constant is one more term of the sum, or a factor that rounds nothing.
+bool KeepsSumsPlain(const GraphEditor& editor, const Epilogue& epilogue, Function function, ValueId constant) {
+  if (function == kAdd || function == kSub) return epilogue.bias.empty();
+  int exponent = 0;
+  return std::abs(std::frexp(editor.ScalarOf(constant).value_or(0), &exponent)) == 0.5;
+}
+
 // Reshape(norm over all but two axes(Reshape(x, [N, G, ...])), shape of x) is a norm of x in G groups.
 void FuseGroups(GraphEditor& editor, const TypedNode& node) {
   const ValueId normalized = node.inputs[0];
@@ -207,8 +214,7 @@ void FuseAffine(GraphEditor& editor, const TypedNode& node) {
     const std::shared_ptr<EpilogueOp> op = earlier->Clone();
     const bool changes_nothing = editor.ScalarOf(constant) == (function == kMul || function == kDiv ? 1.0 : 0.0);
     if (!changes_nothing) {
-      const bool only_a_term = function == kAdd && op->epilogue.bias.empty();
-      if (node.source->exact || (op->plain_sums && !only_a_term)) continue;
+      if (node.source->exact || (op->plain_sums && !KeepsSumsPlain(editor, op->epilogue, function, constant))) continue;
       std::optional<std::vector<float>> values = ByChannel(editor.TensorOf(constant), editor.ShapeOf(output), *op);
       if (!values || !Absorb(op->epilogue, function, std::move(*values))) continue;
     }

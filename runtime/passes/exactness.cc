@@ -1,17 +1,27 @@
 #include "runtime/passes/exactness.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <span>
 #include <vector>
 
+#include "core/convert.h"
 #include "core/op_cast.h"
 #include "core/panels.h"
+#include "ops/math/elementwise.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/conv.h"
 #include "runtime/passes/weight_kinds.h"
 
 namespace ortlite {
 namespace {
+
+// With their fused and quantized relatives, which all bear their names. To miss one would only cost time.
+bool IsProduct(const Node& node) {
+  constexpr std::array kFamilies = {"Conv", "MatMul", "Gemm", "Attention", "RNN", "GRU", "LSTM"};
+  return std::ranges::any_of(kFamilies, [&](const char* name) { return node.op_type.find(name) != std::string::npos; });
+}
 
 class ExactnessAnalysis {
  public:
@@ -36,15 +46,40 @@ class ExactnessAnalysis {
     const auto fixed = [&](ValueId input) { return input == kNoValue || origins_[input] != kNoValue; };
     for (const Node& node : graph_.nodes) {
       if (node.inputs.empty() || node.inputs[0] == kNoValue || !std::ranges::all_of(node.inputs, fixed)) continue;
+      if (node.op_type == "DequantizeLinear" && IsPowerOfTwo(node.inputs[1])) continue;  // Its sums may be exact.
       for (const ValueId output : node.outputs) origins_[output] = origins_[node.inputs[0]];
     }
   }
 
+  // Of a constant's first element, or else 0.
+  double MagnitudeOf(ValueId value) const {
+    const Tensor& tensor = graph_.values[value].tensor;
+    double number = 0;
+    if (tensor.data() != nullptr && tensor.size() > 0 && kFloatTypes.Has(tensor.dtype()))
+      Widen<double>(tensor, 0, {&number, 1});
+    return std::abs(number);
+  }
+
+  bool IsPowerOfTwo(ValueId value) const {
+    int exponent = 0;
+    return std::frexp(MagnitudeOf(value), &exponent) == 0.5;
+  }
+
+  // x + k - k is Round, for k = 1.5 * 2^23, and a smaller k keeps some bits after the point. Masks are larger still.
+  bool RoundsByAdding(const Node& node) const {
+    const auto* op = As<ElementwiseOp>(*node.op);
+    if (op == nullptr || (op->function() != Function::kAdd && op->function() != Function::kSub)) return false;
+    return std::ranges::any_of(node.inputs, [&](ValueId input) {
+      const double magnitude = MagnitudeOf(input);
+      return magnitude >= 0x1p14 && magnitude < 0x1p27;
+    });
+  }
+
   bool Visit(const Node& node) {
-    const bool exact =
-        node.op->IsSharp() || std::ranges::any_of(node.outputs, [&](ValueId output) { return values_[output]; });
+    const bool sharp = node.op->IsSharp() || RoundsByAdding(node);
+    const bool exact = sharp || std::ranges::any_of(node.outputs, [&](ValueId output) { return values_[output]; });
     if (!node.subgraphs.empty() && !exact) return VisitSubgraphs(node);
-    if (exact && (node.op->IsSharp() || !HasOrdinaryWeights(node))) MarkInputs(node);
+    if (exact && (sharp || !HasOrdinaryWeights(node))) MarkInputs(node);
     return exact;
   }
 
@@ -74,20 +109,17 @@ class ExactnessAnalysis {
   }
 
   bool HasOrdinaryWeights(const Node& node) const {
+    if (!IsProduct(node)) return false;
     const auto* product = As<ProductOp>(*node.op);
-    const bool transposed = As<ConvTransposeOp>(*node.op) != nullptr;
-    const bool plain = product != nullptr || transposed || As<ConvOp>(*node.op) != nullptr;
-    const int output_axis = transposed || (product != nullptr && !product->TransposesRight()) ? 1 : 0;
-    // Quantized products, recurrent layers and the like are known by the matrix that they take.
-    if (!plain && As<CompositeOp>(*node.op) == nullptr) return false;
-    for (size_t index = 1; index < (plain ? 2 : node.inputs.size()); ++index) {
-      if (node.inputs[index] == kNoValue || origins_[node.inputs[index]] == kNoValue) continue;
-      const Tensor& weights = graph_.values[origins_[node.inputs[index]]].tensor;
-      const bool matrix = std::ranges::count_if(weights.shape(), [](int64_t size) { return size > 1; }) >= 2;
-      if ((plain ? weights.rank() >= 2 : matrix) && KindOfWeights(weights, output_axis) != WeightKind::kCoarse)
-        return true;
-    }
-    return false;
+    const bool by_columns =
+        As<ConvTransposeOp>(*node.op) != nullptr || (product != nullptr && !product->TransposesRight());
+    // The weights are input 1, but for the QLinear operators, which name the data's scale and zero point before them.
+    const size_t index = node.op_type.starts_with("QLinear") || node.op_type == "QGemm" ? 3 : 1;
+    if (index >= node.inputs.size() || node.inputs[index] == kNoValue) return false;
+    const ValueId origin = origins_[node.inputs[index]];
+    if (origin == kNoValue) return false;
+    const Tensor& weights = graph_.values[origin].tensor;
+    return weights.rank() >= 2 && KindOfWeights(weights, by_columns ? 1 : 0) != WeightKind::kCoarse;
   }
 
   const Graph& graph_;

@@ -6,7 +6,10 @@
 #include <utility>
 
 #include "ops/math/elementwise.h"
+#include "ops/math/matmul.h"
 #include "ops/math/reduce.h"
+#include "ops/math/softmax.h"
+#include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/concat.h"
@@ -15,15 +18,22 @@
 namespace ortlite {
 namespace {
 
-// Whether each result is one of the inputs' elements, but for its sign. It is then rounded if they are.
-bool OnlySelects(const TypedNode& node) {
+// Whether the results of a node are new numbers, or elements of its inputs but for their sign, or may be either.
+enum class Origin : uint8_t { kComputed, kSelected, kEither };
+
+Origin OriginOf(const TypedNode& node) {
   using enum Function;
+  const auto selected = [](bool selects) { return selects ? Origin::kSelected : Origin::kComputed; };
   if (const auto* op = node.As<ElementwiseOp>())
-    return std::ranges::count(std::array{kAbs, kNeg, kRelu, kMax, kMin, kWhere}, op->function()) > 0;
+    return selected(std::ranges::count(std::array{kAbs, kNeg, kRelu, kMax, kMin, kWhere}, op->function()) > 0);
   if (const auto* op = node.As<ReduceOp>())
-    return op->reduction() == Reduction::kMax || op->reduction() == Reduction::kMin;
-  if (const auto* op = node.As<PoolOp>()) return op->pooling() == Pooling::kMax;
-  return node.As<ViewOp>() != nullptr || node.As<ConcatOp>() != nullptr || node.As<PadOp>() != nullptr;
+    return selected(op->reduction() == Reduction::kMax || op->reduction() == Reduction::kMin);
+  if (const auto* op = node.As<PoolOp>()) return selected(op->pooling() == Pooling::kMax);
+  if (node.As<ViewOp>() != nullptr || node.As<ConcatOp>() != nullptr || node.As<PadOp>() != nullptr)
+    return Origin::kSelected;
+  const bool sums = node.As<MatMulOp>() != nullptr || node.As<ConvOp>() != nullptr ||
+                    node.As<ConvTransposeOp>() != nullptr || node.As<SoftmaxOp>() != nullptr;
+  return sums ? Origin::kComputed : Origin::kEither;
 }
 
 // Who sees the elements of a twin, directly or through selections.
@@ -42,15 +52,15 @@ std::vector<bool> FindSharedTwins(const TypedGraph& graph, std::vector<Use>& use
   for (const ValueId output : graph.outputs) ++uses[output].readers;
   for (const TypedNode* node : std::views::reverse(graph.nodes)) {
     if (std::ranges::none_of(node->outputs, [&](ValueId output) { return uses[output].readers > 0; })) continue;
-    const bool selects = OnlySelects(*node);
+    const Origin origin = OriginOf(*node);
     Audience passed = Audience::kWideOnly;
     for (const ValueId output : node->outputs) {
       Use& use = uses[output];
       if (use.narrow == kNoValue) continue;
       if (uses[use.narrow].readers > 0) use.audience = std::max(use.audience, Audience::kNarrowOnly);
       if (use.audience == Audience::kNarrowOnly && use.readers > 1) use.audience = Audience::kBoth;
-      if (selects) passed = std::max(passed, use.audience);
-      shared[output] = !selects && use.audience == Audience::kBoth;
+      if (origin != Origin::kComputed) passed = std::max(passed, use.audience);
+      shared[output] = origin != Origin::kSelected && use.audience == Audience::kBoth;
     }
     for (const ValueId input : node->inputs) {
       if (input == kNoValue) continue;

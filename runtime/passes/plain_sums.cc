@@ -23,7 +23,7 @@ bool NeedsPlainSums(const GraphEditor& editor, const TypedNode& product) {
         transpose != nullptr ? transpose->Permutation(rank)[output_axis] : std::clamp(rank - 1, 0, output_axis);
   }
   const Tensor& constant = editor.TensorOf(weights);
-  return IsConstant(constant) && KindOfWeights(constant, output_axis) != WeightKind::kOrdinary;
+  return !IsConstant(constant) || KindOfWeights(constant, output_axis) != WeightKind::kOrdinary;
 }
 
 void SeparateBias(GraphEditor& editor, const TypedNode& node) {

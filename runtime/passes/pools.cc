@@ -1,10 +1,28 @@
-// A maximum or an average over a box is one along each of its axes in turn.
+// A maximum or a sum over a box is one along each of its axes in turn.
 #include <algorithm>
 
 #include "ops/nn/pool.h"
 #include "runtime/passes/rules.h"
 
 namespace ortlite {
+namespace {
+
+Wire AlongEachAxis(Builder& builder, Wire x, const Window& window, Pooling pooling) {
+  const size_t rank = window.size();
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (window[axis].kernel == 1) continue;
+    Ints kernel(rank, 1);
+    Ints pads(2 * rank, 0);
+    kernel[axis] = window[axis].kernel;
+    pads[axis] = window[axis].pad_begin;
+    pads[rank + axis] = window[axis].pad_end;
+    NodeDef definition{.attributes = {{"kernel_shape", kernel}, {"pads", pads}}};
+    x = builder.AddOp(std::make_shared<PoolOp>(definition, pooling), {x})[0];
+  }
+  return x;
+}
+
+}  // namespace
 
 void SeparatePool(GraphEditor& editor, const TypedNode& node) {
   const auto* pool = node.As<PoolOp>();
@@ -12,8 +30,6 @@ void SeparatePool(GraphEditor& editor, const TypedNode& node) {
       editor.TensorOf(node.inputs[0]).dtype() != DType::kFloat32) {
     return;
   }
-  // An average of averages rounds once for each axis.
-  if (pool->pooling() == Pooling::kAverage && node.source->exact) return;
   const Window window = pool->Geometry(editor.InputsOf(node));
   constexpr double kTapsForAPass = 4;
   double together = 1;
@@ -28,21 +44,19 @@ void SeparatePool(GraphEditor& editor, const TypedNode& node) {
   }
   if (together <= apart) return;
 
-  const size_t rank = window.size();
-  const bool averages = pool->pooling() == Pooling::kAverage;
-  Wire x = editor.WireOf(node.inputs[0]);
-  for (size_t axis = 0; axis < rank; ++axis) {
-    if (window[axis].kernel == 1) continue;
-    Ints kernel(rank, 1);
-    Ints pads(2 * rank, 0);
-    kernel[axis] = window[axis].kernel;
-    pads[axis] = window[axis].pad_begin;
-    pads[rank + axis] = window[axis].pad_end;
-    Attributes attributes = {{"kernel_shape", kernel}, {"pads", pads}};
-    if (averages) attributes.emplace_back("count_include_pad", pool->counts_padding() ? 1 : 0);
-    x = editor.builder().Add(averages ? "AveragePool" : "MaxPool", {x}, attributes);
+  GraphBuilder& builder = editor.builder();
+  const Wire x = editor.WireOf(node.inputs[0]);
+  if (pool->pooling() != Pooling::kAverage) return editor.Replace(AlongEachAxis(builder, x, window, pool->pooling()));
+  // An average of averages would round once for each axis.
+  Wire counts = builder.Scalar(DType::kFloat32, together);
+  const auto pads = [](const WindowAxis& axis) { return axis.pad_begin > 0 || axis.pad_end > 0; };
+  if (!pool->counts_padding() && std::ranges::any_of(window, pads)) {
+    Shape plane = x.shape();
+    plane[0] = plane[1] = 1;
+    const Wire ones = builder.Add("Expand", {builder.Scalar(DType::kFloat32, 1), builder.IntList(plane)});
+    counts = AlongEachAxis(builder, ones, window, Pooling::kSum);
   }
-  editor.Replace(x);
+  editor.Replace(builder.Add("Div", {AlongEachAxis(builder, x, window, Pooling::kSum), counts}));
 }
 
 }  // namespace ortlite

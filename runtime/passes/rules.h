@@ -9,7 +9,8 @@
 
 namespace ortlite {
 
-// Whether a Conv, ConvTranspose or MatMul may give exact sums that matter: see EpilogueOp::plain_sums.
+// Whether a Conv, ConvTranspose or MatMul may give exact sums that matter, as with weights that are not
+// constant: see EpilogueOp::plain_sums.
 bool NeedsPlainSums(const GraphEditor& editor, const TypedNode& product);
 
 // Before a sharp reader, a convolution's bias is added to the finished sum, and does not round each part of it.

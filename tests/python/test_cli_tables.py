@@ -114,6 +114,7 @@ class TableTest(MediaTest):
             (MATRIX, "1,x\n3,4\n", 'row 1, column 2: "x" is not a number'),
             (MATRIX, "1O\n2\n", 'row 1, column 1: "1O" is not a number'),
             (MATRIX, "NA,#N/A\n1,2\n", 'row 1, column 1: "NA" is not a number'),
+            (MATRIX, "$1.50,$2.25\n3,4\n", '"$1.50" is not a number'),
             (MATRIX, "1,50%\n", '"50%" is not a number'),
             (MATRIX, "1;1,23,4\n", '"1,23,4" is not a number'),
             (MATRIX, "1,5;2.5\n", '"1,5" in row 1, column 1 and "2.5" in row 1, column 2 differ'),

@@ -16,8 +16,11 @@ using Row = Table::Row;
 // A first row of these is data that is missing, and no header.
 constexpr std::array kMissingValues = {"na", "n/a", "null", "none", "?"};
 
-// A mistyped number or a spreadsheet's #DIV/0! must not pass for a name either.
+// A mistyped number, an amount of money or a spreadsheet's #DIV/0! must not pass for a name either.
 bool IsName(std::string_view cell) {
+  for (const std::string_view sign : {"(", "$", "\u20ac", "\u00a3", "\u00a5"}) {
+    if (cell.size() > sign.size() && cell.starts_with(sign)) cell.remove_prefix(sign.size());
+  }
   return !cell.empty() && cell.find_first_of("0123456789+-.#") != 0 &&
          std::ranges::count(kMissingValues, Lowercase(std::string(cell))) == 0;
 }

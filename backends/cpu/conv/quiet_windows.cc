@@ -17,6 +17,27 @@ constexpr double kMostEnergyRatio = 1024;
 constexpr float kLeastEnergy = 1e-24F;
 constexpr float kMostEnergy = 1e37F;
 
+// A panel has a row for each tap and input. Each of its outputs counts alike, however large its weights are.
+void AddGains(const Routines& simd, const ConstRows& panel, int64_t rows, std::span<float> gains) {
+  const int64_t inputs = std::ssize(gains);
+  const int64_t width = panel.pitch;
+  std::vector<const float*> table(rows);
+  for (int64_t row = 0; row < rows; ++row) table[row] = panel.Row(row);
+  const std::array<float, kMostPanelColumns> zeros{};
+  std::array<float, kMostPanelColumns> scales{};
+  simd.combine_taps(Combination::kSumOfSquares, {.table = table.data(), .pitch = 1, .taps = rows, .depth = width},
+                    nullptr, {scales.data()}, 1);
+  for (float& scale : scales) scale = scale > 0 ? 1 / std::sqrt(scale) : 0;
+  std::vector<float> scaled(inputs * width);
+  std::vector<float> squares(inputs);
+  for (int64_t first = 0; first < rows; first += inputs) {
+    simd.affine_rows({panel.Row(first), width}, {}, {scaled.data(), width}, inputs, width,
+                     {zeros.data(), scales.data()});
+    simd.square_short_rows(scaled.data(), inputs, width, false, squares.data());
+    for (int64_t input = 0; input < inputs; ++input) gains[input] += squares[input];
+  }
+}
+
 // The largest is 1.
 std::shared_ptr<const float> GainsOf(const Routines& simd, const ConvProblem& problem, WeightCache& cache) {
   const ConvPanels panels = problem.ConstantPanels(simd, cache);
@@ -25,14 +46,9 @@ std::shared_ptr<const float> GainsOf(const Routines& simd, const ConvProblem& pr
     std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, inputs + kMostLanes));
     const std::span gains(static_cast<float*>(memory.get()), inputs + kMostLanes);
     std::ranges::fill(gains, 0.0F);
-    std::vector<float> squares(inputs);
-    const float* rows = panels.data;
     for (int64_t column = 0; column < problem.outputs; column += simd.panel_columns) {
       const int64_t width = std::min(simd.panel_columns, RoundUp(problem.outputs - column, simd.lanes));
-      for (int64_t tap = 0; tap < panels.rows / inputs; ++tap, rows += inputs * width) {
-        simd.square_short_rows(rows, inputs, width, false, squares.data());
-        for (int64_t input = 0; input < inputs; ++input) gains[input] += squares[input];
-      }
+      AddGains(simd, {panels.data + column * panels.rows, width}, panels.rows, gains.first(inputs));
     }
     // Weights whose squares float32 cannot hold leave NaN, with which all windows count as quiet.
     const float largest = std::ranges::max(gains);

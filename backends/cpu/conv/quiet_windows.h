@@ -2,8 +2,9 @@
 // a hole in a mask, silence, or the ordinary values next to a fill of -9999. This finds such windows, to be summed
 // directly.
 //
-// A pixel's energy is the sum over its channels of gain * value^2, where a channel's gain is the sum of its squared
-// weights. A window is quiet if even its loudest pixel lies far below the mean energy of the tile.
+// A pixel's energy is the sum over its channels of gain * value^2, where a channel's gain is its share of the
+// squared weights of each output, summed over those. A window is quiet if even its loudest pixel lies far below the
+// mean energy of the tile.
 #pragma once
 
 #include <array>

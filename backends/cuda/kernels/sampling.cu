@@ -7,7 +7,7 @@
 namespace ortlite::cuda {
 namespace {
 
-// Total is float for a maximum and double for an average.
+// Total is float for a maximum and double for a sum.
 template <typename Total>
 __global__ void __launch_bounds__(kItemThreads) Pool(const PoolArguments arguments) {
   constexpr bool kMaximum = sizeof(Total) == sizeof(float);
@@ -37,7 +37,9 @@ __global__ void __launch_bounds__(kItemThreads) Pool(const PoolArguments argumen
         }
       }
     }
-    const Total share = kMaximum || empty ? 1 : 1 / (Total{1} * spans[0].counted * spans[1].counted * spans[2].counted);
+    // In double, the product with a reciprocal rounds to the quotient wherever float32 holds that.
+    const Total share =
+        !arguments.divides || empty ? 1 : 1 / (Total{1} * spans[0].counted * spans[1].counted * spans[2].counted);
 #pragma unroll
     for (int i = 0; i < 4; ++i) values[i] = static_cast<float>(totals[i] * share);
     StoreQuad(values, 1, sampling.quads, sampling.output + at.of[Sampling::kOutput]);

@@ -33,6 +33,7 @@ struct PoolArguments {
   Sampling sampling;
   const Span* spans[kSampledAxes] = {};  // By output.
   bool maximum = false;
+  bool divides = false;  // Whether a sum becomes an average.
 };
 cudaError_t Enqueue(const PoolArguments& arguments, cudaStream_t stream);
 

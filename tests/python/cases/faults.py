@@ -69,6 +69,13 @@ def windows(case: Cases) -> None:
     nodes, expected = [same, op("Where", "clean,c,zero")], np.where(clean, conv(x, w), floats(0))
     case("conv_beside_a_fill_in_a_faint_channel", 18, nodes, x, expected, w=w, clean=clean, zero=floats(0))
 
+    # Nor may the large weights that other outputs give to another channel.
+    x, w, clean = normal(1, 32, 30, 30), normal(32, 32, 3, 3), np.ones((32, 30, 30), bool)
+    x[:, 3, 10:17, 10:17], w[16:, 0] = -99999, w[16:, 0] * 1e5
+    clean[16:], clean[:, 9:18, 9:18] = False, False
+    expected = np.where(clean, conv(x, w), floats(0))
+    case("conv_beside_a_fill_and_loud_weights", 18, nodes, x, expected, w=w, clean=clean, zero=floats(0))
+
     # Half of the outputs never read the loud channels.
     x, w = normal(1, 32, 30, 30), normal(32, 32, 3, 3)
     x[:, 16:] *= 1e7
@@ -148,6 +155,41 @@ def sharp_readers(case: Cases) -> None:
     case("scales_whose_product_vanishes", 13, nodes, x * 1e30, x @ w * 1e-20, w=w, k=floats(1e-25))
 
 
+def hidden_readers(case: Cases) -> None:
+    """Sharp readers that go by other names, or that stand behind what looks like a product with ordinary weights."""
+    shift = floats(1.5 * 2**23)
+    x, w = whole(-40, 40, 1, 16, 12, 12) / 8, whole(-1, 2, 16, 16, 3, 3)
+    nodes = [op("Conv", "x,w,b", "s"), op("Sub", "s,k")]
+    case("conv_rounds_by_its_bias", 18, nodes, x, np.rint(conv(x, w, 0)), w=w, b=ones(16) * shift, k=shift)
+    x, w = whole(-40, 40, 8, 2048) / 8, whole(-1, 2, 2048, 16)
+    nodes = [op("MatMul", "x,w", "t"), op("Add", "t,k", "s"), op("Sub", "s,k")]
+    case("exact_rounding_by_a_residual", 18, nodes, x, np.rint(x @ w), w=w, k=ones(8, 16) * shift)
+
+    x, w = whole(-8, 9, 48, 64), whole(-8, 9, 64, 64)
+    divided = [op("MatMul", "x,w", "s"), op("Div", "s,d", "t")]
+    nodes, expected = [*divided, op("QuantizeLinear", "t,one,zero")], np.clip(np.rint(x @ w / 14), -128, 127)
+    form = {"one": floats(1), "zero": ints(0, np.int8)}
+    case("exact_quotient_quantized", 18, nodes, {"x": x, "w": w}, expected.astype(np.int8), d=floats(14), **form)
+    large = whole(-9999, 9999, 48, 64)
+    nodes = [*divided, op("Sum", "t,k,k", "u"), op("Floor", "u", "f"), op("Sub", "f,want")]
+    data = {"x": x * 41, "want": x @ w + 2 * large}
+    case("exact_through_a_sum", 18, nodes, data, large * 0, w=w, d=floats(41), k=large)
+    q = whole(-2, 3, 64, 64)
+    nodes = [op("DequantizeLinear", "q,one", "w"), *divided, op("MatMul", "t,w", "u"), op("Floor", "u", "f")]
+    nodes.append(op("Sub", "f,want"))
+    data = {"x": x * 41, "want": x @ q @ q}
+    case("exact_through_dequantized_weights", 18, nodes, data, x * 0, q=q.astype(np.int8), one=floats(1), d=floats(41))
+
+    x = whole(0, 30, 1, 8, 20, 20)
+    for name, counts_padding in ("with", 1), ("without", 0):
+        box = ones(1, 1, 6, 6)
+        sums = conv(x.reshape(8, 1, 20, 20), box, 2).reshape(1, 8, 19, 19)
+        expected = np.rint(sums / (floats(36) if counts_padding else conv(ones(1, 1, 20, 20), box, 2)))
+        pool = op("AveragePool", "x", "t", kernel_shape=[6, 6], pads=[2] * 4, count_include_pad=counts_padding)
+        nodes = [pool, op("QuantizeLinear", "t,one,zero")]
+        case(f"exact_average_{name}_padding_quantized", 18, nodes, x, expected.astype(np.int8), **form)
+
+
 def half_floats(case: Cases) -> None:
     """One value for all readers."""
     x = floats([0.1, 0.7, 0.3]).astype(np.float16)
@@ -171,6 +213,17 @@ def half_floats(case: Cases) -> None:
     nodes = [scaled, op("Cast", "s", "wide", to=TensorProto.FLOAT), op("Sub", "wide,t")]
     t = (x * third).astype(np.float32)
     case("half_output_and_its_reader", 18, nodes, {"x": x, "t": t}, {"y": t * 0, "s": x * third}, k=third)
+
+    nodes = [
+        scaled,
+        op("Cast", "s", "wide", to=TensorProto.FLOAT),
+        op("Sub", "wide,t"),
+        op("GatherElements", "s,at", "z"),
+    ]
+    at = np.zeros((1, 16), np.int64)
+    case("half_output_of_a_selection", 18, nodes, {"x": x, "t": t}, {"y": t * 0, "z": x[:1] * third}, k=third, at=at)
+    x = floats([300, 2]).astype(np.float16)
+    case("half_overflows_before_a_test", 20, [op("Mul", "x,x", "s"), op("IsInf", "s")], x, np.array([True, False]))
 
     x = count(1, 3, 2).astype(np.float16)
     nodes = [op("Gather", "x,zero", axis=1), op("Relu", "x", "z")]
@@ -233,6 +286,14 @@ def extremes(case: Cases) -> None:
         case(f"instance_norm_{name}", 17, [norm, op("Identity", "n")], x, expected, **affine)
         case(f"instance_norm_{name}_in_a_conv", 17, [norm, op("Conv", "n,w")], x, conv(expected, w, 0), w=w, **affine)
 
+    x = rng.uniform(1e37, 3e38, (2, 3, 8, 8)).astype(np.float32)
+    case("mvn_of_huge_values", 13, op("MeanVarianceNormalization", "x"), x, standardized(x, (0, 2, 3)))
+    x, wide = x / 1e10, x.astype(float) / 1e10
+    node = op("LayerNormalization", "x,g", "z,mean,y")
+    case(
+        "inverse_deviation_of_huge_values", 17, node, x, (1 / wide.std(-1, keepdims=True)).astype(np.float32), g=ones(8)
+    )
+
 
 def attributes(case: Cases) -> None:
     """An attribute is honoured or refused, never passed over."""
@@ -264,7 +325,7 @@ def attributes(case: Cases) -> None:
 
 
 def write(root: Path) -> None:
-    for family in (windows, sharp_readers, half_floats, attention, extremes, attributes):
+    for family in (windows, sharp_readers, hidden_readers, half_floats, attention, extremes, attributes):
         family(Cases(root))
 
 
