@@ -89,7 +89,7 @@ set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS OR
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)
 target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::hwy $<TARGET_NAME_IF_EXISTS:TBB::tbb>
-                                      Eigen3::Eigen ${CMAKE_DL_LIBS})
+                                      Eigen3::Eigen FastFloat::fast_float ortlite_utfcpp ${CMAKE_DL_LIBS})
 
 add_subdirectory(bindings/c)
 add_subdirectory(bindings/web)

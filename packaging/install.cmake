@@ -20,7 +20,7 @@ if(ORTLITE_SELF_CONTAINED)
   get_target_property(license ortlite_protobuf ORTLITE_LICENSE)
   install(FILES ${license} DESTINATION ${doc_folder} RENAME copyright.protobuf)
   # The notices of the other code that is compiled in, where the system keeps them as Debian does.
-  foreach(package libcli11-dev libeigen3-dev libfmt-dev libhwy-dev nlohmann-json3-dev)
+  foreach(package libcli11-dev libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev libutfcpp-dev nlohmann-json3-dev)
     file(REAL_PATH /usr/share/doc/${package}/copyright notice)
     string(REGEX REPLACE "^lib|-dev$" "" name ${package})
     install(FILES ${notice} DESTINATION ${doc_folder} RENAME copyright.${name} OPTIONAL)

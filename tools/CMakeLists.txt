@@ -2,8 +2,7 @@ find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
 # The .npy format, which the benchmarks read too.
-file(GLOB format_sources formats/file_system.cc formats/npy.cc formats/staged_file.cc formats/unicode.cc
-     support/numbers.cc)
+file(GLOB format_sources formats/file_system.cc formats/npy.cc formats/staged_file.cc support/numbers.cc)
 add_library(ortlite_formats STATIC ${format_sources})
 target_link_libraries(ortlite_formats PUBLIC ortlite ortlite_settings)
 

@@ -22,7 +22,16 @@ get_requires_for_build_sdist = build.get_requires_for_build_sdist
 get_requires_for_build_wheel = build.get_requires_for_build_wheel
 prepare_metadata_for_build_wheel = build.prepare_metadata_for_build_wheel
 
-COMPILED_IN = ["libcli11-dev", "libeigen3-dev", "libfmt-dev", "libhwy-dev", "libprotobuf-dev", "nlohmann-json3-dev"]
+COMPILED_IN = [
+    "libcli11-dev",
+    "libeigen3-dev",
+    "libfast-float-dev",
+    "libfmt-dev",
+    "libhwy-dev",
+    "libprotobuf-dev",
+    "libutfcpp-dev",
+    "nlohmann-json3-dev",
+]
 # Carried, but missing from auditwheel's list, since dpkg knows their files by another path.
 UNLISTED = ["libbz2-1.0", "liblzma5"]
 

@@ -32,10 +32,11 @@ target_link_options(ortlite_web PRIVATE
 get_target_property(protobuf_notice ortlite_protobuf ORTLITE_LICENSE)
 get_target_property(ggml_notice ortlite_onnx_schema ORTLITE_CODEBOOKS_LICENSE)
 set(libraries ${EMSCRIPTEN_ROOT_PATH}/system/lib)
-set(names protobuf emscripten musl libcxx eigen fmt highway ggml)
+set(names protobuf emscripten musl libcxx eigen fmt highway fast_float utfcpp ggml)
 set(notices ${protobuf_notice} ${EMSCRIPTEN_ROOT_PATH}/LICENSE ${libraries}/libc/musl/COPYRIGHT
             ${libraries}/libcxx/LICENSE.TXT /usr/share/doc/libeigen3-dev/copyright /usr/share/doc/libfmt-dev/copyright
-            /usr/share/doc/libhwy-dev/copyright ${ggml_notice})
+            /usr/share/doc/libhwy-dev/copyright /usr/share/doc/libfast-float-dev/copyright
+            /usr/share/doc/libutfcpp-dev/copyright ${ggml_notice})
 foreach(name notice IN ZIP_LISTS names notices)
   if(EXISTS ${notice})
     configure_file(${notice} ${PROJECT_BINARY_DIR}/licenses/${name} COPYONLY)

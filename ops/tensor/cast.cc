@@ -1,16 +1,18 @@
 // Cast, CastLike and BitCast.
 #include "ops/tensor/cast.h"
 
+#include <fast_float/fast_float.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <string>
 
 #include "core/builder.h"
 #include "core/convert.h"
+#include "core/element_as.h"
 #include "core/elements.h"
 #include "core/threads.h"
 #include "ops/registry.h"
@@ -53,13 +55,6 @@ void ConvertNumbers(const Tensor& input, int64_t begin, int64_t end, Tensor& out
   ConvertThrough<float>(input, begin, end, output);
 }
 
-template <typename Wide>
-Wide ElementAs(const Tensor& tensor, int64_t position) {
-  Wide value = 0;
-  Widen(tensor, position, std::span(&value, 1));
-  return value;
-}
-
 // The shortest digits that read back as `value`, without an exponent.
 template <typename Float>
 std::string FloatToText(Float value) {
@@ -95,26 +90,15 @@ bool ParseInteger(std::string_view text, Tensor& output, int64_t position) {
   return true;
 }
 
-std::from_chars_result RealFromChars(std::string_view text, double& value) {
-#ifdef __cpp_lib_to_chars
-  return std::from_chars(text.data(), text.data() + text.size(), value);
-#else
-  // Emscripten's library lacks that. strtod takes more: blanks, a plus sign and hexadecimal numbers.
-  const std::string decimal(text.substr(0, text.starts_with('+') ? 0 : text.find_first_of("xX \t\n\v\f\r")));
-  char* end = nullptr;
-  value = std::strtod(decimal.c_str(), &end);
-  return {text.data() + (end - decimal.c_str()), end == decimal.c_str() ? std::errc::invalid_argument : std::errc()};
-#endif
-}
-
+// Emscripten lacks std::from_chars for floats, and that gives no value for a number out of range. This gives an
+// infinity or a zero.
 double ParseReal(std::string_view text) {
   double value = 0;
-  const auto [stop, error] = RealFromChars(text, value);
+  const auto [stop, error] = fast_float::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc::invalid_argument || stop != text.data() + text.size()) {
     Invalid("the string {} is not a number", Quoted(text));
   }
-  // from_chars does not tell overflow from underflow.
-  return error == std::errc::result_out_of_range ? std::strtod(std::string(text).c_str(), nullptr) : value;
+  return value;
 }
 
 double RoundToPowerOfTwo(double value, RoundMode mode) {

@@ -1,44 +1,18 @@
 // StringNormalizer. Case changes one code point at a time, by the C library's Unicode tables, so the result does not
 // depend on which languages' locales a machine has installed.
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <locale>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
+#include "core/unicode.h"
 #include "ops/registry.h"
 
 namespace ortlite {
 namespace {
 
 enum class Case : uint8_t { kUnchanged, kLower, kUpper };
-
-// Removes the code point that `text` starts with.
-char32_t TakeCodePoint(std::string_view& text) {
-  constexpr std::array<char32_t, 5> kSmallestOfLength = {0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<uint8_t>(text[0]);
-  const auto ones = static_cast<size_t>(std::countl_one(lead));
-  const size_t length = std::max<size_t>(ones, 1);
-  bool valid = ones != 1 && length <= std::min<size_t>(4, text.size());
-  char32_t code = lead & (0x7FU >> ones);
-  for (size_t i = 1; valid && i < length; ++i) {
-    const auto byte = static_cast<uint8_t>(text[i]);
-    valid = std::countl_one(byte) == 1;
-    code = code << 6 | (byte & 0x3FU);
-  }
-  if (!valid || code < kSmallestOfLength[length] || code > 0x10FFFF) Invalid("{} is not valid UTF-8", Quoted(text));
-  text.remove_prefix(length);
-  return code;
-}
-
-void AppendCodePoint(char32_t code, std::string& text) {
-  int trailing = 0;
-  for (const char32_t limit : {0x80, 0x800, 0x10000}) trailing += code >= limit ? 1 : 0;
-  const char32_t marker = trailing == 0 ? 0 : 0xFF80U >> trailing;
-  text.push_back(static_cast<char>(marker | code >> (6 * trailing)));
-  while (trailing-- > 0) text.push_back(static_cast<char>(0x80U | (code >> (6 * trailing) & 0x3FU)));
-}
 
 std::locale FindUnicodeLocale() {
   for (const char* name : {"C.UTF-8", "en_US.UTF-8"}) {
@@ -97,9 +71,10 @@ class StringNormalizerOp final : public DynamicOp {
  private:
   std::string InCase(std::string_view text, Case wanted) const {
     if (wanted == Case::kUnchanged) return std::string(text);
-    std::string result;
-    while (!text.empty()) AppendCodePoint(ChangeCase(TakeCodePoint(text), wanted, turkic_), result);
-    return result;
+    std::optional<std::u32string> points = FromUtf8(text);
+    if (!points) Invalid("{} is not valid UTF-8", Quoted(text));
+    for (char32_t& point : *points) point = ChangeCase(point, wanted, turkic_);
+    return ToUtf8(*points).value_or("");  // The other case of a valid code point is valid.
   }
 
   Case result_case_;

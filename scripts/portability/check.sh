@@ -38,7 +38,7 @@ vector_tests='Cpu*:Fusion.*:Rewrites.*:Arena.*:Placement.*:Weights.*:ModelFiles.
 
 aarch64() {
   local packages=(libhwy-dev libtbb-dev libprotobuf-dev libeigen3-dev libfmt-dev libgtest-dev libcli11-dev
-    nlohmann-json3-dev)
+    nlohmann-json3-dev libfast-float-dev libutfcpp-dev)
   local libraries=$cache/arm64 wanted
   wanted="${packages[*]} $(protoc --version)"
   if [[ ! -f $libraries/installed || $(<"$libraries/installed") != "$wanted" ]]; then
@@ -62,12 +62,14 @@ old_x86() {
 }
 
 newest() {
-  local packages=(clangxx libhwy libprotobuf eigen tbb-devel fmt gtest zlib cli11 nlohmann_json)
+  local packages=(clangxx libhwy libprotobuf eigen tbb-devel fmt gtest zlib cli11 nlohmann_json fast_float utfcpp)
   local environment=$cache/newest-env
-  if [[ ! -d $environment ]]; then
+  if [[ ! -f $environment/installed || $(<"$environment/installed") != "${packages[*]}" ]]; then
     command -v micromamba >/dev/null || { say "this check needs micromamba, to install from conda-forge" && exit 1; }
     say "installing with micromamba into $environment: ${packages[*]}"
+    rm -rf "$environment"
     micromamba create -q -y -p "$environment" --override-channels -c conda-forge "${packages[@]}" >&2
+    echo "${packages[*]}" >"$environment/installed"
   fi
   build_tests build/newest "-DCMAKE_PREFIX_PATH=$environment" -DCMAKE_CXX_SCAN_FOR_MODULES=OFF \
     "-DCMAKE_C_COMPILER=$environment/bin/clang" "-DCMAKE_CXX_COMPILER=$environment/bin/clang++"

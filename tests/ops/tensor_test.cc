@@ -193,8 +193,8 @@ TEST(Cast, Strings) {
   Cast(DType::kString).Input<float>({0.1F, 1e7, -kInfinity}).Expect<std::string>({"0.1", "10000000", "-INF"});
   Cast(DType::kString).Input<int64_t>({kMin}).Expect<std::string>({"-9223372036854775808"});
   Cast(DType::kFloat32)
-      .Input<std::string>({"+1E2", " 0.5 ", "+inF", "-1e999"})
-      .Expect<float>({100, 0.5, kInfinity, -kInfinity});
+      .Input<std::string>({"+1E2", " 0.5 ", "+inF", "-1e999", "1.5e999", "1e-999"})
+      .Expect<float>({100, 0.5, kInfinity, -kInfinity, kInfinity, 0});
   Cast(DType::kInt64).Input<std::string>({"9223372036854775806", "100.5"}).Expect<int64_t>({kMax - 1, 100});
   Cast(DType::kUint64).Input<std::string>({"18446744073709551614"}).Expect<uint64_t>({~uint64_t{1}});
   Cast(DType::kFloat32).Input<std::string>({"1x"}).ExpectError("\"1x\" is not a number");

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "core/error.h"
+#include "core/unicode.h"
 #include "tools/formats/content.h"
 #include "tools/formats/text_file.h"
-#include "tools/formats/unicode.h"
 #include "tools/support/json.h"
 #include "tools/support/text.h"
 
@@ -19,7 +19,7 @@ std::vector<std::string> Parse(const std::string& text) {
   for (std::string& label : labels) {
     label.erase(label.find_last_not_of(" \t\r") + 1);
     label.erase(0, label.find_first_not_of(" \t"));
-    if (!FromUtf8(label) || label.find('\0') != std::string::npos) {
+    if (!IsUtf8(label) || label.find('\0') != std::string::npos) {
       Invalid("line {} is not UTF-8 text. Save the file as UTF-8", &label - labels.data() + 1);
     }
   }

@@ -12,7 +12,7 @@
 #include "core/elements.h"
 #include "core/error.h"
 #include "core/shape.h"
-#include "tools/formats/unicode.h"
+#include "core/unicode.h"
 #include "tools/support/numbers.h"
 
 namespace ortlite::cli {

@@ -1,12 +1,13 @@
 #include "tools/formats/text_file.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 #include "core/allocator.h"
 #include "core/error.h"
+#include "core/unicode.h"
 
 namespace ortlite::cli {
 namespace {
@@ -15,22 +16,24 @@ constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
 
 bool IsUtf16(std::string_view bytes) { return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"); }
 
-// As Excel, PowerShell and Notepad write it.
+// Nothing if the last unit is cut short.
+std::optional<std::u16string> Utf16Units(std::string_view bytes) {
+  if (bytes.size() % 2 != 0) return std::nullopt;
+  const size_t high = bytes.starts_with("\xfe") ? 0 : 1;
+  std::u16string units(bytes.size() / 2, u'\0');
+  for (size_t at = 0; at < units.size(); ++at) {
+    units[at] = static_cast<uint8_t>(bytes[2 * at + high]) << 8 | static_cast<uint8_t>(bytes[2 * at + 1 - high]);
+  }
+  return units;
+}
+
+// As Excel, PowerShell and Notepad write it. The byte-order mark becomes that of UTF-8.
 std::string FromUtf16(std::string bytes) {
   RequireRoom(std::ssize(bytes), 2);
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t left = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) != -1) {
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
-  }
-  if (left != 0) Invalid("its UTF-16 cannot be read. Save it as UTF-8");
-  text.resize(text.size() - room);
-  return text;
+  const std::optional<std::u16string> units = Utf16Units(std::exchange(bytes, {}));
+  std::optional<std::string> text = units ? ToUtf8(*units) : std::nullopt;
+  if (!text) Invalid("its UTF-16 cannot be read. Save it as UTF-8");
+  return *std::move(text);
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/formats/npy.h"
-#include "tools/formats/unicode.h"
 #include "tools/inputs/sources.h"
 #include "tools/support/paths.h"
 #include "tools/support/process.h"
@@ -128,8 +127,7 @@ std::vector<std::string> ArrayNames(const std::vector<std::string>& names) {
   std::unordered_set<std::string> taken(arrays.begin(), arrays.end());
   for (size_t index = 0; index < names.size(); ++index) {
     const std::string& name = names[index];
-    const bool harmless =
-        name.find("..") == std::string::npos && Printable(name) == name && FromUtf8(name) && name.size() < 1000;
+    const bool harmless = name.find("..") == std::string::npos && Printable(name) == name && name.size() < 1000;
     if (harmless && taken.insert(name).second) arrays[index] = name;
   }
   return arrays;

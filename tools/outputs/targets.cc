@@ -8,7 +8,6 @@
 #include "core/error.h"
 #include "tools/formats/file_system.h"
 #include "tools/formats/staged_file.h"
-#include "tools/formats/unicode.h"
 #include "tools/graph/outline.h"
 #include "tools/inputs/sources.h"
 #include "tools/support/paths.h"
@@ -23,7 +22,7 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxStemBytes = 230;  // File systems allow 255, which leaves room for suffixes.
 
 std::string SafeStem(std::string stem) {
-  const bool printable = Printable(stem) == stem && FromUtf8(stem).has_value();
+  const bool printable = Printable(stem) == stem;
   for (char& letter : stem) {
     const bool plain_ascii = letter >= ' ' && letter <= '~';
     if (letter == '/' || letter == '\\' || (!printable && !plain_ascii)) letter = '_';

@@ -1,7 +1,7 @@
 #include "tools/support/tensor_text.h"
 
-#include "core/convert.h"
 #include "core/dtype.h"
+#include "core/element_as.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/support/numbers.h"
@@ -9,13 +9,6 @@
 
 namespace ortlite::cli {
 namespace {
-
-template <typename Wide>
-Wide ElementAs(const Tensor& tensor, int64_t position) {
-  Wide value{};
-  Widen<Wide>(tensor, position, {&value, 1});
-  return value;
-}
 
 template <typename Part>
 std::string ComplexText(const Tensor& tensor, int64_t position) {
