@@ -2,9 +2,17 @@
 # so only the module ortlite_codecs links them, and it is loaded when a model first names one of the two operators.
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
-  pkg_check_modules(ORTLITE_CODECS QUIET IMPORTED_TARGET libjpeg libopenjp2 libpng libtiff-4 libwebp re2)
+  pkg_check_modules(ORTLITE_PICTURES QUIET IMPORTED_TARGET libjpeg libpng)
+  pkg_check_modules(ORTLITE_CODECS QUIET IMPORTED_TARGET libopenjp2 libtiff-4 libwebp re2)
 endif()
-if(NOT ORTLITE_CODECS_FOUND)
+
+# PNG and JPEG, which the command's module links too. It thus reads a picture without loading the other codecs.
+if(ORTLITE_PICTURES_FOUND)
+  add_library(ortlite_pictures STATIC EXCLUDE_FROM_ALL pictures/jpeg.cc pictures/png.cc)
+  target_link_libraries(ortlite_pictures PRIVATE ortlite_settings PkgConfig::ORTLITE_PICTURES)
+endif()
+
+if(NOT ORTLITE_PICTURES_FOUND OR NOT ORTLITE_CODECS_FOUND)
   message(STATUS "Building without ImageDecoder and RegexFullMatch: they need pkg-config, libjpeg-turbo, OpenJPEG, "
                  "libpng, libtiff, libwebp and RE2")
   return()
@@ -12,7 +20,7 @@ endif()
 
 file(GLOB codec_sources CONFIGURE_DEPENDS codecs/*.cc)
 add_library(ortlite_codecs MODULE ${codec_sources})
-target_link_libraries(ortlite_codecs PRIVATE ortlite_settings PkgConfig::ORTLITE_CODECS)
+target_link_libraries(ortlite_codecs PRIVATE ortlite_settings ortlite_pictures PkgConfig::ORTLITE_CODECS)
 set_target_properties(ortlite_codecs PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 add_library(ortlite_extras STATIC extras.cc)

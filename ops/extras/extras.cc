@@ -2,6 +2,7 @@
 #include "ops/extras/extras.h"
 
 #include <algorithm>
+#include <limits>
 #include <stdexcept>
 #include <string>
 
@@ -47,16 +48,18 @@ class ImageDecoderOp final : public DynamicOp {
   std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& file = TensorInputs(inputs).Typed(0, "encoded_stream", {DType::kUint8});
     Tensor pixels;
-    const auto allocate = [&](int64_t height, int64_t width) {
+    const auto allocate = [&](const PictureShape& shape) {
+      const int64_t height = shape.height;
+      const int64_t width = shape.width;
       if (height <= 0 || width <= 0) Invalid("the image is {} by {} pixels", width, height);
       if (height > kMostPixels / width)
         Unsupported("the image is {} by {} pixels; the limit is {} in all", width, height, kMostPixels);
       RequireRoom(height * width, kMostBytesPerPixel);
-      pixels = UninitializedTensor(DType::kUint8, {height, width, kPixelBytes});
-      return pixels.values<uint8_t>().data();
+      pixels = UninitializedTensor(shape.bits == 16 ? DType::kUint16 : DType::kUint8, {height, width, shape.channels});
+      return pixels.data();
     };
     CallCodecs([&] { codecs_.decode_image(file.values<uint8_t>(), allocate); });
-    return {Convert(pixels)};
+    return {pixels.dtype() == DType::kUint16 ? Convert<uint16_t>(pixels) : Convert<uint8_t>(pixels)};
   }
 
  private:
@@ -64,19 +67,31 @@ class ImageDecoderOp final : public DynamicOp {
 
   // The libraries' own buffers grow with the image, and our allocator does not see them.
   static constexpr int64_t kMostPixels = int64_t{1} << 28;
-  static constexpr int64_t kMostBytesPerPixel = kPixelBytes + 4 * sizeof(int32_t);
+  static constexpr int64_t kMostBytesPerPixel = 4 * (sizeof(uint8_t) + sizeof(int32_t));  // Most are OpenJPEG's.
 
+  // From grey or colour, with or without alpha, which is dropped.
+  template <typename Sample>
   Tensor Convert(const Tensor& pixels) const {
+    constexpr Sample kMost = std::numeric_limits<Sample>::max();
+    const int64_t channels = pixels.shape()[2];
+    if (kMost == 255 && channels == (format_ == Format::kGrayscale ? 1 : 3) && format_ != Format::kBgr) return pixels;
     Tensor image = UninitializedTensor(DType::kUint8,
                                        {pixels.shape()[0], pixels.shape()[1], format_ == Format::kGrayscale ? 1 : 3});
     uint8_t* to = image.values<uint8_t>().data();
-    const Bytes from = pixels.values<uint8_t>();
-    for (auto pixel = from.begin(); pixel != from.end(); pixel += kPixelBytes) {
-      if (format_ == Format::kGrayscale) {
+    const auto from = pixels.values<Sample>();
+    const int64_t step = channels < 3 ? 0 : 1;
+    const Format format = format_;
+    for (auto pixel = from.begin(); pixel != from.end(); pixel += channels) {
+      const uint8_t red = ScaleToByte(pixel[0], kMost);
+      const uint8_t green = ScaleToByte(pixel[step], kMost);
+      const uint8_t blue = ScaleToByte(pixel[2 * step], kMost);
+      if (format == Format::kGrayscale) {
         // ITU-R BT.601 luma in 16-bit fixed point.
-        *to++ = static_cast<uint8_t>((19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 32768) >> 16);
+        *to++ = static_cast<uint8_t>((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16);
       } else {
-        to = format_ == Format::kRgb ? std::copy_n(pixel, 3, to) : std::reverse_copy(pixel, pixel + 3, to);
+        *to++ = format == Format::kRgb ? red : blue;
+        *to++ = green;
+        *to++ = format == Format::kRgb ? blue : red;
       }
     }
     return image;

@@ -77,6 +77,23 @@ TEST(ImageDecoder, ReadsEveryFormat) {
   DecodeGrey(FromHex(kJpegFile)).Expect<uint8_t>({2, 3, 1}, {90, 90, 90, 90, 90, 90});
 }
 
+TEST(ImageDecoder, ReadsTheKindsOfPng) {
+  // Each has 2 by 1 pixels. The greys 200 and 65535 of 16 bits: the first is rounded, not cut to its high byte.
+  const std::string deep = FromHex(
+      "89504e470d0a1a0a0000000d494844520000000200000001100000000081d9fc150000000d49444154789c636038f1ff3f00055a02c7"
+      "73f53d540000000049454e44ae426082");
+  DecodeGrey(deep).Expect<uint8_t>({1, 2, 1}, {1, 255});
+  const std::string grey_and_alpha = FromHex(
+      "89504e470d0a1a0a0000000d49484452000000020000000108040000005e2bb7010000000d49444154789c63e46208680000015200dc"
+      "7d22c0ed0000000049454e44ae426082");
+  Decode(grey_and_alpha).Expect<uint8_t>({1, 2, 3}, {10, 10, 10, 90, 90, 90});
+  const std::string palette = FromHex(
+      "89504e470d0a1a0a0000000d4948445200000002000000010103000000ceecedc900000006504c5445010203c8643250b4ae3f000000"
+      "0a49444154789c636800000082008177cd72b60000000049454e44ae426082");
+  Decode(palette).Attr("pixel_format", "BGR").Expect<uint8_t>({1, 2, 3}, {50, 100, 200, 3, 2, 1});
+  Decode(palette.substr(0, 40)).ExpectError("cannot decode the PNG image: it is truncated");
+}
+
 TEST(ImageDecoder, ReadsTheKindsOfPnm) {
   DecodeGrey("P1 # a comment\n3 1\n011").Expect<uint8_t>({1, 3, 1}, {255, 0, 0});
   DecodeGrey("P2 3 1 5 0 1 5").Expect<uint8_t>({1, 3, 1}, {0, 51, 255});

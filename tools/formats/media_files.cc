@@ -73,7 +73,7 @@ Tensor Upright(const Tensor& stored, int orientation) {
   return upright;
 }
 
-media::PictureShape ShapeOf(const Tensor& picture) {
+PictureShape ShapeOf(const Tensor& picture) {
   return {picture.shape()[0], picture.shape()[1], static_cast<int>(picture.shape()[2]), BitWidth(picture.dtype())};
 }
 
@@ -83,7 +83,7 @@ Picture ReadPicture(const InputFile& file, bool keep_indices) {
   Tensor pixels;
   bool indexed = false;
   const std::string exif = WithModule("read the image", file.path(), [&](const media::Functions& functions) {
-    return functions.decode_picture(ReadFile(file), keep_indices, [&](const media::PictureShape& shape) {
+    return functions.decode_picture(ReadFile(file), keep_indices, [&](const PictureShape& shape) {
       const DType dtype = shape.bits == 16 ? DType::kUint16 : DType::kUint8;
       pixels = UninitializedTensor(dtype, {shape.height, shape.width, shape.channels});
       indexed = shape.indexed;

@@ -10,17 +10,9 @@
 #include <vector>
 
 #include "core/function_ref.h"
+#include "ops/extras/pictures/pictures.h"
 
 namespace ortlite::media {
-
-// Pixels lie row by row: grey, grey and alpha, RGB or RGBA. A 16-bit sample is in the machine's byte order.
-struct PictureShape {
-  int64_t height = 0;
-  int64_t width = 0;
-  int channels = 0;
-  int bits = 8;
-  bool indexed = false;  // The one channel holds positions in a palette.
-};
 
 // Samples lie frame by frame.
 struct SoundShape {
@@ -29,8 +21,7 @@ struct SoundShape {
   int rate = 0;
 };
 
-// Each returns room for what is about to be decoded, or throws.
-using AllocatePicture = FunctionRef<void*(const PictureShape&)>;
+// Returns room for what is about to be decoded, or throws.
 using AllocateSound = FunctionRef<float*(const SoundShape&)>;
 
 class Archive {
@@ -47,7 +38,7 @@ struct Member {
 };
 
 struct Functions {
-  // Returns the picture's EXIF block, which may be empty. A palette's colours are looked up, unless `keep_indices`.
+  // DecodePng or DecodeJpeg, as the file starts.
   std::string (*decode_picture)(std::string_view file, bool keep_indices, AllocatePicture allocate);
   std::string (*encode_png)(const void* pixels, const PictureShape& shape);
   std::string (*encode_jpeg)(const void* pixels, const PictureShape& shape);
@@ -58,10 +49,6 @@ struct Functions {
 };
 
 // Inside the module.
-std::string DecodePng(std::string_view file, bool keep_indices, AllocatePicture allocate);
-std::string DecodeJpeg(std::string_view file, AllocatePicture allocate);
-std::string EncodePng(const void* pixels, const PictureShape& shape);
-std::string EncodeJpeg(const void* pixels, const PictureShape& shape);
 void DecodeSound(std::string file, AllocateSound allocate);
 std::string EncodeWav(const int16_t* samples, const SoundShape& shape);
 std::unique_ptr<Archive> OpenArchive(const std::string& path);

@@ -1,8 +1,11 @@
 #include "ops/extras/codecs/codecs.h"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <memory>
+#include <stdexcept>
+#include <string_view>
 
 #include "ops/extras/codecs/decoders.h"
 
@@ -11,25 +14,36 @@ namespace {
 
 using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace): signatures hold zero bytes.
 
-void DecodeImage(Bytes file, AllocatePixels allocate) {
+struct ImageFormat {
+  std::string_view name;
+  void (*decode)(EncodedPicture file, AllocatePicture allocate);
+};
+
+ImageFormat FormatOf(EncodedPicture file) {
   const std::string_view head(reinterpret_cast<const char*>(file.data()), file.size());
   if (head.starts_with("\x89PNG")) {
-    DecodePng(file, allocate);
-  } else if (head.starts_with("\xFF\xD8")) {
-    DecodeJpeg(file, allocate);
-  } else if (head.starts_with("\0\0\0\x0CjP  "sv) || head.starts_with("\xFF\x4F\xFF\x51")) {
-    DecodeJpeg2000(file, allocate);
-  } else if (head.starts_with("RIFF")) {
-    DecodeWebp(file, allocate);
-  } else if (head.starts_with("II") || head.starts_with("MM")) {
-    DecodeTiff(file, allocate);
-  } else if (head.starts_with("BM")) {
-    DecodeBmp(file, allocate);
-  } else if (head >= "P1" && head < "P7") {
-    DecodePnm(file, allocate);
-  } else {
-    throw std::runtime_error(
-        fmt::format("the {} bytes are not a BMP, JPEG, JPEG 2000, PNG, PNM, TIFF or WebP image", file.size()));
+    return {"PNG",
+            [](EncodedPicture png, AllocatePicture allocate) { DecodePng(png, /*keep_indices=*/false, allocate); }};
+  }
+  if (head.starts_with("\xFF\xD8")) {
+    return {"JPEG", [](EncodedPicture jpeg, AllocatePicture allocate) { DecodeJpeg(jpeg, allocate); }};
+  }
+  if (head.starts_with("\0\0\0\x0CjP  "sv) || head.starts_with("\xFF\x4F\xFF\x51"))
+    return {"JPEG 2000", DecodeJpeg2000};
+  if (head.starts_with("RIFF")) return {"WebP", DecodeWebp};
+  if (head.starts_with("II") || head.starts_with("MM")) return {"TIFF", DecodeTiff};
+  if (head.starts_with("BM")) return {"BMP", DecodeBmp};
+  if (head >= "P1" && head < "P7") return {"PNM", DecodePnm};
+  throw std::runtime_error(
+      fmt::format("the {} bytes are not a BMP, JPEG, JPEG 2000, PNG, PNM, TIFF or WebP image", file.size()));
+}
+
+void DecodeImage(EncodedPicture file, AllocatePicture allocate) {
+  const ImageFormat format = FormatOf(file);
+  try {
+    format.decode(file, allocate);
+  } catch (const PictureError& error) {
+    throw std::runtime_error(fmt::format("cannot decode the {} image: {}", format.name, error.what()));
   }
 }
 

@@ -4,25 +4,21 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <string>
 
-#include "core/function_ref.h"
+#include "ops/extras/pictures/pictures.h"
 
 namespace ortlite {
 
-using Bytes = std::span<const uint8_t>;
-
-// A decoded pixel is red, green, blue and a byte that means nothing.
-inline constexpr int kPixelBytes = 4;
-
-// Returns room for that many pixels, row by row, or throws. A decoder calls it once, before it allocates much itself.
-using AllocatePixels = FunctionRef<uint8_t*(int64_t height, int64_t width)>;
+// A sample in [0, most] as one in [0, 255].
+inline uint8_t ScaleToByte(uint64_t sample, uint64_t most) {
+  return static_cast<uint8_t>(most == 255 ? sample : (sample * 255 + most / 2) / most);
+}
 
 using Matcher = std::function<bool(const std::string& text)>;
 
 struct Codecs {
-  void (*decode_image)(Bytes file, AllocatePixels allocate);
+  void (*decode_image)(EncodedPicture file, AllocatePicture allocate);
   Matcher (*compile_full_match)(const std::string& pattern);
 };
 

@@ -1,31 +1,23 @@
-// One decoder for each file format. Alpha is dropped, and no colour profile, gamma or EXIF rotation is applied.
+// The formats that only ImageDecoder reads. Each decoder throws PictureError, and gives pixels of kPixelBytes.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdint>
-#include <stdexcept>
-#include <string_view>
 
 #include "ops/extras/codecs/codecs.h"
 
 namespace ortlite {
 
-void DecodeBmp(Bytes file, AllocatePixels allocate);
-void DecodeJpeg(Bytes file, AllocatePixels allocate);
-void DecodeJpeg2000(Bytes file, AllocatePixels allocate);
-void DecodePng(Bytes file, AllocatePixels allocate);
-void DecodePnm(Bytes file, AllocatePixels allocate);
-void DecodeTiff(Bytes file, AllocatePixels allocate);
-void DecodeWebp(Bytes file, AllocatePixels allocate);
+void DecodeBmp(EncodedPicture file, AllocatePicture allocate);
+void DecodeJpeg2000(EncodedPicture file, AllocatePicture allocate);
+void DecodePnm(EncodedPicture file, AllocatePicture allocate);
+void DecodeTiff(EncodedPicture file, AllocatePicture allocate);
+void DecodeWebp(EncodedPicture file, AllocatePicture allocate);
 
-[[noreturn]] inline void CannotDecode(std::string_view format, std::string_view reason) {
-  throw std::runtime_error(fmt::format("cannot decode the {} image: {}", format, reason));
-}
+// Red, green, blue and a byte that means nothing, since ImageDecoder drops alpha.
+inline constexpr int kPixelBytes = 4;
 
-// A sample in [0, most] as one in [0, 255].
-inline uint8_t ScaleToByte(uint64_t sample, uint64_t most) {
-  return static_cast<uint8_t>(most == 255 ? sample : (sample * 255 + most / 2) / most);
+inline uint8_t* AllocatePixels(AllocatePicture allocate, int64_t height, int64_t width) {
+  return static_cast<uint8_t*>(allocate({height, width, kPixelBytes}));
 }
 
 }  // namespace ortlite

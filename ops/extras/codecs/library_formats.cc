@@ -1,20 +1,15 @@
-// The image formats that a library decodes.
+// WebP, TIFF and JPEG 2000, each by its library.
 #include <algorithm>
 #include <array>
-#include <csetjmp>
-#include <cstdio>  // jpeglib.h needs it first.
+#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <string>
 
-#include <jpeglib.h>
+#include <fmt/format.h>
 #include <openjpeg.h>
-#include <png.h>
 #include <tiffio.h>
 #include <webp/decode.h>
-
-// It depends on the configuration that jpeglib.h brings.
-#include <jerror.h>
 
 #include "ops/extras/codecs/decoders.h"
 
@@ -38,47 +33,17 @@ struct Source {
   }
 
   void Require(bool good) const {
-    if (!good) CannotDecode(format, complaint.empty() ? "it is damaged" : complaint);
+    if (!good) throw PictureError(complaint.empty() ? "it is damaged" : complaint);
   }
 
-  std::string_view format;
-  Bytes file;
+  EncodedPicture file;
   uint64_t position = 0;
   std::string complaint;
-  std::jmp_buf on_error;
 };
-
-// libjpeg and libpng report errors by longjmp, so `calls` may own nothing that has a destructor.
-void Guarded(Source& source, FunctionRef<void()> calls) {
-  if (setjmp(source.on_error) != 0) source.Require(false);
-  calls();
-}
 
 template <typename Object, typename Release>
 std::unique_ptr<Object, Release> Own(Object* object, Release release) {
   return {object, release};
-}
-
-[[noreturn]] void OnJpegError(j_common_ptr decoder) {
-  std::array<char, JMSG_LENGTH_MAX> message = {};
-  decoder->err->format_message(decoder, message.data());
-  Source& source = Source::From(decoder->client_data);
-  source.Complain(message.data());
-  std::longjmp(source.on_error, 1);
-}
-
-// After any warning but these, libjpeg would make up the pixels that are missing.
-void OnJpegMessage(j_common_ptr decoder, int level) {
-  const int code = decoder->err->msg_code;
-  const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                        code == JWRN_NOT_SEQUENTIAL;
-  if (level < 0 && !harmless) OnJpegError(decoder);
-}
-
-[[noreturn]] void OnPngError(png_structp decoder, const char* message) {
-  Source& source = Source::From(png_get_error_ptr(decoder));
-  source.Complain(message);
-  std::longjmp(source.on_error, 1);
 }
 
 uint64_t SeekTiff(void* opaque, uint64_t offset, int whence) {
@@ -136,7 +101,7 @@ opj_stream_t* OpenJpeg2000Stream(Source& source) {
 // Writes a component, which may be subsampled, to every kPixelBytes'th byte.
 void CopyComponent(const opj_image_comp_t& component, int64_t height, int64_t width, uint8_t* to) {
   if (component.data == nullptr || component.w == 0 || component.h == 0 || component.prec == 0 || component.prec > 31) {
-    CannotDecode("JPEG 2000", "a component is empty or too precise");
+    throw PictureError("a component is empty or too precise");
   }
   const int64_t most = (int64_t{1} << component.prec) - 1;
   const int64_t shift = component.sgnd != 0 ? (most + 1) / 2 : 0;
@@ -161,83 +126,26 @@ void YccToRgb(uint8_t* pixel) {
 
 }  // namespace
 
-void DecodeJpeg(Bytes file, AllocatePixels allocate) {
-  Source source = {"JPEG", file};
-  jpeg_error_mgr errors = {};
-  jpeg_decompress_struct decoder = {};
-  decoder.err = jpeg_std_error(&errors);
-  decoder.client_data = &source;
-  errors.error_exit = OnJpegError;
-  errors.emit_message = OnJpegMessage;
-  const auto owner = Own(&decoder, jpeg_destroy_decompress);
-  Guarded(source, [&] {
-    jpeg_create_decompress(&decoder);
-    jpeg_mem_src(&decoder, file.data(), file.size());
-    jpeg_read_header(&decoder, TRUE);
-    const int64_t width = decoder.image_width;
-    uint8_t* row = allocate(decoder.image_height, width);
-    const bool inks = decoder.out_color_space == JCS_CMYK;
-    if (!inks) decoder.out_color_space = JCS_EXT_RGBX;
-    jpeg_start_decompress(&decoder);
-    for (; decoder.output_scanline < decoder.output_height; row += width * kPixelBytes) {
-      jpeg_read_scanlines(&decoder, &row, 1);
-      // Inks are stored inverted, as Photoshop writes them.
-      for (uint8_t* pixel = row; inks && pixel < row + width * kPixelBytes; pixel += kPixelBytes) {
-        for (int i = 0; i < 3; ++i) pixel[i] = static_cast<uint8_t>((pixel[i] * pixel[3] + 127) / 255);
-      }
-    }
-  });
-}
-
-void DecodePng(Bytes file, AllocatePixels allocate) {
-  Source source = {"PNG", file};
-  png_structp decoder = nullptr;
-  png_infop header = nullptr;
-  const auto owner = Own(&decoder, [&](png_structp* each) { png_destroy_read_struct(each, &header, nullptr); });
-  Guarded(source, [&] {
-    decoder = png_create_read_struct(PNG_LIBPNG_VER_STRING, &source, OnPngError, [](png_structp, const char*) {});
-    header = png_create_info_struct(decoder);
-    source.Require(header != nullptr);
-    png_set_read_fn(decoder, &source, [](png_structp reader, uint8_t* to, size_t size) {
-      if (Source::From(png_get_io_ptr(reader)).Read(to, size) != size) png_error(reader, "the file ends early");
-    });
-    png_read_info(decoder, header);
-    const int64_t height = png_get_image_height(decoder, header);
-    const int64_t width = png_get_image_width(decoder, header);
-    uint8_t* pixels = allocate(height, width);
-    png_set_expand(decoder);
-    png_set_scale_16(decoder);
-    png_set_gray_to_rgb(decoder);
-    png_set_filler(decoder, 0, PNG_FILLER_AFTER);
-    const int passes = png_set_interlace_handling(decoder);
-    png_read_update_info(decoder, header);
-    source.Require(static_cast<int64_t>(png_get_rowbytes(decoder, header)) == width * kPixelBytes);
-    for (int64_t row = 0; row < passes * height; ++row) {
-      png_read_row(decoder, pixels + row % height * width * kPixelBytes, nullptr);
-    }
-  });
-}
-
-void DecodeWebp(Bytes file, AllocatePixels allocate) {
-  const Source source = {"WebP", file};
+void DecodeWebp(EncodedPicture file, AllocatePicture allocate) {
+  const Source source = {file};
   WebPBitstreamFeatures features = {};
   source.Require(WebPGetFeatures(file.data(), file.size(), &features) == VP8_STATUS_OK);
-  if (features.has_animation != 0) CannotDecode("WebP", "animations are not supported");
+  if (features.has_animation != 0) throw PictureError("animations are not supported");
   const int stride = features.width * kPixelBytes;
-  uint8_t* pixels = allocate(features.height, features.width);
+  uint8_t* pixels = AllocatePixels(allocate, features.height, features.width);
   const size_t size = static_cast<size_t>(features.height) * stride;
   source.Require(WebPDecodeRGBAInto(file.data(), file.size(), pixels, size, stride) != nullptr);
 }
 
-void DecodeTiff(Bytes file, AllocatePixels allocate) {
-  Source source = {"TIFF", file};
+void DecodeTiff(EncodedPicture file, AllocatePicture allocate) {
+  Source source = {file};
   const auto tiff = Own(OpenTiff(source), TIFFClose);
   source.Require(tiff != nullptr);
   uint32_t height = 0;
   uint32_t width = 0;
   TIFFGetField(tiff.get(), TIFFTAG_IMAGELENGTH, &height);
   TIFFGetField(tiff.get(), TIFFTAG_IMAGEWIDTH, &width);
-  uint8_t* pixels = allocate(height, width);
+  uint8_t* pixels = AllocatePixels(allocate, height, width);
 
   // libtiff multiplies the colours by alpha unless it takes that as done.
   uint16_t extra_count = 0;
@@ -251,8 +159,8 @@ void DecodeTiff(Bytes file, AllocatePixels allocate) {
   source.Require(TIFFReadRGBAImageOriented(tiff.get(), width, height, words, ORIENTATION_TOPLEFT, /*stop=*/1) != 0);
 }
 
-void DecodeJpeg2000(Bytes file, AllocatePixels allocate) {
-  Source source = {"JPEG 2000", file};
+void DecodeJpeg2000(EncodedPicture file, AllocatePicture allocate) {
+  Source source = {file};
   const auto stream = Own(OpenJpeg2000Stream(source), opj_stream_destroy);
   const auto codec = Own(opj_create_decompress(file[0] == 0 ? OPJ_CODEC_JP2 : OPJ_CODEC_J2K), opj_destroy_codec);
   source.Require(codec != nullptr);
@@ -267,12 +175,12 @@ void DecodeJpeg2000(Bytes file, AllocatePixels allocate) {
   const int64_t height = int64_t{image->y1} - image->y0;
   const int64_t width = int64_t{image->x1} - image->x0;
   // Grey or colour, and alpha. The decoder allocates each component in full.
-  if (image->numcomps > 4) CannotDecode(source.format, fmt::format("it has {} components", image->numcomps));
-  uint8_t* pixels = allocate(height, width);
+  if (image->numcomps > 4) throw PictureError(fmt::format("it has {} components", image->numcomps));
+  uint8_t* pixels = AllocatePixels(allocate, height, width);
   source.Require(opj_decode(codec.get(), stream.get(), image) != 0 &&
                  opj_end_decompress(codec.get(), stream.get()) != 0);
   if (image->color_space == OPJ_CLRSPC_CMYK || image->color_space == OPJ_CLRSPC_EYCC) {
-    CannotDecode(source.format, "the CMYK and e-YCC colour spaces are not supported");
+    throw PictureError("the CMYK and e-YCC colour spaces are not supported");
   }
   const bool colour = image->numcomps >= 3;
   for (int i = 0; i < 3; ++i) CopyComponent(image->comps[colour ? i : 0], height, width, pixels + i);

@@ -1,15 +1,17 @@
 #include <array>
 #include <cstdio>  // jpeglib.h needs it first.
+#include <string_view>
+#include <vector>
 
 #include <jpeglib.h>
 
 // It depends on the configuration that jpeglib.h brings.
 #include <jerror.h>
 
-#include "tools/media/media.h"
-#include "tools/media/trap.h"
+#include "ops/extras/pictures/pictures.h"
+#include "ops/extras/pictures/trap.h"
 
-namespace ortlite::media {
+namespace ortlite {
 namespace {
 
 constexpr int kQuality = 95;
@@ -70,13 +72,13 @@ struct Destination : jpeg_destination_mgr {
 
 }  // namespace
 
-std::string DecodeJpeg(std::string_view file, AllocatePicture allocate) {
+std::string DecodeJpeg(EncodedPicture file, AllocatePicture allocate) {
   Codec<jpeg_decompress_struct> codec;
   jpeg_decompress_struct& decoder = codec.state;
   std::vector<JSAMPLE> inks;
   codec.trap.Run([&] {
     jpeg_create_decompress(&decoder);
-    jpeg_mem_src(&decoder, reinterpret_cast<const JOCTET*>(file.data()), file.size());
+    jpeg_mem_src(&decoder, file.data(), file.size());
     jpeg_save_markers(&decoder, kExifMarker, 0xffff);
     jpeg_read_header(&decoder, TRUE);
     if (decoder.out_color_space == JCS_UNKNOWN) codec.trap.Spring("its colour space is unknown");
@@ -126,4 +128,4 @@ std::string EncodeJpeg(const void* pixels, const PictureShape& shape) {
   return std::move(destination.file);
 }
 
-}  // namespace ortlite::media
+}  // namespace ortlite

@@ -1,13 +1,14 @@
 #include <png.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <new>
 
-#include "tools/media/media.h"
-#include "tools/media/trap.h"
+#include "ops/extras/pictures/pictures.h"
+#include "ops/extras/pictures/trap.h"
 
-namespace ortlite::media {
+namespace ortlite {
 namespace {
 
 // zlib's default of 6 takes several times as long on a photograph, and saves a few percent.
@@ -37,9 +38,10 @@ struct Handles {
 };
 
 void Consume(png_structp png, png_bytep to, size_t bytes) {
-  auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
+  auto& rest = *static_cast<EncodedPicture*>(png_get_io_ptr(png));
   if (rest.size() < bytes) png_error(png, "it is truncated");
-  rest.remove_prefix(rest.copy(reinterpret_cast<char*>(to), bytes));
+  std::copy_n(rest.begin(), bytes, to);
+  rest = rest.subspan(bytes);
 }
 
 void Append(png_structp png, png_bytep from, size_t bytes) {
@@ -48,7 +50,7 @@ void Append(png_structp png, png_bytep from, size_t bytes) {
 
 }  // namespace
 
-std::string DecodePng(std::string_view file, bool keep_indices, AllocatePicture allocate) {
+std::string DecodePng(EncodedPicture file, bool keep_indices, AllocatePicture allocate) {
   Handles handles(/*reading=*/true);
   png_structp png = handles.png;
   png_infop info = handles.info;
@@ -99,4 +101,4 @@ std::string EncodePng(const void* pixels, const PictureShape& shape) {
   return file;
 }
 
-}  // namespace ortlite::media
+}  // namespace ortlite

@@ -1,19 +1,19 @@
 #pragma once
 
 #include <csetjmp>
-#include <stdexcept>
 #include <string>
 
 #include "core/function_ref.h"
+#include "ops/extras/pictures/pictures.h"
 
-namespace ortlite::media {
+namespace ortlite {
 
 // libpng and libjpeg leave a failed call by longjmp. This turns that into an exception.
 class Trap {
  public:
   // `calls` may own nothing that has a destructor.
   void Run(FunctionRef<void()> calls) {
-    if (setjmp(place_) != 0) throw std::runtime_error(message_);
+    if (setjmp(place_) != 0) throw PictureError(message_);
     calls();
   }
 
@@ -27,4 +27,4 @@ class Trap {
   std::string message_;
 };
 
-}  // namespace ortlite::media
+}  // namespace ortlite
