@@ -3,17 +3,47 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 
 #include "core/allocator.h"
+#include "core/element_as.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/formats/content.h"
+#include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"
+#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
+
+// It keeps the members of an object in the order in which they were added.
+using Node = nlohmann::ordered_json;
+
+Node ElementNode(const Tensor& tensor, int64_t position) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::kString) return tensor.values<std::string>()[position];
+  if (dtype == DType::kBool) return ElementAs<int64_t>(tensor, position) != 0;
+  if (dtype == DType::kUint64) return ElementAs<uint64_t>(tensor, position);
+  if (kWholeTypes.Has(dtype)) return ElementAs<int64_t>(tensor, position);
+  if (!kRealTypes.Has(dtype)) return ElementText(tensor, position);
+  const auto value = ElementAs<double>(tensor, position);
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value < 0 ? "-inf" : "inf";
+  if (dtype == DType::kFloat64) return value;
+  // By way of its shortest digits, so that the float 0.1 is written as 0.1 and not as 0.10000000149011612.
+  return ParseNumber<double>(ElementText(tensor, position)).value_or(value);
+}
+
+// The elements from `position` on, as lists nested from `axis` on.
+Node NestedLists(const Tensor& tensor, int axis, int64_t& position) {
+  if (axis == tensor.rank()) return ElementNode(tensor, position++);
+  Node::array_t items(tensor.shape()[axis]);
+  for (Node& item : items) item = NestedLists(tensor, axis + 1, position);
+  return items;
+}
 
 // A list of labels may start with a bracket or brace too, but hardly with a quoted word after it.
 bool IsMeantAsJson(std::string_view text) {
@@ -46,53 +76,51 @@ const nlohmann::json& NameIn(const nlohmann::json& entry) {
 
 }  // namespace
 
-Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
+Json::Json(bool value) : Json(Holding(value)) {}
+Json::Json(int64_t value) : Json(Holding(value)) {}
+Json::Json(uint64_t value) : Json(Holding(value)) {}
+Json::Json(double value) : Json(Holding(value)) {}
+Json::Json(std::string_view value) : Json(Holding(value)) {}
 
-Json::Json(std::string_view value)
-    : text_(nlohmann::json(value).dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace)) {}
-
-Json Json::Object(const Members& members) {
-  std::string text;
-  for (const auto& [key, value] : members) {
-    text += fmt::format("{}{}: {}", text.empty() ? "" : ", ", Json(key).text(), value.text());
-  }
-  return FromText("{" + text + "}");
+Json Json::Array(std::vector<Json> items) {
+  Node::array_t array;
+  array.reserve(items.size());
+  for (Json& item : items) array.push_back(std::move(item).Take());
+  return Holding(std::move(array));
 }
 
-Json Json::Element(const Tensor& tensor, int64_t position) {
-  if (tensor.dtype() == DType::kString) return tensor.values<std::string>()[position];
-  const std::string text = ElementText(tensor, position);
-  const bool is_number = text.find_first_of("nj") == std::string::npos;
-  return is_number ? FromText(text) : Json(text == "-nan" ? "nan" : text);
+Json Json::Object(Members members) {
+  Node::object_t object;
+  object.reserve(members.size());
+  for (auto& [key, value] : members) object.emplace_back(key, std::move(value).Take());
+  return Holding(std::move(object));
 }
+
+Json Json::Element(const Tensor& tensor, int64_t position) { return Holding(ElementNode(tensor, position)); }
 
 Json Json::Elements(const Tensor& tensor) {
-  // An empty tensor takes no memory, yet has a "[], " for each place before its first empty axis.
+  // An empty tensor takes no memory, yet has an empty list for each place before its first empty axis.
   const Shape& shape = tensor.shape();
-  RequireRoom(ElementCount(Shape(shape.begin(), std::ranges::find(shape, 0))), 4);
-
-  std::string text;
+  RequireRoom(ElementCount(Shape(shape.begin(), std::ranges::find(shape, 0))),
+              sizeof(Node) + (tensor.size() == 0 ? sizeof(Node::array_t) : 0));
   int64_t position = 0;
-  const auto append = [&](const auto& self, int axis) -> void {
-    if (axis == tensor.rank()) {
-      text += Element(tensor, position++).text();
-      return;
-    }
-    text += '[';
-    for (int64_t index = 0; index < tensor.shape()[axis]; ++index) {
-      if (index > 0) text += ", ";
-      self(self, axis + 1);
-    }
-    text += ']';
-  };
-  append(append, 0);
-  return FromText(std::move(text));
+  return Holding(NestedLists(tensor, 0, position));
 }
 
-Json Json::FromText(std::string text) {
+std::string Json::text() const {
+  return value_ ? value_->dump(-1, ' ', /*ensure_ascii=*/true, Node::error_handler_t::replace) : Node().dump();
+}
+
+Json Json::Holding(Node value) {
   Json json;
-  json.text_ = std::move(text);
+  json.value_ = std::make_shared<Node>(std::move(value));
   return json;
+}
+
+Node Json::Take() && {
+  if (!value_) return nullptr;
+  if (value_.use_count() > 1) return *value_;
+  return std::move(*value_);
 }
 
 std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text) {

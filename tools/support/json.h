@@ -1,11 +1,15 @@
 // JSON, behind an interface that keeps the library's slow header in one file.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <concepts>
-#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -13,16 +17,18 @@
 
 namespace ortlite::cli {
 
-// A finished JSON value. Its text is ASCII and valid, whatever bytes a string held.
+// A finished JSON value.
 // NOLINTBEGIN(google-explicit-constructor): objects are written as {{"runs", 3}, {"isa", "avx2"}}.
 class Json {
  public:
   using Members = std::vector<std::pair<std::string_view, Json>>;
 
   Json() = default;  // null
-  Json(bool value) : text_(value ? "true" : "false") {}
+  Json(bool value);
+  Json(int64_t value);
+  Json(uint64_t value);
   template <std::integral Integer>
-  Json(Integer value) : text_(std::to_string(value)) {}
+  Json(Integer value) : Json(static_cast<std::conditional_t<std::is_signed_v<Integer>, int64_t, uint64_t>>(value)) {}
   Json(double value);  // null unless it is finite.
   Json(std::string_view value);
   Json(const std::string& value) : Json(std::string_view(value)) {}
@@ -30,24 +36,26 @@ class Json {
   template <typename T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
 
+  // These copy their parts, so move large ones in.
+  static Json Array(std::vector<Json> items);
   template <typename T>
   static Json Array(const std::vector<T>& items) {
-    std::string text;
-    for (const T& item : items) text += (text.empty() ? "" : ", ") + Json(item).text();
-    return FromText("[" + text + "]");
+    return Array(std::vector<Json>(items.begin(), items.end()));
   }
-  static Json Object(const Members& members);
+  static Json Object(Members members);
 
   // Nested lists. NaN and the infinities are the strings "nan", "inf" and "-inf"; a complex number is a string too.
   static Json Elements(const Tensor& tensor);
   static Json Element(const Tensor& tensor, int64_t position);
 
-  const std::string& text() const { return text_; }
+  // One line of ASCII. It is valid JSON whatever bytes a string holds.
+  std::string text() const;
 
  private:
-  static Json FromText(std::string text);
+  static Json Holding(nlohmann::ordered_json value);
+  nlohmann::ordered_json Take() &&;
 
-  std::string text_ = "null";
+  std::shared_ptr<nlohmann::ordered_json> value_;  // Copies share it. Empty for null.
 };
 // NOLINTEND(google-explicit-constructor)
 
