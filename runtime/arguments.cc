@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "backends/cuda/entry.h"
+#include "core/allocator.h"
 #include "core/elements.h"
 
 namespace ortlite {
@@ -32,7 +33,7 @@ std::span<const Tensor> TensorsOf(const Value& value) {
   return value.kind() == ValueKind::kTensor ? std::span(&value.tensor(), 1) : std::span(value.sequence());
 }
 
-bool IsUsable(const Tensor& tensor) {
+bool IsUsableOnHost(const Tensor& tensor) {
   const uintptr_t alignment = std::clamp(BitWidth(tensor.dtype()) / 8, 1, 8);
   return tensor.device() == Device::kCpu && (reinterpret_cast<uintptr_t>(tensor.data()) & (alignment - 1)) == 0;
 }
@@ -113,16 +114,25 @@ void Arguments::CheckReachable(std::string_view role, std::string_view name, con
   if (tensor.device() != Device::kCpu && tensor.device() != backend_.device()) {
     Invalid("the {} {} is in CUDA memory, but the model was loaded for the CPU", role, Quoted(name));
   }
-  if (tensor.dtype() == DType::kString && !IsUsable(tensor)) {
+  if (tensor.dtype() == DType::kString && !IsUsableOnHost(tensor)) {
     Invalid("the {} {} must be an array of std::string in host memory", role, Quoted(name));
   }
 }
 
+bool Arguments::IsUsable(const Tensor& tensor) const {
+  if (tensor.device() == Device::kCpu) return IsUsableOnHost(tensor);
+  // The device's kernels take the start of a buffer to be aligned as in an arena.
+  return tensor.size() > 0 && IsPlain(tensor.dtype()) && reinterpret_cast<uintptr_t>(tensor.data()) % kAlignment == 0 &&
+         static_cast<const SharedDeviceBackend&>(backend_).Holds(tensor.data());
+}
+
 const Value& Arguments::Usable(const Value& value) {
-  if (std::ranges::all_of(TensorsOf(value), IsUsable)) return value;
-  if (value.kind() == ValueKind::kTensor) return stand_ins_.emplace_back(HostCopy(value.tensor()));
+  if (value.kind() == ValueKind::kTensor) {
+    return IsUsable(value.tensor()) ? value : stand_ins_.emplace_back(HostCopy(value.tensor()));
+  }
+  if (std::ranges::all_of(TensorsOf(value), IsUsableOnHost)) return value;
   std::vector<Tensor> tensors;
-  for (const Tensor& tensor : value.sequence()) tensors.push_back(IsUsable(tensor) ? tensor : HostCopy(tensor));
+  for (const Tensor& tensor : value.sequence()) tensors.push_back(IsUsableOnHost(tensor) ? tensor : HostCopy(tensor));
   return stand_ins_.emplace_back(value.dtype(), std::move(tensors));
 }
 
@@ -152,6 +162,7 @@ void Arguments::BindOutputs(const std::vector<NamedValue>& given) {
                                 : &stand_ins_.emplace_back(UninitializedTensor(tensor.dtype(), tensor.shape()))});
   }
   CheckOverlaps();
+  WaitForDevice(given);
 }
 
 void Arguments::CheckOverlaps() {
@@ -185,7 +196,6 @@ void Arguments::CheckOverlaps() {
 }
 
 void Arguments::FinishOutputs() const {
-  if (!destinations_.empty()) WaitForDevice(*given_outputs_);
   for (size_t index = 0; index < destinations_.size(); ++index) {
     const Value& given = (*given_outputs_)[index].value;
     if (destinations_[index].value == &given || given.tensor().size() == 0) continue;

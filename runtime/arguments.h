@@ -49,6 +49,7 @@ class Arguments {
   void CheckReachable(std::string_view role, std::string_view name, const Tensor& tensor) const;
   void CheckOverlaps();
   void WaitForDevice(const std::vector<NamedValue>& given) const;
+  bool IsUsable(const Tensor& tensor) const;
   const Value& Usable(const Value& value);
   Tensor HostCopy(const Tensor& tensor) const;
 
@@ -66,7 +67,7 @@ class Arguments {
   std::vector<Extent> extents_;
   const std::vector<NamedValue>* given_outputs_ = nullptr;
 
-  // In place of tensors that kernels cannot reach, being misaligned or on a device.
+  // In place of tensors that kernels cannot reach, such as those that are misaligned or on another card. On the host.
   std::deque<Value> stand_ins_;
 };
 

@@ -1,4 +1,3 @@
-// The executor's way through graphs. executor_segment.cc runs their planned segments.
 #include "runtime/executor.h"
 
 #include <algorithm>
@@ -19,6 +18,10 @@ Tensor WithElements(const Tensor& constant, PlanningContext& context) {
   return panels == nullptr ? constant : panels->Restored(context.weights);
 }
 
+bool IsOnDevice(const Value& value) {
+  return value.kind() == ValueKind::kTensor && value.tensor().device() != Device::kCpu;
+}
+
 std::span<const ValueId> CapturesOf(const Node& node) { return std::span(node.inputs).last(node.capture_count); }
 
 std::vector<Value> TakeOutputs(const Program& program, Frame& frame) {
@@ -35,26 +38,26 @@ std::vector<Value> TakeOutputs(const Program& program, Frame& frame) {
   return outputs;
 }
 
-void Deliver(const Tensor& tensor, const Destination& destination) {
-  destination.CheckFits(tensor.dtype(), tensor.shape());
-  CopyElements(tensor, 0, destination.tensor(), 0, tensor.size());
-}
-
 // Those that no segment has written yet.
-void DeliverOutputs(const Program& program, const Frame& frame, std::span<const Destination> destinations) {
+void DeliverOutputs(const Program& program, const Frame& frame, std::span<const Destination> destinations,
+                    Places& places) {
   const Graph& graph = program.source().graph;
   for (size_t index = 0; index < destinations.size(); ++index) {
     const Destination& destination = destinations[index];
+    const auto deliver = [&](const Tensor& tensor) {
+      destination.CheckFits(tensor.dtype(), tensor.shape());
+      places.Copy(tensor, destination.tensor());
+    };
     const Value* value = frame.values()[graph.outputs[index]];
     const Tensor& constant = graph.values[graph.outputs[index]].tensor;
     if (value == nullptr && HasElements(constant)) {
-      Deliver(constant, destination);
+      deliver(constant);
     } else if (value == nullptr) {
-      Deliver(WithElements(constant, program.context()), destination);
+      deliver(WithElements(constant, program.context()));
     } else if (value->kind() != ValueKind::kTensor) {
       Invalid("the output {} is no tensor, so it cannot be written into one", Quoted(destination.name));
     } else if (value != destination.value) {
-      Deliver(value->tensor(), destination);
+      deliver(value->tensor());
     }
   }
 }
@@ -78,7 +81,6 @@ class Executor::OpenFrame {
   OpenFrame& operator=(const OpenFrame&) = delete;
   ~OpenFrame() {
     frame_.Close();
-    executor_.owners_.clear();
     --executor_.depth_;
   }
 
@@ -89,7 +91,7 @@ class Executor::OpenFrame {
   Frame& frame_;
 };
 
-class Executor::NodeContext final : public DynamicContext {
+class Executor::NodeContext final : public FlowContext {
  public:
   NodeContext(Executor& executor, const Program& program, int node, Frame& outer)
       : executor_(executor), program_(program), node_(node), outer_(outer) {}
@@ -97,9 +99,10 @@ class Executor::NodeContext final : public DynamicContext {
   Threads& threads() override { return executor_.threads(); }
   uint64_t NextSeed() override { return executor_.NextSeed(); }
   uint64_t NextDraw(const void* stream) override { return executor_.NextDraw(stream); }
+  TensorMover& mover() override { return executor_.places_; }
 
   std::vector<Value> RunSubgraph(int index, std::vector<Value> inputs) override {
-    executor_.CheckCancelled();
+    executor_.monitor_.CheckCancelled();
     const Node& node = program_.source().graph.nodes[node_];
     const std::span<const ValueId> captures = CapturesOf(node);
     const Program& body = program_.Subprogram(node_, index);
@@ -124,7 +127,7 @@ class Executor::NodeContext final : public DynamicContext {
     for (const ValueId input : graph.inputs) {
       if (body.source().last_use[input] < 0) frame.Release(input);
     }
-    executor_.RunNodes(body, frame);
+    executor_.RunNodes(body, frame, OutputPlace::kWhereMade);
     return TakeOutputs(body, frame);
   }
 
@@ -139,11 +142,8 @@ Executor::Executor(std::unique_ptr<Threads> threads, std::optional<uint64_t> see
     : threads_(std::move(threads)), random_(SharedStreamsScope::CurrentOrNew(seed)) {}
 
 void Executor::ReleaseMemory() {
-  recordings_.clear();
-  arenas_.clear();
-  worker_scratch_ = {};
-  arena_bytes_ = 0;
-  results_.Release();
+  segments_.ReleaseMemory();
+  places_.ReleaseIdle();
   frames_.clear();
 }
 
@@ -157,76 +157,92 @@ std::vector<Value> Executor::Run(const Program& program, const std::vector<Value
 
 std::vector<Value> Executor::Serve(const Program& program, const Request& request) {
   const StandardFloatMode float_mode;
-  const RunOptions* options = request.options;
-  stop_ = options != nullptr && (options->cancelled || options->deadline) ? options : nullptr;
-  profile_ = request.profile;
-  if (profile_ != nullptr) run_start_ = Clock::now();
-  CheckCancelled();
+  monitor_.StartRun(request.options, request.profile);
+  monitor_.CheckCancelled();
+  places_.StartRun(program.context());
+  try {
+    std::vector<Value> outputs = RunModelGraph(program, request);
+    places_.FinishRun();
+    return outputs;
+  } catch (...) {
+    places_.AbandonRun();
+    segments_.Abandon();
+    throw;
+  }
+}
 
+std::vector<Value> Executor::RunModelGraph(const Program& program, const Request& request) {
   const Graph& graph = program.source().graph;
   const OpenFrame open(*this, graph, request.inputs.size());
   Frame& frame = *open;
   for (size_t index = 0; index < request.inputs.size(); ++index)
     frame.Lend(graph.inputs[index], *request.inputs[index]);
+  OutputPlace output_place = OutputPlace::kHost;
   for (size_t index = 0; index < request.destinations.size(); ++index) {
     frame.SetDestination(graph.outputs[index], request.destinations[index]);
+    if (IsOnDevice(*request.destinations[index].value)) output_place = OutputPlace::kWhereMade;
   }
-  threads_->Enter([&] { RunNodes(program, frame); });
-  results_.FinishRun();
-  if (request.destinations.empty()) return TakeOutputs(program, frame);
-  DeliverOutputs(program, frame, request.destinations);
-  return {};
+  threads_->Enter([&] { RunNodes(program, frame, output_place); });
+  if (!request.destinations.empty()) {
+    DeliverOutputs(program, frame, request.destinations, places_);
+    return {};
+  }
+  std::vector<Value> outputs = TakeOutputs(program, frame);
+  for (Value& output : outputs) MoveToHost(output);
+  return outputs;
 }
 
 PlanDescription Executor::Describe(const Program& program, std::span<const Value* const> inputs,
                                    FunctionRef<void()> before_running) {
   const StandardFloatMode float_mode;
-  stop_ = nullptr;
-  profile_ = nullptr;
+  monitor_.StartRun(nullptr, nullptr);
+  places_.StartRun(program.context());
   const AnalyzedGraph& source = program.source();
   const OpenFrame open(*this, source.graph, inputs.size());
   Frame& frame = *open;
   for (size_t index = 0; index < inputs.size(); ++index) frame.Lend(source.graph.inputs[index], *inputs[index]);
   PlanDescription description;
   for (int begin = 0, end = 0; begin < std::ssize(source.graph.nodes); begin = end) {
-    const std::shared_ptr<const Plan> plan = source.dynamic[begin] ? nullptr : program.PlanAt(begin, frame.values());
+    const std::shared_ptr<const Plan> plan =
+        source.dynamic[begin] ? nullptr : PlanAt(program, begin, frame, OutputPlace::kHost);
     plan != nullptr ? description.AddSegment(*plan, program.context())
                     : description.AddDynamicNode(source.graph.nodes[begin]);
     end = plan != nullptr ? plan->end : begin + 1;
     if (std::find(source.dynamic.begin() + end, source.dynamic.end(), false) == source.dynamic.end()) continue;
     before_running();
-    threads_->Enter(
-        [&] { plan != nullptr ? RunSegment(plan, program.context(), frame) : RunDynamicNode(program, begin, frame); });
+    threads_->Enter([&] {
+      plan != nullptr ? segments_.Run(plan, program.context(), frame) : RunDynamicNode(program, begin, frame);
+    });
   }
+  places_.FinishRun();
   return description;
 }
 
-void CheckCancelled(const RunOptions& options) {
-  if (options.cancelled && options.cancelled()) Fail(ErrorKind::kCancelled, "the run was cancelled");
-  if (options.deadline && std::chrono::steady_clock::now() >= *options.deadline) {
-    Fail(ErrorKind::kCancelled, "the run passed its deadline");
-  }
-}
-
-void Executor::CheckCancelled() const {
-  if (stop_ != nullptr) ortlite::CheckCancelled(*stop_);
-}
-
-void Executor::RunNodes(const Program& program, Frame& frame) {
+void Executor::RunNodes(const Program& program, Frame& frame, OutputPlace output_place) {
   const AnalyzedGraph& source = program.source();
   for (int next = 0; next < std::ssize(source.graph.nodes);) {
     if (source.dynamic[next]) {
       RunDynamicNode(program, next++, frame);
     } else {
-      const std::shared_ptr<const Plan> plan = program.PlanAt(next, frame.values());
-      RunSegment(plan, program.context(), frame);
+      const std::shared_ptr<const Plan> plan = PlanAt(program, next, frame, output_place);
+      segments_.Run(plan, program.context(), frame);
       next = plan->end;
     }
   }
 }
 
+std::shared_ptr<const Plan> Executor::PlanAt(const Program& program, int begin, Frame& frame,
+                                             OutputPlace output_place) {
+  const auto download = [&](ValueId id) { frame.Hold(id, places_.MovedTo(frame[id].tensor(), Device::kCpu)); };
+  return program.PlanAt(begin, {frame.values(), download}, output_place);
+}
+
+void Executor::MoveToHost(Value& value) {
+  if (IsOnDevice(value)) value = places_.MovedTo(value.tensor(), Device::kCpu);
+}
+
 void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
-  CheckCancelled();
+  monitor_.CheckCancelled();
   const AnalyzedGraph& source = program.source();
   const Node& node = source.graph.nodes[index];
   std::vector<Value> inputs(node.inputs.size() - node.capture_count);
@@ -235,6 +251,7 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     if (id == kNoValue) continue;
     const Tensor& constant = source.graph.values[id].tensor;
     inputs[position] = IsConstant(constant) ? Value(WithElements(constant, program.context())) : frame[id];
+    if (IsOnDevice(inputs[position]) && NeedsOnHost(*node.op, static_cast<int>(position))) MoveToHost(inputs[position]);
   }
   // The operator may change a sequence in place that only `inputs` holds.
   for (const ValueId id : std::span(node.inputs).first(inputs.size())) {
@@ -243,7 +260,7 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     }
   }
   NodeContext context(*this, program, index, frame);
-  const Clock::time_point start = profile_ != nullptr ? Clock::now() : Clock::time_point();
+  const auto start = monitor_.StartStep();
   std::vector<Value> outputs;
   try {
     if (!inputs.empty() && inputs[0].kind() == ValueKind::kTensor && !node.first_input_types.Has(inputs[0].dtype())) {
@@ -261,7 +278,7 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     RethrowIn(node, error);
   }
   // The steps of a subgraph are listed by themselves.
-  if (profile_ != nullptr && node.subgraphs.empty()) Record({"dynamic"}, {&node}, start);
+  if (monitor_.profiles() && node.subgraphs.empty()) monitor_.Record({"dynamic"}, {&node}, start);
   for (size_t position = 0; position < node.outputs.size(); ++position) {
     if (source.last_use[node.outputs[position]] > index)
       frame.Hold(node.outputs[position], std::move(outputs[position]));
@@ -269,16 +286,6 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
   for (const ValueId input : node.inputs) {
     if (input != kNoValue && source.last_use[input] == index) frame.Release(input);
   }
-}
-
-void Executor::Record(StepProfile step, const std::vector<const Node*>& nodes, Clock::time_point start) {
-  step.seconds = std::chrono::duration<double>(Clock::now() - start).count();
-  step.start_seconds = std::chrono::duration<double>(start - run_start_).count();
-  for (const Node* node : nodes) {
-    step.nodes.push_back(node->name);
-    step.op_types.push_back(node->op_type);
-  }
-  profile_->push_back(std::move(step));
 }
 
 }  // namespace ortlite

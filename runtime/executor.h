@@ -1,13 +1,10 @@
-// Runs programs. It holds all that a run writes to: threads, arenas and scratch.
+// Takes a run through a program's graphs: it keeps their values, evaluates dynamic nodes, and hands each planned
+// segment to a SegmentRunner. With its parts, it holds all that a run writes to.
 #pragma once
 
-#include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,30 +13,30 @@
 #include "core/threads.h"
 #include "ortlite/session.h"
 #include "runtime/frame.h"
+#include "runtime/places.h"
 #include "runtime/plan/description.h"
 #include "runtime/program.h"
 #include "runtime/random_streams.h"
-#include "runtime/result_pool.h"
+#include "runtime/run_monitor.h"
+#include "runtime/segment_runner.h"
 
 namespace ortlite {
 
-// What one run is given. All of it outlives the run.
+// What one run is given. All of it outlives the run. A tensor on the host is aligned to its elements. One on the
+// model's device is aligned to kAlignment, is not empty, has a type that IsPlain, and is no part of a sequence.
 struct Request {
-  std::span<const Value* const> inputs;       // Tensors are in host memory, and aligned to their elements.
-  std::span<const Destination> destinations;  // None, or a host tensor for each output. They overlap nothing.
+  std::span<const Value* const> inputs;
+  std::span<const Destination> destinations;  // None, or a tensor for each output. They overlap nothing.
   const RunOptions* options = nullptr;        // For `cancelled` and `deadline`.
   std::vector<StepProfile>* profile = nullptr;
 };
-
-// Throws ErrorKind::kCancelled if the options say so.
-void CheckCancelled(const RunOptions& options);
 
 class Executor final : public OpContext {
  public:
   Executor(std::unique_ptr<Threads> threads, std::optional<uint64_t> seed);
   Executor(int threads, std::optional<uint64_t> seed) : Executor(Threads::Create(threads), seed) {}
 
-  // Returns the outputs, unless they have destinations. They may share elements with the inputs and with constants.
+  // Returns the outputs on the host, unless they have destinations. They may share elements with inputs and constants.
   std::vector<Value> Serve(const Program& program, const Request& request);
 
   // The same for plain lists.
@@ -52,7 +49,7 @@ class Executor final : public OpContext {
                            FunctionRef<void()> before_running);
 
   // Any thread may ask, during a run too.
-  int64_t arena_bytes() const { return arena_bytes_ + results_.bytes(); }
+  int64_t arena_bytes() const { return segments_.arena_bytes() + places_.idle_bytes(); }
   void ReleaseMemory();
 
   Threads& threads() override { return *threads_; }
@@ -60,56 +57,22 @@ class Executor final : public OpContext {
   uint64_t NextDraw(const void* stream) override { return random_->NextDraw(stream); }
 
  private:
-  using Clock = std::chrono::steady_clock;
   class NodeContext;
   class OpenFrame;
 
-  struct Memory {
-    std::shared_ptr<void> owner;
-    int64_t bytes = 0;
-
-    std::byte* data() const { return static_cast<std::byte*>(owner.get()); }
-  };
-
-  void CheckCancelled() const;
-  void RunNodes(const Program& program, Frame& frame);
+  std::vector<Value> RunModelGraph(const Program& program, const Request& request);
+  void RunNodes(const Program& program, Frame& frame, OutputPlace output_place);
+  std::shared_ptr<const Plan> PlanAt(const Program& program, int begin, Frame& frame, OutputPlace output_place);
   void RunDynamicNode(const Program& program, int index, Frame& frame);
-  void RunSegment(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context, Frame& frame);
-  void Reserve(Memory& memory, int64_t bytes, const Backend& backend);
-  void BindBuffers(const Plan& plan, const PlanningContext& context, const Frame& frame);
-  void StoreResult(const Plan& plan, const Result& result, Frame& frame);
-  void RunStep(const Step& step, int64_t guard_bytes);
-  void RunStepsChecked(const Plan& plan, const PlanningContext& context);
-  void RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context);
-  void RunStepsReplayed(const std::shared_ptr<const Plan>& plan);
-  void Record(StepProfile step, const std::vector<const Node*>& nodes, Clock::time_point start);
+  void MoveToHost(Value& value);
 
   std::unique_ptr<Threads> threads_;
   std::shared_ptr<RandomStreams> random_;
+  RunMonitor monitor_;
+  Places places_{*this, monitor_};
+  SegmentRunner segments_{*this, places_, monitor_};
   std::deque<Frame> frames_;  // By the depth of nesting.
   size_t depth_ = 0;
-
-  // Of the run.
-  const RunOptions* stop_ = nullptr;  // Null if nothing can stop it.
-  std::vector<StepProfile>* profile_ = nullptr;
-  Clock::time_point run_start_;
-
-  // No arena holds anything between segments, so nested graphs use the same ones.
-  std::vector<Memory> arenas_;  // By backend.
-  Memory worker_scratch_;
-  int64_t worker_scratch_pitch_ = 0;
-  std::atomic<int64_t> arena_bytes_ = 0;
-  ResultPool results_;
-
-  // A device's work. For each plan that has run in the present arenas, its stretches of device steps by their first.
-  std::unique_ptr<DeviceQueue> queue_;
-  std::map<std::weak_ptr<const Plan>, std::map<size_t, std::function<void()>>, std::owner_less<>> recordings_;
-  bool waits_for_steps_ = false;
-
-  // Of the segment that is running.
-  std::vector<std::byte*> addresses_;          // By buffer.
-  std::vector<std::shared_ptr<void>> owners_;  // By buffer, of the fresh ones.
-  std::vector<void*> operands_;
 };
 
 }  // namespace ortlite

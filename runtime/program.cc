@@ -52,10 +52,10 @@ Program::Program(Graph graph, PlanningContext& context, bool exact_outputs)
   }
 }
 
-std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* const> values) const {
+std::shared_ptr<const Plan> Program::PlanAt(int begin, const KnownValues& values, OutputPlace output_place) const {
   const auto fits = [&](const std::shared_ptr<const Plan>& plan) {
-    return std::all_of(plan->guards.begin(), plan->guards.end(),
-                       [&](const Guard& guard) { return guard.HoldsFor(*values[guard.value]); });
+    return plan->output_place == output_place &&
+           std::ranges::all_of(plan->guards, [&](const Guard& guard) { return guard.HoldsFor(values); });
   };
   {
     const std::lock_guard lock(mutex_);
@@ -65,7 +65,7 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* co
       return plans.front();
     }
   }
-  std::shared_ptr<const Plan> plan = MakePlan(begin, values);
+  std::shared_ptr<const Plan> plan = MakePlan(begin, values, output_place);
   std::shared_ptr<const Plan> evicted;
   {
     const std::lock_guard lock(mutex_);
@@ -82,12 +82,12 @@ std::shared_ptr<const Plan> Program::PlanAt(int begin, std::span<const Value* co
   return plan;
 }
 
-std::shared_ptr<const Plan> Program::MakePlan(int begin, std::span<const Value* const> values) const {
+std::shared_ptr<const Plan> Program::MakePlan(int begin, const KnownValues& values, OutputPlace output_place) const {
   const auto start = std::chrono::steady_clock::now();
   Segment segment(context_);
   Specialize(source_, begin, values, context_, segment);
   if (context_.optimize) Optimize(segment.builder, segment.absorbed, context_.backends.front()->device());
-  auto plan = std::make_shared<Plan>(PlaceSegment(segment, context_));
+  auto plan = std::make_shared<Plan>(PlaceSegment(source_, segment, output_place, context_));
   PlanMemory(*plan, static_cast<int>(context_.backends.size()), context_.guard_bytes);
   for (const Guard& guard : plan->guards) {
     if (source_.last_use[guard.value] < plan->end) plan->released.push_back(guard.value);

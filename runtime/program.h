@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -23,10 +22,10 @@ class Program {
   const Program& Subprogram(int node, int subgraph) const { return *subprograms_.at(node).at(subgraph); }
 
   // The plan of the segment that starts at node `begin`, given the values computed before it.
-  std::shared_ptr<const Plan> PlanAt(int begin, std::span<const Value* const> values) const;
+  std::shared_ptr<const Plan> PlanAt(int begin, const KnownValues& values, OutputPlace output_place) const;
 
  private:
-  std::shared_ptr<const Plan> MakePlan(int begin, std::span<const Value* const> values) const;
+  std::shared_ptr<const Plan> MakePlan(int begin, const KnownValues& values, OutputPlace output_place) const;
 
   PlanningContext& context_;
   AnalyzedGraph source_;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 #include <list>
 #include <utility>
 
-#include "core/allocator.h"
 #include "core/error.h"
 #include "core/fork_safe_mutex.h"
 #include "core/shape.h"
@@ -16,6 +16,7 @@ namespace {
 constexpr int64_t kLeastBytes = 32 << 10;
 constexpr int64_t kLeastSteadyBytes = 2 << 20;  // The heap maps a block anew if it is aligned to a huge page.
 constexpr size_t kMostBlocks = 512;
+constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();  // During a run on a device.
 
 struct Block {
   std::shared_ptr<void> memory;
@@ -70,21 +71,23 @@ struct ResultPool::Shelf {
   std::atomic<int64_t> limit = 0;
 };
 
-ResultPool::ResultPool() : shelf_(std::make_shared<Shelf>()) {}
+ResultPool::ResultPool(Device place) : on_device_(place != Device::kCpu), shelf_(std::make_shared<Shelf>()) {
+  Release();
+}
 
-std::shared_ptr<void> ResultPool::Allocate(int64_t bytes) {
-  if (bytes < kLeastBytes) return AllocateHost(bytes);
+std::shared_ptr<void> ResultPool::Allocate(int64_t bytes, FunctionRef<std::shared_ptr<void>(int64_t)> allocate) {
+  if (bytes < kLeastBytes && !on_device_) return allocate(bytes);
   wanted_ = CheckedAdd(wanted_, bytes);
-  if (!recycles_) return AllocateHost(bytes);
+  if (!recycles_) return allocate(bytes);
   Blocks taken = shelf_->Take(bytes);
   if (taken.empty() || taken.front().bytes < bytes) {
     const int64_t roomy = taken.empty() ? bytes : CheckedAdd(bytes, bytes / 4);
     taken.clear();
     try {
-      taken.push_back({AllocateHost(roomy), roomy});
+      taken.push_back({allocate(roomy), roomy});
     } catch (const Error&) {
       shelf_->Limit(0);
-      return AllocateHost(bytes);
+      return allocate(bytes);
     }
   }
   void* data = taken.front().memory.get();
@@ -97,6 +100,7 @@ std::shared_ptr<void> ResultPool::Allocate(int64_t bytes) {
 void ResultPool::FinishRun() {
   recycles_ = recycles_ || (wanted_before_ > 0 && (wanted_ != wanted_before_ || wanted_ >= kLeastSteadyBytes));
   if (recycles_) shelf_->Limit(wanted_ + wanted_ / 2);
+  if (on_device_) shelf_->Limit(kNoLimit);
   wanted_before_ = std::exchange(wanted_, 0);
 }
 
@@ -105,7 +109,8 @@ int64_t ResultPool::bytes() const { return shelf_->bytes; }
 void ResultPool::Release() {
   shelf_->Limit(0);
   wanted_ = wanted_before_ = 0;
-  recycles_ = false;
+  recycles_ = on_device_;
+  if (on_device_) shelf_->Limit(kNoLimit);
 }
 
 }  // namespace ortlite

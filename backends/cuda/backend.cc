@@ -14,6 +14,13 @@ bool FitsNest(const Operand& operand) {
   return std::ranges::count_if(operand.shape(), [](int64_t size) { return size > 1; }) < kMostAxes;
 }
 
+// Negative for the host's memory.
+int DeviceOf(const void* address) {
+  cudaPointerAttributes attributes{};
+  Check(cudaPointerGetAttributes(&attributes, address), "find the GPU of a tensor");
+  return attributes.device;
+}
+
 class KernelOnDevice final : public Kernel {
  public:
   KernelOnDevice(int device, std::unique_ptr<Kernel> kernel) : device_(device), kernel_(std::move(kernel)) {
@@ -71,11 +78,14 @@ class CudaBackend final : public SharedDeviceBackend {
     const OnDevice scope(target_.gpu.device());
     std::set<int> devices = {target_.gpu.device()};
     for (const void* address : addresses) {
-      cudaPointerAttributes attributes{};
-      Check(cudaPointerGetAttributes(&attributes, address), "find the GPU of a tensor");
-      if (attributes.device >= 0) devices.insert(attributes.device);
+      if (const int device = DeviceOf(address); device >= 0) devices.insert(device);
     }
     for (const int device : devices) WaitForDevice(device);
+  }
+
+  bool Holds(const void* address) const override {
+    const OnDevice scope(target_.gpu.device());
+    return DeviceOf(address) == target_.gpu.device();
   }
 
  private:

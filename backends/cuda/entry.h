@@ -15,6 +15,9 @@ class SharedDeviceBackend : public Backend {
  public:
   // Waits for all work that has been queued on the cards that hold these addresses, on any stream.
   virtual void WaitForWorkOn(std::span<const void* const> addresses) const = 0;
+
+  // Whether the address lies on the card that its kernels run on.
+  virtual bool Holds(const void* address) const = 0;
 };
 
 struct CudaModule {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/op_cast.h"
 #include "ops/control/pieces.h"
 #include "ops/registry.h"
 
@@ -17,7 +18,7 @@ class IfOp final : public BranchingOp {
       : then_(CheckedGraph(node, "then_branch", 0, node.output_count()).index),
         else_(CheckedGraph(node, "else_branch", 0, node.output_count()).index) {}
 
-  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
+  std::vector<Value> Run(std::vector<Value>& inputs, FlowContext& context) const override {
     return context.RunSubgraph(IntegerIn(inputs[0], "the condition") != 0 ? then_ : else_, {});
   }
 
@@ -31,7 +32,7 @@ Shape ScalarShape(const ValueInfo& declared) { return Shape(declared.shape ? dec
 
 // Inputs: the optional trip count, the optional condition, the carried values. The body takes the iteration number,
 // the condition and the carried values, and gives the condition, the carried values and the values to be stacked.
-class LoopOp final : public DynamicOp {
+class LoopOp final : public FlowOp {
  public:
   explicit LoopOp(NodeDef& node)
       : carried_(std::max(node.input_count() - 2, 0)),
@@ -42,7 +43,9 @@ class LoopOp final : public DynamicOp {
     if (stacked_ < 0) Invalid("the loop carries {} values, but has only {} outputs", carried_, node.output_count());
   }
 
-  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
+  bool PassesOn(int input) const override { return input >= 2; }
+
+  std::vector<Value> Run(std::vector<Value>& inputs, FlowContext& context) const override {
     const int64_t count = has_count_ ? IntegerIn(inputs[0], "the trip count") : std::numeric_limits<int64_t>::max();
     // A counted loop without a condition ignores the body's. With neither, only the body's can end it.
     const bool conditional = has_condition_ || !has_count_;
@@ -58,6 +61,7 @@ class LoopOp final : public DynamicOp {
                                       Tensor::From<bool>(ScalarShape(body_.inputs[1]), {condition})};
       for (Value& value : values) arguments.push_back(std::move(value));
       std::vector<Value> results = context.RunSubgraph(body_.index, std::move(arguments));
+      if (results[0].tensor().device() != Device::kCpu) results[0] = context.OnHost(results[0]);
       condition = IntegerIn(results[0], "the body's condition") != 0;
       for (int index = 0; index < carried_; ++index) values[index] = std::move(results[1 + index]);
       for (int index = 0; index < stacked_; ++index) pieces[index].push_back(results[1 + carried_ + index].tensor());
@@ -77,11 +81,11 @@ class LoopOp final : public DynamicOp {
 };
 
 // The body gets one element of each sequence among the inputs, and each tensor whole.
-class SequenceMapOp final : public DynamicOp {
+class SequenceMapOp final : public FlowOp {
  public:
   explicit SequenceMapOp(NodeDef& node) : body_(CheckedGraph(node, "body", node.input_count(), node.output_count())) {}
 
-  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
+  std::vector<Value> Run(std::vector<Value>& inputs, FlowContext& context) const override {
     const size_t length = inputs[0].sequence().size();
     const std::span<const Value> mapped(inputs.data(), body_.inputs.size());
     for (const Value& input : mapped) {
@@ -96,7 +100,8 @@ class SequenceMapOp final : public DynamicOp {
         arguments.emplace_back(input.kind() == ValueKind::kSequence ? input.sequence()[position] : input.tensor());
       }
       const std::vector<Value> results = context.RunSubgraph(body_.index, std::move(arguments));
-      for (size_t index = 0; index < sequences.size(); ++index) sequences[index].push_back(results[index].tensor());
+      for (size_t index = 0; index < sequences.size(); ++index)
+        sequences[index].push_back(context.OnHost(results[index]));
     }
     std::vector<Value> outputs;
     for (size_t index = 0; index < sequences.size(); ++index) {
@@ -111,6 +116,11 @@ class SequenceMapOp final : public DynamicOp {
 };
 
 }  // namespace
+
+bool NeedsOnHost(const Op& dynamic, int input) {
+  const auto* flow = As<FlowOp>(dynamic);
+  return flow == nullptr || !flow->PassesOn(input);
+}
 
 void RegisterFlow(Registry& registry) {
   registry.Add({"If", 1, {}, {1, kVariadic}, kBoolType, Parse<IfOp>});

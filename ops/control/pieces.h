@@ -1,4 +1,4 @@
-// Cutting tensors apart and putting them together, outside any plan.
+// Cutting tensors apart and putting them together, outside any plan. Without a FlowContext they lie on the host.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/node_def.h"
-#include "core/op.h"
+#include "ops/control/flow.h"
 
 namespace ortlite {
 
@@ -17,13 +17,16 @@ void RequireRoomForPieces(int64_t count, int64_t lists);
 Tensor CopyRange(const Tensor& tensor, int axis, int64_t first, int64_t count);
 Tensor CopySlice(const Tensor& tensor, int axis, int64_t index);
 
+// The same for a tensor that may lie on a device, where the slice then stays.
+Tensor CopySlice(const Tensor& tensor, int axis, int64_t index, FlowContext& context);
+
 // Joins one or more tensors along an axis of theirs, or along a new one.
 Tensor Concatenate(const std::vector<Tensor>& pieces, int64_t axis, OpContext& context);
 Tensor Stack(std::vector<Tensor> pieces, int64_t axis, OpContext& context);
 
 // Stacks what a body gave for one output in each iteration. If it never ran, only the declaration tells the type and
-// the shape, whose open sizes are then 0.
-Tensor StackIterations(std::vector<Tensor> pieces, int64_t axis, const ValueInfo& declared, OpContext& context);
+// the shape, whose open sizes are then 0. If any piece lies on a device, so does the result.
+Tensor StackIterations(std::vector<Tensor> pieces, int64_t axis, const ValueInfo& declared, FlowContext& context);
 
 // The one integer or bool in `value`, which messages call `what`.
 int64_t IntegerIn(const Value& value, std::string_view what);

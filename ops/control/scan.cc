@@ -25,7 +25,7 @@ Ints Directions(const NodeDef& node, std::string_view name, int count) {
 
 // Inputs: the initial states, then the tensors to be scanned. Outputs: the final states, then the stacked results.
 // Version 8 has the optional lengths in front, and a batch axis in front of every tensor.
-class ScanOp final : public DynamicOp {
+class ScanOp final : public FlowOp {
  public:
   explicit ScanOp(NodeDef& node) : batched_(node.opset < 9), has_lengths_(batched_ && node.HasInput(0)) {
     const int tensors = node.input_count() - (batched_ ? 1 : 0);
@@ -42,7 +42,9 @@ class ScanOp final : public DynamicOp {
     output_directions_ = Directions(node, "scan_output_directions", stacked_);
   }
 
-  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& context) const override {
+  bool PassesOn(int /*input*/) const override { return !batched_; }
+
+  std::vector<Value> Run(std::vector<Value>& inputs, FlowContext& context) const override {
     std::vector<Tensor> tensors(states_ + scanned_);
     for (size_t index = 0; index < tensors.size(); ++index)
       tensors[index] = inputs[index + (batched_ ? 1 : 0)].tensor();
@@ -64,7 +66,7 @@ class ScanOp final : public DynamicOp {
     return steps;
   }
 
-  std::vector<Tensor> Scan(const std::vector<Tensor>& tensors, int64_t steps, DynamicContext& context) const {
+  std::vector<Tensor> Scan(const std::vector<Tensor>& tensors, int64_t steps, FlowContext& context) const {
     std::vector<Tensor> outputs(tensors.begin(), tensors.begin() + states_);
     RequireRoomForPieces(steps, stacked_);
     std::vector<std::vector<Tensor>> pieces(stacked_);
@@ -73,7 +75,7 @@ class ScanOp final : public DynamicOp {
       for (int index = 0; index < scanned_; ++index) {
         const Tensor& tensor = tensors[states_ + index];
         arguments.emplace_back(CopySlice(tensor, NormalizeAxis(input_axes_[index], tensor.rank()),
-                                         input_directions_[index] == 0 ? step : steps - 1 - step));
+                                         input_directions_[index] == 0 ? step : steps - 1 - step, context));
       }
       const std::vector<Value> results = context.RunSubgraph(body_.index, std::move(arguments));
       for (int index = 0; index < states_; ++index) outputs[index] = results[index].tensor();
@@ -88,7 +90,7 @@ class ScanOp final : public DynamicOp {
   }
 
   std::vector<Tensor> ScanBatch(const std::vector<Tensor>& tensors, const Value& lengths_input,
-                                DynamicContext& context) const {
+                                FlowContext& context) const {
     const Shape& first_scanned = tensors[states_].shape();
     if (first_scanned.size() < 2) Invalid("input {} lacks a batch or a sequence axis", ToString(first_scanned));
     const int64_t batch = first_scanned[0];
@@ -112,7 +114,7 @@ class ScanOp final : public DynamicOp {
       const int64_t length = has_lengths_ ? lengths[sample] : steps;
       if (length < 0 || length > steps) Invalid("sequence length {} is outside [0, {}]", length, steps);
       const std::vector<Tensor> results = Scan(slices, length, context);
-      for (size_t index = 0; index < pieces.size(); ++index) pieces[index].push_back(results[index]);
+      for (size_t index = 0; index < pieces.size(); ++index) pieces[index].push_back(context.OnHost(results[index]));
     }
 
     std::vector<Tensor> outputs(pieces.size());

@@ -24,8 +24,8 @@ std::vector<Lifetime> Lifetimes(const Plan& plan) {
       lifetimes[buffer].last = index;
     };
     const Step& step = plan.steps[index];
-    for (const Place& place : step.inputs) touch(place.buffer);
-    for (const Place& place : step.outputs) touch(place.buffer);
+    for (const Location& location : step.inputs) touch(location.buffer);
+    for (const Location& location : step.outputs) touch(location.buffer);
     touch(step.scratch);
   }
   return lifetimes;

@@ -56,8 +56,10 @@ AxisOrder OrderForConcat(const Shape& part, const Strides& strides, int axis) {
 
 class Placer {
  public:
-  Placer(Segment& segment, PlanningContext& context)
-      : segment_(segment),
+  Placer(const AnalyzedGraph& source, Segment& segment, OutputPlace output_place, PlanningContext& context)
+      : source_(source),
+        output_place_(output_place),
+        segment_(segment),
         graph_(segment.graph),
         context_(context),
         slots_(2 * graph_.nodes.size()),
@@ -76,7 +78,9 @@ class Placer {
     for (size_t index = 0; index < graph_.inputs.size(); ++index) {
       const Tensor& tensor = graph_[graph_.inputs[index]];
       if (HasElements(tensor)) continue;
-      const Buffer buffer{.kind = Buffer::Kind::kInput, .home = host_, .input = segment_.guards[index].value};
+      const Guard& guard = segment_.guards[index];
+      const int home = guard.place == Device::kCpu ? host_ : homes_.front();
+      const Buffer buffer{.kind = Buffer::Kind::kInput, .home = home, .input = guard.value};
       slot_of_[graph_.inputs[index]] = slots_.AddBuffer(buffer, tensor);
     }
     for (const TypedNode* node : graph_.nodes) Lower(*node);
@@ -85,22 +89,35 @@ class Placer {
 
     Plan plan;
     for (size_t index = 0; index < graph_.outputs.size(); ++index) {
-      const int slot = Export(SlotOf(graph_.outputs[index]));
-      plan.results.push_back({segment_.results[index], slots_[slot].buffer, TypeOf(*slots_[slot].tensor)});
+      const ValueId value = segment_.results[index];
+      const int slot = Export(SlotOf(graph_.outputs[index]), StaysWhereMade(value));
+      const Device place = context_.backends[slots_.BufferOf(slot).home]->device();
+      plan.results.push_back({value, slots_[slot].buffer, TypeOf(*slots_[slot].tensor), place});
     }
     plan.end = segment_.end;
+    plan.output_place = output_place_;
     plan.guards = std::move(segment_.guards);
     PrepareSteps(pending_, slots_, segment_.absorbed, context_.weights, plan);
     for (Step& step : plan.steps) {
-      const auto on_host = [&](const Place& place) {
-        return place.buffer >= 0 && plan.buffers[place.buffer].home == host_;
+      const auto fixed = [&](const Location& location) {
+        if (location.buffer < 0) return true;
+        const Buffer& buffer = plan.buffers[location.buffer];
+        return buffer.home != host_ && (buffer.kind == Buffer::Kind::kArena || buffer.kind == Buffer::Kind::kConstant);
       };
-      step.on_device = std::ranges::none_of(step.inputs, on_host) && std::ranges::none_of(step.outputs, on_host);
+      step.replayable = std::ranges::all_of(step.inputs, fixed) && std::ranges::all_of(step.outputs, fixed);
     }
     return plan;
   }
 
  private:
+  // The place of a value. It is made on the device of the backend that takes its node, and stays there until a reader
+  // elsewhere needs it. Within a segment, Provide adds that transfer. A result is downloaded by its segment only if
+  // all that is left to read it needs it on the host; else the executor downloads a copy for each such reader.
+  bool StaysWhereMade(ValueId result) const {
+    const bool is_output = source_.last_use[result] == std::ssize(source_.graph.nodes);
+    return source_.last_use_anywhere[result] >= segment_.end || (is_output && output_place_ == OutputPlace::kWhereMade);
+  }
+
   const Tensor& TensorOf(ValueId value) const { return graph_[value]; }
 
   int SlotOf(ValueId value) {
@@ -356,16 +373,18 @@ class Placer {
     Unsupported("a backend cannot copy {}", ToString(TypeOf(*slots_[from].tensor)));
   }
 
-  // A slot with the same value that can leave the segment as a Tensor.
-  int Export(int slot) {
+  // A slot with the same value that can leave the segment as a Tensor: where it lies if it `stays`, else on the host.
+  int Export(int slot, bool stays) {
     const AxisOrder order = RowMajorOrder(slots_[slot].rank());
     if (const int home = CopyHome(slot); home != host_ && !slots_.Fills(slot, order)) {
       const int source = Transfer(slot, home);
       slot = NewSlot(*slots_[slot].tensor, order, home);
       AddCopy(source, slot);
     }
-    slot = Transfer(slot, host_);
-    const bool guarded = context_.guard_bytes > 0 && slots_.BufferOf(slot).kind == Buffer::Kind::kArena;
+    const int home = stays ? slots_.BufferOf(slot).home : host_;
+    slot = Transfer(slot, home);
+    const bool guarded =
+        context_.guard_bytes > 0 && home == host_ && slots_.BufferOf(slot).kind == Buffer::Kind::kArena;
     if (guarded || !slots_.Fills(slot, order)) {
       const int copy = NewSlot(*slots_[slot].tensor, order, host_);
       AddCopy(slot, copy);
@@ -376,6 +395,8 @@ class Placer {
     return slot;
   }
 
+  const AnalyzedGraph& source_;
+  OutputPlace output_place_;
   Segment& segment_;
   TypedGraph& graph_;
   PlanningContext& context_;
@@ -394,6 +415,8 @@ class Placer {
 
 }  // namespace
 
-Plan PlaceSegment(Segment& segment, PlanningContext& context) { return Placer(segment, context).Run(); }
+Plan PlaceSegment(const AnalyzedGraph& source, Segment& segment, OutputPlace output_place, PlanningContext& context) {
+  return Placer(source, segment, output_place, context).Run();
+}
 
 }  // namespace ortlite

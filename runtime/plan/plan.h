@@ -1,4 +1,4 @@
-// A segment made ready to run: a flat list of kernels, and the place of every operand.
+// A segment made ready to run: a flat list of kernels, and the location of every operand.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ struct Buffer {
     kArena,
     kConstant,
     kInput,  // The elements of a value that was computed before the segment.
-    kFresh,  // Allocated on the host by each run, because it outlives the segment or holds strings.
+    kFresh,  // Allocated by each run, because it outlives the segment or holds strings.
   };
 
   Kind kind = Kind::kArena;
@@ -29,18 +29,18 @@ struct Buffer {
   std::shared_ptr<const Panels> panels;  // kConstant, in place of data.
 };
 
-struct Place {
+struct Location {
   int buffer = -1;  // None, for an operand that is absent or not read.
   int64_t byte_offset = 0;
 };
 
 struct Step {
   std::unique_ptr<Kernel> kernel;
-  std::vector<Place> inputs;
-  std::vector<Place> outputs;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
   int scratch = -1;               // A buffer.
   std::vector<int> overwritable;  // Buffers that output 0 may replace, if this is their last use.
-  bool on_device = false;         // Whether it touches a device's memory alone.
+  bool replayable = false;        // Whether it touches only a device's arena and constants, whose addresses stay.
   bool flushes_denormals = false;
 
   std::vector<const Node*> nodes;  // The model's nodes that it computes.
@@ -49,15 +49,23 @@ struct Step {
   int64_t bytes = 0;
 };
 
-// A value that is needed after the segment: row-major, on the host, and all of its buffer.
+// A value that is needed after the segment: row-major, and all of its buffer.
 struct Result {
   ValueId value = kNoValue;
   int buffer = -1;
   TensorType type;
+  Device place = Device::kCpu;
+};
+
+// Where the outputs of a graph are wanted.
+enum class OutputPlace : uint8_t {
+  kHost,
+  kWhereMade,  // Those of a subgraph, and of a run that is given device tensors to write to.
 };
 
 struct Plan {
   int end = 0;
+  OutputPlace output_place = OutputPlace::kHost;
   std::vector<Guard> guards;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;

@@ -115,11 +115,11 @@ void Slots::Describe(int slot, Operand& operand) const {
   operand.strides = view.layout.strides;
   operand.offset = view.layout.offset;
   operand.panels = constant != nullptr ? constant->panels : nullptr;
-  operand.constant = readable ? static_cast<const std::byte*>(constant->data) + PlaceOf(slot).byte_offset : nullptr;
+  operand.constant = readable ? static_cast<const std::byte*>(constant->data) + LocationOf(slot).byte_offset : nullptr;
   operand.constant_owner = readable ? constant->owner : nullptr;
 }
 
-Place Slots::PlaceOf(int slot) const {
+Location Slots::LocationOf(int slot) const {
   if (slot < 0) return {};
   return {slots_[slot].buffer, slots_[slot].layout.offset * BitWidth(slots_[slot].tensor->dtype()) / 8};
 }

@@ -48,7 +48,7 @@ class Slots {
 
   // Overwrites `operand`, whose vectors keep their memory. A negative slot is an absent operand.
   void Describe(int slot, Operand& operand) const;
-  Place PlaceOf(int slot) const;
+  Location LocationOf(int slot) const;
 
   std::vector<Buffer> buffers;
 

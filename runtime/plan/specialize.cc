@@ -6,13 +6,14 @@
 
 #include "core/elements.h"
 #include "core/panels.h"
+#include "ops/control/flow.h"
 
 namespace ortlite {
 namespace {
 
 class Specializer {
  public:
-  Specializer(const AnalyzedGraph& source, int begin, std::span<const Value* const> values, PlanningContext& context,
+  Specializer(const AnalyzedGraph& source, int begin, const KnownValues& values, PlanningContext& context,
               Segment& segment)
       : source_(source),
         begin_(begin),
@@ -69,7 +70,7 @@ class Specializer {
     const Tensor& declared = source_.graph.values[value].tensor;
     if (IsConstant(declared)) return mapped = graph_.AddLastingConstant(declared);
     try {
-      return mapped = AddInput(value, values_[value]->tensor());
+      return mapped = AddInput(value, values_.by_id[value]->tensor());
     } catch (const Error& error) {
       RethrowIn(reader, error);
     }
@@ -77,7 +78,7 @@ class Specializer {
 
   ValueId AddInput(ValueId value, const Tensor& actual) {
     const ValueId input = graph_.AddComputed(graph_.TypeLike(actual));
-    segment_.guards.push_back({value, graph_[input]});
+    segment_.guards.push_back({value, graph_[input], actual.device()});
     graph_.inputs.push_back(input);
     if (source_.shape_derived[value] && actual.size() > 0 && actual.size() <= kSmallValue) Pin(input);
     return input;
@@ -92,14 +93,14 @@ class Specializer {
     const auto found = std::ranges::lower_bound(graph_.inputs, value);
     if (found == graph_.inputs.end() || *found != value) return false;
     Guard& guard = segment_.guards[found - graph_.inputs.begin()];
-    guard.expected = values_[guard.value]->tensor().Clone();
+    guard.expected = values_.OnHost(guard.value).Clone();
     graph_.MakeConstant(value, guard.expected);
     return true;
   }
 
   const AnalyzedGraph& source_;
   int begin_;
-  std::span<const Value* const> values_;
+  const KnownValues& values_;
   PlanningContext& context_;
   Segment& segment_;
   TypedGraph& graph_;
@@ -112,7 +113,10 @@ class Specializer {
 }  // namespace
 
 AnalyzedGraph::AnalyzedGraph(Graph simplified)
-    : graph(std::move(simplified)), last_use(graph.values.size(), -1), shape_derived(graph.values.size(), false) {
+    : graph(std::move(simplified)),
+      last_use(graph.values.size(), -1),
+      last_use_anywhere(last_use),
+      shape_derived(graph.values.size(), false) {
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
     dynamic.push_back(As<DynamicOp>(*node.op) != nullptr);
@@ -121,6 +125,10 @@ AnalyzedGraph::AnalyzedGraph(Graph simplified)
       const ValueId input = node.inputs[position];
       if (input == kNoValue) continue;
       last_use[input] = index;
+      const bool captured = position >= std::ssize(node.inputs) - node.capture_count;
+      const bool on_host =
+          dynamic.back() ? !captured && NeedsOnHost(*node.op, position) : node.op->ReadsValue(position);
+      if (!on_host) last_use_anywhere[input] = index;
       derived = derived &&
                 (shape_derived[input] || IsConstant(graph.values[input].tensor) || node.op->IgnoresElements(position));
     }
@@ -129,14 +137,20 @@ AnalyzedGraph::AnalyzedGraph(Graph simplified)
   for (const ValueId output : graph.outputs) last_use[output] = static_cast<int>(graph.nodes.size());
 }
 
-bool Guard::HoldsFor(const Value& actual) const {
-  if (actual.kind() != ValueKind::kTensor) return false;
-  const Tensor& tensor = actual.tensor();
-  if (HasElements(expected)) return Identical(expected, tensor);
-  return expected.dtype() == tensor.dtype() && expected.shape() == tensor.shape();
+const Tensor& KnownValues::OnHost(ValueId value) const {
+  if (by_id[value]->tensor().device() != Device::kCpu) download(value);
+  return by_id[value]->tensor();
 }
 
-void Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values, PlanningContext& context,
+bool Guard::HoldsFor(const KnownValues& values) const {
+  const Value& actual = *values.by_id[value];
+  if (actual.kind() != ValueKind::kTensor) return false;
+  const Tensor& tensor = actual.tensor();
+  if (expected.dtype() != tensor.dtype() || expected.shape() != tensor.shape()) return false;
+  return HasElements(expected) ? Identical(expected, values.OnHost(value)) : tensor.device() == place;
+}
+
+void Specialize(const AnalyzedGraph& source, int begin, const KnownValues& values, PlanningContext& context,
                 Segment& segment) {
   Specializer(source, begin, values, context, segment).Run();
 }

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "core/graph.h"
 #include "runtime/passes/absorbed.h"
 #include "runtime/passes/graph_builder.h"
@@ -15,17 +16,29 @@ struct AnalyzedGraph {
   explicit AnalyzedGraph(Graph simplified);
 
   Graph graph;
-  std::vector<bool> dynamic;        // By node: whether it is a DynamicOp.
-  std::vector<int> last_use;        // By value: the last node that reads it; past all nodes for an output; else -1.
-  std::vector<bool> shape_derived;  // By value: whether it depends on nothing but shapes and constants.
+  std::vector<bool> dynamic;           // By node: whether it is a DynamicOp.
+  std::vector<int> last_use;           // By value: the last node that reads it; past all nodes for an output; else -1.
+  std::vector<int> last_use_anywhere;  // By value: the last node that takes it wherever it lies; else -1.
+  std::vector<bool> shape_derived;     // By value: whether it depends on nothing but shapes and constants.
 };
 
-// What a segment assumes about a value that it reads: the type and shape, and the elements if `expected` has any.
+// The values that have been computed before a segment.
+struct KnownValues {
+  // For elements that decide a plan. The value lies on the host from then on.
+  const Tensor& OnHost(ValueId value) const;
+
+  std::span<const Value* const> by_id;
+  FunctionRef<void(ValueId)> download;  // Replaces a value on a device with its copy on the host.
+};
+
+// What a segment assumes about a value that it reads: the type and shape, and the elements if `expected` has any, or
+// else the place.
 struct Guard {
   ValueId value = kNoValue;
   Tensor expected;
+  Device place = Device::kCpu;
 
-  bool HoldsFor(const Value& actual) const;
+  bool HoldsFor(const KnownValues& values) const;
 };
 
 struct Segment {
@@ -39,8 +52,8 @@ struct Segment {
   Absorbed absorbed;
 };
 
-// Fills an empty segment. `values` holds, by id, what has been computed before node `begin`, which is not a DynamicOp.
-void Specialize(const AnalyzedGraph& source, int begin, std::span<const Value* const> values, PlanningContext& context,
+// Fills an empty segment. Node `begin` is not a DynamicOp.
+void Specialize(const AnalyzedGraph& source, int begin, const KnownValues& values, PlanningContext& context,
                 Segment& segment);
 
 }  // namespace ortlite

@@ -14,12 +14,7 @@ class TransferKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    if (DeviceQueue* queue = context.queue) {
-      return upload_ ? queue->Upload(context.inputs[0], bytes_, context.outputs[0])
-                     : queue->Download(context.inputs[0], bytes_, context.outputs[0]);
-    }
-    if (upload_) return device_.Upload(context.inputs[0], bytes_, context.outputs[0]);
-    device_.Download(context.inputs[0], bytes_, context.outputs[0]);
+    Transfer(device_, context.queue, upload_, context.inputs[0], bytes_, context.outputs[0]);
   }
 
  private:
@@ -67,18 +62,19 @@ std::vector<int> OverwritableBuffers(const PendingStep& step, const Slots& slots
 
 Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed& absorbed, WeightCache& weights,
                  OperandsBuffer& buffer) {
-  Step step{.inputs = std::vector<Place>(pending.inputs.size()), .outputs = std::vector<Place>(pending.outputs.size())};
+  Step step{.inputs = std::vector<Location>(pending.inputs.size()),
+            .outputs = std::vector<Location>(pending.outputs.size())};
   Operands& operands = buffer.Resized(pending.inputs.size(), pending.outputs.size());
   for (size_t index = 0; index < pending.inputs.size(); ++index) {
     slots.Describe(pending.inputs[index], operands.inputs[index]);
     if (pending.inputs[index] < 0) continue;
     if (pending.offer.inputs[index].kind != LayoutNeed::Kind::kNotRead)
-      step.inputs[index] = slots.PlaceOf(pending.inputs[index]);
+      step.inputs[index] = slots.LocationOf(pending.inputs[index]);
     step.bytes = CheckedAdd(step.bytes, operands.inputs[index].tensor.byte_size());
   }
   for (size_t index = 0; index < pending.outputs.size(); ++index) {
     slots.Describe(pending.outputs[index], operands.outputs[index]);
-    step.outputs[index] = slots.PlaceOf(pending.outputs[index]);
+    step.outputs[index] = slots.LocationOf(pending.outputs[index]);
     step.bytes = CheckedAdd(step.bytes, operands.outputs[index].tensor.byte_size());
   }
   step.output_shape = operands.outputs[0].shape();
@@ -101,6 +97,11 @@ Step PrepareStep(const PendingStep& pending, const Slots& slots, const Absorbed&
 }
 
 }  // namespace
+
+void Transfer(const Backend& device, DeviceQueue* queue, bool upload, const void* from, int64_t bytes, void* to) {
+  if (queue != nullptr) return upload ? queue->Upload(from, bytes, to) : queue->Download(from, bytes, to);
+  upload ? device.Upload(from, bytes, to) : device.Download(from, bytes, to);
+}
 
 Offer TransferOffer(const Backend& device, bool upload, int rank) {
   const LayoutNeed dense = LayoutNeed::Dense(RowMajorOrder(rank));

@@ -17,7 +17,10 @@ struct PendingStep {
   bool is_copy = false;  // It serves the node, without computing it.
 };
 
-// Moves a dense buffer from the host to the device of a backend, or back.
+// Moves bytes from the host to the device of a backend, or back. `queue` is null for a device that has none.
+void Transfer(const Backend& device, DeviceQueue* queue, bool upload, const void* from, int64_t bytes, void* to);
+
+// The same as a step, for a dense buffer.
 Offer TransferOffer(const Backend& device, bool upload, int rank);
 
 // Fills the steps of `plan`, and moves the buffers there.

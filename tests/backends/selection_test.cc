@@ -72,6 +72,16 @@ TEST(CpuCumSum, LinesSideBySide) {
   }
 }
 
+TEST(CpuGather, IndexKernelsAreNotTheReference) {
+  if (AvailableIsas().empty()) GTEST_SKIP() << "only the reference kernels run here";
+  GraphCase graph;
+  const ValueId indices = graph.Input(IntsTensor({2, 0, 1}));
+  const ValueId sums = graph.Add("CumSum", {graph.Add("Gather", {indices, indices}), graph.IntList({0})});
+  graph.Output(graph.Add("Less", {sums, indices}));
+  EXPECT_EQ(graph.Kernels(), (std::vector<std::string>{"gather", "cumulative sum", "compare integers"}));
+  graph.ExpectSameAsReference();
+}
+
 TEST(CpuGather, ABiasForEachHeadIsLookedUpOnce) {
   Dice dice(0);
   Tensor distances(DType::kInt64, {30, 30});

@@ -204,6 +204,53 @@ TEST_F(DeviceTensors, AreInputsAndOutputs) {
   }
 }
 
+TEST_F(DeviceTensors, NeverVisitTheHost) {
+  ModelCase model;
+  const std::string x = model.Input("x");
+  const std::string next = model.Add("Softmax", {model.Add("Neg", {model.Add("Softmax", {x})})});
+  model.Output(next).Output(model.Add("Identity", {x})).Output(model.Add("ReduceMax", {x}));
+  Session session(model.Load({.device = Device::kCuda, .fallback = false}));
+  Session reference(model.Load({.optimize = false}));
+  Tensor state = Random({5, 8});
+  Tensor input = OnDevice(state);
+  for (int run = 0; run < 4; ++run) {
+    const std::vector<Value> want = reference.Run({state});
+    const Tensor output = OnDevice(state);
+    const Tensor same = OnDevice(Random({5, 8}, 9));
+    const Tensor largest(DType::kFloat32, {1, 1});
+    const emulator::Counters before = emulator::counters();
+    session.RunInto({input}, {output, same, largest});
+    EXPECT_EQ(emulator::counters().uploaded_bytes, before.uploaded_bytes);
+    EXPECT_EQ(emulator::counters().downloaded_bytes, before.downloaded_bytes + largest.byte_size());
+    EXPECT_EQ(Mismatch(OnHost(same), want[1], 0), "");
+    EXPECT_EQ(Mismatch(largest, want[2], 0), "");
+    state = OnHost(input = output);
+    EXPECT_EQ(Mismatch(state, want[0], 1e-5), "");
+  }
+}
+
+TEST_F(DeviceTensors, MayBeMisaligned) {
+  Session session(Product({.device = Device::kCuda, .fallback = false}));
+  const auto shifted = [](const Tensor& flat, const Shape& shape) {
+    return Tensor::Borrow(flat.dtype(), shape, static_cast<const float*>(flat.data()) + 1, flat.device(), flat.owner());
+  };
+  const Tensor flat = Random({41});
+  const Tensor y = shifted(OnDevice(Random({61})), {5, 12});
+  session.RunInto({shifted(OnDevice(flat), {5, 8})}, {y});
+  EXPECT_EQ(Mismatch(OnHost(y), Expected(shifted(flat, {5, 8})), 1e-5), "");
+}
+
+TEST_F(DeviceTensors, MayDecideShapes) {
+  ModelCase model;
+  const std::string x = model.Input("x");
+  model.Output(model.Add("Reshape", {x, model.Input("shape")}));
+  Session session(model.Load({.device = Device::kCuda, .fallback = false}));
+  const Tensor data = Random({12});
+  for (const Shape& shape : {Shape{3, 4}, Shape{2, 6}, Shape{3, 4}}) {
+    EXPECT_EQ(Mismatch(session.Run({OnDevice(data), OnDevice(IntsTensor(shape))})[0], data.Reshaped(shape), 0), "");
+  }
+}
+
 TEST_F(DeviceTensors, WaitForTheWorkThatIsQueuedOnThem) {
   Session session(Product({.device = Device::kCuda, .fallback = false}));
   const Tensor zeros(DType::kFloat32, {5, 12});

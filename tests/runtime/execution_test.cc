@@ -35,7 +35,7 @@ class Repeated {
     const Graph& graph = program_.source().graph;
     std::vector<const Value*> values(graph.values.size());
     for (size_t index = 0; index < inputs.size(); ++index) values[graph.inputs[index]] = &inputs[index];
-    return program_.PlanAt(0, values);
+    return program_.PlanAt(0, {values, [](ValueId) {}}, OutputPlace::kHost);
   }
 
  private:

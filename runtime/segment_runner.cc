@@ -1,4 +1,5 @@
-// The executor's run of one planned segment: its memory, its steps and its results.
+#include "runtime/segment_runner.h"
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -6,7 +7,7 @@
 #include "core/elements.h"
 #include "core/float_mode.h"
 #include "core/kernel_fault.h"
-#include "runtime/executor.h"
+#include "core/threads.h"
 #include "runtime/memory_checks.h"
 
 namespace ortlite {
@@ -28,28 +29,23 @@ class Flushing {
   bool flush_;
 };
 
-// Waits for the work of a run that has failed, so that the next run does not meet its errors.
-void Abandon(DeviceQueue& queue) {
-  try {
-    queue.Finish();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first error is the one to report.
-  }
+// Whether the result can be written straight into the caller's tensor. The executor delivers the others at the end.
+bool Takes(const Destination* destination, const Result& result) {
+  return destination != nullptr && IsPlain(result.type.dtype) && destination->tensor().device() == result.place;
 }
 
 }  // namespace
 
-void Executor::RunSegment(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context,
-                          Frame& frame) {
+void SegmentRunner::Run(const std::shared_ptr<const Plan>& shared_plan, const PlanningContext& context, Frame& frame) {
   const Plan& plan = *shared_plan;
   BindBuffers(plan, context, frame);
-  if (queue_ == nullptr) queue_ = context.backends.front()->OpenQueue();
-  if (queue_ != nullptr) {
+  if (places_.queue() != nullptr) {
     RunStepsQueued(shared_plan, context);
   } else if (context.guard_bytes > 0 || PoisonedRegion::Enabled()) {
     RunStepsChecked(plan, context);
   } else {
     for (const Step& step : plan.steps) {
-      CheckCancelled();
+      monitor_.CheckCancelled();
       RunStep(step, 0);
     }
   }
@@ -58,7 +54,14 @@ void Executor::RunSegment(const std::shared_ptr<const Plan>& shared_plan, const 
   for (const ValueId value : plan.released) frame.Release(value);
 }
 
-void Executor::Reserve(Memory& memory, int64_t bytes, const Backend& backend) {
+void SegmentRunner::ReleaseMemory() {
+  recordings_.clear();
+  arenas_.clear();
+  worker_scratch_ = {};
+  arena_bytes_ = 0;
+}
+
+void SegmentRunner::Reserve(Memory& memory, int64_t bytes, const Backend& backend) {
   if (bytes <= memory.bytes) return;
   // Shapes that creep upward, as a decoder's do, would otherwise get new pages in every run.
   const int64_t roomy = std::max(bytes, memory.bytes + memory.bytes / 4);
@@ -68,25 +71,25 @@ void Executor::Reserve(Memory& memory, int64_t bytes, const Backend& backend) {
   try {
     memory = {backend.Allocate(roomy), roomy};
   } catch (const Error&) {
-    results_.Release();
+    places_.ReleaseIdle();
     memory = {backend.Allocate(bytes), bytes};
   }
   arena_bytes_ += memory.bytes;
 }
 
-void Executor::BindBuffers(const Plan& plan, const PlanningContext& context, const Frame& frame) {
+void SegmentRunner::BindBuffers(const Plan& plan, const PlanningContext& context, const Frame& frame) {
   arenas_.resize(context.backends.size());
   for (size_t home = 0; home < arenas_.size(); ++home) {
     Reserve(arenas_[home], plan.arena_bytes[home], *context.backends[home]);
   }
   worker_scratch_pitch_ = plan.worker_scratch_bytes + 2 * context.guard_bytes;
-  Reserve(worker_scratch_, CheckedMultiply(worker_scratch_pitch_, threads_->count()), *context.backends.back());
+  Reserve(worker_scratch_, CheckedMultiply(worker_scratch_pitch_, run_.threads().count()), *context.backends.back());
   addresses_.assign(plan.buffers.size(), nullptr);
   for (const Result& result : plan.results) {
     const Destination* destination = frame.destination(result.value);
     if (destination == nullptr) continue;
     destination->CheckFits(result.type.dtype, result.type.shape);
-    if (IsPlain(result.type.dtype)) addresses_[result.buffer] = static_cast<std::byte*>(destination->tensor().data());
+    if (Takes(destination, result)) addresses_[result.buffer] = static_cast<std::byte*>(destination->tensor().data());
   }
   for (size_t index = 0; index < plan.buffers.size(); ++index) {
     const Buffer& buffer = plan.buffers[index];
@@ -105,7 +108,7 @@ void Executor::BindBuffers(const Plan& plan, const PlanningContext& context, con
         if (address != nullptr) break;
         owners_.resize(plan.buffers.size());
         owners_[index] = buffer.type.dtype == DType::kUndefined
-                             ? results_.Allocate(buffer.bytes)
+                             ? places_.AllocateBytes(buffer.bytes, context.backends[buffer.home]->device())
                              : UninitializedTensor(buffer.type.dtype, buffer.type.shape).owner();
         address = owners_[index].get();
         break;
@@ -114,27 +117,32 @@ void Executor::BindBuffers(const Plan& plan, const PlanningContext& context, con
   }
 }
 
-void Executor::StoreResult(const Plan& plan, const Result& result, Frame& frame) {
+void SegmentRunner::StoreResult(const Plan& plan, const Result& result, Frame& frame) {
   const std::byte* address = addresses_[result.buffer];
   const Buffer& buffer = plan.buffers[result.buffer];
-  if (const Destination* destination = frame.destination(result.value);
-      destination != nullptr && IsPlain(result.type.dtype)) {
-    void* data = destination->tensor().data();
-    if (data != address && buffer.bytes > 0) std::memcpy(data, address, buffer.bytes);
+  if (const Destination* destination = frame.destination(result.value); Takes(destination, result)) {
+    Tensor& target = destination->tensor();
+    if (target.data() != address && buffer.bytes > 0) {
+      if (result.place == Device::kCpu) {
+        std::memcpy(target.data(), address, buffer.bytes);
+      } else {
+        places_.Copy(Tensor::Borrow(result.type.dtype, result.type.shape, address, result.place), target);
+      }
+    }
     return frame.Lend(result.value, *destination->value);
   }
   std::shared_ptr<void> owner = buffer.owner;
   if (buffer.kind == Buffer::Kind::kInput) owner = frame[buffer.input].tensor().owner();
   if (buffer.kind == Buffer::Kind::kFresh && !owners_.empty()) owner = owners_[result.buffer];
   frame.Hold(result.value,
-             Tensor::Borrow(result.type.dtype, result.type.shape, address, Device::kCpu, std::move(owner)));
+             Tensor::Borrow(result.type.dtype, result.type.shape, address, result.place, std::move(owner)));
 }
 
-void Executor::RunStep(const Step& step, int64_t guard_bytes) {
+void SegmentRunner::RunStep(const Step& step, int64_t guard_bytes) {
   operands_.clear();
-  for (const auto* places : {&step.inputs, &step.outputs}) {
-    for (const Place& place : *places) {
-      operands_.push_back(place.buffer < 0 ? nullptr : addresses_[place.buffer] + place.byte_offset);
+  for (const auto* locations : {&step.inputs, &step.outputs}) {
+    for (const Location& location : *locations) {
+      operands_.push_back(location.buffer < 0 ? nullptr : addresses_[location.buffer] + location.byte_offset);
     }
   }
   const KernelContext context{operands_.data(),
@@ -142,25 +150,25 @@ void Executor::RunStep(const Step& step, int64_t guard_bytes) {
                               step.scratch < 0 ? nullptr : addresses_[step.scratch],
                               worker_scratch_.data() + guard_bytes,
                               worker_scratch_pitch_,
-                              *this,
-                              queue_.get()};
-  const Clock::time_point start = profile_ != nullptr ? Clock::now() : Clock::time_point();
+                              run_,
+                              places_.queue()};
+  const auto start = monitor_.StartStep();
   try {
     const Flushing flushing(step.flushes_denormals);
     step.kernel->Run(context);
-    if (waits_for_steps_) queue_->Finish();
+    if (waits_for_steps_) places_.queue()->Finish();
   } catch (const KernelFault&) {
     throw;  // It may be that of an earlier step.
   } catch (const Error& error) {
     if (step.nodes.empty() || error.kind() == ErrorKind::kCancelled) throw;
     RethrowIn(*step.nodes.back(), error);
   }
-  if (profile_ == nullptr) return;
+  if (!monitor_.profiles()) return;
   const KernelInfo& info = step.kernel->info();
-  Record({info.name, {}, {}, step.output_shape, 0, 0, info.flops, step.bytes}, step.nodes, start);
+  monitor_.Record({info.name, {}, {}, step.output_shape, 0, 0, info.flops, step.bytes}, step.nodes, start);
 }
 
-void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context) {
+void SegmentRunner::RunStepsChecked(const Plan& plan, const PlanningContext& context) {
   size_t host = 0;
   while (context.backends[host]->device() != Device::kCpu) ++host;
   const PoisonedRegion arena(arenas_[host].data(), arenas_[host].bytes);
@@ -168,7 +176,7 @@ void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context)
   StepMemory memory(context.guard_bytes);
   std::vector<bool> written(plan.buffers.size(), false);
   for (const Step& step : plan.steps) {
-    CheckCancelled();
+    monitor_.CheckCancelled();
     const auto open = [&](int index, bool may_hold_input) {
       if (index < 0) return;
       const Buffer& buffer = plan.buffers[index];
@@ -176,10 +184,10 @@ void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context)
       memory.Open(addresses_[index], buffer.bytes, !written[index] && !may_hold_input);
       written[index] = true;
     };
-    for (const Place& place : step.inputs) open(place.buffer, true);
-    for (const Place& place : step.outputs) open(place.buffer, !step.overwritable.empty());
+    for (const Location& location : step.inputs) open(location.buffer, true);
+    for (const Location& location : step.outputs) open(location.buffer, !step.overwritable.empty());
     open(step.scratch, false);
-    for (int worker = 0; worker < threads_->count() && worker_scratch_pitch_ > 0; ++worker) {
+    for (int worker = 0; worker < run_.threads().count() && worker_scratch_pitch_ > 0; ++worker) {
       memory.Open(worker_scratch_.data() + worker * worker_scratch_pitch_ + context.guard_bytes,
                   step.kernel->info().worker_scratch_bytes, true);
     }
@@ -188,39 +196,35 @@ void Executor::RunStepsChecked(const Plan& plan, const PlanningContext& context)
   }
 }
 
-void Executor::RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context) {
-  waits_for_steps_ = profile_ != nullptr || context.guard_bytes > 0;
+void SegmentRunner::RunStepsQueued(const std::shared_ptr<const Plan>& plan, const PlanningContext& context) {
+  waits_for_steps_ = monitor_.profiles() || context.guard_bytes > 0;
   try {
     waits_for_steps_ ? RunStepsChecked(*plan, context) : RunStepsReplayed(plan);
-    queue_->Finish();
+    places_.queue()->Finish();
   } catch (const KernelFault& fault) {
-    Abandon(*queue_);
     for (const Step& step : plan->steps) {
       if (step.kernel.get() == fault.kernel() && !step.nodes.empty()) RethrowIn(*step.nodes.back(), fault);
     }
     throw;
-  } catch (...) {
-    Abandon(*queue_);
-    throw;
   }
 }
 
-void Executor::RunStepsReplayed(const std::shared_ptr<const Plan>& plan) {
+void SegmentRunner::RunStepsReplayed(const std::shared_ptr<const Plan>& plan) {
   // A recording pays only for a shape that comes again.
   const bool repeated = recordings_.contains(plan);
   if (!repeated) std::erase_if(recordings_, [](const auto& entry) { return entry.first.expired(); });
   auto& recordings = recordings_[plan];
   const std::vector<Step>& steps = plan->steps;
   for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
-    CheckCancelled();
+    monitor_.CheckCancelled();
     ++end;
-    while (end < steps.size() && steps[begin].on_device && steps[end].on_device) ++end;
+    while (end < steps.size() && steps[begin].replayable && steps[end].replayable) ++end;
     const auto run = [&] {
       for (size_t index = begin; index < end; ++index) RunStep(steps[index], 0);
     };
-    if (repeated && steps[begin].on_device) {
+    if (repeated && steps[begin].replayable) {
       std::function<void()>& recording = recordings[begin];
-      if (!recording) recording = queue_->Record(run);
+      if (!recording) recording = places_.queue()->Record(run);
       recording ? recording() : run();
     } else {
       run();
