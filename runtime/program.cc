@@ -86,7 +86,7 @@ std::shared_ptr<const Plan> Program::MakePlan(int begin, const KnownValues& valu
   const auto start = std::chrono::steady_clock::now();
   Segment segment(context_);
   Specialize(source_, begin, values, context_, segment);
-  if (context_.optimize) Optimize(segment.builder, segment.absorbed, context_.backends.front()->device());
+  if (context_.optimize) Optimize(segment.builder, segment.absorbed, *context_.backends.front());
   auto plan = std::make_shared<Plan>(PlaceSegment(source_, segment, output_place, context_));
   PlanMemory(*plan, static_cast<int>(context_.backends.size()), context_.guard_bytes);
   for (const Guard& guard : plan->guards) {

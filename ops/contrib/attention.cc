@@ -9,9 +9,8 @@
 namespace ortlite {
 namespace {
 
-// Which keys a padding mask keeps, in a shape that broadcasts to the `scores`.
-Wire KeptKeys(Builder& builder, const Wire& mask, const Shape& scores) {
-  const int64_t batch = scores[0];
+// Which keys a padding mask keeps, in a shape that broadcasts to the scores.
+Wire KeptKeys(Builder& builder, const Wire& mask, int64_t batch, int64_t key_count) {
   const Shape& shape = mask.shape();
   if (!kIndexTypes.Has(mask.dtype())) Invalid("the mask must hold integers, not {}", Name(mask.dtype()));
   if (mask.rank() == 2 || mask.rank() == 3) {
@@ -23,7 +22,7 @@ Wire KeptKeys(Builder& builder, const Wire& mask, const Shape& scores) {
   }
   // Where each sequence ends and then, perhaps, where each starts.
   const Wire bounds = builder.Reshape(builder.Cast(mask, DType::kInt64), {shape[0], 1, 1, 1});
-  const Wire keys = Positions(builder, {scores[3]});
+  const Wire keys = Positions(builder, {key_count});
   Wire before_end = builder.Add("Less", {keys, builder.Slice(bounds, 0, 0, batch)});
   if (shape[0] == batch) return before_end;
   return builder.Add("And",
@@ -43,28 +42,30 @@ class PaddedAttentionOp : public CompositeOp {
       : heads_(node.GetInt("num_heads")),
         scale_(node.GetFloat("scale", 0)),
         padding_bias_(node.GetFloat("mask_filter_value", -10000)),
-        causal_(node.GetBool("unidirectional", false)) {
+        causal_(node.GetBool("unidirectional", false)),
+        shows_scores_(node.HasOutput(3)) {
     if (heads_ <= 0) Invalid("num_heads must be positive, not {}", heads_);
   }
 
   int64_t heads() const { return heads_; }
 
   // The first `past` of the keys precede the first query.
-  AttentionStages AttendMasked(Builder& builder, const Operands& operands, int64_t past, const Wire& padding,
-                               const Wire& bias) const {
+  Attended AttendMasked(Builder& builder, const Operands& operands, int64_t past, const Wire& padding,
+                        const Wire& bias) const {
     const DType dtype = operands.query.dtype();
-    AttentionMask mask(builder, operands.query, operands.key);
-    if (padding) {
-      const Wire kept = KeptKeys(builder, padding, mask.scores_shape());
-      mask.AddBias(builder.Add("Where", {kept, builder.Scalar(dtype, 0), builder.Scalar(dtype, padding_bias_)}),
-                   "the mask");
-    }
-    if (bias) mask.AddBias(bias, "attention_bias");
-    // A lone query is the newest token, however the keys arrived.
-    if (causal_ && operands.query.shape()[2] > 1) mask.AllowCausal(past);
     AttentionOptions options;
+    // Padding is no bound: it only lowers a score, by an amount that the model chooses.
+    if (padding) {
+      const Wire kept = KeptKeys(builder, padding, operands.query.shape()[0], operands.key.shape()[2]);
+      options.masks.push_back(
+          {builder.Add("Where", {kept, builder.Scalar(dtype, 0), builder.Scalar(dtype, padding_bias_)}), "the mask"});
+    }
+    if (bias) options.masks.push_back(BiasMask(bias, "attention_bias"));
+    options.offset = past;
+    // A lone query is the newest token, however the keys arrived.
+    if (causal_ && operands.query.shape()[2] > 1) options.right_window = 0;
     if (scale_ != 0) options.scale = scale_;
-    options.mask = mask.Additive();
+    if (shows_scores_) options.shown = ScoreStage::kMasked;
     return Attend(builder, operands.query, operands.key, operands.value, options);
   }
 
@@ -73,6 +74,7 @@ class PaddedAttentionOp : public CompositeOp {
   float scale_;
   float padding_bias_;
   bool causal_;
+  bool shows_scores_;
 };
 
 // Self-attention with its input projection. The past and the present stack the keys on the values.
@@ -146,8 +148,8 @@ class MultiHeadAttentionOp final : public PaddedAttentionOp {
     operands.key = AppendToPast(builder, inputs[kPastKey], operands.key, "past_key");
     operands.value = AppendToPast(builder, inputs[kPastValue], operands.value, "past_value");
     const int64_t past = inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0;
-    const AttentionStages stages = AttendMasked(builder, operands, past, inputs[kMask], inputs[kScoreBias]);
-    return {MergeHeads(builder, stages.output), operands.key, operands.value, stages.masked};
+    const auto [output, scores] = AttendMasked(builder, operands, past, inputs[kMask], inputs[kScoreBias]);
+    return {MergeHeads(builder, output), operands.key, operands.value, scores};
   }
 
  private:

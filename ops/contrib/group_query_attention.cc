@@ -1,6 +1,7 @@
 // GroupQueryAttention: a decoder's self-attention over a cache that each sequence has filled to a length of its own.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <string>
 
@@ -34,8 +35,8 @@ class UpdateCacheOp final : public TensorOp {
     const int64_t size = shape[3];
     const int64_t past = PastLength(inputs);
     const int64_t capacity = outputs[0].shape()[2];
+    const int64_t token_bytes = ByteCount(outputs[0].dtype(), size);
     const std::span<const int64_t> starts = inputs[1].values<int64_t>();
-    FillZero(outputs[0]);
     for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
       const int64_t start = starts[head / shape[1]];
       if (start < 0 || start > past || start + fresh > total_length_) {
@@ -44,6 +45,8 @@ class UpdateCacheOp final : public TensorOp {
       }
       if (start > 0) CopyElements(inputs[2], head * past * size, outputs[0], head * capacity * size, start * size);
       CopyElements(inputs[0], head * fresh * size, outputs[0], (head * capacity + start) * size, fresh * size);
+      std::memset(static_cast<std::byte*>(outputs[0].data()) + (head * capacity + start + fresh) * token_bytes, 0,
+                  (capacity - start - fresh) * token_bytes);
     }
   }
 
@@ -60,19 +63,24 @@ class GroupQueryAttentionOp final : public CompositeOp {
   explicit GroupQueryAttentionOp(NodeDef& node)
       : query_heads_(node.GetInt("num_heads")),
         key_heads_(node.GetInt("kv_num_heads")),
-        window_(node.GetInt("local_window_size", -1)),
         query_epsilon_(node.GetFloat("q_norm_epsilon", node.GetFloat("qk_norm_epsilon", 1e-6F))),
         key_epsilon_(node.GetFloat("k_norm_epsilon", node.GetFloat("qk_norm_epsilon", 1e-6F))),
-        causal_(node.GetBool("causal", true)),
         rotary_(node.GetInt("do_rotary", 0) == 1),
         interleaved_(node.GetInt("rotary_interleaved", 0) == 1),
         smooth_(node.GetInt("smooth_softmax", 0) == 1) {
     if (key_heads_ <= 0 || query_heads_ <= 0 || query_heads_ % key_heads_ != 0) {
       Invalid("num_heads={} must be a positive multiple of kv_num_heads={}", query_heads_, key_heads_);
     }
-    if (window_ == 0 || (window_ > 0 && !causal_)) {
-      Invalid("local_window_size must be -1, or positive for causal attention, not {}", window_);
+    const bool causal = node.GetBool("causal", true);
+    const int64_t window = node.GetInt("local_window_size", -1);  // It counts the query's own key.
+    if (window == 0 || (window > 0 && !causal)) {
+      Invalid("local_window_size must be -1, or positive for causal attention, not {}", window);
     }
+    if (causal) options_.right_window = 0;
+    if (window > 0) options_.left_window = window - 1;
+    // A padding token may lie further than the window from the last real one.
+    options_.zeros_without_keys = window > 0;
+    if (node.HasOutput(3)) options_.shown = ScoreStage::kProbabilities;
     if (node.GetInt("qk_output", 0) != 2 && node.HasOutput(3)) {
       Unsupported("output_qk is supported with qk_output=2, not {}", node.GetInt("qk_output", 0));
     }
@@ -122,17 +130,14 @@ class GroupQueryAttentionOp final : public CompositeOp {
     key = builder.Slice(present_key, 2, 0, total);
     value = builder.Slice(present_value, 2, 0, total);
 
-    AttentionMask mask(builder, query, key);
-    AllowKeys(builder, mask, builder.Reshape(positions, {batch, 1, fresh, 1}), builder.Reshape(last, {batch, 1, 1, 1}));
-    if (inputs[kScoreBias]) mask.AddBias(inputs[kScoreBias], "attention_bias");
     AttentionOptions options = options_;
-    options.mask = mask.Additive();
-    // A padding token may lie further than the window from the last real one.
-    options.zero_masked_rows = window_ > 0;
+    options.offsets = starts;
+    options.lengths = builder.Add("Add", {last, builder.IntList({1})});
+    if (inputs[kScoreBias]) options.masks.push_back(BiasMask(inputs[kScoreBias], "attention_bias"));
     RequireShape(tensors, kSinks, "head_sink", {query_heads_});
     options.sinks = inputs[kSinks] || !smooth_ ? inputs[kSinks] : builder.Scalar(query.dtype(), 0);
-    const AttentionStages stages = Attend(builder, query, key, value, options);
-    return {MergeHeads(builder, stages.output), present_key, present_value, stages.probabilities};
+    const auto [output, scores] = Attend(builder, query, key, value, options);
+    return {MergeHeads(builder, output), present_key, present_value, scores};
   }
 
  private:
@@ -189,21 +194,10 @@ class GroupQueryAttentionOp final : public CompositeOp {
     return RotateAt(builder, heads, inputs[kCosines], inputs[kSines], positions, interleaved_);
   }
 
-  void AllowKeys(Builder& builder, AttentionMask& mask, const Wire& queries, const Wire& last) const {
-    const Wire keys = Positions(builder, {mask.scores_shape()[3]});
-    mask.Allow(builder.Add("LessOrEqual", {keys, causal_ ? builder.Add("Min", {queries, last}) : last}), "seqlens_k");
-    if (window_ > 0) {
-      mask.Allow(builder.Add("Greater", {keys, builder.Add("Sub", {queries, builder.IntList({window_})})}),
-                 "the window");
-    }
-  }
-
   int64_t query_heads_;
   int64_t key_heads_;
-  int64_t window_;  // How many keys a query sees, its own included; negative for all.
   float query_epsilon_;
   float key_epsilon_;
-  bool causal_;
   bool rotary_;
   bool interleaved_;
   bool smooth_;

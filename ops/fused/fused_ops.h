@@ -109,18 +109,4 @@ class ProductSumOp final : public Op {
   bool mean = false;
 };
 
-// softmax(queries x keys * scale * factor + masks) x values. Inputs: queries [..., S, D], keys [..., D, T], values
-// [..., T, E], an optional factor [..., 1, 1], and any number of masks that broadcast to [..., S, T].
-class AttentionOp final : public Op {
- public:
-  static constexpr int kFactor = 3;
-  static constexpr int kFirstMask = 4;
-
-  // For each input, what its leading axes broadcast to. A graph may reshape them between steps, so these differ, but
-  // they all count the same heads in the same order.
-  std::vector<Shape> heads;
-  float scale = 1;
-  bool zeroes_nan = false;  // Whether weights that are NaN, as those of a fully masked row, count as 0.
-};
-
 }  // namespace ortlite

@@ -1,8 +1,5 @@
 // Attention and RotaryEmbedding.
-#include <algorithm>
-#include <array>
 #include <limits>
-#include <optional>
 
 #include "ops/registry.h"
 #include "ops/require_shape.h"
@@ -25,24 +22,27 @@ Wire AsHeads(Builder& builder, const Wire& input, int64_t heads, std::string_vie
   return input;
 }
 
-// Nothing where that side is open. No sequence is as long as the limit, which keeps sums of positions in range.
-std::optional<int64_t> WindowSize(const NodeDef& node, std::string_view name) {
+int64_t WindowSize(const NodeDef& node, std::string_view name) {
   const int64_t size = node.GetInt(name, -1);
   if (size < -1) Invalid("{} must be -1 or more, not {}", name, size);
-  return size == -1 ? std::nullopt : std::optional(std::min(size, int64_t{1} << 61));
+  return size == -1 ? AttentionOp::kOpen : size;
 }
 
-class AttentionOp final : public CompositeOp {
+class OnnxAttentionOp final : public CompositeOp {
  public:
-  explicit AttentionOp(NodeDef& node)
+  explicit OnnxAttentionOp(NodeDef& node)
       : query_heads_(node.GetInt("q_num_heads", 0)),
         key_heads_(node.GetInt("kv_num_heads", 0)),
-        shown_stage_(node.GetInt("qk_matmul_output_mode", 0)),
-        left_window_(WindowSize(node, "left_window_size")),
-        right_window_(WindowSize(node, "right_window_size")),
-        causal_(node.GetBool("is_causal", false)),
         broadcasts_mask_columns_(node.opset < 24) {
-    if (shown_stage_ < 0 || shown_stage_ > 3) Invalid("qk_matmul_output_mode must be 0 to 3, not {}", shown_stage_);
+    const int64_t stage = node.GetInt("qk_matmul_output_mode", 0);
+    if (stage < 0 || stage > 3) Invalid("qk_matmul_output_mode must be 0 to 3, not {}", stage);
+    if (node.HasOutput(3)) options_.shown = static_cast<ScoreStage>(stage);
+    options_.left_window = WindowSize(node, "left_window_size");
+    options_.right_window = WindowSize(node, "right_window_size");
+    if (node.GetBool("is_causal", false)) options_.right_window = 0;
+    // Without one of these, every query sees the first key.
+    options_.zeros_without_keys =
+        node.HasInput(kMask) || node.HasInput(kLengths) || options_.left_window != AttentionOp::kOpen;
     if (node.Has("scale")) options_.scale = node.GetFloat("scale");
     options_.softcap = node.GetFloat("softcap", 0);
     if (node.Has("softmax_precision")) {
@@ -64,50 +64,27 @@ class AttentionOp final : public CompositeOp {
     const Wire value = AppendToPast(builder, inputs[kPastValue],
                                     AsHeads(builder, inputs[kValue], key_heads_, "V", "kv_num_heads"), "past_value");
 
-    AttentionMask mask(builder, query, key);
-    const int64_t keys = key.shape()[2];
+    AttentionOptions options = options_;
     if (inputs[kMask]) {
-      if (tensors.Typed(kMask, "attn_mask", kNumericTypes | kBoolType).dtype() == DType::kBool) {
-        mask.Allow(PadColumns(builder, inputs[kMask], keys, 0), "attn_mask");
-      } else {
-        const Wire bias = builder.Cast(inputs[kMask], query.dtype());
-        mask.AddBias(PadColumns(builder, bias, keys, -std::numeric_limits<double>::infinity()), "attn_mask");
-      }
+      const bool flags = tensors.Typed(kMask, "attn_mask", kNumericTypes | kBoolType).dtype() == DType::kBool;
+      const Wire mask = flags ? inputs[kMask] : builder.Cast(inputs[kMask], query.dtype());
+      const double hidden = flags ? 0 : -std::numeric_limits<double>::infinity();
+      options.masks.push_back({PadColumns(builder, mask, key.shape()[2], hidden), "attn_mask"});
     }
-    Wire lengths;
+    if (inputs[kPastKey]) options.offset = inputs[kPastKey].shape()[2];
     if (inputs[kLengths]) {
       tensors.Typed(kLengths, "nonpad_kv_seqlen", {DType::kInt64});
       RequireShape(tensors, kLengths, "nonpad_kv_seqlen", {query.shape()[0]});
-      lengths = builder.Reshape(inputs[kLengths], {query.shape()[0], 1, 1, 1});
-      if (!causal_) mask.Allow(builder.Add("Less", {Positions(builder, {keys}), lengths}), "nonpad_kv_seqlen");
+      // The queries are the last of each sequence's valid tokens.
+      options.offsets = options.lengths = inputs[kLengths];
+      options.offset = -query.shape()[2];
     }
-    AllowWindow(builder, mask, inputs[kPastKey] ? inputs[kPastKey].shape()[2] : 0, lengths);
-
-    AttentionOptions options = options_;
-    options.mask = mask.Additive();
-    options.zero_masked_rows = inputs[kMask] || lengths || left_window_;
-    const AttentionStages stages = Attend(builder, query, key, value, options);
-    const std::array shown = {stages.scaled, stages.capped, stages.masked, stages.probabilities};
-    return {inputs[kQuery].rank() == 3 ? MergeHeads(builder, stages.output) : stages.output, key, value,
-            shown[shown_stage_]};
+    const auto [output, scores] = Attend(builder, query, key, value, options);
+    return {inputs[kQuery].rank() == 3 ? MergeHeads(builder, output) : output, key, value, scores};
   }
 
  private:
   enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths };
-
-  // The queries come behind `past` keys, or with `lengths` they are the last of each sequence's valid tokens.
-  void AllowWindow(Builder& builder, AttentionMask& mask, int64_t past, const Wire& lengths) const {
-    const int64_t queries = mask.scores_shape()[2];
-    const auto allow = [&](std::string_view comparison, int64_t shift) {
-      Wire bound = Positions(builder, {queries, 1}, (lengths ? -queries : past) + shift);
-      if (lengths) bound = builder.Add("Add", {lengths, bound});
-      mask.Allow(builder.Add(comparison, {Positions(builder, {mask.scores_shape()[3]}), bound}), "the window");
-    };
-    if (left_window_) allow("GreaterOrEqual", -*left_window_);
-    const std::optional<int64_t> right = causal_ ? 0 : right_window_;
-    if (right && lengths) allow("LessOrEqual", *right);
-    if (right && !lengths) mask.AllowCausal(past + *right);
-  }
 
   // Keys beyond a short mask are hidden.
   Wire PadColumns(Builder& builder, const Wire& mask, int64_t keys, double hidden) const {
@@ -120,10 +97,6 @@ class AttentionOp final : public CompositeOp {
 
   int64_t query_heads_;
   int64_t key_heads_;
-  int64_t shown_stage_;
-  std::optional<int64_t> left_window_;
-  std::optional<int64_t> right_window_;
-  bool causal_;
   bool broadcasts_mask_columns_;
   AttentionOptions options_;
 };
@@ -159,7 +132,7 @@ class RotaryEmbeddingOp final : public CompositeOp {
 }  // namespace
 
 void RegisterAttention(Registry& registry) {
-  registry.Add({"Attention", 23, {3, 7}, {1, 4}, kFloatTypes, Parse<AttentionOp>});
+  registry.Add({"Attention", 23, {3, 7}, {1, 4}, kFloatTypes, Parse<OnnxAttentionOp>});
   registry.Add({"RotaryEmbedding", 23, {3, 4}, {1, 1}, kFloatTypes, Parse<RotaryEmbeddingOp>});
 }
 

@@ -1,10 +1,12 @@
 #include "ops/transformer/heads.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <limits>
+#include <memory>
 #include <numeric>
-#include <vector>
+
+#include "ops/transformer/attention_parts.h"
 
 namespace ortlite {
 namespace {
@@ -27,7 +29,7 @@ void ValidateHeads(const Wire& query, const Wire& key, const Wire& value) {
 }
 
 // Shows an array that broadcasts to [batch, heads, rows, columns] as [batch, groups, heads of a group, rows, columns],
-// so that MatMul repeats a group's keys and values without a copy.
+// so that a group's keys and values broadcast to its heads.
 Wire InGroups(Builder& builder, const Wire& wire, int64_t groups) {
   Shape shape = wire.shape();
   shape.insert(shape.begin(), 4 - shape.size(), 1);
@@ -35,13 +37,15 @@ Wire InGroups(Builder& builder, const Wire& wire, int64_t groups) {
   return builder.Reshape(wire, {shape[0], groups, shape[1] / groups, shape[2], shape[3]});
 }
 
-Wire SoftmaxWithSinks(Builder& builder, const Wire& scores, const Wire& sinks) {
-  if (!sinks) return builder.Add("Softmax", {scores}, {{"axis", -1}});
-  Shape column = scores.shape();
-  column.back() = 1;
-  const Wire joined =
-      builder.Add("Concat", {scores, builder.Add("Expand", {sinks, builder.IntList(column)})}, {{"axis", -1}});
-  return builder.Slice(builder.Add("Softmax", {joined}, {{"axis", -1}}), scores.rank() - 1, 0, scores.shape().back());
+std::shared_ptr<AttentionOp> OperatorFor(const AttentionOptions& options, int64_t head_size) {
+  auto op = std::make_shared<AttentionOp>();
+  op->scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<int64_t>(head_size, 1));
+  op->softcap = options.softcap;
+  if (options.zeros_without_keys) op->without_keys = AttentionOp::WithoutKeys::kZeros;
+  op->offset = options.offset;
+  op->left_window = std::min(options.left_window, AttentionOp::kOpen);
+  op->right_window = std::min(options.right_window, AttentionOp::kOpen);
+  return op;
 }
 
 }  // namespace
@@ -78,84 +82,49 @@ Wire Positions(Builder& builder, const Shape& shape, int64_t first) {
   return builder.Constant(std::move(positions));
 }
 
-AttentionMask::AttentionMask(Builder& builder, const Wire& query, const Wire& key)
-    : builder_(builder), dtype_(ScoreType(query)), scores_shape_(query.shape()) {
-  scores_shape_[3] = key.shape()[2];
+AttentionOptions::Mask BiasMask(const Wire& bias, std::string_view name) {
+  if (!kNumericTypes.Has(bias.dtype())) Invalid("{} must hold numbers, not {}", name, Name(bias.dtype()));
+  return {bias, name};
 }
 
-void AttentionMask::RequireBroadcast(const Wire& wire, std::string_view what) const {
-  if (!BroadcastsTo(wire.shape(), scores_shape_)) {
-    Invalid("{} {} does not broadcast to the scores {}", what, ToString(wire.shape()), ToString(scores_shape_));
-  }
-}
-
-void AttentionMask::AddBias(const Wire& bias, std::string_view what) {
-  RequireBroadcast(bias, what);
-  const Wire cast = builder_.Cast(bias, dtype_);
-  bias_ = bias_ ? builder_.Add("Add", {bias_, cast}) : cast;
-}
-
-void AttentionMask::Allow(const Wire& allowed, std::string_view what) {
-  RequireBroadcast(allowed, what);
-  allowed_ = allowed_ ? builder_.Add("And", {allowed_, allowed}) : allowed;
-}
-
-void AttentionMask::AllowCausal(int64_t past) {
-  if (past >= scores_shape_[3] - 1) return;
-  const Wire queries = Positions(builder_, {scores_shape_[2], 1}, past);
-  Allow(builder_.Add("LessOrEqual", {Positions(builder_, {scores_shape_[3]}), queries}), "the causal mask");
-}
-
-Wire AttentionMask::Additive() const {
-  if (!allowed_) return bias_;
-  return builder_.Add("Where", {allowed_, bias_ ? bias_ : builder_.Scalar(dtype_, 0),
-                                builder_.Scalar(dtype_, -std::numeric_limits<double>::infinity())});
-}
-
-AttentionStages Attend(Builder& builder, const Wire& query, const Wire& key, const Wire& value,
-                       const AttentionOptions& options) {
+Attended Attend(Builder& builder, const Wire& query, const Wire& key, const Wire& value,
+                const AttentionOptions& options) {
   ValidateHeads(query, key, value);
   const DType dtype = ScoreType(query);
   const Shape& shape = query.shape();
+  const Shape scores = {shape[0], shape[1], shape[2], key.shape()[2]};
   const int64_t groups = key.shape()[1];
   const bool grouped = groups != shape[1] && groups != 1;
-  const auto group = [&](const Wire& wire) {
-    const Wire cast = builder.Cast(wire, dtype);
+  const auto group = [&](const Wire& wire, DType type) {
+    const Wire cast = builder.Cast(wire, type);
     return grouped ? InGroups(builder, cast, groups) : cast;
   };
   const auto ungroup = [&](const Wire& wire) {
     return builder.Cast(builder.Reshape(wire, {shape[0], shape[1], shape[2], wire.shape().back()}), query.dtype());
   };
+  const auto by_sequence = [&](const Wire& wire) {
+    return wire ? group(builder.Reshape(wire, {shape[0], 1, 1, 1}), DType::kInt64) : Wire();
+  };
 
-  const double scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<int64_t>(shape[3], 1));
-  const Wire transposed = builder.Transpose(group(key), grouped ? Ints{0, 1, 2, 4, 3} : Ints{0, 1, 3, 2});
-  // A small scale comes first, lest the product overflow without it.
-  const Wire factor = builder.Scalar(dtype, scale);
-  const Wire scaled = std::abs(scale) < 1
-                          ? builder.Add("MatMul", {builder.Add("Mul", {group(query), factor}), transposed})
-                          : builder.Add("Mul", {builder.Add("MatMul", {group(query), transposed}), factor});
-  Wire capped = scaled;
-  if (options.softcap > 0) {
-    const Wire cap = builder.Scalar(dtype, options.softcap);
-    capped = builder.Add("Mul", {builder.Add("Tanh", {builder.Add("Div", {scaled, cap})}), cap});
+  std::vector<Wire> inputs(AttentionOp::kFirstMask);
+  inputs[AttentionOp::kQueries] = group(query, dtype);
+  inputs[AttentionOp::kKeys] = builder.Transpose(group(key, dtype), grouped ? Ints{0, 1, 2, 4, 3} : Ints{0, 1, 3, 2});
+  inputs[AttentionOp::kValues] = group(value, dtype);
+  if (options.sinks) inputs[AttentionOp::kSinks] = group(builder.Reshape(options.sinks, {-1, 1, 1}), dtype);
+  inputs[AttentionOp::kOffsets] = by_sequence(options.offsets);
+  inputs[AttentionOp::kLengths] = by_sequence(options.lengths);
+  for (const auto& [mask, name] : options.masks) {
+    if (!BroadcastsTo(mask.shape(), scores))
+      Invalid("{} {} does not broadcast to the scores {}", name, ToString(mask.shape()), ToString(scores));
+    inputs.push_back(group(mask, mask.dtype() == DType::kBool ? DType::kBool : dtype));
   }
-  const Wire masked = options.mask ? builder.Add("Add", {capped, group(options.mask)}) : capped;
 
+  const std::shared_ptr<AttentionOp> op = OperatorFor(options, shape[3]);
   const bool widen = options.softmax_dtype != DType::kUndefined && BitWidth(options.softmax_dtype) > BitWidth(dtype);
-  const Wire sinks = options.sinks ? group(builder.Reshape(options.sinks, {-1, 1, 1})) : Wire();
-  Wire probabilities = builder.Cast(
-      SoftmaxWithSinks(builder, widen ? builder.Cast(masked, options.softmax_dtype) : masked, sinks), dtype);
-  Wire output = builder.Add("MatMul", {probabilities, group(value)});
-  if (options.zero_masked_rows && options.mask) {
-    // The mask alone decides, so that a NaN in the data still shows.
-    const Wire mask = group(options.mask);
-    const Wire highest = mask.rank() == 0 ? mask : builder.Add("ReduceMax", {mask, builder.IntList({-1})});
-    const Wire no_keys =
-        builder.Add("Equal", {highest, builder.Scalar(dtype, -std::numeric_limits<double>::infinity())});
-    for (Wire* wire : {&probabilities, &output})
-      *wire = builder.Add("Where", {no_keys, builder.Scalar(dtype, 0), *wire});
-  }
-  return {ungroup(scaled), ungroup(capped), ungroup(masked), ungroup(probabilities), ungroup(output)};
+  if (!options.shown && !widen) return {ungroup(builder.AddOp(op, inputs)[0]), {}};
+  const AttentionStages stages = SpellOut(builder, *op, inputs, widen ? options.softmax_dtype : dtype);
+  const std::array by_stage = {stages.scaled, stages.capped, stages.masked, stages.probabilities};
+  return {ungroup(stages.output), options.shown ? ungroup(by_stage[static_cast<size_t>(*options.shown)]) : Wire()};
 }
 
 Wire Rotate(Builder& builder, const Wire& heads, const Wire& cosines, const Wire& sines, bool interleaved) {

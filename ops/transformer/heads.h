@@ -1,11 +1,13 @@
-// The pieces that every attention operator is spelled with. Arrays of heads are [batch, heads, length, head size].
+// What the parsers of attention share. Arrays of heads are [batch, heads, length, head size].
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "core/builder.h"
+#include "ops/transformer/attention_op.h"
 
 namespace ortlite {
 
@@ -19,53 +21,41 @@ Wire AppendToPast(Builder& builder, const Wire& past, const Wire& fresh, std::st
 // The int64 constant first, first + 1, ... in the given shape.
 Wire Positions(Builder& builder, const Shape& shape, int64_t first = 0);
 
-// Gathers conditions and biases into one array to be added to the scores [batch, heads, queries, keys].
-class AttentionMask {
- public:
-  AttentionMask(Builder& builder, const Wire& query, const Wire& key);
+// The scores that an operator can give as an output, in the order in which they arise.
+enum class ScoreStage : uint8_t { kScaled, kCapped, kMasked, kProbabilities };
 
-  const Shape& scores_shape() const { return scores_shape_; }
-
-  // Each argument must broadcast to the scores.
-  void AddBias(const Wire& bias, std::string_view what);
-  void Allow(const Wire& allowed, std::string_view what);
-
-  // Query i sees keys up to past + i.
-  void AllowCausal(int64_t past);
-
-  // Absent if nothing is masked.
-  Wire Additive() const;
-
- private:
-  void RequireBroadcast(const Wire& wire, std::string_view what) const;
-
-  Builder& builder_;
-  DType dtype_;
-  Shape scores_shape_;
-  Wire bias_;
-  Wire allowed_;
-};
-
+// AttentionOp explains most of these.
 struct AttentionOptions {
-  std::optional<float> scale;     // By default 1 / sqrt(head size).
-  float softcap = 0;              // If positive, scores become softcap * tanh(score / softcap) ahead of the mask.
-  Wire mask;                      // From AttentionMask.
-  Wire sinks;                     // [heads] or [1]: one more score in each softmax, which has no value to go with it.
-  bool zero_masked_rows = false;  // Whether a query whose keys the mask all hides gives zeros, and not NaN.
+  struct Mask {
+    Wire wire;              // Bools or numbers that broadcast to [batch, heads, queries, keys].
+    std::string_view name;  // For messages.
+  };
+
+  std::optional<float> scale;  // By default 1 / sqrt(head size).
+  float softcap = 0;
+  std::vector<Mask> masks;
+  Wire sinks;  // [heads] or [1].
+  int64_t offset = 0;
+  Wire offsets;  // These two have an int64 for each sequence of the batch.
+  Wire lengths;
+  int64_t left_window = AttentionOp::kOpen;
+  int64_t right_window = AttentionOp::kOpen;
+  bool zeros_without_keys = false;          // Else a query that sees no key gives NaN.
   DType softmax_dtype = DType::kUndefined;  // Heeded where it is wider than that of the scores.
+  std::optional<ScoreStage> shown;
 };
 
-struct AttentionStages {
-  Wire scaled;  // These four are [batch, heads, queries, keys].
-  Wire capped;
-  Wire masked;
-  Wire probabilities;
+// For an input that is always added to the scores, and so must hold numbers.
+AttentionOptions::Mask BiasMask(const Wire& bias, std::string_view name);
+
+struct Attended {
   Wire output;
+  Wire scores;  // [batch, heads, queries, keys], if any are shown.
 };
 
-// softmax(scale * query * key' + mask) * value. Consecutive query heads may share a head of the keys and values.
-AttentionStages Attend(Builder& builder, const Wire& query, const Wire& key, const Wire& value,
-                       const AttentionOptions& options);
+// Adds an AttentionOp. Consecutive query heads may share a head of the keys and values.
+Attended Attend(Builder& builder, const Wire& query, const Wire& key, const Wire& value,
+                const AttentionOptions& options);
 
 // Turns pairs among the leading elements of each head by angles whose cosines and sines are
 // [batch or 1, length, pairs]. A pair is two neighbours if `interleaved`, else its members lie `pairs` apart.

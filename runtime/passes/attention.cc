@@ -2,9 +2,11 @@
 #include <cmath>
 #include <utility>
 
+#include "core/backend.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/math/softmax.h"
 #include "ops/tensor/reshape.h"
+#include "ops/transformer/attention_parts.h"
 #include "runtime/passes/rules.h"
 
 namespace ortlite {
@@ -13,7 +15,7 @@ namespace {
 using enum Function;
 
 // Looks through a multiplication or division by a constant that nothing else needs, and collects it in `scale`.
-ValueId UnscaledOnce(const GraphEditor& editor, ValueId value, float& scale) {
+ValueId UnscaledOnce(const GraphEditor& editor, ValueId value, double& scale) {
   const bool divides = editor.Is(value, kDiv);
   if (!editor.HasOneUser(value) || !(divides || editor.Is(value, kMul))) return value;
   for (int side = divides ? 1 : 0; side < 2; ++side) {
@@ -23,13 +25,13 @@ ValueId UnscaledOnce(const GraphEditor& editor, ValueId value, float& scale) {
     // Within these, a product that overflows before it is scaled would have been far from any finite score anyway.
     const double merged = divides ? scale / *constant : scale * *constant;
     if (!(std::abs(merged) >= 0x1p-20 && std::abs(merged) <= 0x1p20)) continue;
-    scale = static_cast<float>(merged);
+    scale = merged;
     return other;
   }
   return value;
 }
 
-ValueId Unscaled(const GraphEditor& editor, ValueId value, float& scale) {
+ValueId Unscaled(const GraphEditor& editor, ValueId value, double& scale) {
   for (ValueId earlier = kNoValue; value != earlier;)
     earlier = std::exchange(value, UnscaledOnce(editor, value, scale));
   return value;
@@ -75,7 +77,7 @@ struct Reading {
 
   void Set(int index, ValueId value) {
     inputs[index] = value;
-    op.heads[index] = heads;
+    op.regrouped_heads[index] = heads;
   }
 };
 
@@ -104,7 +106,7 @@ std::optional<Reading> ReadScores(const GraphEditor& editor, ValueId scores, Rea
     Reading longer = reading;
     if (masks) {
       longer.inputs.insert(longer.inputs.begin() + AttentionOp::kFirstMask, kNoValue);
-      longer.op.heads.emplace(longer.op.heads.begin() + AttentionOp::kFirstMask);
+      longer.op.regrouped_heads.emplace(longer.op.regrouped_heads.begin() + AttentionOp::kFirstMask);
     }
     longer.Set(masks ? AttentionOp::kFirstMask : AttentionOp::kFactor, term);
     if (std::optional<Reading> whole = ReadScores(editor, rest, std::move(longer), masks)) return whole;
@@ -112,9 +114,41 @@ std::optional<Reading> ReadScores(const GraphEditor& editor, ValueId scores, Rea
   return std::nullopt;
 }
 
+// A constant that the graph multiplies the queries by joins the operator's own scale.
+void AbsorbScale(GraphEditor& editor, const TypedNode& node, AttentionOp op) {
+  const ValueId queries = node.inputs[AttentionOp::kQueries];
+  if (editor.TensorOf(queries).dtype() != DType::kFloat32 || std::ranges::count(node.inputs, queries) > 1) return;
+  std::vector<ValueId> inputs(node.inputs.begin(), node.inputs.end());
+  inputs[AttentionOp::kQueries] = Unscaled(editor, queries, op.scale);
+  if (inputs[AttentionOp::kQueries] != queries) editor.Fuse(std::make_shared<AttentionOp>(std::move(op)), inputs);
+}
+
+// Layouts are not settled yet, but a backend that takes a node can ask for any.
+std::vector<Operand> RowMajorOperands(const GraphEditor& editor, ValueIds values) {
+  std::vector<Operand> operands(values.size());
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (values[index] == kNoValue) continue;
+    operands[index].tensor = editor.TensorOf(values[index]);
+    operands[index].strides = DenseStrides(operands[index].shape());
+  }
+  return operands;
+}
+
 }  // namespace
 
+void SpellOutAttention(GraphEditor& editor, const TypedNode& node, const Backend& preferred) {
+  const auto* attention = node.As<AttentionOp>();
+  if (attention == nullptr) return;
+  if (preferred.Consider(*node.op, {RowMajorOperands(editor, node.inputs), RowMajorOperands(editor, node.outputs)}))
+    return;
+  std::vector<Wire> inputs;
+  for (const ValueId input : node.inputs) inputs.push_back(editor.WireOf(input));
+  editor.Replace(SpellOut(editor.builder(), *attention, inputs, inputs[AttentionOp::kQueries].dtype()).output);
+}
+
 void FuseAttention(GraphEditor& editor, const TypedNode& node) {
+  if (const auto* attention = node.As<AttentionOp>(); attention != nullptr && node.parts.empty())
+    return AbsorbScale(editor, node, *attention);
   if (node.As<FusedMatMulOp>() == nullptr || !editor.HasOneUser(node.inputs[0])) return;
   ValueId weights = node.inputs[0];
   while (RegroupsHeads(editor, weights)) weights = editor.InputOf(weights);
@@ -124,9 +158,10 @@ void FuseAttention(GraphEditor& editor, const TypedNode& node) {
   const auto* softmax = editor.OpOf<SoftmaxOp>(normalized);
   if (softmax == nullptr || softmax->logarithm() || softmax->axis() != editor.TensorOf(normalized).rank() - 1) return;
 
-  Reading reading{{}, {kNoValue, kNoValue, node.inputs[1], kNoValue}, HeadsOf(editor.ShapeOf(node.outputs[0]))};
-  reading.op.heads.assign(reading.inputs.size(), reading.heads);
-  reading.op.zeroes_nan = guarded != kNoValue;
+  Reading reading{{}, std::vector(AttentionOp::kFirstMask, kNoValue), HeadsOf(editor.ShapeOf(node.outputs[0]))};
+  reading.inputs[AttentionOp::kValues] = node.inputs[1];
+  reading.op.regrouped_heads.assign(reading.inputs.size(), reading.heads);
+  if (guarded != kNoValue) reading.op.without_keys = AttentionOp::WithoutKeys::kZeroWeights;
   for (ValueId value = node.inputs[0]; value != weights;) {
     if (!reading.Regroup(editor, value)) return;
   }

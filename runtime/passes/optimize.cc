@@ -5,15 +5,17 @@
 
 namespace ortlite {
 
-void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred) {
+void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferred) {
   GraphEditor editor(builder, absorbed);
   const auto sweep = [&](void (*rule)(GraphEditor&, const TypedNode&)) { editor.Sweep(rule); };
+  editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { SpellOutAttention(edited, node, preferred); });
   sweep(RecognizeNorms);
   sweep(RecognizeGelu);
   editor.Sweep(TransposeMover());
   const bool quantized = IsQuantized(editor.graph());
   if (quantized)
-    editor.Sweep([&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred); });
+    editor.Sweep(
+        [&](GraphEditor& edited, const TypedNode& node) { StartIntegerProducts(edited, node, preferred.device()); });
   sweep(MovePointwiseConv);
   sweep(SeparatePool);
   editor.Sweep(CopyRemover());

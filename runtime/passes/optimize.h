@@ -6,6 +6,6 @@
 namespace ortlite {
 
 // Rewrites and fuses the builder's graph.
-void Optimize(GraphBuilder& builder, Absorbed& absorbed, Device preferred);
+void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferred);
 
 }  // namespace ortlite

@@ -70,6 +70,10 @@ void HoistActivation(GraphEditor& editor, const TypedNode& node);
 // Conv, ConvTranspose, MatMul and Standardize on float32 become EpilogueOps.
 void StartFusions(GraphEditor& editor, const TypedNode& node);
 
+// An AttentionOp that the preferred backend declines becomes simpler operators, which it may take.
+void SpellOutAttention(GraphEditor& editor, const TypedNode& node, const Backend& preferred);
+
+// A product, a softmax and a product, with any scales and masks between them, become an AttentionOp.
 void FuseAttention(GraphEditor& editor, const TypedNode& node);
 
 // Constant scales and biases; and the Reshapes around a group norm.

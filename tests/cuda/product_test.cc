@@ -237,6 +237,20 @@ TEST_P(CudaProduct, NanAndInfinityStayInTheirWindows) {
   Check(data, Random({5, 6, 3, 3}, 1), "conv", Plain("Conv", {{"pads", Ints{1, 1, 1, 1}}}));
 }
 
+TEST(CudaAttention, TheOperatorIsSpelledOutOnTheDevice) {
+  Tensor cache = Random({2, 2, 11, 8}, 2);
+  cache.values<float>().back() = std::nanf("");  // Beyond the valid length.
+  ExpectOnCuda("Attention",
+               {Random({2, 4, 9, 8}, 1),
+                cache,
+                cache,
+                Random({9, 11}, 3, DType::kBool),
+                {},
+                {},
+                Tensor::From<int64_t>({2}, {11, 6})},
+               {{"is_causal", 1}, {"left_window_size", 4}, {"softcap", 2.0F}}, "softmax");
+}
+
 TEST(CudaAttention, IsTakenApart) {
   GraphCase graph;
   const auto heads = [&](int seed, const Ints& order) {

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,44 @@ TEST(Attention, HidesKeysBeyondAShortMask) {
 
 TEST(Attention, GivesZerosWhereEveryKeyIsMasked) {
   MeanOfVisible().Input<bool>({2, 3}, {false, false, false, false, true, true}).Expect<float>({1, 1, 2, 1}, {0, 2.5F});
+}
+
+TEST(Attention, IgnoresWhatLiesOutsideItsBounds) {
+  const auto with = [](std::initializer_list<float> keys, std::initializer_list<float> values) {
+    return OpCase("Attention")
+        .Input(Zeros({1, 1, 2, 1}))
+        .Input<float>({1, 1, 3, 1}, keys)
+        .Input<float>({1, 1, 3, 1}, values);
+  };
+  const float nan = std::nanf("");
+  with({0, nan, 0}, {1, 2, 3}).Attr("is_causal", 1).Expect<float>({1, 1, 2, 1}, {1, nan});
+  with({0, 0, 0}, {1, nan, 3}).Attr("is_causal", 1).Expect<float>({1, 1, 2, 1}, {1, nan});
+  with({nan, 0, 0}, {nan, 2, 3}).Attr("left_window_size", 0).Expect<float>({1, 1, 2, 1}, {nan, 2.5F});
+  with({0, 0, nan}, {1, 2, nan})
+      .NoInput()
+      .NoInput()
+      .NoInput()
+      .Input<int64_t>({2})
+      .Expect<float>({1, 1, 2, 1}, {1.5F, 1.5F});
+  // A mask is no bound.
+  with({0, 0, nan}, {1, 2, 3}).Input<bool>({true, true, false}).Expect<float>({1, 1, 2, 1}, {nan, nan});
+}
+
+TEST(Attention, TakesLengthsOfAnySize) {
+  const auto with = [](int64_t length) {
+    return MeanOfVisible().Attr("is_causal", 1).NoInput().NoInput().NoInput().Input<int64_t>({length});
+  };
+  with(std::numeric_limits<int64_t>::max()).Expect<float>({1, 1, 2, 1}, {2, 2});
+  with(std::numeric_limits<int64_t>::min()).Expect<float>({1, 1, 2, 1}, {0, 0});
+}
+
+TEST(Attention, GivesZerosWithoutAnyKeys) {
+  OpCase("Attention")
+      .Input(Zeros({1, 1, 2, 1}))
+      .Input(Zeros({1, 1, 0, 1}))
+      .Input(Zeros({1, 1, 0, 1}))
+      .Attr("is_causal", 1)
+      .Expect(Zeros({1, 1, 2, 1}));
 }
 
 TEST(Attention, SharesKeysAmongConsecutiveHeads) {

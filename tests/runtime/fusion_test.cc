@@ -129,8 +129,9 @@ TEST_F(Fusion, ActivationsAndNormsGoIntoTheLoad) {
 
 TEST_F(Fusion, ADeclinedNodeIsTakenApart) {
   ExpectSteps(Add("Relu", {Conv(Pad(Add("Tanh", {Image()}), "reflect"))}), {"elementwise", "conv"});
-  const ValueId masked = Add("Add", {Scores(), Data({5, 1})});
-  ExpectSteps(Attend(Add("Softmax", {masked})), {"elementwise", "matmul", "elementwise", "softmax", "matmul"});
+  // So small a scale must come before the product.
+  ExpectSteps(Add("Attention", {Data({2, 3, 5, 8}), Data({2, 3, 7, 8}), Data({2, 3, 7, 4})}, {{"scale", 1e-9F}}),
+              {"elementwise", "attention"});
   ExpectSteps(Add("Relu", {Add("Add", {Add("MatMul", {Data({70, 0}), Data({0, 70})}), Weights({70})})}),
               {"reference", "elementwise", "elementwise"});
 }
@@ -210,11 +211,16 @@ TEST_F(Fusion, SpelledOutGelu) {
 
 TEST_F(Fusion, Attention) {
   ExpectSteps(Attend(Add("Softmax", {Add("Div", {Scores(), Scalar(3)})})), {"attention"});
+  ExpectSteps(Attend(Add("Softmax", {Add("Add", {Scores(), Data({5, 1})})})), {"attention"});
   const ValueId visible = Input(Random({2, 1, 5, 7}, 0, DType::kBool));
   const ValueId mask = Add("Where", {visible, Scalar(0), Scalar(-std::numeric_limits<float>::infinity())});
   const ValueId weights = Add("Softmax", {Add("Add", {Scores(), mask})});
   ExpectSteps(Attend(Add("Where", {Add("IsNaN", {weights}), Scalar(0), weights})), {"elementwise", "attention"});
   ExpectSteps(Add("Attention", {Data({2, 3, 5, 8}), Data({2, 3, 5, 8}), Data({2, 3, 5, 4})}, {{"is_causal", 1}}),
+              {"attention"});
+  const ValueId scaled = Add("Mul", {Data({2, 3, 5, 8}), Scalar(0.3F)});
+  const ValueId flags = Input(Random({5, 7}, 0, DType::kBool));
+  ExpectSteps(Add("Attention", {scaled, Data({2, 3, 7, 8}), Data({2, 3, 7, 4}), flags}, {{"softcap", 2.0F}}),
               {"attention"});
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/cpu/attention/careful.h"
+#include "backends/cpu/attention/score_tiles.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -25,74 +26,79 @@ class LaneAttention final : public AttentionMethod {
         problem_(problem),
         careful_(problem, worker),
         chunk_keys_(RoundUp(CeilDiv(problem.keys, CeilDiv(problem.keys, kMostChunkKeys)), kChunkUnit)),
-        packs_keys_(problem.queries > kBlockQueries || problem.inputs[AttentionProblem::kKeys].row_stride() != 1),
-        key_floats_(problem.width + (packs_keys_ ? problem.depth : 0)) {
-    head_floats = RoundUp(CheckedMultiply(problem.keys, key_floats_), kMostLanes);
+        packs_keys_(problem.queries > kBlockQueries || problem.inputs[AttentionOp::kKeys].row_stride() != 1),
+        key_floats_(problem.width + (packs_keys_ ? problem.depth : 0)),
+        masks_(simd_, problem, true, chunk_keys_, simd_.panel_columns, worker) {
+    packed_floats = RoundUp(CheckedMultiply(problem.keys, key_floats_), kMostLanes);
     block_queries = kBlockQueries;
     block_unit = simd_.lanes;
     queries_ = worker.Add<float>(problem.depth * kBlockQueries);
     blends_ = worker.Add<float>(problem.width * kBlockQueries);
     scores_ = worker.Add<float>(chunk_keys_ * simd_.panel_columns);
-    masks_ = worker.Add<float>(problem.mask_count() * chunk_keys_ * simd_.panel_columns);
   }
 
   // Each chunk is [width][key], and then perhaps [key][depth].
-  void Pack(const KernelContext& context, int64_t head, float* packed) const override {
-    const StridedMatrix keys = problem_.MatrixOf(context, AttentionProblem::kKeys, head);
-    const StridedMatrix values = problem_.MatrixOf(context, AttentionProblem::kValues, head);
-    for (int64_t first = 0; first < problem_.keys; first += chunk_keys_) {
-      const int64_t count = std::min(chunk_keys_, problem_.keys - first);
-      float* chunk = packed + first * key_floats_;
-      CopyRows(simd_, Transposed(values, first, 0), problem_.width, count, {chunk, count});
+  void Pack(const AttentionHead& head, float* packed) const override {
+    const Range seen = head.seen_keys;
+    for (int64_t first = seen.begin; first < seen.end; first += chunk_keys_) {
+      const int64_t count = std::min(chunk_keys_, seen.end - first);
+      float* chunk = packed + (first - seen.begin) * key_floats_;
+      CopyRows(simd_, Transposed(head.values, first, 0), problem_.width, count, {chunk, count});
       if (packs_keys_) {
-        CopyRows(simd_, Transposed(keys, 0, first), count, problem_.depth,
+        CopyRows(simd_, Transposed(head.keys, 0, first), count, problem_.depth,
                  {chunk + count * problem_.width, problem_.depth});
       }
     }
   }
 
-  void Attend(const KernelContext& context, int64_t head, Range queries, const float* packed,
-              std::byte* scratch) const override {
-    Block block{problem_.MatrixOf(context, AttentionProblem::kKeys, head), problem_.ScaleOf(context, head), scratch};
+  void Attend(const AttentionHead& head, Range queries, const float* packed, std::byte* scratch) const override {
+    Block block{head, queries.begin, scratch};
     block.largest.fill(std::numeric_limits<float>::lowest());
-    for (int mask = 0; mask < problem_.mask_count(); ++mask) {
-      block.masks[mask] = problem_.MatrixOf(context, AttentionOp::kFirstMask + mask, head, queries.begin);
-    }
-    const StridedMatrix source = problem_.MatrixOf(context, AttentionProblem::kQueries, head, queries.begin);
     ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) {
       float* to = queries_.In(scratch) + panel.begin * problem_.depth;
       // The lanes past the last query are cleared in one go, and not row by row.
       if (panel.size() < pitch) std::fill_n(to, problem_.depth * pitch, 0.0F);
-      CopyRows(simd_, Transposed(source, panel.begin, 0), problem_.depth, panel.size(), {to, pitch});
+      CopyRows(simd_, Transposed(head.queries, queries.begin + panel.begin, 0), problem_.depth, panel.size(),
+               {to, pitch});
     });
-    for (int64_t first = 0; first < problem_.keys; first += chunk_keys_) {
-      const Range keys{first, std::min(first + chunk_keys_, problem_.keys)};
-      const float* chunk = packed + first * key_floats_;
-      ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) { AddChunk(block, chunk, keys, panel, pitch); });
+    const Range seen = head.seen_keys;
+    const Range keys = head.KeysOf(queries);
+    for (int64_t first = keys.begin - (keys.begin - seen.begin) % chunk_keys_; first < keys.end; first += chunk_keys_) {
+      const Chunk chunk{packed + (first - seen.begin) * key_floats_, {first, std::min(first + chunk_keys_, seen.end)}};
+      ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) { AddChunk(block, chunk, panel, pitch); });
     }
-    const Rows output = problem_.OutputOf(context, head, queries.begin);
+    // A query without keys keeps the sum 0, and so is mended whatever its blends hold.
     const std::span totals = std::span(block.sums).first(queries.size());
+    for (int64_t query = 0; query < queries.size() && head.sink != kHiddenScore; ++query)
+      totals[query] = head.WithSink(totals[query], block.largest[query]);
     const int64_t floats = problem_.width * RoundUp(queries.size(), simd_.lanes);
     const bool finite = std::isfinite(simd_.combine_row(Combination::kSum, blends_.In(scratch), floats)) &&
                         std::ranges::all_of(totals, [](float total) { return total > 0; });
     std::array<float, kBlockQueries> factors;
-    for (int64_t query = 0; query < kBlockQueries; ++query) factors[query] = 1 / block.sums[query];
+    for (int64_t first = 0; first < queries.size(); first += kMostLanes) {
+      for (int64_t lane = 0; lane < kMostLanes; ++lane) factors[first + lane] = 1 / block.sums[first + lane];
+    }
     ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) {
       float* blends = blends_.In(scratch) + panel.begin * problem_.width;
       simd_.scale_lanes(factors.data() + panel.begin, blends, problem_.width, pitch);
-      simd_.transpose(blends, pitch, output.Row(panel.begin), output.pitch, problem_.width, panel.size());
+      simd_.transpose(blends, pitch, head.output.Row(queries.begin + panel.begin), head.output.pitch, problem_.width,
+                      panel.size());
     });
-    if (!finite) careful_.Mend(context, head, queries.begin, totals, scratch);
+    if (!finite) careful_.Mend(head, queries.begin, totals, scratch);
   }
 
  private:
   struct Block {
-    StridedMatrix keys;
-    float scale = 1;
+    const AttentionHead& head;
+    int64_t first_query = 0;
     std::byte* scratch = nullptr;
-    std::array<StridedMatrix, Scores::kMostMasks> masks = {};
     std::array<float, kBlockQueries> largest = {};
     std::array<float, kBlockQueries> sums = {};
+  };
+
+  struct Chunk {
+    const float* packed = nullptr;
+    Range keys;
   };
 
   // Calls visit(queries, their number in whole vectors).
@@ -104,13 +110,22 @@ class LaneAttention final : public AttentionMethod {
     }
   }
 
-  void AddChunk(Block& block, const float* chunk, Range keys, Range panel, int64_t pitch) const {
-    const int64_t depth = problem_.depth;
+  // Takes only those of the chunk's keys that some query of the panel sees.
+  void AddChunk(Block& block, const Chunk& chunk, Range panel, int64_t pitch) const {
+    const AttentionHead& head = block.head;
+    const Range queries{block.first_query + panel.begin, block.first_query + panel.end};
+    const Range all_keys = head.KeysOf(queries);
+    const Range keys{std::max(all_keys.begin, chunk.keys.begin), std::min(all_keys.end, chunk.keys.end)};
     const int64_t count = keys.size();
+    if (count <= 0) return;
+    const bool starts = keys.begin == all_keys.begin;
+    const int64_t skipped = keys.begin - chunk.keys.begin;
+    const int64_t depth = problem_.depth;
     float* weights = scores_.In(block.scratch);
     float* blends = blends_.In(block.scratch) + panel.begin * problem_.width;
     const StridedMatrix key_rows =
-        packs_keys_ ? StridedMatrix{chunk + count * problem_.width, depth, 1} : Transposed(block.keys, 0, keys.begin);
+        packs_keys_ ? StridedMatrix{chunk.packed + chunk.keys.size() * problem_.width + skipped * depth, depth, 1}
+                    : Transposed(head.keys, 0, keys.begin);
     simd_.multiply_panel({count,
                           pitch,
                           {.data = key_rows.data, .pitch = key_rows.row_stride, .depth = depth},
@@ -119,39 +134,35 @@ class LaneAttention final : public AttentionMethod {
     LaneScores scores{.data = weights,
                       .keys = count,
                       .queries = panel.size(),
-                      .scale = block.scale,
-                      .mask_count = problem_.mask_count(),
+                      .scale = head.scale,
                       .largest = block.largest.data() + panel.begin,
                       .sums = block.sums.data() + panel.begin,
                       .blends = blends,
-                      .blend_rows = keys.begin == 0 ? 0 : problem_.width};
-    for (int index = 0; index < scores.mask_count; ++index) {
-      const StridedMatrix mask = Transposed(block.masks[index], panel.begin, keys.begin);
-      scores.masks[index] = {mask.data, mask.row_stride, mask.column_stride == 0};
-      if (mask.column_stride == 0 || mask.column_stride == 1) continue;
-      float* copy = masks_.In(block.scratch) + index * chunk_keys_ * simd_.panel_columns;
-      CopyRows(simd_, mask, count, panel.size(), {copy, pitch});
-      scores.masks[index] = {copy, pitch};
+                      .blend_rows = starts ? 0 : problem_.width};
+    if (const float softcap = problem_.op.softcap; softcap > 0) {
+      CapScores(simd_, weights, count * pitch, head.scale, softcap);
+      scores.scale = softcap;
     }
+    scores.mask_count = masks_.Fill(head, queries, keys, block.scratch, scores.masks);
     simd_.exp_lanes(scores);
     simd_.multiply_panel({problem_.width,
                           pitch,
-                          {.data = chunk, .pitch = count, .depth = count},
+                          {.data = chunk.packed + skipped, .pitch = chunk.keys.size(), .depth = count},
                           weights,
                           {blends, pitch},
-                          {keys.begin == 0 ? nullptr : blends, pitch}});
+                          {starts ? nullptr : blends, pitch}});
   }
 
   const Routines& simd_;
   const AttentionProblem& problem_;
   CarefulAttention careful_;
   int64_t chunk_keys_;
-  bool packs_keys_;                     // Keys that serve a single block are read where they lie.
-  int64_t key_floats_;                  // Packed, for each key.
+  bool packs_keys_;     // Keys that serve a single block are read where they lie.
+  int64_t key_floats_;  // Packed, for each key.
+  TileMasks masks_;
   ScratchLayout::Part<float> queries_;  // For each panel, [depth][query].
   ScratchLayout::Part<float> blends_;   // For each panel, [width][query].
   ScratchLayout::Part<float> scores_;
-  ScratchLayout::Part<float> masks_;
 };
 
 }  // namespace

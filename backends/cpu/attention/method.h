@@ -1,36 +1,74 @@
 // What the two ways of computing attention share.
 #pragma once
 
+#include <array>
+#include <limits>
 #include <vector>
 
 #include "backends/cpu/gemm.h"
-#include "ops/fused/fused_ops.h"
+#include "ops/transformer/attention_op.h"
 
 namespace ortlite::cpu {
 
-struct AttentionProblem {
-  enum Input : uint8_t { kQueries, kKeys, kValues };
+// The score of a key that is out of sight.
+inline constexpr float kHiddenScore = -std::numeric_limits<float>::infinity();
 
+// The operands of one head in one run.
+struct AttentionHead {
+  struct Mask {
+    const float* numbers = nullptr;  // One of these two is set.
+    const uint8_t* flags = nullptr;
+    int64_t query_stride = 0;
+    int64_t key_stride = 0;
+  };
+
+  // From the first key that any of these queries sees to the last.
+  Range KeysOf(Range some) const { return {bounds.Begin(some.begin), bounds.End(some.end - 1)}; }
+
+  // Adds the sink's weight to the sum of a query's other weights, which are relative to its `largest` score. The
+  // result is NaN where its reciprocal would lose precision.
+  float WithSink(float sum, float largest) const;
+
+  StridedMatrix queries;  // [query][depth]
+  StridedMatrix keys;     // [depth][key]
+  StridedMatrix values;   // [key][width]
+  Rows output;
+  std::array<Mask, Scores::kMostMasks> masks;
+  KeyBounds bounds;
+  Range seen_keys;  // By any query. Only these are packed.
+  float scale = 1;
+  float sink = kHiddenScore;
+};
+
+class AttentionProblem {
+ public:
   // Where the matrix of each head lies in an operand.
   struct HeadLayout {
     Shape heads;
-    Strides strides;  // Then those of the rows and the columns.
+    Strides strides;  // Then those of the rows and the columns. Empty for an absent input.
+    DType dtype = DType::kUndefined;
 
-    int64_t OffsetOf(int64_t head, int64_t row) const { return OffsetAt(head, heads, strides) + row * row_stride(); }
+    // The outermost axis needs no division, and those count where heads are tiny.
+    int64_t OffsetOf(int64_t head) const {
+      int64_t offset = 0;
+      for (size_t axis = heads.size(); axis > 1; --axis) {
+        offset += head % heads[axis - 1] * strides[axis - 1];
+        head /= heads[axis - 1];
+      }
+      return offset + head * strides[0];
+    }
     int64_t row_stride() const { return strides[heads.size()]; }
+    int64_t column_stride() const { return strides.back(); }
   };
 
-  AttentionProblem(const AttentionOp& op, const Operands& operands);
+  AttentionProblem(const AttentionOp& attention, const Operands& operands);
 
-  // From `row` on; null for an absent input.
-  StridedMatrix MatrixOf(const KernelContext& context, int input, int64_t head, int64_t row = 0) const;
-  Rows OutputOf(const KernelContext& context, int64_t head, int64_t row) const;
-  float ScaleOf(const KernelContext& context, int64_t head) const;
+  AttentionHead HeadAt(const KernelContext& context, int64_t index) const;
   int mask_count() const { return static_cast<int>(inputs.size()) - AttentionOp::kFirstMask; }
 
-  float scale;
-  bool zeroes_nan;
+  AttentionOp op;
   int64_t heads;
+  int64_t group_size;  // So many consecutive heads share their keys, values and bounds.
   int64_t queries;
   int64_t depth;
   int64_t keys;
@@ -39,22 +77,21 @@ struct AttentionProblem {
   HeadLayout output;
 };
 
-// The keys and values of a head are packed once, and then serve one block of queries after the other.
+// The keys and values of a group of heads are packed once, and then serve one block of queries after the other.
 class AttentionMethod {
  public:
   virtual ~AttentionMethod() = default;
 
-  virtual void Pack(const KernelContext& context, int64_t head, float* packed) const = 0;
-  virtual void Attend(const KernelContext& context, int64_t head, Range queries, const float* packed,
-                      std::byte* scratch) const = 0;
+  virtual void Pack(const AttentionHead& head, float* packed) const = 0;
+  virtual void Attend(const AttentionHead& head, Range queries, const float* packed, std::byte* scratch) const = 0;
 
-  int64_t head_floats = 0;    // Of the packed form.
+  int64_t packed_floats = 0;  // For one group.
   int64_t block_queries = 0;  // The most in a block...
   int64_t block_unit = 0;     // ...which starts at a multiple of this.
   ScratchLayout worker;
 };
 
-// The scores of a query are a row, so queries and masks need unit strides along theirs.
+// The scores of a query are a row, so queries need unit strides along theirs.
 std::unique_ptr<AttentionMethod> AttentionByRows(const Cpu& cpu, const AttentionProblem& problem);
 
 // Each query has a lane, which takes enough of them to fill vectors. Any strides will do.

@@ -2,11 +2,18 @@
 #include <cmath>
 
 #include "backends/cpu/attention/careful.h"
+#include "backends/cpu/attention/score_tiles.h"
 
 namespace ortlite::cpu {
 namespace {
 
 constexpr int64_t kMostRows = 48;
+
+int64_t BlockRows(const Cpu& cpu, int64_t score_pitch) {
+  const int64_t unit = cpu.simd.tile_rows;
+  const int64_t fitting = cpu.caches.level2 / 4 / ByteCount(DType::kFloat32, score_pitch);
+  return std::clamp<int64_t>(fitting / unit, 2, kMostRows / unit) * unit;
+}
 
 class RowAttention final : public AttentionMethod {
  public:
@@ -15,63 +22,88 @@ class RowAttention final : public AttentionMethod {
         problem_(problem),
         careful_(problem, worker),
         key_floats_(PackedFloats(cpu.simd, problem.depth, problem.keys)),
-        score_pitch_(OddLines(problem.keys)) {
-    head_floats = key_floats_ + PackedFloats(cpu.simd, problem.keys, problem.width);
+        score_pitch_(OddLines(problem.keys)),
+        masks_(cpu.simd, problem, false, std::min(BlockRows(cpu, score_pitch_), problem.queries), problem.keys,
+               worker) {
+    packed_floats = key_floats_ + PackedFloats(cpu.simd, problem.keys, problem.width);
     block_unit = cpu.simd.tile_rows;
-    const int64_t fitting = cpu.caches.level2 / 4 / ByteCount(DType::kFloat32, score_pitch_);
-    block_queries = std::clamp<int64_t>(fitting / block_unit, 2, kMostRows / block_unit) * block_unit;
+    block_queries = BlockRows(cpu, score_pitch_);
     const int64_t rows = std::min(block_queries, problem.queries);
     scores_ = worker.Add<float>(rows * score_pitch_);
     blends_ = worker.Add<float>(PackedFloats(cpu.simd, rows, problem.width));
   }
 
-  void Pack(const KernelContext& context, int64_t head, float* packed) const override {
-    PackMatrix(cpu_.simd, problem_.MatrixOf(context, AttentionProblem::kKeys, head), problem_.depth, problem_.keys,
-               packed);
-    PackMatrix(cpu_.simd, problem_.MatrixOf(context, AttentionProblem::kValues, head), problem_.keys, problem_.width,
-               packed + key_floats_);
+  void Pack(const AttentionHead& head, float* packed) const override {
+    const Range seen = head.seen_keys;
+    if (seen.size() == 0) return;
+    StridedMatrix keys = head.keys;
+    StridedMatrix values = head.values;
+    keys.data += seen.begin * keys.column_stride;
+    values.data += seen.begin * values.row_stride;
+    PackMatrix(cpu_.simd, keys, problem_.depth, seen.size(), packed);
+    PackMatrix(cpu_.simd, values, seen.size(), problem_.width, packed + key_floats_);
   }
 
-  void Attend(const KernelContext& context, int64_t head, Range rows, const float* packed,
-              std::byte* scratch) const override {
+  void Attend(const AttentionHead& head, Range rows, const float* packed, std::byte* scratch) const override {
     const Routines& simd = cpu_.simd;
-    const Rows scores{scores_.In(scratch), score_pitch_};
-    const StridedMatrix queries = problem_.MatrixOf(context, AttentionProblem::kQueries, head, rows.begin);
-    const int64_t padded_keys = RoundUp(problem_.keys, simd.lanes);
-    const Gathered query_rows{.data = queries.data, .pitch = queries.row_stride, .depth = problem_.depth};
-    Multiply(cpu_, {rows.size(), padded_keys, query_rows, packed, scores}, {0, padded_keys});
+    const Range keys = head.KeysOf(rows);
+    std::array<float, kMostRows> sums;
+    if (keys.size() == 0) {
+      sums.fill(0);
+      return careful_.Mend(head, rows.begin, std::span(sums).first(rows.size()), scratch);
+    }
+    const Rows scores = MultiplyKeys(head, rows, keys, packed, scratch);
 
     // The rows of the result are shorter than those of the scores, so they are the ones that are divided by the sum.
-    Scores block{rows.size(), problem_.keys, {scores.data, scores.pitch}, scores, problem_.ScaleOf(context, head)};
-    for (; block.mask_count < problem_.mask_count(); ++block.mask_count) {
-      const StridedMatrix mask =
-          problem_.MatrixOf(context, AttentionOp::kFirstMask + block.mask_count, head, rows.begin);
-      block.masks[block.mask_count] = {mask.data, mask.row_stride};
+    Scores block{rows.size(), keys.size(), {scores.data, scores.pitch}, scores, head.scale};
+    if (const float softcap = problem_.op.softcap; softcap > 0) {
+      for (int64_t row = 0; row < rows.size(); ++row)
+        CapScores(simd, scores.Row(row), keys.size(), head.scale, softcap);
+      block.scale = softcap;
     }
-    std::array<float, kMostRows> sums;
+    TileMasks::Masks masks;
+    block.mask_count = masks_.Fill(head, rows, keys, scratch, masks);
+    for (int mask = 0; mask < block.mask_count; ++mask) block.masks[mask] = {masks[mask].data, masks[mask].pitch};
     std::array<float, kMostRows> largest;
     simd.exp_rows(block, sums.data(), largest.data());
     // In whole vectors, which are read back without waiting for the stores.
     const Rows blends{blends_.In(scratch), RoundUp(problem_.width, simd.lanes)};
-    const Gathered weights{.data = scores.data, .pitch = scores.pitch, .depth = problem_.keys};
-    Multiply(cpu_, {rows.size(), blends.pitch, weights, packed + key_floats_, blends}, {0, blends.pitch});
-    const Rows output = problem_.OutputOf(context, head, rows.begin);
+    const Gathered weights{.data = scores.data, .pitch = scores.pitch, .depth = keys.size()};
+    const int64_t skipped = keys.begin - head.seen_keys.begin;
+    Multiply(cpu_, {rows.size(), blends.pitch, weights, packed + key_floats_, blends}, {0, blends.pitch}, nullptr,
+             keys.size() == head.seen_keys.size() ? PanelRows{} : PanelRows{head.seen_keys.size(), &skipped});
     for (int64_t row = 0; row < rows.size(); ++row) {
-      simd.standardize_row(blends.Row(row), nullptr, output.Row(row), problem_.width, 0, 1 / sums[row], {});
+      sums[row] = head.WithSink(sums[row], largest[row]);
+      simd.standardize_row(blends.Row(row), nullptr, head.output.Row(rows.begin + row), problem_.width, 0,
+                           1 / sums[row], {});
     }
     const std::span totals = std::span(sums).first(rows.size());
     if (!std::isfinite(simd.combine_row(Combination::kSum, blends.data, rows.size() * blends.pitch)) ||
         !std::ranges::all_of(totals, [](float total) { return total > 0; })) {
-      careful_.Mend(context, head, rows.begin, totals, scratch);
+      careful_.Mend(head, rows.begin, totals, scratch);
     }
   }
 
  private:
+  // Multiplies by the whole panels that hold `keys`, and returns the scores from the first of those keys on.
+  Rows MultiplyKeys(const AttentionHead& head, Range rows, Range keys, const float* packed, std::byte* scratch) const {
+    const int64_t panel = cpu_.simd.panel_columns;
+    const int64_t columns = RoundUp(head.seen_keys.size(), cpu_.simd.lanes);
+    const Range wanted{keys.begin - head.seen_keys.begin, keys.end - head.seen_keys.begin};
+    const int64_t pitch = head.queries.row_stride;
+    const Gathered queries{.data = head.queries.data + rows.begin * pitch, .pitch = pitch, .depth = problem_.depth};
+    const Rows scores{scores_.In(scratch), score_pitch_};
+    Multiply(cpu_, {rows.size(), columns, queries, packed, scores},
+             {wanted.begin / panel * panel, std::min(RoundUp(wanted.end, panel), columns)});
+    return scores.From(wanted.begin);
+  }
+
   Cpu cpu_;
   const AttentionProblem& problem_;
   CarefulAttention careful_;
   int64_t key_floats_;
   int64_t score_pitch_;
+  TileMasks masks_;
   ScratchLayout::Part<float> scores_;
   ScratchLayout::Part<float> blends_;
 };

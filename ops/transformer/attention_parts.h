@@ -1,0 +1,24 @@
+// An AttentionOp in simpler operators, for a backend that has no kernel for it and for the outputs that show scores.
+// All scores are then in memory at once.
+#pragma once
+
+#include <vector>
+
+#include "core/builder.h"
+#include "ops/transformer/attention_op.h"
+
+namespace ortlite {
+
+struct AttentionStages {
+  Wire scaled;  // These four are [..., queries, keys].
+  Wire capped;
+  Wire masked;
+  Wire probabilities;
+  Wire output;
+};
+
+// For the operator as parsers make it: one that was recognized in a graph keeps that graph's nodes as its parts.
+// `softmax_dtype` is at least as wide as the queries' type.
+AttentionStages SpellOut(Builder& builder, const AttentionOp& op, const std::vector<Wire>& inputs, DType softmax_dtype);
+
+}  // namespace ortlite
