@@ -58,6 +58,7 @@ void PlanDescription::AddSegment(const Plan& plan, const PlanningContext& contex
 
 void PlanDescription::AddDynamicNode(const Node& node) {
   steps.push_back({"dynamic", {node.name}, {node.op_type}});
+  if (node.subgraphs.empty()) steps.back().place = Device::kCpu;
   has_subgraphs = has_subgraphs || !node.subgraphs.empty();
 }
 

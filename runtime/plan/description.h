@@ -16,7 +16,7 @@ struct StepDescription {
   std::vector<std::string> op_types;
   std::optional<Shape> output_shape;  // Absent where data decides it.
   std::string layout;                 // "row-major", "channels last", or the axes from the outermost in memory on.
-  Device place = Device::kCpu;        // Of its output.
+  std::optional<Device> place;        // Of its output. Absent where a subgraph decides it.
   int64_t flops = 0;
 };
 

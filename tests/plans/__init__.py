@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -44,7 +45,7 @@ def plan_text(arguments: Sequence[str | Path]) -> str:
     """One line for each step: its kernel, its output's shape and layout, and the operators that it computes."""
     command = [ORTLITE, "inspect", *arguments, "--plan", "--json", "--isa", ISA]
     run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"ORTLITE_TEST_FIXED_CACHES": "1"})
-    found = json.loads(run.stdout) if run.returncode == 0 else {"steps": None, "error": run.stderr}
+    found: Any = json.loads(run.stdout) if run.returncode == 0 else {"steps": None, "error": run.stderr}
     if found["steps"] is None:
         raise (MissingIsaError if f"cannot run the {ISA} kernels" in found["error"] else RuntimeError)(found["error"])
     lines = []

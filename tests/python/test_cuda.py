@@ -1,6 +1,7 @@
 """The command with --device cuda, on the emulator."""
 
 import atexit
+import json
 import os
 import shutil
 import subprocess
@@ -35,6 +36,12 @@ class EmulatedTest(unittest.TestCase):
         self.assertRegex(str(self.fault_on(devices=0)), "^exit 1: .*GPU")
         self.assertRegex(str(self.fault_on(capability=35)), r"^exit 1: .*3\.5")
         self.assertRegex(str(self.fault_on(memory=0)), "^exit 1: .*memory")
+
+    def test_the_plan_tells_the_places(self) -> None:
+        command = [CUDASIM, "inspect", *check.model_arguments(CONVOLUTION), *ON_DEVICE, "--plan", "--json"]
+        steps = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["steps"]
+        self.assertEqual([step["place"] for step in steps], ["cuda"] * (len(steps) - 1) + ["cpu"])
+        self.assertEqual((steps[0]["kernel"], steps[-1]["kernel"]), ("upload", "download"))
 
     def test_cards_without_tensor_cores_compute(self) -> None:
         for capability in (61, 75):

@@ -64,7 +64,7 @@ Json StepJson(const StepDescription& step) {
                        {"op_types", Json::Array(step.op_types)},
                        {"output_shape", step.output_shape ? Json::Array(*step.output_shape) : Json()},
                        {"layout", step.layout},
-                       {"place", step.place == Device::kCpu ? "cpu" : "cuda"},
+                       {"place", step.place ? Json(step.place == Device::kCpu ? "cpu" : "cuda") : Json()},
                        {"flops", step.flops}});
 }
 
