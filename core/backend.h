@@ -14,7 +14,7 @@
 
 namespace ortlite {
 
-class Panels;
+class Weight;
 class WeightCache;
 
 // An input or output as it lies in memory.
@@ -29,11 +29,11 @@ struct Operand {
   // Of the first element from the start of its buffer, which in an arena is aligned to kAlignment.
   int64_t offset = 0;
 
-  // Set in place of `constant` for a weight that is held only as panels. `strides` and `offset` then describe a view
-  // of its row-major original, which the plan restores unless the kernel's need is kNotRead.
-  std::shared_ptr<const Panels> panels;
+  // Set in place of `constant` for a weight (core/weight.h). `strides` and `offset` then describe a view of its
+  // row-major elements, which the plan makes unless the kernel's need is kNotRead.
+  std::shared_ptr<const Weight> weight;
 
-  bool is_constant() const { return constant != nullptr || panels != nullptr; }
+  bool is_constant() const { return constant != nullptr || weight != nullptr; }
   bool present() const { return tensor.dtype() != DType::kUndefined; }
   DType dtype() const { return tensor.dtype(); }
   const Shape& shape() const { return tensor.shape(); }

@@ -27,14 +27,18 @@ std::shared_ptr<void> WeightCache::Allocate(int64_t bytes) {
   return part;
 }
 
-std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const void* data, std::string format,
-                                       FunctionRef<std::shared_ptr<void>()> make) {
-  const std::pair key(data, std::move(format));
+const WeightCache::Entry* WeightCache::Find(const void* data, const FormKey& key) const {
+  for (auto [item, end] = entries_.equal_range(data); item != end; ++item) {
+    // Once a constant has gone, another may get its address.
+    if (!item->second.source.expired() && item->second.key == key) return &item->second;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const void* data, FormKey key, Maker make) {
   {
     const std::lock_guard lock(mutex_);
-    const auto found = entries_.find(key);
-    // Once a constant has gone, another may get its address.
-    if (found != entries_.end() && !found->second.source.expired()) return found->second.made;
+    if (const Entry* found = Find(data, key)) return found->made;
   }
   const MemoryScope scope(MemoryScope::Use::kWeights);
   // Parts of a slab share one count of owners, and Age needs that of each.
@@ -45,9 +49,8 @@ std::shared_ptr<void> WeightCache::Get(const std::shared_ptr<void>& owner, const
     std::erase_if(entries_, [](const auto& item) { return item.second.source.expired(); });
     next_sweep_ = 2 * entries_.size() + 64;
   }
-  Entry& entry = entries_[key];
-  if (entry.source.expired()) entry = {owner, std::move(made)};
-  return entry.made;
+  if (const Entry* found = Find(data, key)) return found->made;  // Another thread was faster.
+  return entries_.emplace(data, Entry{std::move(key), owner, std::move(made)})->second.made;
 }
 
 void WeightCache::Age() {

@@ -6,17 +6,12 @@
 #include "core/elements.h"
 #include "core/float_mode.h"
 #include "core/op_cast.h"
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/control/flow.h"
 #include "runtime/limits.h"
 
 namespace ortlite {
 namespace {
-
-Tensor WithElements(const Tensor& constant, PlanningContext& context) {
-  const std::shared_ptr<const Panels> panels = PanelsOf(constant);
-  return panels == nullptr ? constant : panels->Restored(context.weights);
-}
 
 bool IsOnDevice(const Value& value) {
   return value.kind() == ValueKind::kTensor && value.tensor().device() != Device::kCpu;
@@ -32,7 +27,7 @@ std::vector<Value> TakeOutputs(const Program& program, Frame& frame) {
     if (frame.values()[id] != nullptr) {
       frame.HandOver(id, outputs[index]);
     } else {
-      outputs[index] = WithElements(graph.values[id].tensor, program.context());
+      outputs[index] = WithElements(graph.values[id].tensor, program.context().weights);
     }
   }
   return outputs;
@@ -53,7 +48,7 @@ void DeliverOutputs(const Program& program, const Frame& frame, std::span<const 
     if (value == nullptr && HasElements(constant)) {
       deliver(constant);
     } else if (value == nullptr) {
-      deliver(WithElements(constant, program.context()));
+      deliver(WithElements(constant, program.context().weights));
     } else if (value->kind() != ValueKind::kTensor) {
       Invalid("the output {} is no tensor, so it cannot be written into one", Quoted(destination.name));
     } else if (value != destination.value) {
@@ -250,7 +245,7 @@ void Executor::RunDynamicNode(const Program& program, int index, Frame& frame) {
     const ValueId id = node.inputs[position];
     if (id == kNoValue) continue;
     const Tensor& constant = source.graph.values[id].tensor;
-    inputs[position] = IsConstant(constant) ? Value(WithElements(constant, program.context())) : frame[id];
+    inputs[position] = IsConstant(constant) ? Value(WithElements(constant, program.context().weights)) : frame[id];
     if (IsOnDevice(inputs[position]) && NeedsOnHost(*node.op, static_cast<int>(position))) MoveToHost(inputs[position]);
   }
   // The operator may change a sequence in place that only `inputs` holds.

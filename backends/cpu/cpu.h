@@ -123,6 +123,7 @@ Consideration ConsiderPool;
 Consideration ConsiderProductSum;
 Consideration ConsiderProgram;
 Consideration ConsiderQuantization;
+Consideration ConsiderQuantizedGather;
 Consideration ConsiderRecurrence;
 Consideration ConsiderReduce;
 Consideration ConsiderResize;

@@ -20,6 +20,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderExpandedDepthwise,
     cpu::ConsiderGatherElements,
     cpu::ConsiderGridSample,
+    cpu::ConsiderQuantizedGather,  // Ahead of the Gather that takes any table.
     cpu::ConsiderIndexKernel,
     cpu::ConsiderIntegerProduct,
     cpu::ConsiderMatMul,

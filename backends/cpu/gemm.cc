@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "core/panels.h"
-#include "core/weight_cache.h"
+#include "core/weight.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -100,20 +99,13 @@ void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, i
   }
 }
 
-std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, std::string key, int64_t floats,
+std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, FormKey key, int64_t floats,
                                  FunctionRef<void(const float*, float*)> pack) {
-  const auto pack_from = [&](const void* first) {
+  return FormOf(constant, cache, std::move(key), [&](const void* first) {
     std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, floats));
     pack(static_cast<const float*>(first), static_cast<float*>(memory.get()));
     return memory;
-  };
-  if (constant.panels == nullptr) {
-    return cache.Get(constant.constant_owner, constant.constant, std::move(key),
-                     [&] { return pack_from(constant.constant); });
-  }
-  const Panels& panels = *constant.panels;
-  return cache.Get(panels.memory(), panels.data() + constant.offset, std::move(key),
-                   [&] { return pack_from(panels.Restored().values<float>().data() + constant.offset); });
+  });
 }
 
 int64_t StagingFloats(const Cpu& cpu, int64_t rows, int64_t pitch, int64_t columns) {

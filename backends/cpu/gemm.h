@@ -4,10 +4,10 @@
 // narrower: its width is rounded up to whole vectors, with zeros.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "backends/cpu/cpu.h"
+#include "core/weight_cache.h"
 
 namespace ortlite::cpu {
 
@@ -29,15 +29,8 @@ void PackRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int
 
 void PackMatrix(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, float* packed);
 
-// Part of the name of a packed form.
-template <typename T>
-void AppendToKey(std::string& key, const std::vector<T>& values) {
-  key += static_cast<char>(values.size());
-  if (!values.empty()) key.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
-}
-
 // The `floats` floats that `pack` makes of a constant, once for each `key`.
-std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, std::string key, int64_t floats,
+std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, FormKey key, int64_t floats,
                                  FunctionRef<void(const float* first, float* packed)> pack);
 
 // How many rows of a panel are multiplied in one go. They stream from the second-level cache, which is fast enough,

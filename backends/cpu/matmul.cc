@@ -1,10 +1,18 @@
-// MatMul with an epilogue. A constant right operand is packed once, any other in each run.
+// MatMul with an epilogue. A constant right operand is packed once, unless it is quantized; any other in each run.
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/gemm.h"
-#include "core/panels.h"
+#include "backends/cpu/integer/weight_tiles.h"
+#include "backends/cpu/panels.h"
 
 namespace ortlite::cpu {
 namespace {
+
+struct PackedMatricesKey {
+  Shape shape;
+  Strides strides;
+
+  bool operator==(const PackedMatricesKey&) const = default;
+};
 
 class MatMulKernel final : public Kernel {
  public:
@@ -35,29 +43,33 @@ class MatMulKernel final : public Kernel {
 
     const int64_t floats = CheckedMultiply(ElementCount(b_batch_), packed_floats_);
     const PanelFormat format{b.rank() - 1, RowMajorOrder(b.rank() - 1), cpu.simd.panel_columns, cpu.simd.lanes};
-    if (!b.is_constant()) {
-      info_.scratch_bytes = ByteCount(DType::kFloat32, floats);
-    } else if (b.panels != nullptr && floats == packed_floats_ &&
-               b.panels->Holds(b.shape(), b.strides, b.offset, format)) {
-      packed_ = b.panels->memory();
-    } else {
-      std::string key = "matmul";
-      AppendToKey(key, b.shape());
-      AppendToKey(key, b.strides);
-      packed_ = PackedOnce(cache, b, std::move(key), floats, [&](const float* first, float* packed) {
-        Pack(first, {0, PanelCount()}, packed);
-      });
-    }
     most_rows_ = ProductTasks::MostRows(cpu, depth_, columns_);
-    info_.worker_scratch_bytes = ByteCount(DType::kFloat32, StagingFloats(cpu, std::min(most_rows_, nest_.sizes.back()),
-                                                                          nest_.strides[kLeft].back(), columns_));
     info_.name = "matmul";
     info_.flops = 2 * output.tensor.size() * depth_;
+    quantized_ = QuantizedFactor::Of(cpu, b, nest_.sizes.back(), cache);
+    if (quantized_ != nullptr) {
+      most_rows_ = quantized_->most_rows();
+      info_.name += fmt::format(" {} weights", Name(AsQuantized(b.weight)->codes().dtype()));
+      info_.worker_scratch_bytes = ByteCount(DType::kFloat32, quantized_->scratch_floats());
+      return;
+    }
+    if (!b.is_constant()) {
+      info_.scratch_bytes = ByteCount(DType::kFloat32, floats);
+    } else if (const Panels* panels = PanelsOf(b, format); panels != nullptr && floats == packed_floats_) {
+      packed_ = panels->memory();
+    } else {
+      packed_ = PackedOnce(cache, b, FormKey(PackedMatricesKey{b.shape(), b.strides}), floats,
+                           [&](const float* first, float* packed) {
+                             Pack(first, {0, PanelCount()}, packed);
+                           });
+    }
+    info_.worker_scratch_bytes = ByteCount(DType::kFloat32, StagingFloats(cpu, std::min(most_rows_, nest_.sizes.back()),
+                                                                          nest_.strides[kLeft].back(), columns_));
   }
 
   void Run(const KernelContext& context) const override {
     auto* packed = packed_ != nullptr ? static_cast<float*>(packed_.get()) : reinterpret_cast<float*>(context.scratch);
-    if (packed_ == nullptr) {
+    if (info_.scratch_bytes > 0) {
       context.threads().ParallelFor(PanelCount(), depth_ * cpu_.simd.panel_columns / 2,
                                     [&](int64_t begin, int64_t end, int) {
                                       Pack(context.input<float>(1), {begin, end}, packed);
@@ -79,8 +91,9 @@ class MatMulKernel final : public Kernel {
           .finish = epilogue_.ScaledFinish(),
           .ahead = NextRows(task.rows.size(), pitch(kLeft), depth_),
           .fetch_output = true};
-      Multiply(cpu_, product, task.columns,
-               info_.worker_scratch_bytes > 0 ? reinterpret_cast<float*>(context.scratch_of(worker)) : nullptr);
+      auto* scratch = info_.worker_scratch_bytes > 0 ? reinterpret_cast<float*>(context.scratch_of(worker)) : nullptr;
+      quantized_ != nullptr ? quantized_->Multiply(product, task.columns, scratch)
+                            : Multiply(cpu_, product, task.columns, scratch);
       epilogue_.SecondPass(product.output.From(task.columns.begin), product.rows, task.columns.size());
     });
   }
@@ -112,6 +125,7 @@ class MatMulKernel final : public Kernel {
   Strides b_strides_;
   LoopNest nest_;  // Its innermost axis is the rows of one product.
   std::shared_ptr<void> packed_;
+  std::unique_ptr<const QuantizedFactor> quantized_;  // In place of a packed form.
 };
 
 }  // namespace

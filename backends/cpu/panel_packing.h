@@ -1,10 +1,10 @@
-// Makes the panels of core/panels.h from a row-major weight, one cache-sized block at a time.
+// Makes the panels of panels.h from a row-major weight, one cache-sized block at a time.
 #pragma once
 
 #include <cstdint>
 
+#include "backends/cpu/panels.h"
 #include "core/function_ref.h"
-#include "core/panels.h"
 #include "ortlite/model.h"
 
 namespace ortlite {

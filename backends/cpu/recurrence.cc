@@ -6,10 +6,17 @@
 
 #include "backends/cpu/gemm.h"
 #include "core/interruption.h"
-#include "core/weight_cache.h"
+#include "core/weight.h"
 
 namespace ortlite::cpu {
 namespace {
+
+struct RecurrentWeightsKey {
+  Shape shape;
+  Strides strides;
+
+  bool operator==(const RecurrentWeightsKey&) const = default;
+};
 
 Function VectorFunction(GateActivation::Kind kind) {
   using Kind = GateActivation::Kind;
@@ -133,11 +140,11 @@ class RecurrenceKernel final : public Kernel {
         weight_strides_(operands.inputs[RecurrenceOp::kWeights].strides) {
     const Operand& weights = operands.inputs[RecurrenceOp::kWeights];
     const int64_t packed_floats = sizes_.directions * direction_floats_;
-    if (weights.constant != nullptr) {
-      const std::string format = "recurrence" + ToString(weights.shape()) + ToString(weights.strides);
-      cached_ = cache.Get(weights.constant_owner, weights.constant, format, [&] {
+    if (weights.is_constant()) {
+      const FormKey key(RecurrentWeightsKey{weights.shape(), weights.strides});
+      cached_ = FormOf(weights, cache, key, [&](const void* first) {
         std::shared_ptr<void> memory = AllocateHost(ByteCount(DType::kFloat32, packed_floats));
-        Pack(static_cast<const float*>(weights.constant), static_cast<float*>(memory.get()));
+        Pack(static_cast<const float*>(first), static_cast<float*>(memory.get()));
         return memory;
       });
     }
@@ -335,7 +342,7 @@ std::optional<Offer> ConsiderRecurrence(const Cpu& cpu, const Op& op, const Oper
   for (const Operand& input : operands.inputs) offer.inputs.push_back(LayoutNeed::Dense(RowMajorOrder(input.rank())));
   for (const Operand& output : operands.outputs)
     offer.outputs.push_back(LayoutNeed::Dense(RowMajorOrder(output.rank())));
-  const bool constant = operands.inputs[RecurrenceOp::kWeights].constant != nullptr;
+  const bool constant = operands.inputs[RecurrenceOp::kWeights].is_constant();
   offer.inputs[RecurrenceOp::kWeights] = constant ? LayoutNeed() : LayoutNeed::AnyStrides(RowMajorOrder(3));
   offer.prepare = [&cpu, recurrence](const Operands& placed, WeightCache& cache) {
     return std::make_unique<RecurrenceKernel>(cpu, *recurrence, placed, cache);

@@ -3,9 +3,20 @@
 #include <utility>
 
 #include "core/allocator.h"
-#include "core/weight_cache.h"
+#include "core/weight.h"
 
 namespace ortlite::cuda {
+namespace {
+
+struct ChunksKey {
+  Arithmetic arithmetic;
+  Shape shape;
+  Strides strides;
+
+  bool operator==(const ChunksKey&) const = default;
+};
+
+}  // namespace
 
 Factor::Factor(FloatView view, Arithmetic arithmetic, const Activation& activation, bool always_pack)
     : view_(std::move(view)) {
@@ -67,10 +78,8 @@ std::shared_ptr<void> Factor::PackConstant(const Gpu& gpu, const float* data) co
 }
 
 std::shared_ptr<void> Factor::PackConstant(const Gpu& gpu, const Operand& constant, WeightCache& weights) const {
-  const std::string format = fmt::format("cuda chunks {} {} {}", static_cast<int>(packing_.arithmetic),
-                                         ToString(view_.shape), ToString(view_.strides));
-  return weights.Get(constant.constant_owner, constant.constant, format,
-                     [&] { return PackConstant(gpu, static_cast<const float*>(constant.constant)); });
+  return FormOf(constant, weights, FormKey(ChunksKey{packing_.arithmetic, view_.shape, view_.strides}),
+                [&](const void* first) { return PackConstant(gpu, static_cast<const float*>(first)); });
 }
 
 }  // namespace ortlite::cuda

@@ -20,7 +20,7 @@ Offer OfferWithEpilogue(const EpilogueOp& op, const Operands& operands, LayoutNe
   const Operand& weights = operands.inputs[EpilogueOp::kWeights];
   Offer offer{{std::move(data), {}, LayoutNeed::Dense({0}), LayoutNeed::UnitStride(order)},
               {LayoutNeed::UnitStride(order)}};
-  if (weights.constant == nullptr)
+  if (!weights.is_constant())
     offer.inputs[EpilogueOp::kWeights] = LayoutNeed::AnyStrides(RowMajorOrder(weights.rank()));
   if (op.epilogue.residual) offer.overwritable = {EpilogueOp::kResidual};
   return offer;
@@ -35,7 +35,7 @@ bool HasEnding(const EpilogueOp& op, const Operands& operands, int channel_axis)
 }
 
 // A constant is uploaded by itself, to an aligned address.
-int64_t OffsetOfWeights(const Operand& weights) { return weights.constant != nullptr ? 0 : weights.offset; }
+int64_t OffsetOfWeights(const Operand& weights) { return weights.is_constant() ? 0 : weights.offset; }
 
 // [N, groups * C, ...] as [groups, N, ..., C].
 FloatView ChannelsLast(const Operand& operand, int64_t groups) {

@@ -60,11 +60,11 @@ class ProductKernel {
         addend_(std::ssize(operands.inputs) > EpilogueOp::kBias && operands.inputs[EpilogueOp::kBias].present()),
         residual_(epilogue.residual),
         data_(product.data, arithmetic_, product.prologue, false),
-        weights_(product.weights, arithmetic_, {},
-                 depthwise_ || arithmetic_ != Arithmetic::kFloat32 ||
-                     operands.inputs[EpilogueOp::kWeights].constant != nullptr) {
+        weights_(
+            product.weights, arithmetic_, {},
+            depthwise_ || arithmetic_ != Arithmetic::kFloat32 || operands.inputs[EpilogueOp::kWeights].is_constant()) {
     const Gpu& gpu = target.gpu;
-    if (const Operand& weights = operands.inputs[EpilogueOp::kWeights]; weights.constant != nullptr) {
+    if (const Operand& weights = operands.inputs[EpilogueOp::kWeights]; weights.is_constant()) {
       prepared_.weights = holdings.Keep<uint4>(weights_.PackConstant(gpu, weights, cache));
     }
     if (product.fill != 0) {

@@ -40,6 +40,7 @@ class LinearQuantizationOp : public QuantizationOp {
 
   bool IsOrdinary() const override { return block_size_ == 0; }
   int64_t axis() const final { return axis_; }
+  int64_t block_size() const final { return block_size_; }
 
  protected:
   void CheckShapes(const Inputs& inputs) const {
@@ -178,7 +179,7 @@ class DequantizeLinearOp final : public LinearQuantizationOp {
 
   Direction direction() const override { return Direction::kDequantize; }
 
-  // Quantized weights are meant to stay small.
+  // Quantized weights are meant to stay small. Of constants, the planner makes a QuantizedWeight instead.
   bool Foldable() const override { return false; }
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {

@@ -21,6 +21,9 @@ class QuantizationOp : public TensorOp {
 
   // That of a scale of several numbers.
   virtual int64_t axis() const { return 0; }
+
+  // How many elements along that axis share a scale. Without blocks it is 0.
+  virtual int64_t block_size() const { return 0; }
 };
 
 }  // namespace ortlite

@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "core/convert.h"
 #include "core/error.h"
+#include "ops/tensor/cast.h"
 
 namespace ortlite {
 
@@ -22,12 +24,18 @@ std::shared_ptr<void> DataFile::Mapping() {
   return mapping_;
 }
 
-Tensor WithElements(const Tensor& tensor) {
-  const StoredTensor* stored = StoredOf(tensor);
-  if (stored == nullptr) return tensor;
-  Tensor result = UninitializedTensor(tensor.dtype(), tensor.shape());
-  stored->file->Open()->Read(stored->offset, result.byte_size(), result.data());
-  return result;
+float StoredTensor::At(int64_t position) const {
+  constexpr int64_t kGroup = 8;  // So many elements of any width start at a whole byte.
+  const int64_t first = position - position % kGroup;
+  Tensor group = UninitializedTensor(dtype(), {position - first + 1});
+  file_->Open()->Read(offset_ + ByteCount(dtype(), first), group.byte_size(), group.data());
+  return Widen<float>(group).back();
+}
+
+Tensor StoredTensor::Elements(DType dtype) const {
+  Tensor result = UninitializedTensor(this->dtype(), shape());
+  file_->Open()->Read(offset_, result.byte_size(), result.data());
+  return CastTensor(result, dtype);
 }
 
 }  // namespace ortlite

@@ -4,9 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 
-#include "core/elements.h"
 #include "core/platform.h"
+#include "core/weight.h"
 
 namespace ortlite {
 
@@ -33,22 +34,25 @@ class DataFile {
   std::shared_ptr<void> mapping_;
 };
 
-struct StoredTensor {
-  std::shared_ptr<DataFile> file;
-  int64_t offset = 0;
+// An imported graph has these, until LoadWeights has replaced them all.
+class StoredTensor final : public Weight {
+ public:
+  StoredTensor(TensorType type, std::shared_ptr<DataFile> file, int64_t offset)
+      : Weight(std::move(type)), file_(std::move(file)), offset_(offset) {}
+
+  DataFile& file() const { return *file_; }
+  int64_t offset() const { return offset_; }
+
+  float At(int64_t position) const override;
+  Tensor Elements(DType dtype) const override;
+
+ private:
+  std::shared_ptr<DataFile> file_;
+  int64_t offset_;
 };
 
-// An imported graph holds it as a placeholder that owns it, until LoadWeights has replaced all of those.
-inline Tensor AsTensor(StoredTensor stored, const TensorType& type) {
-  return Tensor::Borrow(type.dtype, type.shape, nullptr, Device::kCpu,
-                        std::make_shared<StoredTensor>(std::move(stored)));
-}
-
 inline const StoredTensor* StoredOf(const Tensor& tensor) {
-  return HasElements(tensor) ? nullptr : static_cast<const StoredTensor*>(tensor.owner().get());
+  return dynamic_cast<const StoredTensor*>(WeightOf(tensor).get());
 }
-
-// `tensor` itself if it has its elements.
-Tensor WithElements(const Tensor& tensor);
 
 }  // namespace ortlite

@@ -38,7 +38,7 @@ void RequireBytes(const TensorType& type, int64_t stored_bytes) {
 Tensor FromRange(const TensorType& type, const std::shared_ptr<DataFile>& file, FileRange range) {
   RequireBytes(type, range.bytes);
   if (range.bytes == 0) return {type.dtype, type.shape};
-  const Tensor stored = AsTensor({file, range.offset}, type);
+  const Tensor stored = std::make_shared<StoredTensor>(type, file, range.offset)->AsTensor();
   const bool normal = type.dtype != DType::kBool && stored.size() % 8 * BitWidth(type.dtype) % 8 == 0;
   return normal && range.bytes >= kLargeTensorBytes ? stored : WithElements(stored);
 }

@@ -8,7 +8,7 @@
 
 #include "core/convert.h"
 #include "core/op_cast.h"
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/conv.h"
@@ -38,7 +38,7 @@ class ExactnessAnalysis {
   bool IsExact(size_t node) const { return nodes_[node]; }
 
  private:
-  // Exporters put views, casts and DequantizeLinear between a weight and its product.
+  // Exporters put views and casts between a weight and its product.
   void FindOrigins() {
     for (ValueId value = 0; value < std::ssize(origins_); ++value) {
       if (IsConstant(graph_.values[value].tensor)) origins_[value] = value;

@@ -1,13 +1,14 @@
 #include "runtime/passes/graph_builder.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "core/convert.h"
 #include "core/elements.h"
 #include "core/interruption.h"
-#include "core/panels.h"
 #include "core/threads.h"
+#include "core/weight.h"
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/constant.h"
@@ -15,9 +16,16 @@
 #include "ops/tensor/reshape.h"
 #include "runtime/limits.h"
 #include "runtime/passes/half_rounding.h"
+#include "runtime/passes/quantized_constants.h"
 
 namespace ortlite {
 namespace {
+
+struct WidenedKey {
+  TensorType type;
+
+  bool operator==(const WidenedKey&) const = default;
+};
 
 class FoldingContext final : public OpContext {
  public:
@@ -229,7 +237,10 @@ const GraphBuilder::Outcome& GraphBuilder::Infer(const TensorOp& op, ValueIds in
   for (int index = 0; known && index < std::ssize(inputs); ++index) {
     known = inputs[index] == kNoValue || HasElements(graph_[inputs[index]]) || op.IgnoresElements(index);
   }
-  if (const Outcome* outcome = Recall(op, inputs, known)) return *outcome;
+  const bool constant = known || std::ranges::all_of(inputs, [&](ValueId input) {
+                          return input == kNoValue || IsConstant(graph_[input]);
+                        });
+  if (const Outcome* outcome = Recall(op, inputs, constant)) return *outcome;
 
   const Inputs tensors = graph_.InputsOf(inputs);
   std::vector<TensorType> types = op.Infer(tensors);
@@ -238,6 +249,10 @@ const GraphBuilder::Outcome& GraphBuilder::Infer(const TensorOp& op, ValueIds in
   Outcome outcome;
   if (AllEmpty(types) || (known && ShouldFold(op, tensors, types))) {
     outcome.results = Fold(op, tensors, std::move(types));
+  } else if (std::optional<Tensor> result =
+                 constant && context_.optimize ? FoldQuantized(op, tensors, types[0]) : std::nullopt) {
+    if (pool_ != nullptr && HasElements(*result)) result = pool_->Share(std::move(*result));
+    outcome.results = graph_.Copy(std::array{graph_.AddConstant(std::move(*result))});
   } else {
     const std::span<const Tensor*> placeholders = graph_.Allocate<const Tensor*>(types.size());
     for (size_t index = 0; index < types.size(); ++index) {
@@ -317,12 +332,12 @@ ValueIds GraphBuilder::EmitWidened(const OpPointer& op, ValueIds inputs, std::sp
 ValueId GraphBuilder::Widened(ValueId value) {
   if (const auto found = widened_.find(value); found != widened_.end()) return found->second;
   const Tensor& narrow = graph_[value];
-  if (const std::shared_ptr<const Panels> panels = PanelsOf(narrow)) {
-    return widened_[value] = graph_.AddConstant(panels->AsTensor());
+  if (const std::shared_ptr<const Weight> weight = WeightOf(narrow)) {
+    return widened_[value] = graph_.AddConstant(weight->AsTensor(DType::kFloat32));
   }
   if (!HasElements(narrow)) return widened_[value] = EmitCast(value, DType::kFloat32);
   const std::shared_ptr<void> memory =
-      context_.weights.Get(narrow.owner(), narrow.data(), "float32 " + ToString(TypeOf(narrow)), [&] {
+      context_.weights.Get(narrow.owner(), narrow.data(), FormKey(WidenedKey{TypeOf(narrow)}), [&] {
         Tensor converted = UninitializedTensor(DType::kFloat32, narrow.shape());
         Widen<float>(narrow, 0, converted.values<float>());
         return converted.owner();

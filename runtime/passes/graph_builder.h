@@ -53,6 +53,7 @@ class GraphBuilder final : public ParsingBuilder {
   void SetSource(const Node& source) { source_ = &source; }
 
   TypedGraph& graph() const { return graph_; }
+  WeightCache& weights() const { return context_.weights; }
   Wire WireOf(ValueId value) const { return value == kNoValue ? Wire() : Wire(value, graph_[value]); }
 
   Wire Constant(Tensor tensor) override;

@@ -65,7 +65,8 @@ void GraphEditor::Adopt() {
 }
 
 void GraphEditor::Fuse(OpPointer op, ValueIds inputs) {
-  constexpr int kDeepest = 96;  // Placement walks the parts by recursion.
+  constexpr int kDeepest = 96;         // Placement walks the parts by recursion.
+  uses_.resize(graph_.value_count());  // An input may be a new constant.
   const TypedNode& node = *graph_.nodes[current_];
   TypedNode fused{nullptr, node.source, graph_.Copy(inputs), node.outputs, PartsBetween(inputs)};
   for (const TypedNode* part : fused.parts) fused.depth = std::max(fused.depth, part->depth + 1);

@@ -36,6 +36,7 @@ class GraphEditor {
 
   GraphBuilder& builder() { return builder_; }
   const TypedGraph& graph() const { return graph_; }
+  WeightCache& weights() const { return builder_.weights(); }
   Wire WireOf(ValueId value) const { return builder_.WireOf(value); }
   const Tensor& TensorOf(ValueId value) const { return graph_[value]; }
   const Shape& ShapeOf(ValueId value) const { return TensorOf(value).shape(); }

@@ -1,7 +1,7 @@
 // Keeps the sums of products exact where they can be.
 #include <algorithm>
 
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/nn/conv.h"
 #include "ops/tensor/transpose.h"
 #include "runtime/passes/rules.h"
@@ -23,7 +23,7 @@ bool NeedsPlainSums(const GraphEditor& editor, const TypedNode& product) {
         transpose != nullptr ? transpose->Permutation(rank)[output_axis] : std::clamp(rank - 1, 0, output_axis);
   }
   const Tensor& constant = editor.TensorOf(weights);
-  return !IsConstant(constant) || KindOfWeights(constant, output_axis) != WeightKind::kOrdinary;
+  return !IsConstant(constant) || KindOfWeights(constant, output_axis, editor.weights()) != WeightKind::kOrdinary;
 }
 
 void SeparateBias(GraphEditor& editor, const TypedNode& node) {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/elements.h"
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"

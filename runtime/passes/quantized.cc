@@ -11,6 +11,7 @@
 #include "ops/nn/pool.h"
 #include "ops/quantization/integer_sums.h"
 #include "ops/quantization/quantize.h"
+#include "ops/quantization/quantized_weight.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/transpose.h"
@@ -52,11 +53,16 @@ std::optional<Quantization> PerTensor(const GraphEditor& editor, ValueId value, 
 
 // A constant of one number, or of one for each channel, as the latter. Empty if it is absent.
 template <typename Number, typename Wide = Number>
-std::vector<Number> ForEachChannel(const GraphEditor& editor, ValueId constant, int64_t channels) {
-  if (constant == kNoValue) return {};
-  const std::vector<Wide> values = Widen<Wide>(editor.TensorOf(constant));
+std::vector<Number> ForEachChannel(const Tensor& constant, int64_t channels) {
+  if (constant.dtype() == DType::kUndefined) return {};
+  const std::vector<Wide> values = Widen<Wide>(constant);
   if (values.size() == 1) return std::vector<Number>(channels, static_cast<Number>(values[0]));
   return {values.begin(), values.end()};
+}
+
+template <typename Number, typename Wide = Number>
+std::vector<Number> ForEachChannel(const GraphEditor& editor, ValueId constant, int64_t channels) {
+  return ForEachChannel<Number, Wide>(constant == kNoValue ? Tensor() : editor.TensorOf(constant), channels);
 }
 
 // Whether an operand that broadcasts to the output varies along no other axis than its channels.
@@ -96,29 +102,29 @@ void StartFromSums(GraphEditor& editor, const TypedNode& node, const IntegerSums
   editor.Fuse(op, {node.inputs[0], weights, kNoValue, kNoValue, node.inputs[IntegerSumsOp::kDataZero], kNoValue});
 }
 
-// A float product between DequantizeLinears.
+// A float product of a DequantizeLinear and a quantized weight.
 void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* conv) {
   constexpr int64_t kLongestExactSum = std::numeric_limits<int32_t>::max() / (255 * 255);
   const std::optional<Quantization> data = PerTensor(editor, node.inputs[0], Direction::kDequantize);
   if (!data || (conv == nullptr && editor.TensorOf(node.inputs[1]).rank() != 2)) return;
   const auto op = NewProduct(editor, node, conv);
-  const TypedNode* source = Conversion(editor, Untransposed(editor, node.inputs[1], *op), Direction::kDequantize);
-  if (source == nullptr) return;
-  const Tensor& weights = editor.TensorOf(source->inputs[0]);
-  if (!HasElements(weights) || !kByteTypes.Has(weights.dtype()) || weights.size() == 0) return;
+  const auto source = AsQuantized(WeightOf(editor.TensorOf(Untransposed(editor, node.inputs[1], *op))));
+  if (source == nullptr || source->dtype() != DType::kFloat32 || source->scales().dtype() != DType::kFloat32) return;
+  const Tensor& weights = source->codes();
+  if (!kByteTypes.Has(weights.dtype())) return;
   const int64_t channels = weights.shape()[op->column_axis];
-  const bool by_channel = editor.TensorOf(source->inputs[1]).size() == 1 ||
-                          NormalizeAxis(source->As<QuantizationOp>()->axis(), weights.rank()) == op->column_axis;
+  const bool by_channel = source->scales().size() == 1 || source->channel_axis() == op->column_axis;
   const ValueId bias = conv != nullptr ? OptionalInput(node, 2) : kNoValue;
   if (!by_channel || weights.size() / channels > kLongestExactSum) return;
   if (bias != kNoValue && !HasElements(editor.TensorOf(bias))) return;
-  op->epilogue.scale = ForEachChannel<float>(editor, source->inputs[1], channels);
+  op->epilogue.scale = ForEachChannel<float>(source->scales(), channels);
   if (!std::ranges::all_of(op->epilogue.scale, IsOrdinaryScale)) return;
   for (float& scale : op->epilogue.scale) scale *= data->scale;
   op->epilogue.bias = ForEachChannel<float>(editor, bias, channels);
-  op->weight_zeros = ForEachChannel<int32_t, int64_t>(editor, OptionalInput(*source, 2), channels);
+  op->weight_zeros = ForEachChannel<int32_t, int64_t>(source->zero_points(), channels);
   const TypedNode& input = *editor.Producer(node.inputs[0]);
-  editor.Fuse(op, {input.inputs[0], source->inputs[0], kNoValue, kNoValue, OptionalInput(input, 2), kNoValue});
+  const ValueId codes = editor.builder().Constant(weights).id();
+  editor.Fuse(op, {input.inputs[0], codes, kNoValue, kNoValue, OptionalInput(input, 2), kNoValue});
 }
 
 void StartFromFields(GraphEditor& editor, const TypedNode& node) {
@@ -131,19 +137,6 @@ void StartFromFields(GraphEditor& editor, const TypedNode& node) {
   editor.Fuse(op, {node.inputs[0], source.inputs[0], source.inputs[1], OptionalInput(source, 2)});
 }
 
-// A bias is no larger as floats.
-void FoldBias(GraphEditor& editor, const TypedNode& node) {
-  const Tensor& integers = editor.TensorOf(node.inputs[0]);
-  if (integers.dtype() != DType::kInt32 || integers.rank() != 1 || !HasElements(integers)) return;
-  std::vector<double> values = Widen<double>(integers);
-  const std::vector<double> scales = ForEachChannel<double>(editor, node.inputs[1], integers.size());
-  const std::vector<double> zeros = ForEachChannel<double>(editor, OptionalInput(node, 2), integers.size());
-  for (size_t i = 0; i < values.size(); ++i) values[i] = (values[i] - (zeros.empty() ? 0 : zeros[i])) * scales[i];
-  Tensor floats = UninitializedTensor(DType::kFloat32, integers.shape());
-  Narrow(values, floats);
-  editor.Replace(editor.builder().Constant(std::move(floats)));
-}
-
 // The maximum of bytes is that of the same numbers as floats, for which every backend has a kernel.
 void PoolAsFloats(GraphEditor& editor, const TypedNode& node) {
   GraphBuilder& builder = editor.builder();
@@ -153,7 +146,7 @@ void PoolAsFloats(GraphEditor& editor, const TypedNode& node) {
   editor.Replace(builder.Add("QuantizeLinear", {pooled, one}, {{"output_dtype", bytes.dtype()}}));
 }
 
-// Only the rows of an embedding table that are looked up need to become floats.
+// Of a table that is fed, only the rows that are looked up need to become floats.
 void GatherFirst(GraphEditor& editor, const TypedNode& node) {
   const ValueId table = node.inputs[0];
   if (!PerTensor(editor, table, Direction::kDequantize) ||
@@ -237,7 +230,6 @@ void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device pre
                         editor.OpOf<UnpackWeightsOp>(editor.InputOf(weights)) != nullptr;
     return packed ? StartFromFields(editor, node) : StartFromFloats(editor, node, nullptr);
   }
-  if (Conversion(editor, output, Direction::kDequantize) != nullptr) return FoldBias(editor, node);
   if (node.As<GatheringOp>() != nullptr) return GatherFirst(editor, node);
   if (node.As<PoolOp>() != nullptr && node.outputs.size() == 1 && kByteTypes.Has(editor.TensorOf(output).dtype())) {
     return PoolAsFloats(editor, node);

@@ -7,9 +7,10 @@
 
 #include "core/elements.h"
 #include "core/float_mode.h"
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/tensor/constant.h"
 #include "runtime/passes/graph_builder.h"
+#include "runtime/passes/quantized_constants.h"
 
 namespace ortlite {
 namespace {
@@ -22,11 +23,10 @@ struct ConstantView {
   std::vector<int> outputs;  // By node: which of its outputs leads on.
 };
 
-// Those of a weight in panels, or of a view that is no larger than its constant. Else a tensor that has none.
+// Those of a weight, or of a view that is no larger than its constant. Else a tensor that has none.
 Tensor ElementsOf(ValueId value, const TypedGraph& graph) {
   const Tensor& tensor = graph[value];
-  if (const std::shared_ptr<const Panels> panels = PanelsOf(tensor)) return panels->Restored();
-  if (HasElements(tensor)) return tensor;
+  if (IsConstant(tensor)) return WithElements(tensor);
   const TypedNode& node = **std::ranges::find_if(
       graph.nodes, [&](const TypedNode* other) { return std::ranges::count(other->outputs, value) > 0; });
   const auto* view = node.As<ViewOp>();
@@ -84,14 +84,14 @@ class Simplifier {
     return std::ranges::all_of(node.inputs, [&](ValueId input) { return input == kNoValue || IsKnown(input); });
   }
 
-  // Gives the node's outputs their elements, if they fold.
+  // Gives the node's outputs their constants, if they fold.
   bool Fold(const Node& node) {
     if (!ReadsOnlyConstants(node) || As<DynamicOp>(*node.op) != nullptr) return false;
     TypedGraph scratch;
     GraphBuilder builder(scratch, context_);
-    const auto all_have_elements = [&](ValueIds outputs) {
+    const auto all_constant = [&](ValueIds outputs) {
       return std::ranges::all_of(outputs.first(node.outputs.size()),
-                                 [&](ValueId output) { return output != kNoValue && HasElements(scratch[output]); });
+                                 [&](ValueId output) { return output != kNoValue && IsConstant(scratch[output]); });
     };
     ValueIds outputs;
     try {
@@ -99,14 +99,15 @@ class Simplifier {
       for (const ValueId input : node.inputs) inputs.push_back(Rebuild(input, builder));
       outputs = builder.AddNode(node, inputs);
       // Unless the node only makes views, it needs the elements of those that it reads.
-      if (!all_have_elements(outputs) && node.op->Foldable() && !IsView(node) && Materialize(inputs, scratch)) {
+      const bool folds = node.op->Foldable() || (context_.optimize && IsDequantization(*node.op));
+      if (!all_constant(outputs) && folds && !IsView(node) && Materialize(inputs, scratch)) {
         outputs = builder.AddNode(node, inputs);
       }
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kCancelled) throw;
       return false;  // It is reported if a run reaches the node, which in a branch may be never.
     }
-    if (!all_have_elements(outputs)) return false;
+    if (!all_constant(outputs)) return false;
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       graph_.values[node.outputs[index]].tensor = scratch[outputs[index]];
     }

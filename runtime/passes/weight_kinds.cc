@@ -8,7 +8,7 @@
 
 #include "core/convert.h"
 #include "core/dtype.h"
-#include "core/panels.h"
+#include "core/weight.h"
 
 namespace ortlite {
 namespace {
@@ -16,11 +16,17 @@ namespace {
 constexpr int64_t kSampledChannels = 4;
 constexpr int64_t kSampledWeights = 64;  // Of each.
 
+struct KindKey {
+  int output_axis;
+
+  bool operator==(const KindKey&) const = default;
+};
+
 // Reads some weights of one output channel.
 class Sampler {
  public:
-  Sampler(const Tensor& weights, int output_axis) : weights_(weights), panels_(PanelsOf(weights)) {
-    const int axis = panels_ != nullptr ? panels_->format().column_axis : output_axis;
+  Sampler(const Tensor& weights, int output_axis) : weights_(weights), held_(WeightOf(weights)) {
+    const int axis = held_ != nullptr ? held_->channel_axis().value_or(output_axis) : output_axis;
     channels_ = weights.shape()[axis];
     inner_ = ElementCount(weights.shape(), axis + 1, weights.rank());
     depth_ = weights.size() / channels_;
@@ -40,19 +46,15 @@ class Sampler {
 
  private:
   float At(int64_t channel, int64_t row) const {
-    if (panels_ != nullptr) {
-      const PanelFormat& format = panels_->format();
-      const int64_t first = channel - channel % format.panel_columns;
-      const int64_t width = std::min(format.panel_columns, RoundUp(channels_ - first, format.lanes));
-      return panels_->data()[first * depth_ + row * width + channel - first];
-    }
+    const int64_t position = (row / inner_ * channels_ + channel) * inner_ + row % inner_;
+    if (held_ != nullptr) return held_->At(position);
     float weight = 0;
-    Widen<float>(weights_, (row / inner_ * channels_ + channel) * inner_ + row % inner_, {&weight, 1});
+    Widen<float>(weights_, position, {&weight, 1});
     return weight;
   }
 
   const Tensor& weights_;
-  std::shared_ptr<const Panels> panels_;
+  std::shared_ptr<const Weight> held_;
   int64_t channels_;
   int64_t inner_;  // Elements from one channel to the next.
   int64_t depth_;
@@ -109,6 +111,13 @@ WeightKind KindOfWeights(const Tensor& weights, int output_axis) {
   if (coarse) return WeightKind::kCoarse;
   const bool sparse = 3 * (positive + negative) <= 2 * all;
   return sparse || positive == 0 || negative == 0 ? WeightKind::kSelective : WeightKind::kOrdinary;
+}
+
+WeightKind KindOfWeights(const Tensor& weights, int output_axis, WeightCache& cache) {
+  const std::shared_ptr<const Weight> weight = WeightOf(weights);
+  if (weight == nullptr) return KindOfWeights(weights, output_axis);
+  const auto sample = [&] { return std::make_shared<WeightKind>(KindOfWeights(weights, output_axis)); };
+  return *std::static_pointer_cast<WeightKind>(weight->Form(cache, FormKey(KindKey{output_axis}), sample));
 }
 
 }  // namespace ortlite

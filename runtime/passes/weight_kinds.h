@@ -4,6 +4,8 @@
 
 namespace ortlite {
 
+class WeightCache;
+
 // What a product's weights promise of its sums, whatever their order, and a faster method would break.
 enum class WeightKind : uint8_t {
   kOrdinary,
@@ -11,8 +13,12 @@ enum class WeightKind : uint8_t {
   kSelective  // Many are zero, so an output may not depend on much of its window; or all have one sign, which it keeps.
 };
 
-// Of a constant or of panels; `output_axis` counts the output channels of the former. It looks at a sample, which
-// finds all coarse weights and seldom takes others for such. Integers are quantized weights, and count as ordinary.
+// Of a constant, whose output channels lie along `output_axis` unless it is a Weight that knows better. It looks at a
+// sample, which finds all coarse weights and seldom takes others for such. Integers are quantized weights, and count as
+// ordinary.
 WeightKind KindOfWeights(const Tensor& weights, int output_axis);
+
+// The same, but a Weight is sampled once for the model, and not for each plan.
+WeightKind KindOfWeights(const Tensor& weights, int output_axis, WeightCache& cache);
 
 }  // namespace ortlite

@@ -7,7 +7,7 @@
 
 #include "core/allocator.h"
 #include "core/elements.h"
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/nn/resize.h"
 #include "ops/tensor/concat.h"
 #include "runtime/devices.h"
@@ -17,6 +17,21 @@
 
 namespace ortlite {
 namespace {
+
+struct ReorderedKey {
+  TensorType type;
+  Strides from;
+  Strides to;
+
+  bool operator==(const ReorderedKey&) const = default;
+};
+
+struct TransferredKey {
+  int64_t bytes;
+  int home;
+
+  bool operator==(const TransferredKey&) const = default;
+};
 
 // The first of the model's nodes within a fused one that reads `value`.
 const TypedNode& ReaderOf(const TypedNode& node, ValueId value) {
@@ -128,7 +143,7 @@ class Placer {
                     .home = host_,
                     .data = constant.data(),
                     .owner = constant.owner(),
-                    .panels = PanelsOf(constant)};
+                    .weight = WeightOf(constant)};
       slot_of_[value] = slots_.AddBuffer(std::move(buffer), constant);
     }
     return slot_of_[value];
@@ -301,8 +316,8 @@ class Placer {
     Operand from;
     slots_.Describe(slot, from);
     const Strides strides = DenseStrides(from.shape(), order);
-    const std::string format = ToString(TypeOf(from.tensor)) + ToString(from.strides) + ToString(strides);
-    const std::shared_ptr<void> memory = context_.weights.Get(from.constant_owner, from.constant, format, [&] {
+    const FormKey key(ReorderedKey{TypeOf(from.tensor), from.strides, strides});
+    const std::shared_ptr<void> memory = context_.weights.Get(from.constant_owner, from.constant, key, [&] {
       Tensor copy = UninitializedTensor(from.dtype(), from.shape());
       CopyStrided(from.shape(), Tensor::Borrow(from.dtype(), from.shape(), from.constant), {0, from.strides}, copy,
                   {0, strides});
@@ -312,11 +327,10 @@ class Placer {
     return slots_.AddBuffer(buffer, *graph_.TypeLike(from.tensor), order);
   }
 
-  // The same view of a weight's original, for a reader that cannot use its panels.
+  // The same view of a weight's row-major elements, for a reader that cannot use it as it is held.
   int Restored(int slot) {
-    const Panels* panels = slots_.BufferOf(slot).panels.get();
-    if (panels == nullptr) return slot;
-    const Tensor& whole = graph_[graph_.AddConstant(panels->Restored(context_.weights))];
+    if (slots_.BufferOf(slot).weight == nullptr) return slot;
+    const Tensor& whole = graph_[graph_.AddConstant(WithElements(slots_.Whole(slots_[slot].buffer), context_.weights))];
     const Buffer buffer{.kind = Buffer::Kind::kConstant, .home = host_, .data = whole.data(), .owner = whole.owner()};
     const int restored = slots_.AddBuffer(buffer, whole);
     if (whole.shape() == slots_[slot].shape() && slots_.Fills(slot, RowMajorOrder(whole.rank()))) return restored;
@@ -341,8 +355,8 @@ class Placer {
     const bool upload = from.home == host_;
     const Backend& device = *context_.backends[upload ? home : from.home];
     if (from.kind == Buffer::Kind::kConstant) {
-      const std::string format = fmt::format("{} bytes on backend {}", from.bytes, home);
-      const std::shared_ptr<void> memory = context_.weights.Get(from.owner, from.data, format, [&] {
+      const FormKey key(TransferredKey{from.bytes, home});
+      const std::shared_ptr<void> memory = context_.weights.Get(from.owner, from.data, key, [&] {
         std::shared_ptr<void> copy = upload ? device.Allocate(from.bytes) : AllocateHost(from.bytes);
         upload ? device.Upload(from.data, from.bytes, copy.get()) : device.Download(from.data, from.bytes, copy.get());
         return copy;

@@ -26,7 +26,7 @@ struct Buffer {
   const void* data = nullptr;            // kConstant
   std::shared_ptr<void> owner;           // kConstant
   ValueId input = kNoValue;              // kInput
-  std::shared_ptr<const Panels> panels;  // kConstant, in place of data.
+  std::shared_ptr<const Weight> weight;  // kConstant, in place of data.
 };
 
 struct Location {

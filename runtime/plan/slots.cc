@@ -110,11 +110,11 @@ void Slots::Describe(int slot, Operand& operand) const {
   static const Slot nowhere{.tensor = &absent};
   const Slot& view = slot < 0 ? nowhere : slots_[slot];
   const Buffer* constant = slot >= 0 && BufferOf(slot).kind == Buffer::Kind::kConstant ? &BufferOf(slot) : nullptr;
-  const bool readable = constant != nullptr && constant->panels == nullptr;
+  const bool readable = constant != nullptr && constant->weight == nullptr;
   operand.tensor = *view.tensor;
   operand.strides = view.layout.strides;
   operand.offset = view.layout.offset;
-  operand.panels = constant != nullptr ? constant->panels : nullptr;
+  operand.weight = constant != nullptr ? constant->weight : nullptr;
   operand.constant = readable ? static_cast<const std::byte*>(constant->data) + LocationOf(slot).byte_offset : nullptr;
   operand.constant_owner = readable ? constant->owner : nullptr;
 }

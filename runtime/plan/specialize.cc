@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/elements.h"
-#include "core/panels.h"
+#include "core/weight.h"
 #include "ops/control/flow.h"
 
 namespace ortlite {
@@ -86,8 +86,8 @@ class Specializer {
 
   // Gives elements to a value that has none. That fails for one that the segment itself computes from data.
   bool Pin(ValueId value) {
-    if (const std::shared_ptr<const Panels> panels = PanelsOf(graph_[value])) {
-      graph_.MakeConstant(value, panels->Restored(context_.weights));
+    if (WeightOf(graph_[value]) != nullptr) {
+      graph_.MakeConstant(value, WithElements(graph_[value], context_.weights));
       return true;
     }
     const auto found = std::ranges::lower_bound(graph_.inputs, value);

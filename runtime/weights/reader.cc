@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "backends/cpu/panel_packing.h"
+#include "backends/cpu/panels.h"
 #include "core/allocator.h"
-#include "core/panels.h"
 #include "core/platform.h"
 #include "runtime/onnx/stored_tensor.h"
 
@@ -30,9 +30,9 @@ class Job {
 
   void Run(int64_t begin, int64_t end, std::byte* scratch, std::byte* memory) const {
     const StoredTensor* stored = StoredOf(source_);
-    const std::shared_ptr<const InputFile> file = stored != nullptr ? stored->file->Open() : nullptr;
+    const std::shared_ptr<const InputFile> file = stored != nullptr ? stored->file().Open() : nullptr;
     const auto read = [&](int64_t offset, int64_t bytes, void* to) {
-      if (stored != nullptr) return file->Read(stored->offset + offset, bytes, to);
+      if (stored != nullptr) return file->Read(stored->offset() + offset, bytes, to);
       std::memcpy(to, static_cast<const std::byte*>(source_.data()) + offset, bytes);
     };
     if (!packer_) {
@@ -49,8 +49,7 @@ class Job {
   Tensor Result(const std::shared_ptr<void>& memory) const {
     std::shared_ptr<void> own(memory, static_cast<std::byte*>(memory.get()) + place_);
     if (!packer_) return Tensor::Borrow(source_.dtype(), source_.shape(), own.get(), Device::kCpu, own);
-    return Tensor::Borrow(source_.dtype(), source_.shape(), nullptr, Device::kCpu,
-                          std::make_shared<Panels>(source_.shape(), packer_->format(), std::move(own)));
+    return std::make_shared<Panels>(TypeOf(source_), packer_->format(), std::move(own))->AsTensor();
   }
 
  private:

@@ -6,8 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "core/panels.h"
-#include "ops/tensor/cast.h"
+#include "core/weight.h"
 #include "ops/tensor/constant.h"
 #include "runtime/onnx/stored_tensor.h"
 #include "runtime/weights/folding.h"
@@ -27,8 +26,8 @@ struct Holder {
   Tensor& tensor() const { return graph->values[value].tensor; }
 };
 
-// A large constant, which several graphs may share.
-struct Weight {
+// A large constant, which several graphs may share, and the forms that they want of it.
+struct Demand {
   Tensor source;
   bool has_readers = false;
   Uses plain_uses = 0;
@@ -43,12 +42,12 @@ class Loader {
   void Load(Graph& main, PlanningContext& context) {
     if (options_.panels) ForEachGraph(main, [&](Graph& graph) { FoldIntoWeights(graph, reader_, context, consumed_); });
     ForEachGraph(main, [&](Graph& graph) { Collect(graph); });
-    for (Weight& weight : weights_) {
+    for (Demand& weight : weights_) {
       if (StoredOf(weight.source) != nullptr) Request(weight);
     }
     Flush();
     int64_t bytes = 0;
-    for (Weight& weight : weights_) {
+    for (Demand& weight : weights_) {
       if (!HasElements(weight.source)) continue;
       bytes += weight.source.byte_size();
       Request(weight);
@@ -60,11 +59,11 @@ class Loader {
   }
 
  private:
-  std::optional<int> AxisFor(const Weight& weight, Uses uses) const {
+  std::optional<int> AxisFor(const Demand& weight, Uses uses) const {
     return options_.panels ? PanelAxis(weight.source, uses) : std::nullopt;
   }
 
-  void Want(Weight& weight, Uses uses, Holder holder) {
+  void Want(Demand& weight, Uses uses, Holder holder) {
     const std::optional<int> axis = AxisFor(weight, uses);
     if (!axis) weight.plain_uses |= uses;
     (uses == 0 ? weight.indifferent : weight.forms[axis]).push_back(holder);
@@ -73,13 +72,13 @@ class Loader {
   // Takes the large constants out of a graph, and notes what it wants in their place.
   void Collect(Graph& graph) {
     const UseAnalysis uses(graph);
-    std::vector<Weight*> weight_of(graph.values.size(), nullptr);
+    std::vector<Demand*> weight_of(graph.values.size(), nullptr);
     std::vector<Uses> own_uses(graph.values.size(), 0);
     for (size_t value = 0; value < weight_of.size(); ++value) {
       Tensor& tensor = graph.values[value].tensor;
       if (tensor.dtype() == DType::kUndefined || tensor.byte_size() < kLargeTensorBytes) continue;
-      Weight*& weight = by_identity_[{HasElements(tensor) ? tensor.data() : tensor.owner().get(), tensor.shape()}];
-      if (weight == nullptr) weight = &weights_.emplace_back(Weight{tensor});
+      Demand*& weight = by_identity_[{HasElements(tensor) ? tensor.data() : tensor.owner().get(), tensor.shape()}];
+      if (weight == nullptr) weight = &weights_.emplace_back(Demand{tensor});
       weight_of[value] = weight;
       tensor = {};
     }
@@ -105,18 +104,18 @@ class Loader {
   }
 
   // The row-major form where that needs no reading.
-  std::optional<Tensor> AsItLies(const Weight& weight) const {
+  std::optional<Tensor> AsItLies(const Demand& weight) const {
     const StoredTensor* stored = StoredOf(weight.source);
     if (stored == nullptr) return weight.source;
-    const bool aligned = stored->offset % ByteCount(weight.source.dtype(), 1) == 0;
+    const bool aligned = stored->offset() % ByteCount(weight.source.dtype(), 1) == 0;
     if (!options_.mmap || (!aligned && weight.plain_uses != kGatheredTable)) return std::nullopt;
-    const std::shared_ptr<void> mapping = stored->file->Mapping();
+    const std::shared_ptr<void> mapping = stored->file().Mapping();
     if (mapping == nullptr) return std::nullopt;
-    const std::shared_ptr<void> own(mapping, static_cast<std::byte*>(mapping.get()) + stored->offset);
+    const std::shared_ptr<void> own(mapping, static_cast<std::byte*>(mapping.get()) + stored->offset());
     return Tensor::Borrow(weight.source.dtype(), weight.source.shape(), own.get(), Device::kCpu, own);
   }
 
-  void Request(Weight& weight) {
+  void Request(Demand& weight) {
     // What nothing reads is kept, since a run may ask for it, unless it has gone into another weight.
     if (weight.has_readers || !weight.forms.empty() || !consumed_.contains(weight.source.owner())) {
       std::vector<Holder>& first = weight.forms.empty() ? weight.forms[std::nullopt] : weight.forms.begin()->second;
@@ -145,8 +144,8 @@ class Loader {
   const WeightOptions& options_;
   WeightReader reader_;
   std::set<std::shared_ptr<void>> consumed_;
-  std::deque<Weight> weights_;
-  std::map<std::pair<const void*, Shape>, Weight*> by_identity_;
+  std::deque<Demand> weights_;
+  std::map<std::pair<const void*, Shape>, Demand*> by_identity_;
   std::vector<WeightRequest> requests_;
   std::vector<std::vector<Holder>> waiting_;  // By request.
 };
@@ -178,8 +177,8 @@ void SetOutputs(Graph& graph, std::vector<ValueId> outputs) {
       source = producers[source]->inputs[0];
     }
     const GraphValue value = graph.values[source];
-    if (const std::shared_ptr<const Panels> panels = PanelsOf(value.tensor)) {
-      output = graph.AddValue(value.name, CastTensor(panels->Restored(), value.tensor.dtype()));
+    if (WeightOf(value.tensor) != nullptr) {
+      output = graph.AddValue(value.name, WithElements(value.tensor));
     } else if (producers[source] == nullptr && !HasElements(value.tensor) &&
                std::ranges::count(graph.inputs, source) == 0) {
       Unsupported("the tensor {} went into a weight when the model was loaded. Load it without optimization to get it",

@@ -28,7 +28,10 @@ void ExpectPacks(Isa isa, const Tensor& weight, int column_axis) {
   for (int64_t block = packer.blocks(); block-- > 0;) packer.Pack(block, source, scratch.data(), floats.data());
 
   const Tensor wide = CastTensor(weight, DType::kFloat32);
-  EXPECT_TRUE(Identical(Panels(weight.shape(), packer.format(), packed.owner()).Restored(), wide));
+  const Panels panels(TypeOf(weight), packer.format(), packed.owner());
+  EXPECT_TRUE(Identical(panels.Elements(DType::kFloat32), wide));
+  for (int64_t position = 0; position < wide.size(); position += 37)
+    ASSERT_EQ(panels.At(position), wide.values<float>()[position]);
   EXPECT_EQ(std::ranges::count(floats, 0.0F) - std::ranges::count(wide.values<float>(), 0.0F),
             packed.size() - wide.size());
 }

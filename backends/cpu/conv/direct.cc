@@ -10,6 +10,12 @@
 namespace ortlite::cpu {
 namespace {
 
+struct StyleKey {
+  int style;
+
+  bool operator==(const StyleKey&) const = default;
+};
+
 // A kernel of one tap on evenly spaced pixels is a plain matrix product.
 std::optional<LoopNest> EvenNest(const TapAxes& axes) {
   Shape sizes;
@@ -92,8 +98,10 @@ int64_t DirectConv::AllFloats() const {
 ConvPanels DirectConv::ConstantWeights(WeightCache& cache) const {
   if (!problem_.weights.is_constant()) return {};
   if (style_ == Style::kPanels) return problem_.ConstantPanels(cpu_.simd, cache);
+  const FormKey format =
+      style_ == Style::kDepthwise ? FormKey(DepthwiseKey()) : FormKey(StyleKey{static_cast<int>(style_)});
   const std::shared_ptr<void> packed =
-      problem_.Packed(cache, name(), AllFloats(), [&](const float* from, float* to) { Pack(from, to); });
+      problem_.Packed(cache, format, AllFloats(), [&](const float* from, float* to) { Pack(from, to); });
   return {static_cast<const float*>(packed.get()), packed};
 }
 

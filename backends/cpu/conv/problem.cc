@@ -3,9 +3,8 @@
 #include <numeric>
 
 #include "backends/cpu/gemm.h"
+#include "backends/cpu/panels.h"
 #include "core/allocator.h"
-#include "core/panels.h"
-#include "core/weight_cache.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -20,15 +19,28 @@ void AddTaps(WeightLayout& layout, int64_t count, int64_t first, int64_t step) {
   layout.tap_offsets = std::move(offsets);
 }
 
-// Whether the model holds all taps of the weights in the panels that products read.
-bool HasPanels(const Routines& simd, const ConvProblem& problem) {
+struct PanelsKey {
+  bool operator==(const PanelsKey&) const = default;
+};
+
+struct ConvWeightsKey {
+  FormKey format;
+  Shape sizes;
+  Strides strides;
+  std::vector<int64_t> tap_offsets;
+  std::vector<float> scale;
+
+  bool operator==(const ConvWeightsKey&) const = default;
+};
+
+// Null unless the model holds all taps of the weights in the panels that products read.
+const Panels* HeldPanels(const Routines& simd, const ConvProblem& problem) {
   const Operand& weights = problem.weights;
-  if (weights.panels == nullptr || problem.groups > 1) return false;
+  if (weights.weight == nullptr || problem.groups > 1) return nullptr;
   PanelFormat format{problem.transposed ? 1 : 0, {}, simd.panel_columns, simd.lanes};
   for (int axis = 2; axis < weights.rank(); ++axis) format.row_axes.push_back(axis);
   format.row_axes.push_back(1 - format.column_axis);
-  return IsDense(weights.shape(), weights.strides, RowMajorOrder(weights.rank())) &&
-         weights.panels->Holds(weights.shape(), weights.strides, weights.offset, format);
+  return IsDense(weights.shape(), weights.strides, RowMajorOrder(weights.rank())) ? PanelsOf(weights, format) : nullptr;
 }
 
 // The outputs phase, phase + stride, ... of a transposed axis are a forward convolution with some of the taps,
@@ -88,26 +100,28 @@ void ConvProblem::PackPanels(const Routines& simd, const float* weights, float* 
 }
 
 ConvPanels ConvProblem::ConstantPanels(const Routines& simd, WeightCache& cache) const {
-  if (!HasPanels(simd, *this)) {
-    std::shared_ptr<void> packed = Packed(cache, "panels", groups * PanelFloats(simd),
+  const Panels* held = HeldPanels(simd, *this);
+  if (held == nullptr) {
+    std::shared_ptr<void> packed = Packed(cache, FormKey(PanelsKey()), groups * PanelFloats(simd),
                                           [&](const float* from, float* to) { PackPanels(simd, from, to); });
     return {static_cast<const float*>(packed.get()), packed, Taps() * inputs};
   }
-  ConvPanels panels{weights.panels->data(), weights.panels->memory(), weights.tensor.size() / outputs};
+  ConvPanels panels{held->data(), held->memory(), weights.tensor.size() / outputs};
   if (panels.rows != Taps() * inputs || !std::ranges::is_sorted(weight_layout.tap_offsets)) {
     for (const int64_t tap : weight_layout.tap_offsets) panels.tap_rows.push_back(tap * inputs);
   }
   return panels;
 }
 
-std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, const std::string& format, int64_t floats,
+std::shared_ptr<void> ConvProblem::Packed(WeightCache& cache, FormKey format, int64_t floats,
                                           FunctionRef<void(const float*, float*)> pack) const {
   const WeightLayout& layout = weight_layout;
-  std::string key = format;
-  AppendToKey(key, Shape{groups, inputs, outputs, layout.group_stride, layout.output_stride, layout.input_stride});
-  AppendToKey(key, layout.tap_offsets);
-  AppendToKey(key, scale);
-  return PackedOnce(cache, weights, std::move(key), floats, pack);
+  ConvWeightsKey key{std::move(format),
+                     {groups, inputs, outputs},
+                     {layout.group_stride, layout.output_stride, layout.input_stride},
+                     layout.tap_offsets,
+                     scale};
+  return PackedOnce(cache, weights, FormKey(std::move(key)), floats, pack);
 }
 
 void ConvRun::ForEachSummaryPart(int64_t images, int64_t items, int64_t unit,

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "backends/cpu/channel_statistics.h"
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/window_table.h"
+#include "core/weight_cache.h"
 
 namespace ortlite::cpu {
 
@@ -55,7 +55,7 @@ struct ConvProblem {
   void PackPanels(const Routines& simd, const float* weights, float* packed) const;
 
   // The constant weights in the form that `pack` writes, of `floats` floats; made once for each `format`.
-  std::shared_ptr<void> Packed(WeightCache& cache, const std::string& format, int64_t floats,
+  std::shared_ptr<void> Packed(WeightCache& cache, FormKey format, int64_t floats,
                                FunctionRef<void(const float* weights, float* packed)> pack) const;
 };
 

@@ -8,6 +8,10 @@
 namespace ortlite::cpu {
 namespace {
 
+struct GainsKey {
+  bool operator==(const GainsKey&) const = default;
+};
+
 // The square of the factor by which a window's error may exceed that of a direct sum, through the tiling and the
 // loudness of the tile together.
 constexpr double kMostErrorGrowth = 300 * 300;
@@ -42,7 +46,7 @@ void AddGains(const Routines& simd, const ConstRows& panel, int64_t rows, std::s
 std::shared_ptr<const float> GainsOf(const Routines& simd, const ConvProblem& problem, WeightCache& cache) {
   const ConvPanels panels = problem.ConstantPanels(simd, cache);
   const int64_t inputs = problem.inputs;
-  return std::static_pointer_cast<const float>(cache.Get(panels.owner, panels.data, "gains", [&] {
+  return std::static_pointer_cast<const float>(cache.Get(panels.owner, panels.data, FormKey(GainsKey()), [&] {
     std::shared_ptr<void> memory = cache.Allocate(ByteCount(DType::kFloat32, inputs + kMostLanes));
     const std::span gains(static_cast<float*>(memory.get()), inputs + kMostLanes);
     std::ranges::fill(gains, 0.0F);

@@ -5,6 +5,12 @@
 namespace ortlite::cpu {
 namespace {
 
+struct NarrowLinesKey {
+  int64_t taps_in_line;
+
+  bool operator==(const NarrowLinesKey&) const = default;
+};
+
 constexpr int64_t kMostOutputs = int64_t{32} * kSlidingOutputs;  // Of one task.
 
 Routines::Slide SlideFor(const Routines& simd, const ConvProblem& problem) {
@@ -33,10 +39,10 @@ void PackNarrow(const Routines& simd, const ConvProblem& problem, const float* w
 
 std::shared_ptr<void> PackedWeights(const Routines& simd, const ConvProblem& problem, WeightCache& cache) {
   if (problem.IsDepthwise()) {
-    return problem.Packed(cache, "depthwise", PackedFloats(simd, problem.Taps(), problem.groups),
+    return problem.Packed(cache, FormKey(DepthwiseKey()), PackedFloats(simd, problem.Taps(), problem.groups),
                           [&](const float* from, float* to) { PackDepthwise(simd, problem, from, to); });
   }
-  return problem.Packed(cache, fmt::format("narrow lines of {}", problem.axes.back().kernel),
+  return problem.Packed(cache, FormKey(NarrowLinesKey{problem.axes.back().kernel}),
                         PackedFloats(simd, problem.Taps() * problem.outputs, problem.inputs),
                         [&](const float* from, float* to) { PackNarrow(simd, problem, from, to); });
 }

@@ -9,6 +9,11 @@ namespace ortlite::cpu {
 // [tap][channels, rounded up to whole vectors]
 void PackDepthwise(const Routines& simd, const ConvProblem& problem, const float* weights, float* packed);
 
+// The name of that form, which the direct kernel shares.
+struct DepthwiseKey {
+  bool operator==(const DepthwiseKey&) const = default;
+};
+
 // One vector of a filter's input channels from `first` on, with zeros past the last. Returns its end.
 float* PackInputs(const Routines& simd, const ConvProblem& problem, const float* filter, int64_t first, float* packed);
 

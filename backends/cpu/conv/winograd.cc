@@ -66,7 +66,7 @@ WinogradConv::WinogradConv(const Cpu& cpu, const ConvProblem& problem, Tiling ti
     suspect_ = worker.Add<bool>(block_tiles_);
     block_ = worker.Add<float>((points_ + 1) * point_pitch_);
     if (tiling_.filters == Tiling::Filters::kKept) {
-      kept_filters_ = filters_.KeptWhole(cache, tiling_.ToString());
+      kept_filters_ = filters_.KeptWhole(cache, tiling_);
     } else {
       whole_filters_ = shared.Add<float>(filters_.whole_floats());
     }

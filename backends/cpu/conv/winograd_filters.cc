@@ -7,6 +7,13 @@
 namespace ortlite::cpu {
 namespace {
 
+struct WholeFiltersKey {
+  std::vector<std::pair<int, int>> outputs_and_taps;
+  std::vector<int64_t> tap_rows;
+
+  bool operator==(const WholeFiltersKey&) const = default;
+};
+
 constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kInputUnit = 8;  // Products like depths that are multiples of this.
 
@@ -152,8 +159,10 @@ void WinogradFilters::MakeWhole(const KernelContext& context, float* whole) cons
   });
 }
 
-std::shared_ptr<void> WinogradFilters::KeptWhole(WeightCache& cache, const std::string& key) const {
-  return cache.Get(panels_.owner, panels_.data, key + ToString(tap_rows_), [&] {
+std::shared_ptr<void> WinogradFilters::KeptWhole(WeightCache& cache, const Tiling& tiling) const {
+  WholeFiltersKey key{{}, tap_rows_};
+  for (const AxisTiling& axis : tiling.axes) key.outputs_and_taps.emplace_back(axis.outputs, axis.taps);
+  return cache.Get(panels_.owner, panels_.data, FormKey(std::move(key)), [&] {
     std::shared_ptr<void> memory = cache.Allocate(whole_floats() * kFloat);
     std::vector<float> plane(plane_floats_);
     MakeChunks({0, chunks_}, plane.data(), static_cast<float*>(memory.get()));

@@ -16,7 +16,7 @@ class WinogradFilters {
   // The whole form is a packed matrix for each point, of [split][input] by outputs.
   int64_t whole_floats() const { return lines_ * last_points_ * matrix_floats_; }
   void MakeWhole(const KernelContext& context, float* whole) const;
-  std::shared_ptr<void> KeptWhole(WeightCache& cache, const std::string& key) const;
+  std::shared_ptr<void> KeptWhole(WeightCache& cache, const Tiling& tiling) const;
 
   // products = inputs x filters at each point, without the whole form. The lines of both are the tiles.
   void MultiplyStreamed(const KernelContext& context, int64_t tiles, const ConstLines& inputs,

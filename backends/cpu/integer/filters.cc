@@ -11,6 +11,22 @@
 namespace ortlite::cpu {
 namespace {
 
+struct FiltersKey {
+  TensorType weights;
+  int64_t groups;
+  bool depthwise;
+  int column_axis;
+  std::vector<int32_t> zero_points;
+
+  bool operator==(const FiltersKey&) const = default;
+};
+
+struct ExcessKey {
+  FiltersKey filters;
+
+  bool operator==(const ExcessKey&) const = default;
+};
+
 constexpr int64_t kUnit = 4;
 
 // A byte of either type as a signed one, from the same origin as its zero point gets.
@@ -39,11 +55,9 @@ IntegerFilters::IntegerFilters(const Routines& simd, const IntegerRoutines& rout
     zeros[channel] = Signed(weights.dtype(), op.weight_zeros.empty() ? 0 : op.weight_zeros[channel]);
   }
 
-  std::string key = fmt::format("bytes {} {} {} {}", Name(weights.dtype()), depthwise, groups, op.column_axis);
-  AppendToKey(key, weights.shape());
-  AppendToKey(key, op.weight_zeros);
+  FiltersKey key{TypeOf(weights.tensor), groups, depthwise, op.column_axis, op.weight_zeros};
   if (dot.form == DotProduct::Form::kPairs && !depthwise) {
-    excess_ = cache.Get(weights.constant_owner, weights.constant, "excess " + key,
+    excess_ = cache.Get(weights.constant_owner, weights.constant, FormKey(ExcessKey{key}),
                         [&] { return FindExcess(op, weights, cache); });
     // With more than a third as many rows again, 16 bits are faster; unless they too would take two units for one.
     const int64_t panels = PanelIndex(groups, 0);
@@ -53,7 +67,7 @@ IntegerFilters::IntegerFilters(const Routines& simd, const IntegerRoutines& rout
     }
   }
   if (dot.form == DotProduct::Form::kWide && !depthwise) units = CeilDiv(inputs, per_unit = 2);
-  memory_ = cache.Get(weights.constant_owner, weights.constant, std::move(key), [&] {
+  memory_ = cache.Get(weights.constant_owner, weights.constant, FormKey(std::move(key)), [&] {
     const int64_t bytes = (ExcessOffset() + ExcessCount() * panel_) * kUnit;
     std::shared_ptr<void> memory = cache.Allocate(bytes);
     Pack(op, weights, static_cast<std::byte*>(std::memset(memory.get(), 0, bytes)));

@@ -10,6 +10,21 @@
 namespace ortlite::cpu {
 namespace {
 
+struct ScalesKey {
+  TensorType type;
+
+  bool operator==(const ScalesKey&) const = default;
+};
+
+struct ZeroPointsKey {
+  TensorType type;
+  int bits;
+  int64_t blocks;
+  int64_t columns;
+
+  bool operator==(const ZeroPointsKey&) const = default;
+};
+
 constexpr int64_t kNarrowRows = FieldProduct::kMostRows;
 constexpr int64_t kMostNarrowRows = 12;
 constexpr int64_t kMostRows = 256;
@@ -30,9 +45,10 @@ class PackedMatMulKernel final : public Kernel {
         row_bytes_(operands.inputs[1].tensor.size() / columns_),
         narrow_(rows_ <= kMostNarrowRows),
         pitch_(narrow_ ? RoundUp(depth_, steps_ * cpu.simd.lanes) : OddLines(depth_)),
-        scales_(Kept(cache, operands.inputs[2], "scales", [&] { return Widen<float>(operands.inputs[2].tensor); })) {
+        scales_(Kept(cache, operands.inputs[2], FormKey(ScalesKey{TypeOf(operands.inputs[2].tensor)}),
+                     [&] { return Widen<float>(operands.inputs[2].tensor); })) {
     if (const Operand& zeros = operands.inputs[3]; zeros.present()) {
-      const std::string key = fmt::format("zero points {} {} {}", format.bits(), blocks_, columns_);
+      const FormKey key(ZeroPointsKey{TypeOf(zeros.tensor), format.bits(), blocks_, columns_});
       zeros_ = Kept(cache, zeros, key, [&] { return format.ZeroPoints(Inputs({nullptr, nullptr, &zeros.tensor})); });
       zero_points_ = zeros.dtype() == DType::kUint8 ? ZeroPoints::kWhole : ZeroPoints::kAny;
     }
@@ -64,10 +80,10 @@ class PackedMatMulKernel final : public Kernel {
 
  private:
   // A constant as floats.
-  static std::shared_ptr<void> Kept(WeightCache& cache, const Operand& constant, const std::string& key,
+  static std::shared_ptr<void> Kept(WeightCache& cache, const Operand& constant, const FormKey& key,
                                     FunctionRef<std::vector<float>()> convert) {
     if (constant.dtype() == DType::kFloat32) return {constant.constant_owner, const_cast<void*>(constant.constant)};
-    return cache.Get(constant.constant_owner, constant.constant, key + ToString(TypeOf(constant.tensor)), [&] {
+    return cache.Get(constant.constant_owner, constant.constant, key, [&] {
       const std::vector<float> floats = convert();
       return Tensor::From<float>({std::ssize(floats)}, floats).owner();
     });

@@ -7,6 +7,13 @@
 namespace ortlite::cpu {
 namespace {
 
+struct DeformableWeightsKey {
+  Shape shape;
+  Strides strides;
+
+  bool operator==(const DeformableWeightsKey&) const = default;
+};
+
 class DeformConvKernel final : public Kernel {
  public:
   DeformConvKernel(const Cpu& cpu, const DeformingOp& op, const Operands& operands, WeightCache& cache)
@@ -58,8 +65,7 @@ class DeformConvKernel final : public Kernel {
     const int64_t columns = geometry_.output_channels;
     const Strides& strides = weights.strides;
     const int64_t width = geometry_.window[1].kernel;
-    const std::string key =
-        fmt::format("deformable {} {} {}", simd.panel_columns, ToString(weights.shape()), ToString(strides));
+    const FormKey key(DeformableWeightsKey{weights.shape(), strides});
     return PackedOnce(cache, weights, key, PackedFloats(simd, depth_, columns), [&](const float* from, float* to) {
       for (int64_t column = 0; column < columns; column += simd.panel_columns) {
         const int64_t count = std::min(simd.panel_columns, columns - column);

@@ -1,0 +1,18 @@
+// Folding that keeps quantized constants as small as they are.
+#pragma once
+
+#include <optional>
+
+#include "core/op.h"
+
+namespace ortlite {
+
+bool IsDequantization(const Op& op);
+
+// The result, of `type`, of these operators on constants:
+// - DequantizeLinear gives a QuantizedWeight. A scalar or a vector becomes floats: it is a bias or a bound, whose
+//   elements fusions read.
+// - Gather from such a weight converts only the slices that it looks up.
+std::optional<Tensor> FoldQuantized(const Op& op, const Inputs& inputs, const TensorType& type);
+
+}  // namespace ortlite
