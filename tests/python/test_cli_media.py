@@ -419,6 +419,8 @@ class ReportTest(CommandTest):
 
     def test_labels_that_do_not_fit(self) -> None:
         self.assertIn('5 labels, but output "y" has 4', self.top(b"none\n" + self.LABELS.encode(), status=1))
+        for cut in "a\nb\nc\n😀".encode("utf-16")[:-2], self.LABELS.encode("utf-16")[:-1]:
+            self.assertIn("its UTF-16 cannot be read", self.top(cut, status=1))
         self.assertIn("line 3 is not UTF-8", self.top(self.LABELS.encode("latin-1"), status=1))
         for table in {"0": ["n0", "a"], "1": ["n1"]}, {"0": "a", "2": "b"}, {"a": 0, "b": 2}:
             self.assertIn("no text for class 1", self.top(json.dumps(table).encode(), status=1))

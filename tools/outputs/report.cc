@@ -67,9 +67,7 @@ Json::Members ValueMembers(const Value& value, bool with_values) {
   if (value.kind() == ValueKind::kNone) return {};
   std::vector<Json> tensors;
   for (const Tensor& tensor : value.sequence()) tensors.push_back(Json::Object(TensorMembers(tensor, with_values)));
-  Json::Members members;
-  members.emplace_back("sequence", Json::Array(std::move(tensors)));
-  return members;
+  return {{"sequence", Json::Array(tensors)}};
 }
 
 Json RankingJson(const Ranking& ranking, const Tensor& scores) {
@@ -83,7 +81,7 @@ Json RankingJson(const Ranking& ranking, const Tensor& scores) {
                                       {"probability", best.probability}}));
     }
   }
-  return Json::Array(std::move(classes));
+  return Json::Array(classes);
 }
 
 }  // namespace
@@ -114,12 +112,11 @@ std::string ReportJson(const RunReport& report) {
       if (saved.name == name && (files.empty() || files.back() != saved.path)) files.push_back(saved.path);
     }
     members.emplace_back("files", Json::Array(files));
-    outputs.push_back(Json::Object(std::move(members)));
+    outputs.push_back(Json::Object(members));
   }
-  Json::Members members;
-  if (report.file) members.emplace_back("file", *report.file);
-  members.emplace_back("outputs", Json::Array(std::move(outputs)));
-  return Json::Object(std::move(members)).text() + "\n";
+  Json::Members members = {{"outputs", Json::Array(outputs)}};
+  if (report.file) members.emplace(members.begin(), "file", *report.file);
+  return Json::Object(members).text() + "\n";
 }
 
 }  // namespace ortlite::cli

@@ -3,18 +3,14 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <map>
 
 #include "core/allocator.h"
-#include "core/element_as.h"
 #include "core/error.h"
 #include "core/shape.h"
 #include "tools/formats/content.h"
-#include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"
-#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
@@ -22,27 +18,30 @@ namespace {
 // It keeps the members of an object in the order in which they were added.
 using Node = nlohmann::ordered_json;
 
-Node ElementNode(const Tensor& tensor, int64_t position) {
-  const DType dtype = tensor.dtype();
-  if (dtype == DType::kString) return tensor.values<std::string>()[position];
-  if (dtype == DType::kBool) return ElementAs<int64_t>(tensor, position) != 0;
-  if (dtype == DType::kUint64) return ElementAs<uint64_t>(tensor, position);
-  if (kWholeTypes.Has(dtype)) return ElementAs<int64_t>(tensor, position);
-  if (!kRealTypes.Has(dtype)) return ElementText(tensor, position);
-  const auto value = ElementAs<double>(tensor, position);
-  if (std::isnan(value)) return "nan";
-  if (std::isinf(value)) return value < 0 ? "-inf" : "inf";
-  if (dtype == DType::kFloat64) return value;
-  // By way of its shortest digits, so that the float 0.1 is written as 0.1 and not as 0.10000000149011612.
-  return ParseNumber<double>(ElementText(tensor, position)).value_or(value);
+std::string Dump(const Node& tree) { return tree.dump(-1, ' ', /*ensure_ascii=*/true, Node::error_handler_t::replace); }
+
+// No user's text can pass for it: it is written with quotation marks, which a string would have escaped.
+Node Mark() { return Node::binary({}); }
+
+std::string ElementJson(const Tensor& tensor, int64_t position) {
+  if (tensor.dtype() == DType::kString) return Dump(tensor.values<std::string>()[position]);
+  std::string text = ElementText(tensor, position);
+  const bool is_number = text.find_first_of("nj") == std::string::npos;
+  if (is_number) return text;
+  return Dump(text == "-nan" ? "nan" : text);
 }
 
-// The elements from `position` on, as lists nested from `axis` on.
-Node NestedLists(const Tensor& tensor, int axis, int64_t& position) {
-  if (axis == tensor.rank()) return ElementNode(tensor, position++);
-  Node::array_t items(tensor.shape()[axis]);
-  for (Node& item : items) item = NestedLists(tensor, axis + 1, position);
-  return items;
+void AppendLists(const Tensor& tensor, int axis, int64_t& position, std::string& text) {
+  if (axis == tensor.rank()) {
+    text += ElementJson(tensor, position++);
+    return;
+  }
+  text += '[';
+  for (int64_t index = 0; index < tensor.shape()[axis]; ++index) {
+    if (index > 0) text += ',';
+    AppendLists(tensor, axis + 1, position, text);
+  }
+  text += ']';
 }
 
 // A list of labels may start with a bracket or brace too, but hardly with a quoted word after it.
@@ -82,46 +81,62 @@ Json::Json(uint64_t value) : Json(Holding(value)) {}
 Json::Json(double value) : Json(Holding(value)) {}
 Json::Json(std::string_view value) : Json(Holding(value)) {}
 
-Json Json::Array(std::vector<Json> items) {
+Json Json::Array(const std::vector<Json>& items) {
   Node::array_t array;
-  array.reserve(items.size());
-  for (Json& item : items) array.push_back(std::move(item).Take());
-  return Holding(std::move(array));
+  std::vector<Tensor> tensors;
+  for (const Json& item : items) {
+    array.push_back(item.Tree());
+    tensors.insert(tensors.end(), item.tensors_.begin(), item.tensors_.end());
+  }
+  return Holding(std::move(array), std::move(tensors));
 }
 
-Json Json::Object(Members members) {
+Json Json::Object(const Members& members) {
   Node::object_t object;
   object.reserve(members.size());
-  for (auto& [key, value] : members) object.emplace_back(key, std::move(value).Take());
-  return Holding(std::move(object));
+  std::vector<Tensor> tensors;
+  for (const auto& [key, value] : members) {
+    object.emplace_back(key, value.Tree());
+    tensors.insert(tensors.end(), value.tensors_.begin(), value.tensors_.end());
+  }
+  return Holding(std::move(object), std::move(tensors));
 }
 
-Json Json::Element(const Tensor& tensor, int64_t position) { return Holding(ElementNode(tensor, position)); }
+Json Json::Element(const Tensor& tensor, int64_t position) {
+  return Holding(Node::parse(ElementJson(tensor, position)));
+}
 
 Json Json::Elements(const Tensor& tensor) {
-  // An empty tensor takes no memory, yet has an empty list for each place before its first empty axis.
+  // An empty tensor takes no memory, yet has a "[]," for each place before its first empty axis.
   const Shape& shape = tensor.shape();
-  RequireRoom(ElementCount(Shape(shape.begin(), std::ranges::find(shape, 0))),
-              sizeof(Node) + (tensor.size() == 0 ? sizeof(Node::array_t) : 0));
-  int64_t position = 0;
-  return Holding(NestedLists(tensor, 0, position));
+  RequireRoom(ElementCount(Shape(shape.begin(), std::ranges::find(shape, 0))), 4);
+  return Holding(Mark(), {tensor});
 }
 
 std::string Json::text() const {
-  return value_ ? value_->dump(-1, ' ', /*ensure_ascii=*/true, Node::error_handler_t::replace) : Node().dump();
+  const std::string marked = tree_ ? Dump(*tree_) : Dump(nullptr);
+  const std::string mark = Dump(Mark());
+  std::string text;
+  size_t done = 0;
+  for (const Tensor& tensor : tensors_) {
+    const size_t at = marked.find(mark, done);
+    text.append(marked, done, at - done);
+    int64_t position = 0;
+    AppendLists(tensor, 0, position, text);
+    done = at + mark.size();
+  }
+  text.append(marked, done);
+  return text;
 }
 
-Json Json::Holding(Node value) {
+Json Json::Holding(Node tree, std::vector<Tensor> tensors) {
   Json json;
-  json.value_ = std::make_shared<Node>(std::move(value));
+  json.tree_ = std::make_shared<const Node>(std::move(tree));
+  json.tensors_ = std::move(tensors);
   return json;
 }
 
-Node Json::Take() && {
-  if (!value_) return nullptr;
-  if (value_.use_count() > 1) return *value_;
-  return std::move(*value_);
-}
+Node Json::Tree() const { return tree_ ? *tree_ : Node(); }
 
 std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text) {
   nlohmann::json whole;

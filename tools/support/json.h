@@ -36,13 +36,12 @@ class Json {
   template <typename T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
 
-  // These copy their parts, so move large ones in.
-  static Json Array(std::vector<Json> items);
+  static Json Array(const std::vector<Json>& items);
   template <typename T>
   static Json Array(const std::vector<T>& items) {
     return Array(std::vector<Json>(items.begin(), items.end()));
   }
-  static Json Object(Members members);
+  static Json Object(const Members& members);
 
   // Nested lists. NaN and the infinities are the strings "nan", "inf" and "-inf"; a complex number is a string too.
   static Json Elements(const Tensor& tensor);
@@ -52,10 +51,13 @@ class Json {
   std::string text() const;
 
  private:
-  static Json Holding(nlohmann::ordered_json value);
-  nlohmann::ordered_json Take() &&;
+  static Json Holding(nlohmann::ordered_json tree, std::vector<Tensor> tensors = {});
+  nlohmann::ordered_json Tree() const;
 
-  std::shared_ptr<nlohmann::ordered_json> value_;  // Copies share it. Empty for null.
+  std::shared_ptr<const nlohmann::ordered_json> tree_;  // Empty for null.
+  // As nodes of the tree, a tensor's elements would take ten times the memory of their text. So the tree holds only a
+  // mark for each of these, at which text() writes them.
+  std::vector<Tensor> tensors_;
 };
 // NOLINTEND(google-explicit-constructor)
 
