@@ -11,7 +11,7 @@ from onnx import TensorProto
 
 from tests.python.check import Array
 from tests.python.random_graphs.bounds import elementwise, rows, windows
-from tests.python.random_graphs.bounds.bounded import Bounded, exactly
+from tests.python.random_graphs.bounds.bounded import LARGEST, Bounded, exactly
 from tests.python.random_graphs.bounds.elementwise import add, approximated, difference, divide, monotonic, multiply
 from tests.python.random_graphs.bounds.windows import Window
 
@@ -154,7 +154,9 @@ def _row(op: str, x: Bounded, rest: list[Bounded], attributes: dict[str, Any], s
         case "Gemm":
             weights = rest[0].value.T if attributes["transB"] else rest[0].value
             scaled, bias = exactly(attributes["alpha"] * weights), exactly(attributes["beta"] * rest[1].value)
-            return rows.matmul(x, scaled, bias, strict)
+            # The specification multiplies by alpha last, so the product may overflow before it shrinks.
+            overflows = ~(x.magnitude @ np.abs(weights) < LARGEST)
+            return rows.matmul(x, scaled, bias, strict).unknown_where(overflows)
         case "Softmax":
             return rows.softmax(x, attributes["axis"])
         case "LogSoftmax":
