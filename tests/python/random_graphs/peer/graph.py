@@ -176,7 +176,8 @@ class Graph(Dice):
 
     def add_many(self, op: str, outputs: int, *inputs: str, **attributes: Any) -> list[str]:
         if op in MODERATE_ONLY:
-            require(all(value.size and (np.abs(value) < 1e18).all() for value in self.values[inputs[0]]))
+            data = [inputs[0], inputs[2]] if op == "ScatterElements" else inputs[:1]
+            require(all(value.size and (np.abs(value) < 1e18).all() for name in data for value in self.values[name]))
         if op in ("Conv", "ConvTranspose", "MatMul", "Gemm"):  # Whether such sums overflow depends on their order.
             require(not any((np.isfinite(a) & (np.abs(a) > 1e30)).any() for name in inputs for a in self.values[name]))
         names = [self.name("t") for _ in range(outputs)]
