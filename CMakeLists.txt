@@ -75,14 +75,14 @@ target_link_options(ortlite_settings INTERFACE $<$<NOT:$<BOOL:${EMSCRIPTEN}>>:LI
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
 list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
 if(EMSCRIPTEN)
-  list(FILTER library_sources EXCLUDE REGEX "/core/(platform_linux|helper_pool)\\.cc$")
+  list(FILTER library_sources EXCLUDE REGEX "/core/system/(platform_linux|helper_pool)\\.cc$")
 else()
-  list(FILTER library_sources EXCLUDE REGEX "/core/platform_wasm\\.cc$")
+  list(FILTER library_sources EXCLUDE REGEX "/core/system/platform_wasm\\.cc$")
 endif()
 add_library(ortlite STATIC ${library_sources})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Interleaves the long dependency chains of two vectors, which GCC does not do for x86 by itself.
-  set_source_files_properties(backends/cpu/simd/elementwise.cc backends/cpu/simd/rows.cc backends/cpu/simd/scores.cc
+  set_source_files_properties(backends/cpu/simd/elementwise_f32.cc backends/cpu/simd/reduce_f32.cc backends/cpu/simd/softmax_f32.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")

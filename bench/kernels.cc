@@ -12,7 +12,7 @@
 #include <random>
 
 #include "backends/cpu/simd/routines.h"
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"

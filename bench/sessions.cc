@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "bench/program_main.h"
-#include "core/elements.h"
 #include "core/error.h"
+#include "core/tensor/elements.h"
 #include "ortlite/session.h"
 #include "tools/formats/npy.h"
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite {
 

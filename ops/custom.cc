@@ -4,8 +4,8 @@
 #include <exception>
 #include <new>
 
-#include "core/elements.h"
 #include "core/function_ref.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 namespace {

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/graph.h"
-#include "core/node_def.h"
+#include "core/graph/graph.h"
+#include "core/graph/node_def.h"
 #include "ortlite/custom_operator.h"
 
 namespace ortlite {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
 
 namespace ortlite {
 

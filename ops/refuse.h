@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "core/error.h"
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
 
 namespace ortlite {
 

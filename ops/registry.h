@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/graph.h"
-#include "core/node_def.h"
-#include "core/op.h"
+#include "core/graph/graph.h"
+#include "core/graph/node_def.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/dtype.h"
 #include "core/error.h"
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
+#include "core/tensor/dtype.h"
 
 namespace ortlite {
 

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "backends/cuda/entry.h"
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 namespace {

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "ortlite/session.h"
 #include "runtime/frame.h"
 

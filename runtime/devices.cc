@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 namespace ortlite {
 namespace {

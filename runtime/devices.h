@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/entry.h"
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "runtime/passes/planning_context.h"
 
 namespace ortlite {

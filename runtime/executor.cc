@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/elements.h"
-#include "core/float_mode.h"
-#include "core/op_cast.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/graph/op_cast.h"
+#include "core/system/float_mode.h"
+#include "core/tensor/elements.h"
 #include "ops/control/flow.h"
 #include "runtime/limits.h"
 

@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "core/threads.h"
+#include "core/system/threads.h"
 #include "ortlite/session.h"
 #include "runtime/frame.h"
 #include "runtime/places.h"

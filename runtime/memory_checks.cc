@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/sanitizers.h"
+#include "core/system/sanitizers.h"
 
 #ifdef ORTLITE_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>

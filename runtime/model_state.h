@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/allocator.h"
-#include "core/fork_safe_mutex.h"
+#include "core/system/allocator.h"
+#include "core/system/fork_safe_mutex.h"
 #include "ortlite/model.h"
 #include "runtime/onnx/importer.h"
 #include "runtime/program.h"

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "runtime/plan/steps.h"
 
 namespace ortlite {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "ops/control/flow.h"
 #include "runtime/passes/planning_context.h"
 #include "runtime/result_pool.h"

@@ -9,11 +9,11 @@
 #include <new>
 #include <utility>
 
-#include "core/dtype.h"
 #include "core/error.h"
 #include "core/function_ref.h"
-#include "core/platform.h"
-#include "core/shape.h"
+#include "core/system/platform.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite {
 namespace {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/fork_safe_mutex.h"
+#include "core/system/fork_safe_mutex.h"
 #include "runtime/plan/plan.h"
 
 namespace ortlite {

@@ -3,7 +3,7 @@
 #include <random>
 #include <utility>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 namespace ortlite {
 namespace {

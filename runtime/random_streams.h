@@ -6,7 +6,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/fork_safe_mutex.h"
+#include "core/system/fork_safe_mutex.h"
 
 namespace ortlite {
 

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/fork_safe_mutex.h"
-#include "core/shape.h"
+#include "core/system/fork_safe_mutex.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite {
 namespace {

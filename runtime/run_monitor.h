@@ -4,7 +4,7 @@
 #include <chrono>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "ortlite/session.h"
 
 namespace ortlite {

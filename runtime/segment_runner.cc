@@ -4,10 +4,10 @@
 #include <cstring>
 #include <utility>
 
-#include "core/elements.h"
-#include "core/float_mode.h"
-#include "core/kernel_fault.h"
-#include "core/threads.h"
+#include "core/backend/kernel_fault.h"
+#include "core/system/float_mode.h"
+#include "core/system/threads.h"
+#include "core/tensor/elements.h"
 #include "runtime/memory_checks.h"
 
 namespace ortlite {

@@ -5,9 +5,9 @@
 #include <new>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/interruption.h"
-#include "core/platform.h"
+#include "core/system/allocator.h"
+#include "core/system/interruption.h"
+#include "core/system/platform.h"
 #include "runtime/arguments.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"

@@ -8,11 +8,11 @@
 #include <optional>
 
 #include "backends/cpu/simd/routines.h"
-#include "core/allocator.h"
-#include "core/backend.h"
-#include "core/op_cast.h"
-#include "core/platform.h"
-#include "core/threads.h"
+#include "core/backend/backend.h"
+#include "core/graph/op_cast.h"
+#include "core/system/allocator.h"
+#include "core/system/platform.h"
+#include "core/system/threads.h"
 
 namespace ortlite::cpu {
 
@@ -114,6 +114,7 @@ Consideration ConsiderDeformConv;
 Consideration ConsiderExpandedDepthwise;
 Consideration ConsiderGatherElements;
 Consideration ConsiderGridSample;
+Consideration ConsiderIndexKernel;
 Consideration ConsiderIntegerProduct;
 Consideration ConsiderMatMul;
 Consideration ConsiderNorm;

@@ -4,8 +4,7 @@
 #include <array>
 
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/index_kernels.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 namespace ortlite {
 namespace {

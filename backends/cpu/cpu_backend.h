@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "ortlite/model.h"
 
 namespace ortlite {

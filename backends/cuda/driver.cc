@@ -6,7 +6,7 @@
 
 #include "backends/cuda/kernels/architectures.h"
 #include "core/error.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 namespace ortlite::cuda {
 namespace {

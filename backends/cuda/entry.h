@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "ortlite/model.h"
 
 namespace ortlite {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/system/allocator.h"
 
 namespace ortlite::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backends/cuda/product.h"
-#include "core/kept_tables.h"
+#include "core/backend/kept_tables.h"
 
 namespace ortlite::cuda {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "backends/cuda/kernels/sampling_tables.h"
 #include "backends/cuda/offers.h"
-#include "core/allocator.h"
-#include "core/kept_tables.h"
+#include "core/backend/kept_tables.h"
+#include "core/system/allocator.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"
 

@@ -11,7 +11,7 @@
 #include "backends/cuda/kernels/activation.h"
 #include "backends/cuda/kernels/product.h"
 #include "backends/cuda/queue.h"
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "ops/fused/fused_ops.h"
 
 namespace ortlite::cuda {

@@ -7,8 +7,8 @@
 #include <shared_mutex>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/kernel_fault.h"
+#include "core/backend/kernel_fault.h"
+#include "core/system/allocator.h"
 
 namespace ortlite::cuda {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "backends/cuda/gpu.h"
 #include "backends/cuda/kernels/nest.h"
-#include "core/backend.h"
+#include "core/backend/backend.h"
 
 namespace ortlite::cuda {
 

@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite::cuda {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/elements.h"
-#include "core/op_cast.h"
+#include "core/graph/op_cast.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "bindings/c/handles.h"
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 #include "runtime/plugin.h"
 
 namespace ortlite::c_api {

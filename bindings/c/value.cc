@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "bindings/c/handles.h"
-#include "core/dtype.h"
-#include "core/shape.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/shape.h"
 #include "runtime/plugin.h"
 
 OrtliteValue::OrtliteValue(ortlite::Value given) : value(std::move(given)) { RefreshView(); }

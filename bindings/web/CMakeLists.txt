@@ -1,7 +1,7 @@
 if(NOT EMSCRIPTEN)
   # The tests' build compiles what only WebAssembly links, so that warnings and clang-tidy cover it.
   if(ORTLITE_BUILD_TESTS)
-    add_library(ortlite_web_sources OBJECT external_files.cc ${PROJECT_SOURCE_DIR}/core/platform_wasm.cc)
+    add_library(ortlite_web_sources OBJECT external_files.cc ${PROJECT_SOURCE_DIR}/core/system/platform_wasm.cc)
     target_link_libraries(ortlite_web_sources PRIVATE ortlite_settings ortlite_onnx_schema)
   endif()
   return()

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"

@@ -1,5 +1,5 @@
 // Layer norms with what precedes them in a transformer. "Simplified" ones are RMS norms.
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 #include "ops/stash_type.h"

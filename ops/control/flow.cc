@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "core/op_cast.h"
+#include "core/graph/op_cast.h"
 #include "ops/control/pieces.h"
 #include "ops/registry.h"
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 
@@ -18,7 +18,7 @@ class TensorMover {
   // The tensor itself if it lies there, and else a copy.
   virtual Tensor MovedTo(const Tensor& tensor, Device place) = 0;
 
-  // As in core/elements.h, for two tensors in the same place.
+  // As in core/tensor/elements.h, for two tensors in the same place.
   virtual void CopyStrided(const Shape& shape, const Tensor& from, const Layout& from_layout, Tensor& to,
                            const Layout& to_layout) = 0;
 };

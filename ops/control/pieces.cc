@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ops/tensor/concat.h"
 
 namespace ortlite {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
 #include "ops/control/flow.h"
 
 namespace ortlite {

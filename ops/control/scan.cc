@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/control/pieces.h"
 #include "ops/registry.h"
 

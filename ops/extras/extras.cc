@@ -6,9 +6,9 @@
 #include <stdexcept>
 #include <string>
 
-#include "core/allocator.h"
-#include "core/elements.h"
-#include "core/platform.h"
+#include "core/system/allocator.h"
+#include "core/system/platform.h"
+#include "core/tensor/elements.h"
 #include "ops/extras/codecs/codecs.h"
 #include "ops/registry.h"
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
-#include "core/builder.h"
-#include "core/elements.h"
+#include "core/graph/builder.h"
+#include "core/tensor/elements.h"
 #include "ops/math/formula.h"
 #include "ops/math/runs.h"
 #include "ops/registry.h"

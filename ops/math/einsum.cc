@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/registry.h"
 
 namespace ortlite {

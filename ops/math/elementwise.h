@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 #include "ops/math/function.h"
 
 namespace ortlite {

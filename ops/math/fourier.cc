@@ -5,10 +5,10 @@
 #include <numbers>
 #include <unsupported/Eigen/FFT>
 
-#include "core/allocator.h"
-#include "core/convert.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
+#include "core/system/allocator.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"
 

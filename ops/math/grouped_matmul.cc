@@ -1,10 +1,10 @@
 // GroupedMatMul: each row times the matrices that its indices select, as in a mixture of experts.
 #include <vector>
 
-#include "core/builder.h"
 #include "core/error.h"
-#include "core/scratch.h"
-#include "core/shape.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
+#include "core/tensor/shape.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <numeric>
 
-#include "core/builder.h"
-#include "core/convert.h"
-#include "core/threads.h"
+#include "core/graph/builder.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 
 namespace ortlite {

@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "core/builder.h"
-#include "core/scratch.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
 #include "ops/math/runs.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"

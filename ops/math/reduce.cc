@@ -8,8 +8,8 @@
 #include <numbers>
 #include <ranges>
 
-#include "core/builder.h"
-#include "core/scratch.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
 #include "ops/axis_set.h"
 #include "ops/math/formula.h"
 #include "ops/math/runs.h"

@@ -1,7 +1,7 @@
 #include "ops/math/runs.h"
 
-#include "core/layout.h"
-#include "core/shape.h"
+#include "core/tensor/layout.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite {
 

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "core/convert.h"
 #include "core/function_ref.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite {
 

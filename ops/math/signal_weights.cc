@@ -4,9 +4,9 @@
 #include <memory>
 #include <numbers>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/scratch.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 
 namespace ortlite {

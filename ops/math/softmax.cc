@@ -7,9 +7,9 @@
 #include <numeric>
 #include <utility>
 
-#include "core/builder.h"
-#include "core/convert.h"
-#include "core/scratch.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 
 namespace ortlite {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

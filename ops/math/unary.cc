@@ -4,7 +4,7 @@
 #include <numbers>
 #include <optional>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/forwarded_attributes.h"
 #include "ops/math/formula.h"
 #include "ops/registry.h"

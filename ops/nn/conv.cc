@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 #include "ops/nn/patches.h"
 #include "ops/registry.h"
 

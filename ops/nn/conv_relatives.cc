@@ -3,9 +3,9 @@
 #include <cmath>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
 #include "ops/nn/deform_conv.h"
 #include "ops/nn/interpolation.h"
 #include "ops/nn/patches.h"

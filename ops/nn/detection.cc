@@ -6,11 +6,11 @@
 #include <limits>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/counted_order.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/system/counted_order.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 #include "ops/nn/roi_align.h"
 #include "ops/nn/window.h"
 #include "ops/registry.h"

@@ -6,11 +6,11 @@
 #include <utility>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/nn/interpolation.h"
 #include "ops/nn/window.h"
 #include "ops/registry.h"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 #include "ops/nn/interpolation.h"
 
 namespace ortlite {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "ops/tensor/indexing.h"
 
 namespace ortlite {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 #include "ops/nn/interpolation_weights.h"
 #include "ortlite/tensor.h"
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/builder.h"
-#include "core/convert.h"
+#include "core/graph/builder.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 
 namespace ortlite {

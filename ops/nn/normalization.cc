@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/axis_set.h"
 #include "ops/nn/standardize.h"
 #include "ops/registry.h"

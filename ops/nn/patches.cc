@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite {
 

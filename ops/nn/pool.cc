@@ -5,11 +5,11 @@
 #include <cmath>
 #include <limits>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 #include "ops/nn/window.h"
 
 namespace ortlite {

@@ -7,10 +7,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/nn/interpolation.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"

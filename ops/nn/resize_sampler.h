@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/host_device.h"
+#include "core/backend/host_device.h"
 #include "ops/nn/interpolation_weights.h"
 
 namespace ortlite {

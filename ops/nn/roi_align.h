@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/node_def.h"
-#include "core/op.h"
+#include "core/graph/node_def.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <functional>
 
-#include "core/allocator.h"
-#include "core/convert.h"
-#include "core/threads.h"
+#include "core/system/allocator.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite {
 

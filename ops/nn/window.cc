@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite {
 namespace {

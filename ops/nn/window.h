@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
 
 namespace ortlite {
 

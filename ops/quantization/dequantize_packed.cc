@@ -3,10 +3,10 @@
 #include <span>
 #include <vector>
 
-#include "core/convert.h"
 #include "core/error.h"
-#include "core/shape.h"
-#include "core/threads.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/shape.h"
 #include "ops/quantization/gguf_blocks.h"
 #include "ops/registry.h"
 

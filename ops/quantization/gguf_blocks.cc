@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "core/convert.h"
 #include "core/error.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/quantization/integer_sums.h"
 #include "ops/quantization/parts.h"
 #include "ops/registry.h"

@@ -1,7 +1,7 @@
 #include "ops/quantization/integer_sums.h"
 
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/math/matmul.h"
 #include "ops/tensor/cast.h"
 

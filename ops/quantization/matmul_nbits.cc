@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/builder.h"
-#include "core/convert.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 
 namespace ortlite {

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/elements.h"
 #include "core/error.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <string_view>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/quantization/quantize.h"
 
 namespace ortlite {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/math/runs.h"
 #include "ops/registry.h"
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <utility>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "ops/math/runs.h"
 #include "ops/tensor/indexing.h"
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "core/weight.h"
+#include "core/backend/weight.h"
 #include "ops/quantization/quantize.h"
 
 namespace ortlite {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/recurrent/recurrence.h"
 
 namespace ortlite {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/require_shape.h"
 
 namespace ortlite {

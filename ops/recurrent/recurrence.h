@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

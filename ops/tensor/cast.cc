@@ -10,11 +10,11 @@
 #include <cstring>
 #include <string>
 
-#include "core/builder.h"
-#include "core/convert.h"
-#include "core/element_as.h"
-#include "core/elements.h"
-#include "core/threads.h"
+#include "core/graph/builder.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/element_as.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 
 namespace ortlite {

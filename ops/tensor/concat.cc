@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 
 namespace ortlite {

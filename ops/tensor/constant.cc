@@ -6,10 +6,10 @@
 #include <cmath>
 #include <limits>
 
-#include "core/builder.h"
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/scratch.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 
 namespace ortlite {

@@ -1,8 +1,8 @@
 // Two operators that never reach a plan: simplification replaces each by a value.
 #pragma once
 
-#include "core/node_def.h"
-#include "core/op.h"
+#include "core/graph/node_def.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

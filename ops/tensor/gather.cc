@@ -1,7 +1,7 @@
 // Gather, GatherElements and GatherND.
 #include "ops/tensor/gather.h"
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "core/node_def.h"
-#include "core/op.h"
+#include "core/graph/node_def.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

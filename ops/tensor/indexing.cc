@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <limits>
 
-#include "core/elements.h"
 #include "core/function_ref.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 #include "ops/tensor/slices_op.h"

@@ -3,9 +3,9 @@
 
 #include <string_view>
 
-#include "core/convert.h"
 #include "core/error.h"
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite {
 

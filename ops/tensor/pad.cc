@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "core/builder.h"
-#include "core/elements.h"
-#include "core/scratch.h"
+#include "core/graph/builder.h"
+#include "core/system/scratch.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/indexing.h"

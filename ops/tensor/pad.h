@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "core/node_def.h"
-#include "core/op.h"
+#include "core/graph/node_def.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

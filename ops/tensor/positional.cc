@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 

@@ -1,7 +1,7 @@
 // Reshape, Flatten, Squeeze, Unsqueeze, Expand and Tile.
 #include "ops/tensor/reshape.h"
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/axis_set.h"
 #include "ops/registry.h"
 #include "ops/tensor/old_forms.h"

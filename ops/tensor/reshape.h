@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

@@ -6,9 +6,9 @@
 #include <complex>
 #include <type_traits>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/scratch.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/convert.h"
-#include "core/counted_order.h"
-#include "core/elements.h"
-#include "core/scratch.h"
+#include "core/system/counted_order.h"
+#include "core/system/scratch.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/math/runs.h"
 #include "ops/registry.h"
 #include "ops/tensor/indexing.h"

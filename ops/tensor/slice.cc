@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/registry.h"
 #include "ops/tensor/old_forms.h"
 

@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/registry.h"
 
 namespace ortlite {

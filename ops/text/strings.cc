@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/allocator.h"
+#include "core/system/allocator.h"
 #include "ops/registry.h"
 
 namespace ortlite {

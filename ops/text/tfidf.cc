@@ -4,9 +4,9 @@
 #include <string>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/interruption.h"
+#include "core/system/interruption.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 
 namespace ortlite {

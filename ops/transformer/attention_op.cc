@@ -4,10 +4,10 @@
 #include <limits>
 #include <span>
 
-#include "core/convert.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/op.h"
+#include "core/graph/op.h"
 
 namespace ortlite {
 

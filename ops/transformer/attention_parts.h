@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/transformer/attention_op.h"
 
 namespace ortlite {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "ops/transformer/attention_op.h"
 
 namespace ortlite {

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <span>
 
-#include "core/builder.h"
-#include "core/convert.h"
-#include "core/interruption.h"
-#include "core/scratch.h"
-#include "core/threads.h"
+#include "core/graph/builder.h"
+#include "core/system/interruption.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/dtype.h"
 #include "core/error.h"
+#include "core/tensor/dtype.h"
 
 namespace ortlite {
 namespace {

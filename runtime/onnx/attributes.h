@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
 #include "runtime/onnx/tensor_reader.h"
 
 namespace ortlite {

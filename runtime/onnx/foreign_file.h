@@ -1,7 +1,7 @@
 // Files that are not what they are named after.
 #pragma once
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 
 namespace ortlite {
 

@@ -9,9 +9,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/elements.h"
 #include "core/error.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/constant.h"
 #include "runtime/limits.h"

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "core/graph.h"
-#include "core/platform.h"
+#include "core/graph/graph.h"
+#include "core/system/platform.h"
 #include "ortlite/model.h"
 
 namespace ortlite {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "runtime/limits.h"
 
 namespace ortlite {

@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 namespace ortlite {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/convert.h"
 #include "core/error.h"
+#include "core/tensor/convert.h"
 #include "ops/tensor/cast.h"
 
 namespace ortlite {

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "core/platform.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/system/platform.h"
 
 namespace ortlite {
 

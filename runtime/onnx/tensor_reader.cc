@@ -8,10 +8,10 @@
 #include <span>
 #include <string>
 
-#include "core/convert.h"
-#include "core/dtype.h"
-#include "core/elements.h"
 #include "core/error.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/elements.h"
 #include "runtime/onnx/foreign_file.h"
 
 namespace ortlite {

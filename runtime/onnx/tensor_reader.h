@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "ortlite/tensor.h"
 #include "runtime/onnx/external_data.h"
 #include "runtime/onnx/message_file.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/math/softmax.h"
 #include "ops/tensor/reshape.h"

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/fork_safe_mutex.h"
+#include "core/system/fork_safe_mutex.h"
 #include "ortlite/tensor.h"
 
 namespace ortlite {

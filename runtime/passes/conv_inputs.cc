@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/elements.h"
-#include "core/kept_tables.h"
+#include "core/backend/kept_tables.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/pad.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/tensor/concat.h"
 #include "ops/tensor/gather.h"
 #include "ops/tensor/pad.h"

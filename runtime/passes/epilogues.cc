@@ -6,9 +6,9 @@
 #include <numeric>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/fused/fused_ops.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/standardize.h"

@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/op_cast.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/graph/op_cast.h"
+#include "core/tensor/convert.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/conv.h"

@@ -4,11 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/interruption.h"
-#include "core/threads.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/system/interruption.h"
+#include "core/system/threads.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ops/tensor/cast.h"
 #include "ops/tensor/constant.h"

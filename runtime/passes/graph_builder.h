@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/builder.h"
+#include "core/graph/builder.h"
 #include "runtime/passes/planning_context.h"
 #include "runtime/passes/typed_graph.h"
 

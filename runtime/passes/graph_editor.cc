@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 

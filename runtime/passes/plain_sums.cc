@@ -1,7 +1,7 @@
 // Keeps the sums of products exact where they can be.
 #include <algorithm>
 
-#include "core/weight.h"
+#include "core/backend/weight.h"
 #include "ops/nn/conv.h"
 #include "ops/tensor/transpose.h"
 #include "runtime/passes/rules.h"

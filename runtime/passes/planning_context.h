@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/backend.h"
-#include "core/fork_safe_mutex.h"
-#include "core/weight_cache.h"
+#include "core/backend/backend.h"
+#include "core/backend/weight_cache.h"
+#include "core/system/fork_safe_mutex.h"
 #include "ortlite/model.h"
 #include "runtime/passes/constant_pool.h"
 

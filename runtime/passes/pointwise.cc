@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/elements.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/tensor/elements.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"

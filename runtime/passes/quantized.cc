@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/fused/integer_product.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/pool.h"

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "core/convert.h"
-#include "core/interruption.h"
-#include "core/op_cast.h"
+#include "core/graph/op_cast.h"
+#include "core/system/interruption.h"
+#include "core/tensor/convert.h"
 #include "ops/quantization/quantized_weight.h"
 #include "ops/tensor/gather.h"
 

@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/elements.h"
-#include "core/float_mode.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/system/float_mode.h"
+#include "core/tensor/elements.h"
 #include "ops/tensor/constant.h"
 #include "runtime/passes/graph_builder.h"
 #include "runtime/passes/quantized_constants.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "runtime/passes/planning_context.h"
 
 namespace ortlite {

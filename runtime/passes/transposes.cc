@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/pool.h"
 #include "ops/nn/resize.h"

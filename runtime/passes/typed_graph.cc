@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 namespace {

@@ -9,8 +9,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "core/graph.h"
-#include "core/op_cast.h"
+#include "core/graph/graph.h"
+#include "core/graph/op_cast.h"
 
 namespace ortlite {
 

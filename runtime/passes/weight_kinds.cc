@@ -6,9 +6,9 @@
 #include <limits>
 #include <span>
 
-#include "core/convert.h"
-#include "core/dtype.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/dtype.h"
 
 namespace ortlite {
 namespace {

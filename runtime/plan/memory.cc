@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "core/allocator.h"
+#include "core/system/allocator.h"
 #include "runtime/plan/packing.h"
 
 namespace ortlite {

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite {
 namespace {

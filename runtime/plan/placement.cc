@@ -5,9 +5,9 @@
 #include <tuple>
 #include <utility>
 
-#include "core/allocator.h"
-#include "core/elements.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ops/nn/resize.h"
 #include "ops/tensor/concat.h"
 #include "runtime/devices.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "runtime/plan/specialize.h"
 
 namespace ortlite {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite {
 namespace {

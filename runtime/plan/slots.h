@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "runtime/plan/plan.h"
 
 namespace ortlite {

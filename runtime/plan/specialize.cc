@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/elements.h"
-#include "core/weight.h"
+#include "core/backend/weight.h"
+#include "core/tensor/elements.h"
 #include "ops/control/flow.h"
 
 namespace ortlite {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "runtime/passes/absorbed.h"
 #include "runtime/passes/graph_builder.h"
 

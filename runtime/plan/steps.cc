@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/allocator.h"
+#include "core/system/allocator.h"
 
 namespace ortlite {
 namespace {

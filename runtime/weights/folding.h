@@ -4,7 +4,7 @@
 #include <memory>
 #include <set>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "runtime/passes/planning_context.h"
 #include "runtime/weights/reader.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/panel_packing.h"
-#include "backends/cpu/panels.h"
-#include "core/allocator.h"
-#include "core/platform.h"
+#include "backends/cpu/gemm/panel_packing.h"
+#include "backends/cpu/gemm/panels.h"
+#include "core/system/allocator.h"
+#include "core/system/platform.h"
 #include "runtime/onnx/stored_tensor.h"
 
 namespace ortlite {

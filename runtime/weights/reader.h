@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/threads.h"
+#include "core/system/threads.h"
 #include "ortlite/model.h"
 
 namespace ortlite {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/function_ref.h"
-#include "core/graph.h"
+#include "core/graph/graph.h"
 
 namespace ortlite {
 

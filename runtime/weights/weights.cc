@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "core/weight.h"
+#include "core/backend/weight.h"
 #include "ops/tensor/constant.h"
 #include "runtime/onnx/stored_tensor.h"
 #include "runtime/weights/folding.h"

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "ortlite/model.h"
 #include "runtime/passes/planning_context.h"
 

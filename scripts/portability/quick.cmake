@@ -4,8 +4,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O0 -DNDEBUG")
 set(ORTLITE_CCACHE OFF) # It declines precompiled headers.
 
 function(ortlite_compile_quickly)
-  target_precompile_headers(ortlite PRIVATE ${PROJECT_SOURCE_DIR}/core/op.h)
-  target_precompile_headers(ortlite_tests PRIVATE <gtest/gtest.h> ${PROJECT_SOURCE_DIR}/core/op.h)
+  target_precompile_headers(ortlite PRIVATE ${PROJECT_SOURCE_DIR}/core/graph/op.h)
+  target_precompile_headers(ortlite_tests PRIVATE <gtest/gtest.h> ${PROJECT_SOURCE_DIR}/core/graph/op.h)
   target_compile_options(ortlite_onnx_schema PRIVATE -O0)
   file(GLOB optimized backends/cpu/simd/*.cc ops/nn/conv.cc ops/math/matmul.cc)
   set_property(SOURCE ${optimized} APPEND PROPERTY COMPILE_OPTIONS -O2)

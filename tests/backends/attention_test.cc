@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/allocator.h"
+#include "core/system/allocator.h"
 #include "tests/backends/random_operands.h"
 #include "tests/harness/model_case.h"
 

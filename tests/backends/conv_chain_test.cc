@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <array>
 
-#include "core/elements.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
+#include "core/tensor/elements.h"
 #include "tests/harness/graph_case.h"
 #include "tests/harness/op_case.h"
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "tests/harness/dice.h"
 #include "tests/harness/graph_case.h"
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/panel_packing.h"
+#include "backends/cpu/gemm/panel_packing.h"
 
 #include <gtest/gtest.h>
 

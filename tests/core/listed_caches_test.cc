@@ -1,4 +1,4 @@
-#include "core/listed_caches.h"
+#include "core/system/listed_caches.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/threads.h"
+#include "core/system/threads.h"
 
 namespace ortlite::testing {
 namespace {

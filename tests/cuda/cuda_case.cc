@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite::testing {
 namespace {

@@ -1,7 +1,7 @@
 // Reductions, norms, softmax, running sums, pooling and Resize.
 #include <limits>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "tests/cuda/cuda_case.h"
 
 namespace ortlite::testing {

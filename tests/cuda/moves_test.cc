@@ -1,7 +1,7 @@
 // Pad, the copies that views and Concat end in, and Gather.
 #include <array>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "tests/cuda/cuda_case.h"
 
 namespace ortlite::testing {

@@ -1,4 +1,4 @@
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "ops/tensor/cast.h"
 #include "tests/cuda/cuda_case.h"
 #include "tests/harness/quantized_constant.h"

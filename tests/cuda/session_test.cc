@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 #include "tests/embedding/samples.h"
 #include "tests/harness/expect_fails.h"
 

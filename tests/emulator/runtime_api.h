@@ -77,7 +77,8 @@ int cuCtxSetCurrent(void* context);
 
 namespace ortlite::cuda {
 
-// Hides the function of core/platform.h from the backend, and finds the emulated functions of the driver's libraries.
+// Hides the function of core/system/platform.h from the backend, and finds the emulated functions of the driver's
+// libraries.
 void* LoadFunction(const std::string& file, const char* symbol);
 
 }  // namespace ortlite::cuda

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "ortlite/ortlite.h"
 #include "tests/fuzz/clock.h"

@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ortlite/error.h"
 #include "tests/fuzz/clock.h"
 #include "tests/fuzz/dice.h"

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "core/convert.h"
-#include "core/dtype.h"
-#include "core/elements.h"
-#include "core/shape.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "ortlite/error.h"
 
 namespace ortlite::fuzz {

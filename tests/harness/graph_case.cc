@@ -6,9 +6,9 @@
 #include <cmath>
 #include <utility>
 
-#include "core/convert.h"
-#include "core/elements.h"
-#include "core/helper_pool.h"
+#include "core/system/helper_pool.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/registry.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"

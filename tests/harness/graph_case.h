@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/graph.h"
-#include "core/node_def.h"
+#include "core/graph/graph.h"
+#include "core/graph/node_def.h"
 #include "ortlite/session.h"
 
 namespace ortlite {

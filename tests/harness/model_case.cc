@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite::testing {
 namespace {

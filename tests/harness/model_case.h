@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
 #include "ortlite/model.h"
 
 namespace ortlite::testing {

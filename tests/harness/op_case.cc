@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tests/harness/graph_case.h"
 
 namespace ortlite::testing {

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/convert.h"
-#include "core/node_def.h"
+#include "core/graph/node_def.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite::testing {
 

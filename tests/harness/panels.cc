@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cpu/panel_packing.h"
+#include "backends/cpu/gemm/panel_packing.h"
 
 namespace ortlite::testing {
 

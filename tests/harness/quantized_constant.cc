@@ -1,7 +1,7 @@
 #include "tests/harness/quantized_constant.h"
 
-#include "core/convert.h"
-#include "core/dtype.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/dtype.h"
 #include "ops/tensor/cast.h"
 
 namespace ortlite::testing {

@@ -5,8 +5,8 @@
 #include <limits>
 #include <numbers>
 
-#include "core/elements.h"
-#include "core/shape.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "tests/harness/op_case.h"
 
 namespace ortlite::testing {

@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "core/dtype.h"
-#include "core/elements.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/elements.h"
 #include "tests/harness/op_case.h"
 
 namespace ortlite::testing {

@@ -13,7 +13,7 @@ class LayersTest(unittest.TestCase):
             ("include/ortlite/model.h", "ortlite/value.h"),
             ("core/error.h", "fmt/core.h"),
             ("ops/nn/conv.cc", "ops/tensor/pad.h"),
-            ("backends/cpu/conv.cc", "backends/cpu/gemm.h"),
+            ("backends/cpu/conv.cc", "backends/cpu/gemm/gemm.h"),
             ("backends/cpu/conv.cc", "backends/reference/backend.h"),
             ("tests/ops/pad_test.cc", "runtime/onnx/importer.h"),
         ]:
@@ -23,12 +23,12 @@ class LayersTest(unittest.TestCase):
         for source, header in [
             ("include/ortlite/model.h", "fmt/core.h"),
             ("include/ortlite/ortlite_c.h", "unistd.h"),
-            ("include/ortlite/model.h", "core/graph.h"),
-            ("core/graph.cc", "ops/registry.h"),
-            ("core/graph.cc", "../ops/registry.h"),
-            ("backends/cuda/conv.cu", "backends/cpu/gemm.h"),
-            ("backends/reference/backend.cc", "backends/cpu/gemm.h"),
+            ("include/ortlite/model.h", "core/graph/graph.h"),
+            ("core/graph/graph.cc", "ops/registry.h"),
+            ("core/graph/graph.cc", "../ops/registry.h"),
+            ("backends/cuda/conv.cu", "backends/cpu/gemm/gemm.h"),
+            ("backends/reference/backend.cc", "backends/cpu/gemm/gemm.h"),
             ("runtime/model.cc", "tools/npy.h"),
-            ("examples/upscale.cc", "core/shape.h"),
+            ("examples/upscale.cc", "core/tensor/shape.h"),
         ]:
             self.assertIsNotNone(violation(source, header), (source, header))

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "core/elements.h"
-#include "core/sanitizers.h"
+#include "core/system/sanitizers.h"
+#include "core/tensor/elements.h"
 #include "tests/harness/graph_case.h"
 #include "tests/harness/model_case.h"
 #include "tests/harness/networks.h"

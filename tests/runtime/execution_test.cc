@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "backends/cpu/cpu_backend.h"
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/math/softmax.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/allocator.h"
+#include "core/system/allocator.h"
 #include "runtime/onnx/message_file.h"
 #include "runtime/weights/weights.h"
 #include "tests/harness/model_file_fixture.h"

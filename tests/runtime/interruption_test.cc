@@ -3,8 +3,8 @@
 
 #include <thread>
 
-#include "core/convert.h"
-#include "core/interruption.h"
+#include "core/system/interruption.h"
+#include "core/tensor/convert.h"
 #include "ortlite/session.h"
 #include "tests/harness/expect_fails.h"
 #include "tests/harness/graph_case.h"

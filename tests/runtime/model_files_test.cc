@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "tests/harness/expect_fails.h"
 #include "tests/harness/graph_case.h"
 #include "tests/harness/model_file_fixture.h"

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "runtime/plan/packing.h"
 #include "tests/harness/dice.h"
 #include "tests/harness/graph_case.h"

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 #include "ops/tensor/cast.h"
 #include "tests/harness/model_case.h"
 #include "tests/harness/quantized_constant.h"

@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ortlite/session.h"
 #include "tests/harness/model_case.h"
 #include "tests/harness/op_case.h"

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <thread>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "tests/harness/graph_case.h"
 #include "tests/harness/model_case.h"
 #include "tests/harness/op_case.h"

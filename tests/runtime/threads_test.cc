@@ -10,12 +10,12 @@
 #include <optional>
 #include <thread>
 
-#include "core/elements.h"
 #include "core/error.h"
-#include "core/float_mode.h"
-#include "core/helper_pool.h"
-#include "core/platform.h"
-#include "core/sanitizers.h"
+#include "core/system/float_mode.h"
+#include "core/system/helper_pool.h"
+#include "core/system/platform.h"
+#include "core/system/sanitizers.h"
+#include "core/tensor/elements.h"
 #include "runtime/passes/planning_context.h"
 #include "tests/harness/model_case.h"
 #include "tests/harness/networks.h"

@@ -3,9 +3,9 @@
 
 #include <cstring>
 
-#include "core/allocator.h"
-#include "core/elements.h"
-#include "core/platform.h"
+#include "core/system/allocator.h"
+#include "core/system/platform.h"
+#include "core/tensor/elements.h"
 #include "ops/tensor/cast.h"
 #include "tests/harness/expect_fails.h"
 #include "tests/harness/graph_case.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/allocator.h"
-#include "core/elements.h"
+#include "core/system/allocator.h"
+#include "core/tensor/elements.h"
 #include "ortlite/ortlite.h"
 #include "tests/harness/model_case.h"
 #include "tests/starvation/failing_allocator.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "tools/commands/commands.h"
 #include "tools/compare/verdict.h"
 #include "tools/inputs/inputs.h"

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "backends/cpu/peak.h"
+#include "backends/cpu/gemm/peak.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/commands/commands.h"
 #include "tools/formats/staged_file.h"
 #include "tools/inputs/inputs.h"

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/elements.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "tools/formats/content.h"
 #include "tools/support/process.h"
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "core/dtype.h"
 #include "core/error.h"
+#include "core/tensor/dtype.h"
 
 namespace ortlite::cli {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
-#include "core/allocator.h"
 #include "core/error.h"
+#include "core/system/allocator.h"
 #include "tools/formats/npy.h"
 #include "tools/formats/text_file.h"
 

@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
-#include "core/elements.h"
 #include "core/error.h"
+#include "core/tensor/elements.h"
 #include "tools/formats/content.h"
 #include "tools/formats/npy.h"
 #include "tools/media/media.h"

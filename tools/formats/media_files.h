@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "ortlite/tensor.h"
 #include "tools/formats/staged_file.h"
 

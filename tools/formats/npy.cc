@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/elements.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "core/unicode.h"
 #include "tools/support/numbers.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "ortlite/tensor.h"
 #include "tools/formats/staged_file.h"
 

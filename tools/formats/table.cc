@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/allocator.h"
 #include "core/error.h"
+#include "core/system/allocator.h"
 
 namespace ortlite::cli {
 namespace {

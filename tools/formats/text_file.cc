@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "core/allocator.h"
 #include "core/error.h"
+#include "core/system/allocator.h"
 #include "core/unicode.h"
 
 namespace ortlite::cli {

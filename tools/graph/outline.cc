@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 #include "core/function_ref.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "ops/custom.h"
 #include "ops/registry.h"
 #include "runtime/onnx/attributes.h"

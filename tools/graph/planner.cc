@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/elements.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
+#include "core/tensor/elements.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"
 #include "runtime/weights/weights.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/elements.h"
-#include "core/platform.h"
+#include "core/system/platform.h"
+#include "core/tensor/elements.h"
 #include "runtime/onnx/importer.h"
 #include "runtime/passes/graph_builder.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/graph.h"
+#include "core/graph/graph.h"
 #include "ortlite/model.h"
 #include "ortlite/session.h"
 #include "tools/graph/outline.h"

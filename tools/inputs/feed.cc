@@ -1,7 +1,7 @@
 #include "tools/inputs/feed.h"
 
-#include "core/elements.h"
-#include "core/shape.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/elements.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "runtime/onnx/proto_file.h"
 #include "tools/formats/content.h"
 #include "tools/formats/literal.h"

@@ -1,7 +1,7 @@
 // Pictures and sounds in the form that an input declares. Each choice that is made gets a note.
 #pragma once
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "tools/inputs/feed.h"
 #include "tools/inputs/options.h"
 

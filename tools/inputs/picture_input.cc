@@ -2,11 +2,11 @@
 #include <cmath>
 #include <limits>
 
-#include "core/convert.h"
-#include "core/dtype.h"
-#include "core/elements.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "tools/formats/media_files.h"
 #include "tools/inputs/media_inputs.h"
 #include "tools/inputs/normalization.h"

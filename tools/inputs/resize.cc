@@ -5,9 +5,9 @@
 #include <limits>
 #include <vector>
 
-#include "core/elements.h"
-#include "core/scratch.h"
-#include "core/shape.h"
+#include "core/system/scratch.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 
 namespace ortlite::cli {
 namespace {

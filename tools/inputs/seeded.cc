@@ -4,9 +4,9 @@
 #include <random>
 #include <utility>
 
-#include "core/convert.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/shape.h"
 #include "tools/inputs/conform.h"
 #include "tools/inputs/sources.h"
 #include "tools/support/numbers.h"

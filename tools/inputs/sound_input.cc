@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/dtype.h"
-#include "core/elements.h"
 #include "core/error.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/elements.h"
 #include "tools/formats/media_files.h"
 #include "tools/inputs/media_inputs.h"
 #include "tools/support/tensor_text.h"

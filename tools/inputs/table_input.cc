@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/formats/cell_numbers.h"
 #include "tools/formats/content.h"
 #include "tools/formats/number_table.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "ortlite/value.h"
 
 namespace ortlite::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/graph/tracer.h"
 #include "tools/inputs/inputs.h"
 #include "tools/support/memory_limit.h"

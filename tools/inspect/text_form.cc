@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/inspect/inspection.h"
 #include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"

@@ -5,10 +5,10 @@
 #include <limits>
 #include <tuple>
 
-#include "core/convert.h"
-#include "core/elements.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
+#include "core/tensor/shape.h"
 #include "tools/inputs/normalization.h"
 #include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"

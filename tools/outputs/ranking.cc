@@ -5,9 +5,9 @@
 #include <limits>
 #include <numeric>
 
-#include "core/convert.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/shape.h"
 #include "tools/support/numbers.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/support/json.h"
 #include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"

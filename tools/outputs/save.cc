@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/formats/npy.h"
 #include "tools/inputs/sources.h"
 #include "tools/support/paths.h"

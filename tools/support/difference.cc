@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/shape.h"
 #include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"
 

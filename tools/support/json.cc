@@ -6,9 +6,9 @@
 #include <functional>
 #include <map>
 
-#include "core/allocator.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/system/allocator.h"
+#include "core/tensor/shape.h"
 #include "tools/formats/content.h"
 #include "tools/support/tensor_text.h"
 

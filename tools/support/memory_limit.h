@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/allocator.h"
+#include "core/system/allocator.h"
 
 namespace ortlite::cli {
 

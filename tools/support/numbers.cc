@@ -4,7 +4,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "core/convert.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite::cli {
 namespace {

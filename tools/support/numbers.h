@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/dtype.h"
+#include "core/tensor/dtype.h"
 #include "ortlite/tensor.h"
 
 namespace ortlite::cli {

@@ -1,9 +1,9 @@
 #include "tools/support/tensor_text.h"
 
-#include "core/dtype.h"
-#include "core/element_as.h"
 #include "core/error.h"
-#include "core/shape.h"
+#include "core/tensor/dtype.h"
+#include "core/tensor/element_as.h"
+#include "core/tensor/shape.h"
 #include "tools/support/numbers.h"
 #include "tools/support/text.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/convert.h"
-#include "core/elements.h"
+#include "core/tensor/convert.h"
+#include "core/tensor/elements.h"
 
 namespace ortlite::cli {
 namespace {

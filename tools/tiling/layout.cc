@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/elements.h"
+#include "core/tensor/elements.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/matmul.h"
 #include "ops/math/reduce.h"

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "core/platform.h"
+#include "core/system/platform.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
 

@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm/gemm.h"
 #include "ops/transformer/attention_op.h"
 
 namespace ortlite::cpu {

@@ -2,8 +2,8 @@
 #include "backends/cpu/conv/direct.h"
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
-#include "backends/cpu/gemm.h"
-#include "core/float_mode.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "core/system/float_mode.h"
 
 namespace ortlite::cpu {
 namespace {

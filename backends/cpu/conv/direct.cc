@@ -4,8 +4,8 @@
 
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/small_groups.h"
-#include "backends/cpu/gemm.h"
-#include "core/scratch.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "core/system/scratch.h"
 
 namespace ortlite::cpu {
 namespace {

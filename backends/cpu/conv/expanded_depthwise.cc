@@ -1,8 +1,8 @@
 // A pointwise convolution and the depthwise one after it, line by line: each thread keeps only the expanded lines that
 // its current output line reads.
 #include "backends/cpu/conv/sliding.h"
-#include "backends/cpu/gemm.h"
-#include "core/allocator.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "core/system/allocator.h"
 
 namespace ortlite::cpu {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "backends/cpu/gemm.h"
-#include "backends/cpu/panels.h"
-#include "core/allocator.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/gemm/panels.h"
+#include "core/system/allocator.h"
 
 namespace ortlite::cpu {
 namespace {

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cpu/channel_statistics.h"
-#include "backends/cpu/epilogue.h"
-#include "backends/cpu/window_table.h"
-#include "core/weight_cache.h"
+#include "backends/cpu/elementwise/epilogue.h"
+#include "backends/cpu/reduction/channel_statistics.h"
+#include "backends/cpu/window/window_table.h"
+#include "core/backend/weight_cache.h"
 
 namespace ortlite::cpu {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "backends/cpu/gemm.h"
-#include "core/weight_cache.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "core/backend/weight_cache.h"
 
 namespace ortlite::cpu {
 namespace {

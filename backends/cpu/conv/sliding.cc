@@ -1,6 +1,6 @@
 #include "backends/cpu/conv/sliding.h"
 
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm/gemm.h"
 
 namespace ortlite::cpu {
 namespace {

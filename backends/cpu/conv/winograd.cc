@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm/gemm.h"
 
 namespace ortlite::cpu {
 namespace {

@@ -1,8 +1,8 @@
 #include "backends/cpu/conv/winograd_filters.h"
 
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/simd/toom_cook.h"
-#include "core/weight_cache.h"
+#include "core/backend/weight_cache.h"
 
 namespace ortlite::cpu {
 namespace {

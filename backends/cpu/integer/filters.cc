@@ -4,9 +4,9 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/gemm.h"
-#include "core/scratch.h"
-#include "core/weight_cache.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "core/backend/weight_cache.h"
+#include "core/system/scratch.h"
 
 namespace ortlite::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "backends/cpu/integer/bytes.h"
+#include "backends/cpu/integer/int8_form.h"
 #include "ops/fused/integer_product.h"
 
 namespace ortlite::cpu {

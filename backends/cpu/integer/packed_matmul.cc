@@ -1,10 +1,10 @@
 // A product with weights of a few bits, read as the model holds them. For a few rows of data they become floats in
 // registers. For more, some filters at a time become floats in the cache, and are the left operand of the transposed
 // product, so that they need no rearranging.
-#include "backends/cpu/gemm.h"
-#include "backends/cpu/integer/bytes.h"
-#include "core/convert.h"
-#include "core/weight_cache.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/integer/int8_form.h"
+#include "core/backend/weight_cache.h"
+#include "core/tensor/convert.h"
 #include "ops/fused/integer_product.h"
 
 namespace ortlite::cpu {

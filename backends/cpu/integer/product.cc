@@ -1,10 +1,10 @@
 // Convolutions and matrix products of bytes: the indirect GEMM on units of four bytes, with exact sums.
 #include <cstring>
 
-#include "backends/cpu/epilogue.h"
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/elementwise/epilogue.h"
+#include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/integer/filters.h"
-#include "backends/cpu/window_table.h"
+#include "backends/cpu/window/window_table.h"
 
 namespace ortlite::cpu {
 namespace {

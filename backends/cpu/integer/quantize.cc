@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/integer/bytes.h"
+#include "backends/cpu/integer/int8_form.h"
 
 namespace ortlite::cpu {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "backends/cpu/gemm.h"
-#include "core/convert.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "core/tensor/convert.h"
 
 namespace ortlite::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // DeformConv in two dimensions: the patches of a few pixels are sampled into the cache, and multiplied from there.
 #include "ops/nn/deform_conv.h"
 
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/sampling/neighbours.h"
 
 namespace ortlite::cpu {

@@ -3,7 +3,7 @@
 #include "ops/nn/roi_align.h"
 
 #include "backends/cpu/cpu.h"
-#include "core/interruption.h"
+#include "core/system/interruption.h"
 
 namespace ortlite::cpu {
 namespace {

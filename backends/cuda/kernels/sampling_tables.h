@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "backends/cuda/kernels/sampling.h"
-#include "core/host_device.h"
+#include "core/backend/host_device.h"
 #include "ops/nn/resize_sampler.h"
 
 namespace ortlite::cuda {

@@ -1,0 +1,58 @@
+// Makes the panels of panels.h from a row-major weight, one cache-sized block at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/gemm/panels.h"
+#include "core/function_ref.h"
+#include "ortlite/model.h"
+
+namespace ortlite {
+
+namespace cpu {
+struct Routines;
+}
+
+class PanelPacker {
+ public:
+  // Fetches `count` elements of the original, from position `first` on.
+  using Source = FunctionRef<void(int64_t first, int64_t count, void* to)>;
+
+  // The columns lie along axis 0 or 1, the channels along the other, and the taps along any further ones. `dtype` is
+  // float32 or a 16-bit float.
+  PanelPacker(Isa isa, DType dtype, const Shape& shape, int column_axis);
+
+  // What the kernels for `isa` read.
+  const PanelFormat& format() const { return format_; }
+
+  int64_t blocks() const;
+  int64_t scratch_floats() const;
+
+  // Blocks may be packed in any order, and side by side.
+  void Pack(int64_t block, Source source, float* scratch, float* panels) const;
+
+ private:
+  // A part of the columns, which starts at a panel's edge, and a part of the channels.
+  struct Block {
+    int64_t column = 0;
+    int64_t columns = 0;
+    int64_t channel = 0;
+    int64_t channels = 0;
+  };
+
+  int64_t BlockFloats() const { return block_columns_ * block_channels_ * taps_; }
+  void Fetch(const Block& block, Source source, float* to, float* spare) const;
+  void PackFromColumns(const Block& block, const float* from, float* spare, float* panels) const;
+  void PackFromChannels(const Block& block, const float* from, float* panels) const;
+
+  const cpu::Routines& simd_;
+  DType dtype_;
+  PanelFormat format_;
+  int64_t columns_;
+  int64_t channels_;
+  int64_t taps_;
+  int64_t block_columns_ = 0;
+  int64_t block_channels_ = 0;
+};
+
+}  // namespace ortlite

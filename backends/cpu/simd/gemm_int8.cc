@@ -1,0 +1,531 @@
+// Products of bytes, and the conversions around them.
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm_int8.cc"
+#include <hwy/foreach_target.h>  // Includes this file again for each target.
+
+#if ORTLITE_TARGET_IS_USED
+#include <bit>
+
+#include "backends/cpu/simd/integer_routines.h"
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortlite::cpu::HWY_NAMESPACE {
+namespace {
+
+using Form = DotProduct::Form;
+using Ints = hn::RebindToSigned<Floats>;
+using IntVector = hn::Vec<Ints>;
+using Bytes = hn::Rebind<uint8_t, Floats>;
+
+HWY_INLINE IntVector LoadInts(const void* from) { return hn::LoadU(Ints(), static_cast<const int32_t*>(from)); }
+HWY_INLINE void StoreInts(IntVector value, void* to) { hn::StoreU(value, Ints(), static_cast<int32_t*>(to)); }
+
+// The first `count` bytes, or a whole vector of them.
+HWY_INLINE IntVector LoadBytes(const uint8_t* from, int64_t count, uint8_t flip) {
+  auto bytes = hn::Zero(Bytes());
+  if (HWY_LIKELY(count >= kLanes)) {
+    bytes = hn::LoadU(Bytes(), from);
+  } else {
+    uint8_t lanes[kLanes] = {};
+    std::memcpy(lanes, from, count);
+    bytes = hn::LoadU(Bytes(), lanes);
+  }
+  return hn::PromoteTo(Ints(), hn::Xor(bytes, hn::Set(Bytes(), flip)));
+}
+
+HWY_INLINE void StoreBytes(IntVector value, uint8_t* to, int64_t count, uint8_t flip) {
+  const auto bytes = hn::Xor(hn::DemoteTo(Bytes(), value), hn::Set(Bytes(), flip));
+  if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(bytes, Bytes(), to);
+  uint8_t lanes[kLanes];
+  hn::StoreU(bytes, Bytes(), lanes);
+  std::memcpy(to, lanes, count);
+}
+
+// The instructions are written out, so that they need no target of their own: only a processor that has them gets here.
+#if defined(__x86_64__) || defined(__aarch64__)
+constexpr bool kMayHaveDot = HWY_ARCH_ARM_A64 || kLanes >= 8;
+#else
+constexpr bool kMayHaveDot = false;
+#endif
+
+// In each lane, two sums of two products of bytes.
+HWY_INLINE IntVector PairSums(IntVector data, [[maybe_unused]] IntVector weights) {
+#if HWY_TARGET == HWY_AVX3
+  data.raw = _mm512_maddubs_epi16(data.raw, weights.raw);
+#elif HWY_TARGET == HWY_AVX2
+  data.raw = _mm256_maddubs_epi16(data.raw, weights.raw);
+#elif HWY_ARCH_X86
+  data.raw = _mm_maddubs_epi16(data.raw, weights.raw);
+#endif
+  return data;
+}
+
+template <Form kForm>
+HWY_INLINE IntVector AddDots(IntVector sums, IntVector data, IntVector weights) {
+  if constexpr (kForm == Form::kWide || kForm == Form::kPairs) {
+    const hn::Repartition<int16_t, Ints> halves;
+    const auto left = hn::BitCast(halves, kForm == Form::kWide ? data : PairSums(data, weights));
+    const auto right = kForm == Form::kWide ? hn::BitCast(halves, weights) : hn::Set(halves, 1);
+    IntVector odd = hn::Zero(Ints());
+    const IntVector even = hn::ReorderWidenMulAccumulate(Ints(), left, right, hn::Zero(Ints()), odd);
+    sums = hn::Add(sums, hn::RearrangeToOddPlusEven(even, odd));
+#if defined(__x86_64__)
+    asm volatile("" : "+v"(sums.raw));  // As in Pinned.
+#endif
+  } else {
+#if defined(__aarch64__)
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(data.raw), "w"(weights.raw));
+#elif HWY_TARGET == HWY_AVX3
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(data.raw), "v"(weights.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(data.raw), "x"(weights.raw));
+#endif
+  }
+  return sums;
+}
+
+template <Form kForm, int kRows, int kVectors>
+HWY_INLINE void AddUnits(IntVector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k,
+                         const float* b) {
+  IntVector weights[kVectors];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = LoadInts(b + v * kLanes);
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    int32_t unit = 0;
+    std::memcpy(&unit, static_cast<const void*>(a[r] + k), sizeof(unit));
+    const IntVector data = hn::Set(Ints(), unit);
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v][r] = AddDots<kForm>(sums[v][r], data, weights[v]);
+  }
+}
+
+// Rows past the last repeat it.
+template <Form kForm, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const Product& product, ExcessRows excess, int64_t row, const float*& prefetched,
+                               int64_t step) {
+  const Gathered& from = product.a;
+  const int64_t last = product.rows - 1 - row;
+  IntVector sums[kVectors][kRows];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = hn::Zero(Ints());
+  }
+  const float* b = product.b;
+  const float* upcoming = prefetched;
+  const float* const* table = from.table + row;
+  int64_t done = 0;  // Rows of b.
+  for (int64_t tap = from.taps; tap > 0; --tap, table += from.pitch) {
+    const float* a[kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[std::min<int64_t>(r, last)];
+    const int64_t end = from.offset + from.depth;
+    int64_t k = from.offset;
+    do {
+      __builtin_prefetch(upcoming += step, 0, 2);
+      AddUnits<kForm>(sums, a, k, b);
+      b += kVectors * kLanes;
+    } while (++k < end);
+    if constexpr (kForm == Form::kPairs) {
+      for (done += from.depth; *excess.rows < done; ++excess.rows, excess.b += kTileVectors * kLanes)
+        AddUnits<kForm>(sums, a, end - done + *excess.rows, excess.b);
+    }
+  }
+  prefetched = upcoming;
+  float* output = product.output.data + row * product.output.pitch;
+  const int64_t pitch = product.output.pitch;
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, output += pitch) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) StoreInts(sums[v][r], output + v * kLanes);
+  }
+}
+
+template <Form kForm, int kVectors = kTileVectors>
+void Multiply(const Product& product, ExcessRows excess) {
+  if constexpr (kVectors > 1) {
+    if (product.columns <= (kVectors - 1) * kLanes) return Multiply<kForm, kVectors - 1>(product, excess);
+  }
+  // Pairs need a register for their ones.
+  constexpr int kRows = kForm == Form::kPairs ? 4 : kTileRows;
+  const int64_t steps = (product.rows + kRows - 1) / kRows * product.a.taps * product.a.depth;
+  const int64_t step = std::min((product.upcoming_floats + steps - 1) / steps, kMostLanes);
+  const float* upcoming = product.upcoming != nullptr ? product.upcoming : product.b;
+  int64_t row = 0;
+  for (; product.rows - row > 2; row += kRows)
+    MultiplyTile<kForm, kRows, kVectors>(product, excess, row, upcoming, step);
+  if (row < product.rows) MultiplyTile<kForm, 2, kVectors>(product, excess, row, upcoming, step);
+}
+
+template <int kVectors>
+HWY_INLINE void AddTaps(const Product& product, int64_t row, int64_t column, int64_t count) {
+  const Gathered& from = product.a;
+  IntVector sums[kVectors];
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(Ints());
+  const float* b = product.b + column;
+  for (int64_t tap = 0; tap < from.taps; ++tap, b += kTileVectors * kLanes) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(from.table[tap * from.pitch + row] + from.offset) + column;
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      sums[v] = hn::Add(sums[v], hn::Mul(LoadBytes(bytes + v * kLanes, count, 0), LoadInts(b + v * kLanes)));
+    }
+  }
+  float* output = product.output.data + row * product.output.pitch + column;
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) StoreInts(sums[v], output + v * kLanes);
+}
+
+void MultiplyDepthwise(const Product& description) {
+  const Product product = description;
+  for (int64_t row = 0; row < product.rows; ++row) {
+    int64_t column = 0;
+    for (; column + 2 * kLanes <= product.columns; column += 2 * kLanes) AddTaps<2>(product, row, column, kLanes);
+    for (; column < product.columns; column += kLanes) AddTaps<1>(product, row, column, product.columns - column);
+  }
+}
+
+// Calls finish(exact sums, position in the output, how many exist) down one vector of columns.
+template <typename Finisher>
+HWY_INLINE void ForEachRow(const Sums& sums, int64_t column, const Finisher& finish) {
+  const IntVector offset = LoadInts(sums.offsets + column);
+  const IntVector zeros = sums.row_sums == nullptr ? offset : LoadInts(sums.weight_zeros + column);
+  const int32_t* data = sums.data + column;
+  int64_t at = column;
+  if (sums.row_sums == nullptr && column + kLanes <= sums.columns) {
+    for (int64_t row = 0; row < sums.rows; ++row, data += sums.pitch, at += sums.output_pitch) {
+      finish(hn::Add(LoadInts(data), offset), at, kLanes);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < sums.rows; ++row, data += sums.pitch, at += sums.output_pitch) {
+    IntVector value = hn::Add(LoadInts(data), offset);
+    if (sums.row_sums != nullptr) value = hn::Sub(value, hn::Mul(hn::Set(Ints(), sums.row_sums[row * kLanes]), zeros));
+    finish(value, at, sums.columns - column);
+  }
+}
+
+void FinishIntegers(const Sums& description) {
+  const Sums sums = description;
+  for (int64_t column = 0; column < sums.columns; column += kLanes) {
+    ForEachRow(
+        sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+          Store(hn::BitCast(Floats(), value), static_cast<float*>(sums.output) + at, count);
+        });
+  }
+}
+
+void FinishFloats(const Sums& description) {
+  const Sums sums = description;
+  for (int64_t column = 0; column < sums.columns; column += kLanes) {
+    const Vector scale = Load(sums.finish.scale + column);
+    const Vector bias = Load(sums.finish.bias + column);
+    ForEachRow(
+        sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+          Vector result = hn::MulAdd(hn::ConvertTo(Floats(), value), scale, bias);
+          if (sums.addend != nullptr)
+            result = hn::Add(result, Load(static_cast<const float*>(sums.addend) + at, count));
+          Store(Activate(result, sums.finish, column), static_cast<float*>(sums.output) + at, count);
+        });
+  }
+}
+
+// Adding 1.5 * 2^23 rounds a small float to the nearest whole number, which is then in the low bits.
+constexpr float kRounder = 12582912.0F;
+
+HWY_INLINE IntVector RoundedPlus(Vector value, int zero) {
+  const IntVector origin = hn::Sub(hn::BitCast(Ints(), Splat(kRounder)), hn::Set(Ints(), zero));
+  return hn::Sub(hn::BitCast(Ints(), hn::Add(value, Splat(kRounder))), origin);
+}
+
+// Storing the result saturates.
+HWY_INLINE IntVector Quantized(Vector ratio, const ByteForm& form) {
+  return RoundedPlus(hn::Min(hn::Max(ratio, Splat(-512)), Splat(512)), form.zero);
+}
+
+// The product is rounded, as it would be in a tensor of its own, and not fused with what is added to it.
+HWY_INLINE Vector Scaled(Vector value, float scale) {
+  Vector product = hn::Mul(value, Splat(scale));
+#if defined(__x86_64__)
+  asm("" : "+v"(product.raw));
+#elif defined(__aarch64__)
+  asm("" : "+w"(product.raw));
+#endif
+  return product;
+}
+
+HWY_INLINE Vector Dequantized(const uint8_t* from, int64_t count, const ByteForm& form) {
+  return Scaled(hn::ConvertTo(Floats(), hn::Sub(LoadBytes(from, count, form.flip), hn::Set(Ints(), form.zero))),
+                form.scale);
+}
+
+template <bool kAdds>
+HWY_INLINE void FinishBytesOf(const Sums& sums) {
+  const float inverse = 1 / sums.output_form.scale;
+  for (int64_t column = 0; column < sums.columns; column += kLanes) {
+    const Vector scale = Load(sums.finish.scale + column);
+    const Vector bias = Load(sums.finish.bias + column);
+    ForEachRow(
+        sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+          Vector real = hn::MulAdd(hn::ConvertTo(Floats(), value), scale, bias);
+          real = hn::Min(hn::Max(real, Splat(sums.finish.low)), Splat(sums.finish.high));
+          if constexpr (kAdds) {
+            const Vector own =
+                hn::Sub(hn::Add(real, Splat(kRounder)), Splat(kRounder - static_cast<float>(sums.own_shift)));
+            const Vector total =
+                hn::Add(Scaled(own, sums.own_scale),
+                        Dequantized(static_cast<const uint8_t*>(sums.addend) + at, count, sums.addend_form));
+            // One correction makes a quotient of the product with the inverse.
+            const Vector rough = hn::Mul(total, Splat(inverse));
+            const Vector rest = hn::NegMulAdd(rough, Splat(sums.output_form.scale), total);
+            value = Quantized(hn::MulAdd(rest, Splat(inverse), rough), sums.output_form);
+          } else {
+            value = RoundedPlus(real, sums.output_form.zero);
+          }
+          StoreBytes(value, static_cast<uint8_t*>(sums.output) + at, count, sums.output_form.flip);
+        });
+  }
+}
+
+void FinishBytes(const Sums& description) {
+  const Sums sums = description;
+  sums.addend != nullptr ? FinishBytesOf<true>(sums) : FinishBytesOf<false>(sums);
+}
+
+void Recode(const uint8_t* from, void* to, int64_t count, uint8_t flip, bool wide) {
+  const hn::Repartition<uint16_t, Floats> halves;
+  const hn::Rebind<uint8_t, decltype(halves)> bytes;
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    const auto value = hn::Xor(hn::LoadU(bytes, from + i), hn::Set(bytes, flip));
+    wide ? hn::StoreU(hn::PromoteTo(halves, value), halves, static_cast<uint16_t*>(to) + i)
+         : hn::StoreU(value, bytes, static_cast<uint8_t*>(to) + i);
+  }
+  for (; i < count && wide; ++i) static_cast<uint16_t*>(to)[i] = from[i] ^ flip;
+  for (; i < count; ++i) static_cast<uint8_t*>(to)[i] = from[i] ^ flip;
+}
+
+void Interleave(const uint8_t* from, int64_t planes, int64_t plane_pitch, float* to, int64_t count, uint8_t flip) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    IntVector units = hn::Zero(Ints());
+    for (int64_t plane = planes; plane-- > 0;) {
+      units = hn::Or(hn::ShiftLeft<8>(units), LoadBytes(from + plane * plane_pitch + i, count - i, flip));
+    }
+    Store(hn::BitCast(Floats(), units), to + i, count - i);
+  }
+}
+
+void Quantize(const float* from, uint8_t* to, int64_t count, ByteForm form) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector ratio = hn::Div(Load(from + i, count - i), Splat(form.scale));
+    const Vector number = hn::IfThenElseZero(hn::Eq(ratio, ratio), ratio);
+    StoreBytes(Quantized(number, form), to + i, count - i, form.flip);
+  }
+}
+
+void Dequantize(const uint8_t* from, float* to, int64_t count, ByteForm form) {
+  for (int64_t i = 0; i < count; i += kLanes) Store(Dequantized(from + i, count - i, form), to + i, count - i);
+}
+
+// The range holds 0 already.
+void WidenRange(const float* from, int64_t count, float& lowest, float& highest) {
+  Vector low = Splat(lowest);
+  Vector high = Splat(highest);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector value = Load(from + i, count - i);
+    const Vector number = hn::IfThenElseZero(hn::Eq(value, value), value);
+    low = hn::Min(low, number);
+    high = hn::Max(high, number);
+  }
+  lowest = hn::GetLane(hn::MinOfLanes(Floats(), low));
+  highest = hn::GetLane(hn::MaxOfLanes(Floats(), high));
+}
+
+template <int kBits>
+HWY_INLINE IntVector LoadFields(const uint8_t* from) {
+  if constexpr (kBits == 8) {
+    return LoadBytes(from, kLanes, 0);
+  } else {
+    // Each lane takes its byte from a copy of them all, and shifts its field down.
+    uint64_t word = 0;
+    std::memcpy(&word, from, kLanes * kBits / 8);
+    const hn::RebindToUnsigned<Floats> words;
+    const auto bit = hn::ShiftLeft<kBits / 2>(hn::Iota(words, 0));
+    const auto all = hn::BitCast(words, hn::Set(hn::Repartition<uint64_t, Floats>(), word));
+    const auto field = hn::Shr(hn::TableLookupBytes(all, hn::ShiftRight<3>(bit)), hn::And(bit, hn::Set(words, 7)));
+    return hn::BitCast(Ints(), hn::And(field, hn::Set(words, (1 << kBits) - 1)));
+  }
+}
+
+template <int kBits>
+void UnpackFields(const Fields& description, float* to) {
+  Fields from = description;
+  for (int64_t at = 0; at < from.count;) {
+    const Vector scale = Splat(*from.scales++);
+    const Vector zero = Splat(from.zeros == nullptr ? 1 << (kBits - 1) : *from.zeros++);
+    for (const int64_t end = std::min(at + from.block_size, from.count); at < end; at += kLanes) {
+      Store(hn::Mul(hn::Sub(hn::ConvertTo(Floats(), LoadFields<kBits>(from.bytes)), zero), scale), to + at);
+      from.bytes += kLanes * kBits / 8;
+    }
+  }
+}
+
+// Field `step` of a half word, less its zero point. With ones above that half, a single mask leaves the field in a
+// mantissa, under the exponent that makes it count whole numbers.
+template <int kBits, ZeroPoints kZeros>
+HWY_INLINE Vector CentredField(Vector half, int step, Vector zero) {
+  const int place = step * kBits;
+  const IntVector mask = hn::Set(Ints(), (127 + 23 - place) << 23 | ((1 << kBits) - 1) << place);
+  const Vector raised = hn::And(half, hn::BitCast(Floats(), mask));
+  const Vector base = Splat(static_cast<float>(1 << (23 - place)));
+  return kZeros == ZeroPoints::kAny ? hn::Sub(hn::Sub(raised, base), zero) : hn::Sub(raised, hn::Add(base, zero));
+}
+
+// Adds the products of one vector of words, which lie in blocks with these scales and zero points.
+template <int kBits, ZeroPoints kZeros, int kRows>
+HWY_INLINE void AddFields(Vector (&totals)[kRows], const uint8_t* bytes, const float* data, Vector scale, Vector zero) {
+  constexpr int kChains = kRows == 1 ? 2 : 1;
+  constexpr int kHalfSteps = 16 / kBits;
+  const IntVector words = hn::BitCast(Ints(), hn::LoadU(hn::ScalableTag<uint8_t>(), bytes));
+  const IntVector ones = hn::Set(Ints(), ~0xFFFF);
+  const Vector halves[2] = {Pinned(hn::BitCast(Floats(), hn::Or(words, ones))),
+                            Pinned(hn::BitCast(Floats(), hn::Or(hn::ShiftRight<16>(words), ones)))};
+  Vector sums[kRows][kChains];
+  ORTLITE_UNROLL for (int step = 0; step < 2 * kHalfSteps; ++step) {
+    const Vector weight = CentredField<kBits, kZeros>(halves[step / kHalfSteps], step % kHalfSteps, zero);
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, data += kLanes) {
+      Vector& sum = sums[r][step % kChains];
+      sum = step < kChains ? hn::Mul(weight, Load(data)) : hn::MulAdd(weight, Load(data), sum);
+    }
+  }
+  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
+    totals[r] = hn::MulAdd(kChains == 1 ? sums[r][0] : hn::Add(sums[r][0], sums[r][kChains - 1]), scale, totals[r]);
+  }
+}
+
+template <int kBits, ZeroPoints kZeros, int kRows>
+HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
+  constexpr int64_t kVectorBytes = 4 * kLanes;
+  constexpr int64_t kVectorFields = 32 / kBits * kLanes;
+  constexpr int64_t kBytesAhead = 4096;  // What memory delivers while it answers one request.
+  const Fields first = product.first;
+  const int block_shift = std::countr_zero(static_cast<uint64_t>(first.block_size));
+  const int64_t blocks = ((first.count - 1) >> block_shift) + 1;
+  const int64_t filter_bytes = blocks * first.block_size * kBits / 8;
+  const auto block_of_lane = hn::IndicesFromVec(
+      Floats(),
+      hn::ShiftRightSame(hn::Mul(hn::Iota(Ints(), 0), hn::Set(Ints(), 32 / kBits)), std::min(block_shift, 30)));
+  for (int64_t filter = 0; filter < product.filters; ++filter) {
+    Vector totals[kRows];
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) totals[r] = Zeros();
+    const auto add = [&](const uint8_t* bytes, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
+      const int64_t block = filter * blocks + (at >> block_shift);
+      __builtin_prefetch(first.scales + block + kBytesAhead / 16);
+      AddFields<kBits, kZeros>(totals, bytes, product.data + at * kRows,
+                               hn::TableLookupLanes(Load(first.scales + block, count), block_of_lane),
+                               kZeros != ZeroPoints::kMiddle
+                                   ? hn::TableLookupLanes(Load(first.zeros + block, count), block_of_lane)
+                                   : Splat(1 << (kBits - 1)));
+    };
+    const uint8_t* bytes = first.bytes + filter * filter_bytes;
+    // Up to here the words are whole, and a whole vector of scales can be read.
+    const int64_t whole_end = std::min(first.count - kVectorFields + 1,
+                                       ((product.filters - filter) * blocks - kLanes + 1) * first.block_size);
+    int64_t at = 0;
+    for (; at < whole_end; at += kVectorFields, bytes += kVectorBytes) {
+      __builtin_prefetch(bytes + kBytesAhead);
+      add(bytes, at, kLanes);
+    }
+    // Fields of the next filter do no harm, since they meet zeros.
+    for (; at < first.count; at += kVectorFields, bytes += kVectorBytes) {
+      const int64_t bytes_left = first.bytes + product.filters * filter_bytes - bytes;
+      uint8_t last[kVectorBytes] = {};
+      if (bytes_left < kVectorBytes) std::memcpy(last, bytes, bytes_left);
+      __builtin_prefetch(bytes + kBytesAhead);
+      add(bytes_left < kVectorBytes ? last : bytes, at, blocks - (at >> block_shift));
+    }
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) product.output.Row(r)[filter] = Sum(totals[r]);
+  }
+}
+
+template <int kBits, ZeroPoints kZeros>
+void MultiplyFieldsWith(const FieldProduct& product) {
+  if (product.rows == 1) return MultiplyFieldRows<kBits, kZeros, 1>(product);
+  if (product.rows == 2) return MultiplyFieldRows<kBits, kZeros, 2>(product);
+  if (product.rows == 3) return MultiplyFieldRows<kBits, kZeros, 3>(product);
+  MultiplyFieldRows<kBits, kZeros, 4>(product);
+}
+
+template <int kBits>
+void MultiplyFields(const FieldProduct& product) {
+  if (product.zeros == ZeroPoints::kMiddle) return MultiplyFieldsWith<kBits, ZeroPoints::kMiddle>(product);
+  if (product.zeros == ZeroPoints::kWhole) return MultiplyFieldsWith<kBits, ZeroPoints::kWhole>(product);
+  MultiplyFieldsWith<kBits, ZeroPoints::kAny>(product);
+}
+
+template <bool kHasDot = kMayHaveDot>
+IntegerRoutines RoutinesWith(bool dot) {
+  const DotProduct wide{Form::kWide, "int16", Multiply<Form::kWide>};
+  DotProduct fastest = wide;
+#if HWY_ARCH_X86
+  fastest = {Form::kPairs, "int8 pairs", Multiply<Form::kPairs>};
+#endif
+  if constexpr (kHasDot) {
+    constexpr Form kForm = HWY_ARCH_X86 ? Form::kUnsigned : Form::kSigned;
+    if (dot) fastest = {kForm, "int8", Multiply<kForm>};
+  }
+  return {fastest, wide,       MultiplyDepthwise, FinishIntegers, FinishFloats, FinishBytes,
+          Recode,  Interleave, Quantize,          Dequantize,     WidenRange};
+}
+
+IntegerRoutines MakeRoutines(bool dot) {
+  IntegerRoutines routines = RoutinesWith(dot);
+  routines.unpack_fields[2] = UnpackFields<2>;
+  routines.unpack_fields[4] = UnpackFields<4>;
+  routines.unpack_fields[8] = UnpackFields<8>;
+  routines.multiply_fields[2] = MultiplyFields<2>;
+  routines.multiply_fields[4] = MultiplyFields<4>;
+  routines.multiply_fields[8] = MultiplyFields<8>;
+  return routines;
+}
+
+}  // namespace
+}  // namespace ortlite::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#include <hwy/highway.h>
+#if HWY_ONCE
+#include <mutex>
+
+#include "backends/cpu/simd/integer_routines.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace ortlite::cpu {
+namespace {
+
+bool HasDotProduct([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx512) return __builtin_cpu_supports("avx512vnni");
+  constexpr unsigned kAvxVnni = 1U << 4;  // clang 16 has no name for it.
+  std::array<unsigned, 4> words{};
+  return isa == Isa::kAvx2 && __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]) != 0 &&
+         (words[0] & kAvxVnni) != 0;
+#elif defined(__aarch64__) && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+const IntegerRoutines& IntegerRoutinesFor(Isa isa) {
+  static std::array<IntegerRoutines, 4> tables;
+  static std::array<std::once_flag, 4> filled;
+  IntegerRoutines& routines = tables.at(static_cast<size_t>(isa));
+  std::call_once(filled.at(static_cast<size_t>(isa)),
+                 [&] { routines = ORTLITE_FOR_ISA(isa, MakeRoutines)(HasDotProduct(isa)); });
+  return routines;
+}
+
+}  // namespace ortlite::cpu
+#endif

@@ -1,0 +1,48 @@
+#include "core/system/float_mode.h"
+
+#include <cstdint>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace ortlite {
+namespace {
+
+#if defined(__x86_64__)
+constexpr uint64_t kFlushBits = 0x8040;  // FTZ and DAZ.
+uint64_t ReadControl() { return _mm_getcsr(); }
+void WriteControl(uint64_t control) { _mm_setcsr(static_cast<uint32_t>(control)); }
+#elif defined(__aarch64__)
+constexpr uint64_t kFlushBits = uint64_t{1} << 24;  // FZ.
+uint64_t ReadControl() {
+  uint64_t control = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(control));
+  return control;
+}
+void WriteControl(uint64_t control) { asm volatile("msr fpcr, %0" : : "r"(control)); }
+#else
+constexpr uint64_t kFlushBits = 0;
+uint64_t ReadControl() { return 0; }
+void WriteControl(uint64_t /*control*/) {}
+#endif
+
+}  // namespace
+
+StandardFloatMode::StandardFloatMode() {
+  std::fegetenv(&saved_);
+  std::fesetenv(FE_DFL_ENV);
+  FlushDenormals(false);  // Not every C library counts that as part of the environment.
+}
+
+StandardFloatMode::~StandardFloatMode() { std::fesetenv(&saved_); }
+
+bool FlushesDenormals() { return (ReadControl() & kFlushBits) != 0; }
+
+void FlushDenormals(bool flush) {
+  const uint64_t control = ReadControl();
+  const uint64_t wanted = flush ? control | kFlushBits : control & ~kFlushBits;
+  if (wanted != control) WriteControl(wanted);
+}
+
+}  // namespace ortlite
