@@ -31,7 +31,9 @@ def _check_case(case: Case, subject: Subject, seed: int) -> Outcome:
     results = subject.run(case.model, [*case.feeds, case.feeds[0]])
     if any(first.tobytes() != again.tobytes() for first, again in zip(results[0], results[-1], strict=True)):
         raise FaultError("a repeated run gave other bits", case.model, case.feeds)
-    outcomes = [compare(case, run, place, got) for run in range(RUNS) for place, got in enumerate(results[run])]
+    outcomes = [
+        compare(case, run, place, got, subject) for run in range(RUNS) for place, got in enumerate(results[run])
+    ]
     try:
         _check_float16(case, results[FULL_RUN], subject, seed)
     except FaultError as fault:

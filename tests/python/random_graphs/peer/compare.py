@@ -8,12 +8,13 @@ from tests.python.random_graphs.models import reads
 from tests.python.random_graphs.outcome import Outcome
 from tests.python.random_graphs.peer.case import Case
 from tests.python.random_graphs.peer.graph import EXACT
-from tests.python.random_graphs.subject import FaultError
+from tests.python.random_graphs.subject import FaultError, Subject
 
 NOISY_RUNS = 24
+ROUNDING = {"Cast", "Ceil", "Floor", "QuantizeLinear", "Round", "Sign"}
 
 
-def compare(case: Case, run: int, place: int, got: Array) -> Outcome:
+def compare(case: Case, run: int, place: int, got: Array, subject: Subject) -> Outcome:
     """Judges the output at `place`, with onnx.reference as the umpire."""
     name = case.outputs[place]
     expected = case.g.values[name][run]
@@ -32,6 +33,8 @@ def compare(case: Case, run: int, place: int, got: Array) -> Outcome:
             return Outcome.NOISE
     if _umpire_agrees(case, run, place, got, wrong, slack):
         return Outcome.PEERS_DISAGREE
+    if _follows_from_ties(case, run, name, got, subject):
+        return Outcome.NOISE
     message = f"run {run}: {wrong.sum()} of {wrong.size} in {name}: {got[wrong][:4]}, not {expected[wrong][:4]}"
     raise FaultError(message, case.model, case.feeds)
 
@@ -49,6 +52,26 @@ def _noisy(case: Case, run: int, rng: np.random.Generator) -> dict[str, Array]:
                 moved = np.asarray(result + noise, result.dtype)
                 values[name] = np.where(np.isfinite(moved), moved, result)
     return values
+
+
+def _follows_from_ties(case: Case, run: int, output: str, got: Array, subject: Subject) -> bool:
+    """Random noise seldom hits a tie, or 0. So this takes ortlite's own sums before each step that rounds, holds those
+    to the usual tolerance, and lets onnxruntime go on from them."""
+    rounded = {node.input[0] for node in case.nodes if node.op_type in ROUNDING}
+    sums = [node.output[0] for node in case.nodes if node.output[0] in rounded and node.op_type not in EXACT]
+    if not (sums := [name for name in sums if case.g.dtype(name).kind == "f"]):
+        return False
+    before = Case(case.g, list(dict.fromkeys([output, *sums])), case.cuts)
+    own = dict(zip(before.outputs, subject.run(before.model, [before.feeds[run]])[0], strict=True))
+    values = dict(case.leaves[run])
+    for node in case.nodes:
+        results = case.g.sessions[node.output[0]].run(None, {name: values[name] for name in reads(node)})
+        values.update(zip(node.output, results, strict=True))
+        if (name := node.output[0]) in sums:
+            if _mismatches(own[name], values[name], 0).any():
+                return False
+            values[name] = own[name]
+    return not _mismatches(got, values[output], 0).any()
 
 
 def _umpire_agrees(case: Case, run: int, place: int, got: Array, wrong: Array, slack: Array | float) -> bool:
