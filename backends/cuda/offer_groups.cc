@@ -146,13 +146,13 @@ std::unique_ptr<Kernel> PrepareNorm(const Gpu& gpu, const FusedNormOp& op, const
   const NormArguments prepared{.grouping = PlanGrouping(gpu, arrays, member_axes, true),
                                .centred = op.centred,
                                .epsilon = op.epsilon,
-                               .ending = EndingOf(op.epilogue, gpu, holdings)};
+                               .epilogue = UploadEpilogue(op.epilogue, gpu, holdings)};
   const auto enqueue = [prepared, residual](const KernelContext& context, Queue& queue) {
     NormArguments arguments = prepared;
     arguments.input = context.input<float>(EpilogueOp::kData);
     arguments.output = context.output<float>();
     arguments.grouping.partial = context.scratch;
-    if (residual) arguments.ending.residual = context.input<float>(EpilogueOp::kResidual);
+    if (residual) arguments.epilogue.residual = context.input<float>(EpilogueOp::kResidual);
     return Enqueue(arguments, queue.stream());
   };
   return MakeKernel(InfoOf("norm", prepared.grouping), enqueue, std::move(holdings));

@@ -26,7 +26,7 @@ Offer OfferWithEpilogue(const EpilogueOp& op, const Operands& operands, LayoutNe
   return offer;
 }
 
-bool HasEnding(const EpilogueOp& op, const Operands& operands, int channel_axis) {
+bool TakesEpilogue(const EpilogueOp& op, const Operands& operands, int channel_axis) {
   const Epilogue& epilogue = op.epilogue;
   const bool by_channel = !epilogue.scale.empty() || !epilogue.bias.empty() || !epilogue.slopes.empty();
   if (by_channel && op.channel_axes != std::vector{channel_axis}) return false;
@@ -97,7 +97,7 @@ bool FitsAddressing(const FusedConvOp& op, const Operands& operands) {
 
 std::optional<Offer> OfferConv(const Target& target, const FusedConvOp& op, const Operands& operands) {
   if (op.prologue_norm != nullptr || !op.prologue_scale.empty() || !ActivationOf(op.prologue) ||
-      !HasEnding(op, operands, 1))
+      !TakesEpilogue(op, operands, 1))
     return std::nullopt;
   // The fill value also meets the zeros that complete the weights' chunks, and all beyond a transposed input is 0.
   constexpr float kLargestHalf = 65504;
@@ -167,7 +167,7 @@ Product ProductOf(const FusedMatMulOp& op, const Operands& operands) {
 std::optional<Offer> OfferMatMul(const Target& target, const FusedMatMulOp& op, const Operands& operands) {
   const Operand& data = operands.inputs[EpilogueOp::kData];
   const Operand& output = operands.outputs[0];
-  if (!HasEnding(op, operands, output.rank() - 1)) return std::nullopt;
+  if (!TakesEpilogue(op, operands, output.rank() - 1)) return std::nullopt;
   if (std::max(std::ranges::max(output.shape()), data.shape().back()) > kLongest) return std::nullopt;
   Offer offer =
       OfferWithEpilogue(op, operands, LayoutNeed::AnyStrides(RowMajorOrder(data.rank())), RowMajorOrder(output.rank()));

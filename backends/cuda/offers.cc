@@ -73,7 +73,7 @@ std::optional<Activation> ActivationOf(const ElementProgram& program) {
   return activation;
 }
 
-Ending EndingOf(const Epilogue& epilogue, const Gpu& gpu, Holdings& holdings) {
+DeviceEpilogue UploadEpilogue(const Epilogue& epilogue, const Gpu& gpu, Holdings& holdings) {
   return {.scale = holdings.Upload(gpu, epilogue.scale),
           .bias = holdings.Upload(gpu, epilogue.bias),
           .slopes = holdings.Upload(gpu, epilogue.slopes),

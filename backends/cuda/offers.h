@@ -62,7 +62,7 @@ Nest<kArrays> MakeNest(const Shape& shape, const AxisOrder& order, const std::ve
 // Nothing if the program needs more registers than an Activation has, or a function that it lacks.
 std::optional<Activation> ActivationOf(const ElementProgram& program);
 
-// All of an Ending but its addend and residual. The epilogue's activation must have an Activation.
-Ending EndingOf(const Epilogue& epilogue, const Gpu& gpu, Holdings& holdings);
+// All of a DeviceEpilogue but its addend and residual. The epilogue's activation must have an Activation.
+DeviceEpilogue UploadEpilogue(const Epilogue& epilogue, const Gpu& gpu, Holdings& holdings);
 
 }  // namespace ortlite::cuda

@@ -71,7 +71,7 @@ class ProductKernel {
       const Factor fill({{product.data.shape.back()}, {0}}, arithmetic_, {}, true);
       prepared_.fill = holdings.Keep<uint4>(fill.PackConstant(gpu, &product.fill));
     }
-    prepared_.ending = EndingOf(epilogue, gpu, holdings);
+    prepared_.epilogue = UploadEpilogue(epilogue, gpu, holdings);
     DescribeArrays(product, gpu, holdings);
     ListPhases(product);
     info_ = {product.name, 0, 0, product.flops};
@@ -91,8 +91,8 @@ class ProductKernel {
           weights_.Chunks(context.input<float>(EpilogueOp::kWeights), context.scratch + weights_offset_, queue);
     }
     arguments.output = context.output<float>();
-    if (addend_) arguments.ending.addend = context.input<float>(EpilogueOp::kBias);
-    if (residual_) arguments.ending.residual = context.input<float>(EpilogueOp::kResidual);
+    if (addend_) arguments.epilogue.addend = context.input<float>(EpilogueOp::kBias);
+    if (residual_) arguments.epilogue.residual = context.input<float>(EpilogueOp::kResidual);
     const bool split = arguments.splits.size > 1;
     if (split) arguments.partial_sums = reinterpret_cast<float*>(context.scratch + sums_offset_);
     cudaError_t status = cudaSuccess;

@@ -16,8 +16,8 @@ struct Quantization {
   int zero = 0;
 };
 
-// A convolution or matrix product of bytes with constant weights. It takes its exact sums through as many of these
-// stages as it has, and its output is int32, float32 or bytes accordingly:
+// A convolution or matrix product of int8 with constant weights. It takes its exact sums through as many of these
+// stages as it has, and its output is int32, float32 or int8 accordingly:
 //   1. It adds `sum_bias`.
 //   2. It converts to float32, multiplies by the input kScale, and applies the epilogue.
 //   3. It quantizes by `result`.

@@ -10,7 +10,7 @@
 namespace ortlite {
 namespace {
 
-constexpr TypeSet kOperandTypes = kByteTypes | kFloat8Types;
+constexpr TypeSet kOperandTypes = kInt8Types | kFloat8Types;
 
 Wire ZeroOf(const Wire& x, const Wire& zero) {
   if (zero && zero.dtype() != x.dtype()) {
@@ -63,7 +63,7 @@ class Product {
   // int32, or float32 if an operand holds floats.
   Wire Sums(const Wire& a_zero, const Wire& b_zero) const {
     const int64_t depth = a_.shape().back();
-    const bool integers = kByteTypes.Has(a_.dtype()) && kByteTypes.Has(b_.dtype());
+    const bool integers = kInt8Types.Has(a_.dtype()) && kInt8Types.Has(b_.dtype());
     const Wire row_zero = ZeroOf(a_, PerRow(a_zero));
     const Wire column_zero = ZeroOf(b_, PerColumn(b_zero));
     if (integers && b_is_constant_ && b_.rank() == 2 && depth > 0 && (!row_zero || row_zero.rank() == 0)) {
@@ -152,7 +152,7 @@ Wire AddBias(Builder& builder, const Wire& x, const Wire& bias) {
 class MatMulIntegerOp final : public CompositeOp {
  public:
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    TensorInputs(inputs).Typed(1, "B", kByteTypes);
+    TensorInputs(inputs).Typed(1, "B", kInt8Types);
     const Product product(builder, inputs[0], inputs[1]);
     return {product.Finish(product.Sums(inputs[2], inputs[3]))};
   }
@@ -173,7 +173,7 @@ class QLinearMatMulOp final : public CompositeOp {
 class MatMulIntegerToFloatOp final : public CompositeOp {
  public:
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    TensorInputs(inputs).Typed(1, "B", kByteTypes);
+    TensorInputs(inputs).Typed(1, "B", kInt8Types);
     const Product product(builder, inputs[0], inputs[1]);
     const Wire sums = product.Sums(inputs[4], inputs[5]);
     // onnxruntime's optimizer takes the scales from a Mul, and cannot tell which is whose.
@@ -207,7 +207,7 @@ class QGemmOp final : public CompositeOp {
     const Inputs tensors = TensorInputs(inputs);
     tensors.Ranked(0, "A", 2);
     tensors.Ranked(3, "B", 2);
-    tensors.Typed(3, "B", kByteTypes);
+    tensors.Typed(3, "B", kInt8Types);
     const Product product(builder, transpose_a_ ? builder.Transpose(inputs[0], {1, 0}) : inputs[0], inputs[3],
                           transpose_b_);
     const Wire sums = AddBias(builder, product.Sums(inputs[2], inputs[5]), inputs[6]);
@@ -237,7 +237,7 @@ Wire PerFilter(Builder& builder, const Wire& parameter, const Wire& weights, int
 
 Wire Convolve(Builder& builder, const OpPointer& sums, const Wire& x, const Wire& x_zero, const Wire& weights,
               const Wire& weights_zero) {
-  if (!kByteTypes.Has(weights.dtype()) || weights.rank() < 3) {
+  if (!kInt8Types.Has(weights.dtype()) || weights.rank() < 3) {
     Invalid("the weights must be 8-bit integers with three axes or more, but are {}",
             ToString(TypeOf(weights.tensor())));
   }
@@ -284,13 +284,13 @@ class QLinearConvOp final : public CompositeOp {
 }  // namespace
 
 void RegisterIntegerProducts(Registry& registry) {
-  registry.Add({"MatMulInteger", 10, {2, 4}, {}, kByteTypes, Parse<MatMulIntegerOp>});
+  registry.Add({"MatMulInteger", 10, {2, 4}, {}, kInt8Types, Parse<MatMulIntegerOp>});
   registry.Add({"QLinearMatMul", 10, {8, 8}, {}, kOperandTypes, Parse<QLinearMatMulOp>});
-  registry.Add({"ConvInteger", 10, {2, 4}, {}, kByteTypes, Parse<ConvIntegerOp>});
-  registry.Add({"QLinearConv", 10, {8, 9}, {}, kByteTypes, Parse<QLinearConvOp>});
-  registry.Add({"QLinearConv", 1, {8, 9}, {}, kByteTypes, Parse<QLinearConvOp>, kMicrosoftDomain});
-  registry.Add({"QGemm", 1, {5, 9}, {}, kByteTypes, Parse<QGemmOp>, kMicrosoftDomain});
-  registry.Add({"MatMulIntegerToFloat", 1, {4, 7}, {}, kByteTypes, Parse<MatMulIntegerToFloatOp>, kMicrosoftDomain});
+  registry.Add({"ConvInteger", 10, {2, 4}, {}, kInt8Types, Parse<ConvIntegerOp>});
+  registry.Add({"QLinearConv", 10, {8, 9}, {}, kInt8Types, Parse<QLinearConvOp>});
+  registry.Add({"QLinearConv", 1, {8, 9}, {}, kInt8Types, Parse<QLinearConvOp>, kMicrosoftDomain});
+  registry.Add({"QGemm", 1, {5, 9}, {}, kInt8Types, Parse<QGemmOp>, kMicrosoftDomain});
+  registry.Add({"MatMulIntegerToFloat", 1, {4, 7}, {}, kInt8Types, Parse<MatMulIntegerToFloatOp>, kMicrosoftDomain});
   registry.Add(
       {"DynamicQuantizeMatMul", 1, {3, 5}, {}, {DType::kFloat32}, Parse<DynamicQuantizeMatMulOp>, kMicrosoftDomain});
 }

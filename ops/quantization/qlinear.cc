@@ -12,7 +12,7 @@ namespace {
 
 Wire Dequantize(Builder& builder, const std::vector<Wire>& inputs, int data) {
   const Inputs tensors = TensorInputs(inputs);
-  tensors.Typed(data, "the quantized input", kByteTypes);
+  tensors.Typed(data, "the quantized input", kInt8Types);
   tensors.Typed(data + 1, "the scale", {DType::kFloat32});
   return builder.Add("DequantizeLinear", {inputs[data], PerTensor(builder, inputs[data + 1], "the scale"),
                                           PerTensor(builder, inputs[data + 2], "the zero point")});
@@ -100,11 +100,11 @@ class QLinearConcatOp final : public CompositeOp {
 void RegisterQLinear(Registry& registry) {
   for (const std::string_view name :
        {"QLinearSigmoid", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearReduceMean"}) {
-    registry.Add({name, 1, {2, 5}, {}, kByteTypes, Parse<QLinearOp<1>>, kMicrosoftDomain});
+    registry.Add({name, 1, {2, 5}, {}, kInt8Types, Parse<QLinearOp<1>>, kMicrosoftDomain});
   }
-  registry.Add({"QLinearAdd", 1, {2, 8}, {}, kByteTypes, Parse<QLinearOp<2>>, kMicrosoftDomain});
-  registry.Add({"QLinearMul", 1, {2, 8}, {}, kByteTypes, Parse<QLinearOp<2>>, kMicrosoftDomain});
-  registry.Add({"QLinearSoftmax", 1, {2, 5}, {}, kByteTypes, Parse<QLinearSoftmaxOp>, kMicrosoftDomain});
+  registry.Add({"QLinearAdd", 1, {2, 8}, {}, kInt8Types, Parse<QLinearOp<2>>, kMicrosoftDomain});
+  registry.Add({"QLinearMul", 1, {2, 8}, {}, kInt8Types, Parse<QLinearOp<2>>, kMicrosoftDomain});
+  registry.Add({"QLinearSoftmax", 1, {2, 5}, {}, kInt8Types, Parse<QLinearSoftmaxOp>, kMicrosoftDomain});
   registry.Add({"QLinearWhere", 1, {9, 9}, {}, kBoolType, Parse<QLinearWhereOp>, kMicrosoftDomain});
   registry.Add({"QLinearConcat", 1, {5, kVariadic}, {}, {DType::kFloat32}, Parse<QLinearConcatOp>, kMicrosoftDomain});
 }

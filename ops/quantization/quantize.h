@@ -7,7 +7,7 @@
 
 namespace ortlite {
 
-inline constexpr TypeSet kByteTypes = {DType::kInt8, DType::kUint8};
+inline constexpr TypeSet kInt8Types = {DType::kInt8, DType::kUint8};
 
 // Inputs: the data, and unless it is dynamic, the scale and the optional zero point.
 class QuantizationOp : public TensorOp {

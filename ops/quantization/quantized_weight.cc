@@ -86,7 +86,7 @@ std::shared_ptr<void> QuantizedWeight::Form(WeightCache& cache, FormKey key, Wei
 
 void QuantizedWeight::Read(int64_t first, int64_t count, Tensor& to, int64_t to_position) const {
   // The difference of small integers is exact in float32, so the product is rounded just once there too.
-  const bool small = (kByteTypes | kTinyIntegerTypes).Has(codes_.dtype()) && dtype() == DType::kFloat32;
+  const bool small = (kInt8Types | kTinyIntegerTypes).Has(codes_.dtype()) && dtype() == DType::kFloat32;
   small ? ReadAs<float>(first, count, to, to_position) : ReadAs<double>(first, count, to, to_position);
 }
 

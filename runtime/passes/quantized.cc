@@ -1,4 +1,4 @@
-// Finds the products of bytes in quantized graphs, however they are spelled, and moves what follows into them.
+// Finds the products of int8 in quantized graphs, however they are spelled, and moves what follows into them.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -46,7 +46,7 @@ std::optional<Quantization> PerTensor(const GraphEditor& editor, ValueId value, 
   if (node == nullptr) return std::nullopt;
   const Tensor& bytes = editor.TensorOf(direction == Direction::kQuantize ? value : node->inputs[0]);
   const auto scale = static_cast<float>(editor.ScalarOf(node->inputs[1]).value_or(0));
-  if (!kByteTypes.Has(bytes.dtype()) || !IsOrdinaryScale(scale)) return std::nullopt;
+  if (!kInt8Types.Has(bytes.dtype()) || !IsOrdinaryScale(scale)) return std::nullopt;
   const ValueId zero = OptionalInput(*node, 2);
   return Quantization{scale, zero == kNoValue ? 0 : static_cast<int>(editor.ScalarOf(zero).value_or(0))};
 }
@@ -111,7 +111,7 @@ void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* c
   const auto source = AsQuantized(WeightOf(editor.TensorOf(Untransposed(editor, node.inputs[1], *op))));
   if (source == nullptr || source->dtype() != DType::kFloat32 || source->scales().dtype() != DType::kFloat32) return;
   const Tensor& weights = source->codes();
-  if (!kByteTypes.Has(weights.dtype())) return;
+  if (!kInt8Types.Has(weights.dtype())) return;
   const int64_t channels = weights.shape()[op->column_axis];
   const bool by_channel = source->scales().size() == 1 || source->channel_axis() == op->column_axis;
   const ValueId bias = conv != nullptr ? OptionalInput(node, 2) : kNoValue;
@@ -127,7 +127,7 @@ void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* c
   editor.Fuse(op, {input.inputs[0], codes, kNoValue, kNoValue, OptionalInput(input, 2), kNoValue});
 }
 
-void StartFromFields(GraphEditor& editor, const TypedNode& node) {
+void StartFromNBits(GraphEditor& editor, const TypedNode& node) {
   const ValueId unpacked = editor.InputOf(node.inputs[1]);
   const TypedNode& source = *editor.Producer(unpacked);
   const auto constant = [&](ValueId value) { return value == kNoValue || HasElements(editor.TensorOf(value)); };
@@ -213,7 +213,7 @@ void FuseAddition(GraphEditor& editor, const TypedNode& sum, const Quantization&
 bool IsQuantized(const TypedGraph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const TypedNode* node) {
     const bool reads_bytes =
-        !node->inputs.empty() && node->inputs[0] != kNoValue && kByteTypes.Has(graph[node->inputs[0]].dtype());
+        !node->inputs.empty() && node->inputs[0] != kNoValue && kInt8Types.Has(graph[node->inputs[0]].dtype());
     return reads_bytes || node->As<QuantizationOp>() != nullptr;
   });
 }
@@ -228,10 +228,10 @@ void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device pre
     const ValueId weights = node.inputs[1];
     const bool packed = editor.OpOf<TransposeOp>(weights) != nullptr &&
                         editor.OpOf<UnpackWeightsOp>(editor.InputOf(weights)) != nullptr;
-    return packed ? StartFromFields(editor, node) : StartFromFloats(editor, node, nullptr);
+    return packed ? StartFromNBits(editor, node) : StartFromFloats(editor, node, nullptr);
   }
   if (node.As<GatheringOp>() != nullptr) return GatherFirst(editor, node);
-  if (node.As<PoolOp>() != nullptr && node.outputs.size() == 1 && kByteTypes.Has(editor.TensorOf(output).dtype())) {
+  if (node.As<PoolOp>() != nullptr && node.outputs.size() == 1 && kInt8Types.Has(editor.TensorOf(output).dtype())) {
     return PoolAsFloats(editor, node);
   }
   if (const auto* cast = node.As<CastOp>(); cast != nullptr && cast->to() == DType::kFloat32) {

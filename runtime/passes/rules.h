@@ -33,7 +33,7 @@ class TransposeMover {
   mutable std::unordered_set<ValueId> sunk_;  // Values that a Transpose has been moved past.
 };
 
-// Products of bytes, as integer operators or as float ones between DequantizeLinears, become IntegerProductOps. Once
+// Products of int8, as integer operators or as float ones between DequantizeLinears, become IntegerProductOps. Once
 // they have their epilogues, a QuantizeLinear goes into them, and then the addition of a quantized residual.
 bool IsQuantized(const TypedGraph& graph);  // If not, these rules have nothing to do.
 void StartIntegerProducts(GraphEditor& editor, const TypedNode& node, Device preferred);

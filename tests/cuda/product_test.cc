@@ -186,11 +186,11 @@ TEST_P(CudaProduct, StridedFactors) {
 }
 
 TEST_P(CudaProduct, Epilogues) {
-  using Ending = std::function<ValueId(GraphCase&, ValueId)>;
-  const auto unary = [](const std::string& op_type) -> Ending {
+  using DeviceEpilogue = std::function<ValueId(GraphCase&, ValueId)>;
+  const auto unary = [](const std::string& op_type) -> DeviceEpilogue {
     return [=](GraphCase& graph, ValueId x) { return graph.Add(op_type, {x}); };
   };
-  const std::vector<Ending> endings = {
+  const std::vector<DeviceEpilogue> endings = {
       unary("LeakyRelu"),
       unary("Gelu"),
       unary("Mish"),
@@ -212,9 +212,9 @@ TEST_P(CudaProduct, Epilogues) {
       }};
   for (const int splits : {1, 2}) {
     const ForcedTiling forced(1, splits);
-    for (const Ending& ending : endings) {
+    for (const DeviceEpilogue& epilogue : endings) {
       Check({37, 20}, {20, 10}, "matmul", [&](GraphCase& graph, ValueId data, ValueId weights) {
-        return ending(graph, graph.Add("MatMul", {data, weights}));
+        return epilogue(graph, graph.Add("MatMul", {data, weights}));
       });
     }
   }

@@ -63,13 +63,13 @@ class ConvKernel final : public Kernel {
   void Run(const KernelContext& context) const override {
     ConvRun run{context,
                 epilogue_,
-                scales_ ? epilogue_.ScaledFinish() : epilogue_.finish(),
+                scales_ ? epilogue_.ScaledInRegisters() : epilogue_.InRegisters(),
                 statistics_ ? &*statistics_ : nullptr,
-                {DataOrNull(prologue_centre_), DataOrNull(prologue_scale_), prologue_.finish()}};
+                {DataOrNull(prologue_centre_), DataOrNull(prologue_scale_), prologue_.InRegisters()}};
     if (const auto* bias = context.input<float>(EpilogueOp::kBias)) {
       float* padded = fed_bias_.In(context.scratch);
       std::fill_n(std::copy_n(bias, channels_, padded), kMostLanes, 0.0F);
-      run.finish.bias = padded;
+      run.epilogue.bias = padded;
     }
     if (statistics_) {
       const bool flushes = FlushesDenormals();

@@ -166,7 +166,7 @@ Product DirectConv::Address(const ConvRun& run, Range pixels, std::byte* scratch
   float* output = run.context.output<float>() + problem_.output_start;
   const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   if (residual != nullptr) residual += problem_.residual_start;
-  Product product{.rows = pixels.size(), .columns = problem_.outputs, .finish = run.finish, .fetch_output = true};
+  Product product{.rows = pixels.size(), .columns = problem_.outputs, .epilogue = run.epilogue, .fetch_output = true};
   if (even_) {
     const auto pitch = [&](int array) { return even_->strides[array][0]; };
     product.a = {.data = run.input() + pixels.begin * pitch(0), .pitch = pitch(0), .depth = depth_};
@@ -221,7 +221,7 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
     } else {
       MultiplySmallGroups(cpu_.simd, problem_, product);
     }
-    run.epilogue.SecondPass(output, product.rows, product.columns);
+    run.prepared_epilogue.SecondPass(output, product.rows, product.columns);
     return output;
   }
   for (int64_t group = 0; group < problem_.groups; ++group) {
@@ -230,7 +230,7 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
       product.b += GroupFloats();
       product.output = product.output.From(problem_.outputs);
       product.addend = product.addend.From(problem_.outputs);
-      product.finish = product.finish.From(problem_.outputs);
+      product.epilogue = product.epilogue.From(problem_.outputs);
     }
     if (style_ == Style::kNarrow) {
       cpu_.simd.multiply_narrow(product);
@@ -238,7 +238,7 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
       Multiply(cpu_, product, columns, staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr,
                {weights_.rows, weights_.tap_rows.empty() ? nullptr : weights_.tap_rows.data()});
     }
-    run.epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());
+    run.prepared_epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());
   }
   return output;
 }

@@ -50,7 +50,7 @@ class ExpandedDepthwiseKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    const ConvRun run{context, epilogue_, epilogue_.finish()};
+    const ConvRun run{context, epilogue_, epilogue_.InRegisters()};
     for (int worker = 0; worker < context.threads().count(); ++worker) {
       std::fill_n(held_.In(context.scratch_of(worker)), lines_.taps(), nullptr);
     }
@@ -96,7 +96,7 @@ class ExpandedDepthwiseKernel final : public Kernel {
               .a = {.data = source, .pitch = pixel_pitch_, .depth = depth_},
               .b = weights_.data,
               .output = line,
-              .finish = expansion_.ScaledFinish(),
+              .epilogue = expansion_.ScaledInRegisters(),
               .ahead = NextRows(pixels_, pixel_pitch_, depth_)},
              {0, channels});
     expansion_.SecondPass(line, pixels_, channels);

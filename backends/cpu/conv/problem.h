@@ -65,10 +65,10 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
 // What one run of a convolution works on.
 struct ConvRun {
   const KernelContext& context;
-  const PreparedEpilogue& epilogue;
-  Finish finish;  // The epilogue's, with a bias that is fed.
+  const PreparedEpilogue& prepared_epilogue;
+  RegisterEpilogue epilogue;  // The epilogue's, with a bias that is fed.
   const ChannelStatistics* statistics = nullptr;
-  Affine prologue;                         // With statistics, only its finish counts.
+  Affine prologue;                         // With statistics, only its epilogue counts.
   const ChannelTotals* summary = nullptr;  // If it is to be gathered, into output 1.
 
   // Calls work(image, range, part, worker) for each part of the summary, with its share of the `items` of an image.
@@ -77,7 +77,7 @@ struct ConvRun {
 
   const float* input() const { return context.input<float>(EpilogueOp::kData); }
   Affine PrologueOf(int64_t image) const {
-    return statistics == nullptr ? prologue : statistics->AffineOf(image, context, prologue.finish);
+    return statistics == nullptr ? prologue : statistics->AffineOf(image, context, prologue.epilogue);
   }
 };
 

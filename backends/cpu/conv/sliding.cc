@@ -142,10 +142,10 @@ void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, 
       .b = static_cast<const float*>(weights_.get()),
       .output = {run.context.output<float>() + output_offset, line_.output_pitch},
       .addend = {residual == nullptr ? nullptr : residual + residual_offset, line_.residual_pitch},
-      .finish = run.finish,
+      .epilogue = run.epilogue,
       .fetch_output = far_};
   slide_(product, line_.kernel);
-  run.epilogue.SecondPass(product.output, product.rows, columns_);
+  run.prepared_epilogue.SecondPass(product.output, product.rows, columns_);
 }
 
 }  // namespace ortlite::cpu

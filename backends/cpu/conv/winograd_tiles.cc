@@ -152,7 +152,8 @@ void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Rang
     const bool done = count > 1 && TransformStripBack(run, tile, count, products, buffer);
     const bool* suspect = block.suspect + (position - block.first_tile);
     position += count;
-    if (done && !run.epilogue.has_second_pass() && std::find(suspect, suspect + count, true) == suspect + count) {
+    if (done && !run.prepared_epilogue.has_second_pass() &&
+        std::find(suspect, suspect + count, true) == suspect + count) {
       Advance(tile, count);
       continue;
     }
@@ -161,9 +162,9 @@ void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Rang
         Redo(run, tile, {}, worker);
         continue;
       }
-      if (run.epilogue.has_second_pass()) {
+      if (run.prepared_epilogue.has_second_pass()) {
         ForEachOutput(tile, [&](int64_t, int64_t offset) {
-          run.epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
+          run.prepared_epilogue.SecondPass({run.context.output<float>() + offset}, 1, outputs_);
         });
       }
       if (!suspect[index]) continue;
@@ -203,7 +204,7 @@ TileTarget WinogradConv::TargetOf(const ConvRun& run, const TileIndex& tile) con
   return {{run.context.output<float>() + output_offset, 0, last.interleave * last.output_pitch},
           {residual == nullptr ? nullptr : residual + residual_offset, 0, last.interleave * last.residual_pitch},
           last.SpanOf(tile[transformed_.back()]).count,
-          run.finish,
+          run.epilogue,
           tiles_ahead_ * last.outputs * last.output_pitch,
           tiles_ahead_ * last.outputs * last.residual_pitch};
 }
@@ -263,7 +264,7 @@ bool WinogradConv::TransformBack(const ConvRun& run, const TileIndex& tile, cons
     transform(first).apply({products + channel, product_point_pitch_, lines * product_point_pitch_},
                            {buffer, width, lines * width}, lines, width);
     if (volume) transform(middle).apply({buffer, lines * width, line}, {buffer, lines * width, line}, planes, line);
-    target.finish = run.finish.From(channel);
+    target.epilogue = run.epilogue.From(channel);
     for (int64_t plane = 0; plane < planes; ++plane) {
       target.output.data = output + channel + plane * first.interleave * first.output_pitch;
       if (residual != nullptr)

@@ -20,14 +20,15 @@ PreparedEpilogue::PreparedEpilogue(const Routines& simd, const Epilogue& epilogu
   }
 }
 
-Finish PreparedEpilogue::finish() const {
-  if (clamp_) return {DataOrNull(bias_), Finish::Activation::kClamp, clamp_->low, clamp_->high};
-  return {DataOrNull(bias_), slopes_.empty() ? Finish::Activation::kNone : Finish::Activation::kLeaky, 0, 0,
+RegisterEpilogue PreparedEpilogue::InRegisters() const {
+  if (clamp_) return {DataOrNull(bias_), RegisterEpilogue::Activation::kClamp, clamp_->low, clamp_->high};
+  return {DataOrNull(bias_),
+          slopes_.empty() ? RegisterEpilogue::Activation::kNone : RegisterEpilogue::Activation::kLeaky, 0, 0,
           DataOrNull(slopes_)};
 }
 
-Finish PreparedEpilogue::ScaledFinish() const {
-  Finish scaled = finish();
+RegisterEpilogue PreparedEpilogue::ScaledInRegisters() const {
+  RegisterEpilogue scaled = InRegisters();
   scaled.scale = DataOrNull(scale_);
   return scaled;
 }

@@ -13,7 +13,7 @@ std::vector<float> Padded(std::vector<float> values);
 
 inline const float* DataOrNull(const std::vector<float>& values) { return values.empty() ? nullptr : values.data(); }
 
-// Whether a Finish can do all of this activation.
+// Whether a RegisterEpilogue can do all of this activation.
 inline bool FitsInRegisters(const ElementProgram& activation) {
   return activation.AsClamp() || activation.AsLeakySlope();
 }
@@ -23,10 +23,10 @@ class PreparedEpilogue {
  public:
   PreparedEpilogue(const Routines& simd, const Epilogue& epilogue, int64_t channels);
 
-  Finish finish() const;
+  RegisterEpilogue InRegisters() const;
 
   // The same with the scale, for a product.
-  Finish ScaledFinish() const;
+  RegisterEpilogue ScaledInRegisters() const;
 
   // Applies an activation that does not fit in registers to finished results, which are still in the cache.
   bool has_second_pass() const { return second_pass_.has_value(); }

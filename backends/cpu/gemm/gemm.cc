@@ -24,9 +24,9 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
     if (rows.tap_starts == nullptr) return whole.b + column * depth + k * width_at(column);
     return whole.b + column * rows.count + (rows.tap_starts[k / whole.a.depth] + k % whole.a.depth) * width_at(column);
   };
-  Finish finish = whole.finish;
-  if (first > 0) finish.bias = nullptr;
-  if (first + length < depth) finish.activation = Finish::Activation::kNone;
+  RegisterEpilogue epilogue = whole.epilogue;
+  if (first > 0) epilogue.bias = nullptr;
+  if (first + length < depth) epilogue.activation = RegisterEpilogue::Activation::kNone;
   const ConstRows addend =
       first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
   Range ahead = first + length < depth ? Range{a.offset + length, a.offset + 2 * length} : whole.ahead;
@@ -49,7 +49,7 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
     panel.b = b_at(column, first);
     panel.output = whole.output.From(column);
     panel.addend = addend.From(column);
-    panel.finish = finish.From(column);
+    panel.epilogue = epilogue.From(column);
     if (as_row) {
       simd.multiply_row(panel, b_at(column + simd.panel_columns, first) - panel.b);
       continue;

@@ -88,7 +88,7 @@ class MatMulKernel final : public Kernel {
           .b = packed + offset(kPacked) * packed_floats_,
           .output = {context.output<float>() + offset(kOutput), pitch(kOutput)},
           .addend = {residual == nullptr ? nullptr : residual + offset(kResidual), pitch(kResidual)},
-          .finish = epilogue_.ScaledFinish(),
+          .epilogue = epilogue_.ScaledInRegisters(),
           .ahead = NextRows(task.rows.size(), pitch(kLeft), depth_),
           .fetch_output = true};
       auto* scratch = info_.worker_scratch_bytes > 0 ? reinterpret_cast<float*>(context.scratch_of(worker)) : nullptr;

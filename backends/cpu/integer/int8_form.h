@@ -8,7 +8,7 @@ namespace ortlite::cpu {
 inline uint8_t FlipOf(DType dtype) { return dtype == DType::kInt8 ? 0x80 : 0; }
 
 // `zero` is a number of the type, or its bits.
-inline ByteForm FormOf(DType dtype, float scale, int zero) {
+inline Int8Form FormOf(DType dtype, float scale, int zero) {
   return {scale, static_cast<uint8_t>(zero) ^ FlipOf(dtype), FlipOf(dtype)};
 }
 

@@ -25,7 +25,7 @@ struct ZeroPointsKey {
   bool operator==(const ZeroPointsKey&) const = default;
 };
 
-constexpr int64_t kNarrowRows = FieldProduct::kMostRows;
+constexpr int64_t kNarrowRows = NBitProduct::kMostRows;
 constexpr int64_t kMostNarrowRows = 12;
 constexpr int64_t kMostRows = 256;
 constexpr int64_t kFilters = 24;
@@ -34,8 +34,8 @@ class PackedMatMulKernel final : public Kernel {
  public:
   PackedMatMulKernel(const Cpu& cpu, const UnpackWeightsOp& format, const Operands& operands, WeightCache& cache)
       : cpu_(cpu),
-        unpack_(IntegerRoutinesFor(cpu.isa).unpack_fields[format.bits()]),
-        multiply_(IntegerRoutinesFor(cpu.isa).multiply_fields[format.bits()]),
+        unpack_(IntegerRoutinesFor(cpu.isa).unpack_nbit[format.bits()]),
+        multiply_(IntegerRoutinesFor(cpu.isa).multiply_nbit[format.bits()]),
         steps_(32 / format.bits()),
         depth_(operands.inputs[0].shape().back()),
         rows_(operands.inputs[0].tensor.size() / depth_),
@@ -104,7 +104,7 @@ class PackedMatMulKernel final : public Kernel {
     }
   }
 
-  Fields FilterOf(const KernelContext& context, int64_t column) const {
+  NBitWeights FilterOf(const KernelContext& context, int64_t column) const {
     return {
         context.input<uint8_t>(1) + column * row_bytes_, static_cast<const float*>(scales_.get()) + column * blocks_,
         zeros_ == nullptr ? nullptr : static_cast<const float*>(zeros_.get()) + column * blocks_, block_size_, depth_};
@@ -134,9 +134,9 @@ class PackedMatMulKernel final : public Kernel {
   }
 
   Cpu cpu_;
-  void (*unpack_)(const Fields&, float*);
-  void (*multiply_)(const FieldProduct&);
-  int64_t steps_;  // Fields in a word.
+  void (*unpack_)(const NBitWeights&, float*);
+  void (*multiply_)(const NBitProduct&);
+  int64_t steps_;  // NBitWeights in a word.
   int64_t depth_;
   int64_t rows_;
   int64_t columns_;

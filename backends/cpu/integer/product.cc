@@ -1,4 +1,4 @@
-// Convolutions and matrix products of bytes: the indirect GEMM on units of four bytes, with exact sums.
+// Convolutions and matrix products of int8: the indirect GEMM on units of four bytes, with exact sums.
 #include <cstring>
 
 #include "backends/cpu/elementwise/epilogue.h"
@@ -57,7 +57,7 @@ class IntegerKernel final : public Kernel {
         bias_(op.epilogue.bias) {
     scale_.resize(channels_ + kMostLanes, 1);
     bias_.resize(channels_ + kMostLanes, 0);
-    ending_.finish = epilogue_.finish();
+    ending_.epilogue = epilogue_.InRegisters();
     if (op.result) PrepareBytes(op, *op.result, operands.inputs[EpilogueOp::kResidual].dtype());
     ScratchLayout shared;
     offsets_ = shared.Add<int32_t>(channels_ + kMostLanes);
@@ -90,12 +90,12 @@ class IntegerKernel final : public Kernel {
   void PrepareBytes(const IntegerProductOp& op, const Quantization& result, DType own_type_if_added) {
     for (float& scale : scale_) scale /= result.scale;
     for (float& bias : bias_) bias /= result.scale;
-    const ByteForm own = FormOf(op.addition ? own_type_if_added : output_type_, 1, result.zero);
+    const Int8Form own = FormOf(op.addition ? own_type_if_added : output_type_, 1, result.zero);
     const auto lowest = static_cast<float>(-own.zero);
-    Finish& finish = ending_.finish;
-    const bool clamps = finish.activation == Finish::Activation::kClamp;
-    finish.low = clamps ? std::clamp(finish.low / result.scale, lowest, lowest + 255) : lowest;
-    finish.high = clamps ? std::clamp(finish.high / result.scale, lowest, lowest + 255) : lowest + 255;
+    RegisterEpilogue& epilogue = ending_.epilogue;
+    const bool clamps = epilogue.activation == RegisterEpilogue::Activation::kClamp;
+    epilogue.low = clamps ? std::clamp(epilogue.low / result.scale, lowest, lowest + 255) : lowest;
+    epilogue.high = clamps ? std::clamp(epilogue.high / result.scale, lowest, lowest + 255) : lowest + 255;
     ending_.output_form = own;
     if (!op.addition) return;
     ending_.own_shift = result.zero - op.addition->own.zero;
@@ -176,7 +176,7 @@ class IntegerKernel final : public Kernel {
         } else {
           filters_.dot.multiply(product, filters_.ExcessOf(group, column));
         }
-        FinishPanel(context, pixels, group * filters_.outputs + column, product.columns, scratch);
+        StorePanel(context, pixels, group * filters_.outputs + column, product.columns, scratch);
       }
       if (!epilogue_.has_second_pass()) continue;
       float* first = context.output<float>() + pixels.begin * channels_ + group * filters_.outputs + columns.begin;
@@ -184,8 +184,8 @@ class IntegerKernel final : public Kernel {
     }
   }
 
-  void FinishPanel(const KernelContext& context, Range pixels, int64_t channel, int64_t count,
-                   std::byte* scratch) const {
+  void StorePanel(const KernelContext& context, Range pixels, int64_t channel, int64_t count,
+                  std::byte* scratch) const {
     const bool bytes = BitWidth(output_type_) == 8;
     const int64_t offset = (pixels.begin * channels_ + channel) * (bytes ? 1 : 4);
     const auto* residual = context.input<std::byte>(EpilogueOp::kResidual);
@@ -199,14 +199,14 @@ class IntegerKernel final : public Kernel {
       sums.row_sums = reinterpret_cast<const int32_t*>(row_sums_.In(scratch));
       sums.weight_zeros = &filters_.zeros[channel];
     }
-    sums.finish.scale = fed_scales_ > 0 ? scales_.In(context.scratch) : scale_.data();
-    sums.finish.bias = bias_.data();
-    sums.finish = sums.finish.From(channel);
+    sums.epilogue.scale = fed_scales_ > 0 ? scales_.In(context.scratch) : scale_.data();
+    sums.epilogue.bias = bias_.data();
+    sums.epilogue = sums.epilogue.From(channel);
     sums.output = context.output<std::byte>() + offset;
     sums.addend = residual == nullptr ? nullptr : residual + offset;
     sums.output_pitch = channels_;
-    if (bytes) return routines_.finish_bytes(sums);
-    (output_type_ == DType::kFloat32 ? routines_.finish_floats : routines_.finish_integers)(sums);
+    if (bytes) return routines_.store_int8(sums);
+    (output_type_ == DType::kFloat32 ? routines_.store_float32 : routines_.store_int32)(sums);
   }
 
   Cpu cpu_;

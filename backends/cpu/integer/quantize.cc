@@ -1,4 +1,4 @@
-// Conversions between float32 and bytes.
+// Conversions between float32 and int8.
 #include "ops/quantization/quantize.h"
 
 #include <cmath>
@@ -31,7 +31,7 @@ class StaticKernel final : public Kernel {
     context.threads().ParallelFor(runs_ * blocks, std::min(run_, kBlock) / 4, [&](int64_t begin, int64_t end, int) {
       for (int64_t index = begin; index < end; ++index) {
         const int64_t which = index / blocks % scales_;
-        const ByteForm form = FormOf(dtype_, context.input<float>(1)[which], has_zero_ ? ZeroIn(context, 2, which) : 0);
+        const Int8Form form = FormOf(dtype_, context.input<float>(1)[which], has_zero_ ? ZeroIn(context, 2, which) : 0);
         const int64_t at = index / blocks * run_ + index % blocks * kBlock;
         const int64_t count = std::min(kBlock, run_ - index % blocks * kBlock);
         quantizes_ ? routines_.quantize(context.input<float>(0) + at, context.output<uint8_t>() + at, count, form)
@@ -73,7 +73,7 @@ class DynamicKernel final : public Kernel {
     const float origin = -lowest;
     *context.output<float>(1) = scale;
     routines_.quantize(&origin, context.output<uint8_t>(2), 1, {scale});
-    const ByteForm form{scale, *context.output<uint8_t>(2)};
+    const Int8Form form{scale, *context.output<uint8_t>(2)};
     ForEachPart(context, [&](int64_t first, int64_t count, int) {
       routines_.quantize(input + first, context.output<uint8_t>() + first, count, form);
     });
@@ -106,7 +106,7 @@ std::optional<Offer> ConsiderQuantization(const Cpu& cpu, const Op& op, const Op
   const bool quantizes = conversion->direction() == Direction::kQuantize;
   const DType real = (quantizes ? input : operands.outputs[0]).dtype();
   const DType bytes = (quantizes ? operands.outputs[0] : input).dtype();
-  if (real != DType::kFloat32 || operands.inputs[1].dtype() != real || !kByteTypes.Has(bytes)) return std::nullopt;
+  if (real != DType::kFloat32 || operands.inputs[1].dtype() != real || !kInt8Types.Has(bytes)) return std::nullopt;
   int64_t run = input.tensor.size();
   if (operands.inputs[1].tensor.size() > 1) {
     run = ElementCount(input.shape(), NormalizeAxis(conversion->axis(), input.rank()) + 1, input.rank());

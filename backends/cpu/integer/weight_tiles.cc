@@ -23,7 +23,7 @@ struct WideScalesKey {
 }  // namespace
 
 bool WeightTiles::Takes(const QuantizedWeight& weight) {
-  constexpr TypeSet kCodeTypes = kByteTypes | TypeSet{DType::kInt4, DType::kUint4};
+  constexpr TypeSet kCodeTypes = kInt8Types | TypeSet{DType::kInt4, DType::kUint4};
   const Tensor& codes = weight.codes();
   if (!kCodeTypes.Has(codes.dtype()) || codes.rank() != 2) return false;
   const int64_t columns = codes.shape()[1];
@@ -98,9 +98,9 @@ void QuantizedFactor::Multiply(const Product& product, Range columns, float* scr
   const ConstRows earlier{product.output.data, product.output.pitch};
   for (int64_t first = 0; first < product.a.depth; first += tile_depth_) {
     const Range depth{first, std::min(first + tile_depth_, product.a.depth)};
-    Finish finish = product.finish;
-    if (first > 0) finish.bias = nullptr;
-    if (depth.end < product.a.depth) finish.activation = Finish::Activation::kNone;
+    RegisterEpilogue epilogue = product.epilogue;
+    if (first > 0) epilogue.bias = nullptr;
+    if (depth.end < product.a.depth) epilogue.activation = RegisterEpilogue::Activation::kNone;
     for (int64_t column = columns.begin; column < columns.end; column += tile_columns_) {
       const int64_t width = std::min(tile_columns_, columns.end - column);
       MakePanels(depth, {column, column + width}, scratch);
@@ -110,7 +110,7 @@ void QuantizedFactor::Multiply(const Product& product, Range columns, float* scr
                          .b = scratch,
                          .output = product.output.From(column),
                          .addend = (first == 0 ? product.addend : earlier).From(column),
-                         .finish = finish.From(column)};
+                         .epilogue = epilogue.From(column)};
       cpu::Multiply(cpu_, tile, {0, width});
     }
   }
@@ -145,7 +145,7 @@ void QuantizedFactor::MultiplyByDots(const Product& product, Range columns, floa
       }
     }
     cpu_.simd.affine_rows({sums.data(), kMostPanelColumns}, product.addend.From(first), product.output.From(first),
-                          product.rows, end - first, {.finish = product.finish.From(first)});
+                          product.rows, end - first, {.epilogue = product.epilogue.From(first)});
   }
 }
 

@@ -142,10 +142,10 @@ bool ChannelStatistics::Conclude(const double* parts, int64_t image, const Kerne
   return extreme;
 }
 
-Affine ChannelStatistics::AffineOf(int64_t image, const KernelContext& context, Finish finish) const {
+Affine ChannelStatistics::AffineOf(int64_t image, const KernelContext& context, RegisterEpilogue epilogue) const {
   const float* centres = affines_.In(context.scratch) + image * 3 * padded_;
-  finish.bias = centres + 2 * padded_;
-  return {centres, centres + padded_, finish};
+  epilogue.bias = centres + 2 * padded_;
+  return {centres, centres + padded_, epilogue};
 }
 
 }  // namespace ortlite::cpu

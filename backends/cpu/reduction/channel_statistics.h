@@ -63,8 +63,8 @@ class ChannelStatistics {
   // denormal, so denormals must not be flushed here, nor then while it is applied.
   bool Gather(const KernelContext& context) const;
 
-  // What normalizes one image, the norm's own scale and bias included. `finish` gives the activation.
-  Affine AffineOf(int64_t image, const KernelContext& context, Finish finish) const;
+  // What normalizes one image, the norm's own scale and bias included. `epilogue` gives the activation.
+  Affine AffineOf(int64_t image, const KernelContext& context, RegisterEpilogue epilogue) const;
 
  private:
   bool Conclude(const double* parts, int64_t image, const KernelContext& context) const;

@@ -24,7 +24,7 @@ class RowNormKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    const Affine affine{nullptr, DataOrNull(scale_), epilogue_.finish()};
+    const Affine affine{nullptr, DataOrNull(scale_), epilogue_.InRegisters()};
     const auto* residual = context.input<float>(EpilogueOp::kResidual);
     const bool is_short = length_ <= 12 * simd_.lanes;  // Longer rows hide their sums across the lanes.
     const int64_t band = is_short ? 2 * kMostLanes : kLongBand;
@@ -85,7 +85,7 @@ class RowNormKernel final : public Kernel {
         piece[at] = static_cast<float>((input[first + at] - exact.mean) * exact.factor);
       simd_.standardize_row(
           piece.data(), residual == nullptr ? nullptr : residual + first, output + first, count, 0, 1,
-          {nullptr, affine.scale == nullptr ? nullptr : affine.scale + first, affine.finish.From(first)});
+          {nullptr, affine.scale == nullptr ? nullptr : affine.scale + first, affine.epilogue.From(first)});
     }
   }
 
@@ -121,7 +121,7 @@ class ChannelNormKernel final : public Kernel {
           for (int64_t index = begin; index < end; ++index) {
             const int64_t image = index / bands;
             const Range part = PartOf(extents_.pixels, bands, index % bands);
-            const Affine affine = statistics_.AffineOf(image, context, epilogue_.finish());
+            const Affine affine = statistics_.AffineOf(image, context, epilogue_.InRegisters());
             ForEachRun(pixels_, {image * extents_.pixels + part.begin, image * extents_.pixels + part.end},
                        [&](int64_t pixel, int64_t count) { Apply(context, affine, pixel, count); });
           }

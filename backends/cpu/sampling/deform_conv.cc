@@ -51,7 +51,7 @@ class DeformConvKernel final : public Kernel {
                       .a = {.data = patches.data, .pitch = patches.pitch, .depth = depth_},
                       .b = static_cast<const float*>(weights_.get()),
                       .output = {context.output<float>() + pixels.begin * columns, columns},
-                      .finish = {.bias = bias}},
+                      .epilogue = {.bias = bias}},
                      {0, columns});
           }
         });

@@ -44,13 +44,13 @@ class RowWalk {
 
 // The sums started at the bias, unless there is a scale.
 template <int kRows, int kVectors, bool kEven>
-HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& product, int64_t first_row) {
+HWY_INLINE void StoreTile(Vector (&sums)[kVectors][kRows], const Product& product, int64_t first_row) {
   constexpr int kLast = kVectors - 1;
   const int64_t last_lanes = kEven ? kLanes : product.columns - kLast * kLanes;
-  if (HWY_UNLIKELY(product.finish.scale != nullptr)) {
+  if (HWY_UNLIKELY(product.epilogue.scale != nullptr)) {
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vector scale = Load(product.finish.scale + v * kLanes);
-      const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + v * kLanes);
+      const Vector scale = Load(product.epilogue.scale + v * kLanes);
+      const Vector bias = product.epilogue.bias == nullptr ? Zeros() : Load(product.epilogue.bias + v * kLanes);
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = hn::MulAdd(sums[v][r], scale, bias);
     }
   }
@@ -62,8 +62,8 @@ HWY_INLINE void FinishTile(Vector (&sums)[kVectors][kRows], const Product& produ
       sums[kLast][r] = hn::Add(sums[kLast][r], Load(row + kLast * kLanes, last_lanes));
     }
   }
-  if (product.finish.activation != Finish::Activation::kNone) {
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, v * kLanes);
+  if (product.epilogue.activation != RegisterEpilogue::Activation::kNone) {
+    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.epilogue, v * kLanes);
   }
   RowWalk<float, kEven> rows(product.output, first_row);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -137,9 +137,9 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
     }
 
     Vector sums[kVectors][kRows];
-    const bool biased = product.finish.bias != nullptr && product.finish.scale == nullptr;
+    const bool biased = product.epilogue.bias != nullptr && product.epilogue.scale == nullptr;
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vector bias = biased ? Load(product.finish.bias + v * kLanes) : Zeros();
+      const Vector bias = biased ? Load(product.epilogue.bias + v * kLanes) : Zeros();
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
     }
     const float* b = product.b;
@@ -167,7 +167,7 @@ HWY_NOINLINE void MultiplyTiles(const Product& description, int64_t row, int64_t
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) a[r] = table[r];
     }
 
-    FinishTile<kRows, kVectors, kEven>(sums, product, row);
+    StoreTile<kRows, kVectors, kEven>(sums, product, row);
   }
   prefetcher.next = upcoming;
 }
@@ -228,9 +228,9 @@ void MultiplyPanel(const Product& product) {
 void MultiplyRow(const Product& product, int64_t panel_pitch) {
   constexpr int kVectors = Routines::kRowVectors;
   Vector sums[kVectors][1];
-  const bool biased = product.finish.bias != nullptr && product.finish.scale == nullptr;
+  const bool biased = product.epilogue.bias != nullptr && product.epilogue.scale == nullptr;
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    sums[v][0] = biased ? Load(product.finish.bias + v * kLanes) : Zeros();
+    sums[v][0] = biased ? Load(product.epilogue.bias + v * kLanes) : Zeros();
   }
   const float* a = product.a.data + product.a.offset;
   const float* b = product.b;
@@ -240,7 +240,7 @@ void MultiplyRow(const Product& product, int64_t panel_pitch) {
       sums[v][0] = hn::MulAdd(value, Load(b + v / kTileVectors * panel_pitch + v % kTileVectors * kLanes), sums[v][0]);
     }
   }
-  FinishTile<1, kVectors, false>(sums, product, 0);
+  StoreTile<1, kVectors, false>(sums, product, 0);
 }
 
 // With one vector of columns, each broadcast would serve one multiply-add, and broadcasts are slower. So two steps of

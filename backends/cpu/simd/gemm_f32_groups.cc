@@ -14,12 +14,12 @@ namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
 template <int kRows>
-HWY_INLINE void FinishRows(const Vector (&sums)[kRows], const Product& product, int64_t row, int64_t column,
-                           int64_t count) {
-  const Finish finish = product.finish;
+HWY_INLINE void StoreRows(const Vector (&sums)[kRows], const Product& product, int64_t row, int64_t column,
+                          int64_t count) {
+  const RegisterEpilogue epilogue = product.epilogue;
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-    FinishAndStore(sums[r], finish, addend, product.output.Row(row + r), column, column + count);
+    StoreWithEpilogue(sums[r], epilogue, addend, product.output.Row(row + r), column, column + count);
   }
 }
 
@@ -52,7 +52,7 @@ HWY_INLINE void SquareGroupsTile(const Product& product, int64_t row, int64_t co
       }
     }
   }
-  FinishRows(totals, product, row, column, count);
+  StoreRows(totals, product, row, column, count);
 }
 
 template <int kRows, int kTurns>
@@ -105,7 +105,7 @@ HWY_INLINE void SpreadTile(const Product& product, const Bundle& bundle, int64_t
           AddProduct(sums[r], hn::TableLookupLanes(values[r], lanes), weights);
     }
   }
-  FinishRows(sums, product, row, bundle.column, bundle.columns);
+  StoreRows(sums, product, row, bundle.column, bundle.columns);
 }
 
 template <int kRows>

@@ -57,7 +57,8 @@ HWY_NOINLINE void MultiplyNarrowRows(const Product& product) {
     }
     for (int64_t r = 0; r <= last; ++r) {
       const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-      FinishAndStore(Load(totals + r * kColumns), product.finish, addend, product.output.Row(row + r), 0, kColumns);
+      StoreWithEpilogue(Load(totals + r * kColumns), product.epilogue, addend, product.output.Row(row + r), 0,
+                        kColumns);
     }
   }
 }
@@ -75,7 +76,7 @@ HWY_INLINE void DepthwiseTile(const Product& product, int64_t row, int64_t colum
   const int64_t weights_pitch = (product.columns + kLanes - 1) / kLanes * kLanes;
   Vector sums[kVectors][kRows];
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + column + v * kLanes);
+    const Vector bias = product.epilogue.bias == nullptr ? Zeros() : Load(product.epilogue.bias + column + v * kLanes);
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
   }
   const float* const* table = from.table + row;
@@ -96,7 +97,7 @@ HWY_INLINE void DepthwiseTile(const Product& product, int64_t row, int64_t colum
           hn::Add(sums[v][r], Load(addend + v * kLanes, count));
     }
   }
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.finish, column + v * kLanes);
+  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) ActivateAll(sums[v], product.epilogue, column + v * kLanes);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
     float* output = product.output.Row(row + r) + column;
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[v][r], output + v * kLanes, count);
@@ -145,7 +146,7 @@ HWY_INLINE void SlideTile(const Product& product, int64_t taps, const float* con
   constexpr int kRows = kSlidingOutputs;
   const int64_t weights_pitch = (product.columns + kLanes - 1) & -kLanes;
   Vector sums[kRows];
-  const Vector bias = product.finish.bias == nullptr ? Zeros() : Load(product.finish.bias + column);
+  const Vector bias = product.epilogue.bias == nullptr ? Zeros() : Load(product.epilogue.bias + column);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = bias;
   const float* b = product.b + column;
   for (int64_t line = product.a.taps; line > 0; --line, table += product.a.pitch) {
@@ -167,7 +168,7 @@ HWY_INLINE void SlideTile(const Product& product, int64_t taps, const float* con
         sums[r] = hn::Add(sums[r], Load(product.addend.data + (row + r) * product.addend.pitch + column, count));
     }
   }
-  ActivateAll(sums, product.finish, column);
+  ActivateAll(sums, product.epilogue, column);
   const int64_t pitch = product.output.pitch;
   float* output = product.output.data + row * pitch + column;
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, output = Opaque(output + pitch)) {
@@ -247,8 +248,8 @@ void SlideNarrow(const Product& product, int64_t /*taps*/) {
     }
     for (int64_t r = 0; r < std::min<int64_t>(kRows, product.rows - row); ++r) {
       const float* addend = product.addend.data == nullptr ? nullptr : product.addend.Row(row + r);
-      FinishAndStore(Load(totals + r * kMostColumns), product.finish, addend, product.output.Row(row + r), 0,
-                     product.columns);
+      StoreWithEpilogue(Load(totals + r * kMostColumns), product.epilogue, addend, product.output.Row(row + r), 0,
+                        product.columns);
     }
   }
 }

@@ -1,4 +1,4 @@
-// Products of bytes, and the conversions around them.
+// Products of int8, and the conversions around them.
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,7 +51,7 @@ constexpr bool kMayHaveDot = HWY_ARCH_ARM_A64 || kLanes >= 8;
 constexpr bool kMayHaveDot = false;
 #endif
 
-// In each lane, two sums of two products of bytes.
+// In each lane, two sums of two products of int8.
 HWY_INLINE IntVector PairSums(IntVector data, [[maybe_unused]] IntVector weights) {
 #if HWY_TARGET == HWY_AVX3
   data.raw = _mm512_maddubs_epi16(data.raw, weights.raw);
@@ -178,27 +178,27 @@ void MultiplyDepthwise(const Product& description) {
   }
 }
 
-// Calls finish(exact sums, position in the output, how many exist) down one vector of columns.
+// Calls epilogue(exact sums, position in the output, how many exist) down one vector of columns.
 template <typename Finisher>
-HWY_INLINE void ForEachRow(const Sums& sums, int64_t column, const Finisher& finish) {
+HWY_INLINE void ForEachRow(const Sums& sums, int64_t column, const Finisher& epilogue) {
   const IntVector offset = LoadInts(sums.offsets + column);
   const IntVector zeros = sums.row_sums == nullptr ? offset : LoadInts(sums.weight_zeros + column);
   const int32_t* data = sums.data + column;
   int64_t at = column;
   if (sums.row_sums == nullptr && column + kLanes <= sums.columns) {
     for (int64_t row = 0; row < sums.rows; ++row, data += sums.pitch, at += sums.output_pitch) {
-      finish(hn::Add(LoadInts(data), offset), at, kLanes);
+      epilogue(hn::Add(LoadInts(data), offset), at, kLanes);
     }
     return;
   }
   for (int64_t row = 0; row < sums.rows; ++row, data += sums.pitch, at += sums.output_pitch) {
     IntVector value = hn::Add(LoadInts(data), offset);
     if (sums.row_sums != nullptr) value = hn::Sub(value, hn::Mul(hn::Set(Ints(), sums.row_sums[row * kLanes]), zeros));
-    finish(value, at, sums.columns - column);
+    epilogue(value, at, sums.columns - column);
   }
 }
 
-void FinishIntegers(const Sums& description) {
+void StoreInt32(const Sums& description) {
   const Sums sums = description;
   for (int64_t column = 0; column < sums.columns; column += kLanes) {
     ForEachRow(
@@ -208,17 +208,17 @@ void FinishIntegers(const Sums& description) {
   }
 }
 
-void FinishFloats(const Sums& description) {
+void StoreFloat32(const Sums& description) {
   const Sums sums = description;
   for (int64_t column = 0; column < sums.columns; column += kLanes) {
-    const Vector scale = Load(sums.finish.scale + column);
-    const Vector bias = Load(sums.finish.bias + column);
+    const Vector scale = Load(sums.epilogue.scale + column);
+    const Vector bias = Load(sums.epilogue.bias + column);
     ForEachRow(
         sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
           Vector result = hn::MulAdd(hn::ConvertTo(Floats(), value), scale, bias);
           if (sums.addend != nullptr)
             result = hn::Add(result, Load(static_cast<const float*>(sums.addend) + at, count));
-          Store(Activate(result, sums.finish, column), static_cast<float*>(sums.output) + at, count);
+          Store(Activate(result, sums.epilogue, column), static_cast<float*>(sums.output) + at, count);
         });
   }
 }
@@ -232,7 +232,7 @@ HWY_INLINE IntVector RoundedPlus(Vector value, int zero) {
 }
 
 // Storing the result saturates.
-HWY_INLINE IntVector Quantized(Vector ratio, const ByteForm& form) {
+HWY_INLINE IntVector Quantized(Vector ratio, const Int8Form& form) {
   return RoundedPlus(hn::Min(hn::Max(ratio, Splat(-512)), Splat(512)), form.zero);
 }
 
@@ -247,21 +247,21 @@ HWY_INLINE Vector Scaled(Vector value, float scale) {
   return product;
 }
 
-HWY_INLINE Vector Dequantized(const uint8_t* from, int64_t count, const ByteForm& form) {
+HWY_INLINE Vector Dequantized(const uint8_t* from, int64_t count, const Int8Form& form) {
   return Scaled(hn::ConvertTo(Floats(), hn::Sub(LoadBytes(from, count, form.flip), hn::Set(Ints(), form.zero))),
                 form.scale);
 }
 
 template <bool kAdds>
-HWY_INLINE void FinishBytesOf(const Sums& sums) {
+HWY_INLINE void StoreInt8Of(const Sums& sums) {
   const float inverse = 1 / sums.output_form.scale;
   for (int64_t column = 0; column < sums.columns; column += kLanes) {
-    const Vector scale = Load(sums.finish.scale + column);
-    const Vector bias = Load(sums.finish.bias + column);
+    const Vector scale = Load(sums.epilogue.scale + column);
+    const Vector bias = Load(sums.epilogue.bias + column);
     ForEachRow(
         sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
           Vector real = hn::MulAdd(hn::ConvertTo(Floats(), value), scale, bias);
-          real = hn::Min(hn::Max(real, Splat(sums.finish.low)), Splat(sums.finish.high));
+          real = hn::Min(hn::Max(real, Splat(sums.epilogue.low)), Splat(sums.epilogue.high));
           if constexpr (kAdds) {
             const Vector own =
                 hn::Sub(hn::Add(real, Splat(kRounder)), Splat(kRounder - static_cast<float>(sums.own_shift)));
@@ -280,9 +280,9 @@ HWY_INLINE void FinishBytesOf(const Sums& sums) {
   }
 }
 
-void FinishBytes(const Sums& description) {
+void StoreInt8(const Sums& description) {
   const Sums sums = description;
-  sums.addend != nullptr ? FinishBytesOf<true>(sums) : FinishBytesOf<false>(sums);
+  sums.addend != nullptr ? StoreInt8Of<true>(sums) : StoreInt8Of<false>(sums);
 }
 
 void Recode(const uint8_t* from, void* to, int64_t count, uint8_t flip, bool wide) {
@@ -308,7 +308,7 @@ void Interleave(const uint8_t* from, int64_t planes, int64_t plane_pitch, float*
   }
 }
 
-void Quantize(const float* from, uint8_t* to, int64_t count, ByteForm form) {
+void Quantize(const float* from, uint8_t* to, int64_t count, Int8Form form) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector ratio = hn::Div(Load(from + i, count - i), Splat(form.scale));
     const Vector number = hn::IfThenElseZero(hn::Eq(ratio, ratio), ratio);
@@ -316,7 +316,7 @@ void Quantize(const float* from, uint8_t* to, int64_t count, ByteForm form) {
   }
 }
 
-void Dequantize(const uint8_t* from, float* to, int64_t count, ByteForm form) {
+void Dequantize(const uint8_t* from, float* to, int64_t count, Int8Form form) {
   for (int64_t i = 0; i < count; i += kLanes) Store(Dequantized(from + i, count - i, form), to + i, count - i);
 }
 
@@ -335,38 +335,38 @@ void WidenRange(const float* from, int64_t count, float& lowest, float& highest)
 }
 
 template <int kBits>
-HWY_INLINE IntVector LoadFields(const uint8_t* from) {
+HWY_INLINE IntVector LoadCodes(const uint8_t* from) {
   if constexpr (kBits == 8) {
     return LoadBytes(from, kLanes, 0);
   } else {
-    // Each lane takes its byte from a copy of them all, and shifts its field down.
+    // Each lane takes its byte from a copy of them all, and shifts its code down.
     uint64_t word = 0;
     std::memcpy(&word, from, kLanes * kBits / 8);
     const hn::RebindToUnsigned<Floats> words;
     const auto bit = hn::ShiftLeft<kBits / 2>(hn::Iota(words, 0));
     const auto all = hn::BitCast(words, hn::Set(hn::Repartition<uint64_t, Floats>(), word));
-    const auto field = hn::Shr(hn::TableLookupBytes(all, hn::ShiftRight<3>(bit)), hn::And(bit, hn::Set(words, 7)));
-    return hn::BitCast(Ints(), hn::And(field, hn::Set(words, (1 << kBits) - 1)));
+    const auto code = hn::Shr(hn::TableLookupBytes(all, hn::ShiftRight<3>(bit)), hn::And(bit, hn::Set(words, 7)));
+    return hn::BitCast(Ints(), hn::And(code, hn::Set(words, (1 << kBits) - 1)));
   }
 }
 
 template <int kBits>
-void UnpackFields(const Fields& description, float* to) {
-  Fields from = description;
+void UnpackNBit(const NBitWeights& description, float* to) {
+  NBitWeights from = description;
   for (int64_t at = 0; at < from.count;) {
     const Vector scale = Splat(*from.scales++);
     const Vector zero = Splat(from.zeros == nullptr ? 1 << (kBits - 1) : *from.zeros++);
     for (const int64_t end = std::min(at + from.block_size, from.count); at < end; at += kLanes) {
-      Store(hn::Mul(hn::Sub(hn::ConvertTo(Floats(), LoadFields<kBits>(from.bytes)), zero), scale), to + at);
+      Store(hn::Mul(hn::Sub(hn::ConvertTo(Floats(), LoadCodes<kBits>(from.bytes)), zero), scale), to + at);
       from.bytes += kLanes * kBits / 8;
     }
   }
 }
 
-// Field `step` of a half word, less its zero point. With ones above that half, a single mask leaves the field in a
+// Code `step` of a half word, less its zero point. With ones above that half, a single mask leaves the code in a
 // mantissa, under the exponent that makes it count whole numbers.
 template <int kBits, ZeroPoints kZeros>
-HWY_INLINE Vector CentredField(Vector half, int step, Vector zero) {
+HWY_INLINE Vector CentredCode(Vector half, int step, Vector zero) {
   const int place = step * kBits;
   const IntVector mask = hn::Set(Ints(), (127 + 23 - place) << 23 | ((1 << kBits) - 1) << place);
   const Vector raised = hn::And(half, hn::BitCast(Floats(), mask));
@@ -376,7 +376,7 @@ HWY_INLINE Vector CentredField(Vector half, int step, Vector zero) {
 
 // Adds the products of one vector of words, which lie in blocks with these scales and zero points.
 template <int kBits, ZeroPoints kZeros, int kRows>
-HWY_INLINE void AddFields(Vector (&totals)[kRows], const uint8_t* bytes, const float* data, Vector scale, Vector zero) {
+HWY_INLINE void AddCodes(Vector (&totals)[kRows], const uint8_t* bytes, const float* data, Vector scale, Vector zero) {
   constexpr int kChains = kRows == 1 ? 2 : 1;
   constexpr int kHalfSteps = 16 / kBits;
   const IntVector words = hn::BitCast(Ints(), hn::LoadU(hn::ScalableTag<uint8_t>(), bytes));
@@ -385,7 +385,7 @@ HWY_INLINE void AddFields(Vector (&totals)[kRows], const uint8_t* bytes, const f
                             Pinned(hn::BitCast(Floats(), hn::Or(hn::ShiftRight<16>(words), ones)))};
   Vector sums[kRows][kChains];
   ORTLITE_UNROLL for (int step = 0; step < 2 * kHalfSteps; ++step) {
-    const Vector weight = CentredField<kBits, kZeros>(halves[step / kHalfSteps], step % kHalfSteps, zero);
+    const Vector weight = CentredCode<kBits, kZeros>(halves[step / kHalfSteps], step % kHalfSteps, zero);
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, data += kLanes) {
       Vector& sum = sums[r][step % kChains];
       sum = step < kChains ? hn::Mul(weight, Load(data)) : hn::MulAdd(weight, Load(data), sum);
@@ -397,11 +397,11 @@ HWY_INLINE void AddFields(Vector (&totals)[kRows], const uint8_t* bytes, const f
 }
 
 template <int kBits, ZeroPoints kZeros, int kRows>
-HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
+HWY_NOINLINE void MultiplyNBitRows(const NBitProduct& product) {
   constexpr int64_t kVectorBytes = 4 * kLanes;
-  constexpr int64_t kVectorFields = 32 / kBits * kLanes;
+  constexpr int64_t kVectorCodes = 32 / kBits * kLanes;
   constexpr int64_t kBytesAhead = 4096;  // What memory delivers while it answers one request.
-  const Fields first = product.first;
+  const NBitWeights first = product.first;
   const int block_shift = std::countr_zero(static_cast<uint64_t>(first.block_size));
   const int64_t blocks = ((first.count - 1) >> block_shift) + 1;
   const int64_t filter_bytes = blocks * first.block_size * kBits / 8;
@@ -414,23 +414,23 @@ HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
     const auto add = [&](const uint8_t* bytes, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
       const int64_t block = filter * blocks + (at >> block_shift);
       __builtin_prefetch(first.scales + block + kBytesAhead / 16);
-      AddFields<kBits, kZeros>(totals, bytes, product.data + at * kRows,
-                               hn::TableLookupLanes(Load(first.scales + block, count), block_of_lane),
-                               kZeros != ZeroPoints::kMiddle
-                                   ? hn::TableLookupLanes(Load(first.zeros + block, count), block_of_lane)
-                                   : Splat(1 << (kBits - 1)));
+      AddCodes<kBits, kZeros>(totals, bytes, product.data + at * kRows,
+                              hn::TableLookupLanes(Load(first.scales + block, count), block_of_lane),
+                              kZeros != ZeroPoints::kMiddle
+                                  ? hn::TableLookupLanes(Load(first.zeros + block, count), block_of_lane)
+                                  : Splat(1 << (kBits - 1)));
     };
     const uint8_t* bytes = first.bytes + filter * filter_bytes;
     // Up to here the words are whole, and a whole vector of scales can be read.
-    const int64_t whole_end = std::min(first.count - kVectorFields + 1,
-                                       ((product.filters - filter) * blocks - kLanes + 1) * first.block_size);
+    const int64_t whole_end =
+        std::min(first.count - kVectorCodes + 1, ((product.filters - filter) * blocks - kLanes + 1) * first.block_size);
     int64_t at = 0;
-    for (; at < whole_end; at += kVectorFields, bytes += kVectorBytes) {
+    for (; at < whole_end; at += kVectorCodes, bytes += kVectorBytes) {
       __builtin_prefetch(bytes + kBytesAhead);
       add(bytes, at, kLanes);
     }
-    // Fields of the next filter do no harm, since they meet zeros.
-    for (; at < first.count; at += kVectorFields, bytes += kVectorBytes) {
+    // NBitWeights of the next filter do no harm, since they meet zeros.
+    for (; at < first.count; at += kVectorCodes, bytes += kVectorBytes) {
       const int64_t bytes_left = first.bytes + product.filters * filter_bytes - bytes;
       uint8_t last[kVectorBytes] = {};
       if (bytes_left < kVectorBytes) std::memcpy(last, bytes, bytes_left);
@@ -442,18 +442,18 @@ HWY_NOINLINE void MultiplyFieldRows(const FieldProduct& product) {
 }
 
 template <int kBits, ZeroPoints kZeros>
-void MultiplyFieldsWith(const FieldProduct& product) {
-  if (product.rows == 1) return MultiplyFieldRows<kBits, kZeros, 1>(product);
-  if (product.rows == 2) return MultiplyFieldRows<kBits, kZeros, 2>(product);
-  if (product.rows == 3) return MultiplyFieldRows<kBits, kZeros, 3>(product);
-  MultiplyFieldRows<kBits, kZeros, 4>(product);
+void MultiplyNBitWith(const NBitProduct& product) {
+  if (product.rows == 1) return MultiplyNBitRows<kBits, kZeros, 1>(product);
+  if (product.rows == 2) return MultiplyNBitRows<kBits, kZeros, 2>(product);
+  if (product.rows == 3) return MultiplyNBitRows<kBits, kZeros, 3>(product);
+  MultiplyNBitRows<kBits, kZeros, 4>(product);
 }
 
 template <int kBits>
-void MultiplyFields(const FieldProduct& product) {
-  if (product.zeros == ZeroPoints::kMiddle) return MultiplyFieldsWith<kBits, ZeroPoints::kMiddle>(product);
-  if (product.zeros == ZeroPoints::kWhole) return MultiplyFieldsWith<kBits, ZeroPoints::kWhole>(product);
-  MultiplyFieldsWith<kBits, ZeroPoints::kAny>(product);
+void MultiplyNBit(const NBitProduct& product) {
+  if (product.zeros == ZeroPoints::kMiddle) return MultiplyNBitWith<kBits, ZeroPoints::kMiddle>(product);
+  if (product.zeros == ZeroPoints::kWhole) return MultiplyNBitWith<kBits, ZeroPoints::kWhole>(product);
+  MultiplyNBitWith<kBits, ZeroPoints::kAny>(product);
 }
 
 template <bool kHasDot = kMayHaveDot>
@@ -467,18 +467,18 @@ IntegerRoutines RoutinesWith(bool dot) {
     constexpr Form kForm = HWY_ARCH_X86 ? Form::kUnsigned : Form::kSigned;
     if (dot) fastest = {kForm, "int8", Multiply<kForm>};
   }
-  return {fastest, wide,       MultiplyDepthwise, FinishIntegers, FinishFloats, FinishBytes,
-          Recode,  Interleave, Quantize,          Dequantize,     WidenRange};
+  return {fastest, wide,       MultiplyDepthwise, StoreInt32, StoreFloat32, StoreInt8,
+          Recode,  Interleave, Quantize,          Dequantize, WidenRange};
 }
 
 IntegerRoutines MakeRoutines(bool dot) {
   IntegerRoutines routines = RoutinesWith(dot);
-  routines.unpack_fields[2] = UnpackFields<2>;
-  routines.unpack_fields[4] = UnpackFields<4>;
-  routines.unpack_fields[8] = UnpackFields<8>;
-  routines.multiply_fields[2] = MultiplyFields<2>;
-  routines.multiply_fields[4] = MultiplyFields<4>;
-  routines.multiply_fields[8] = MultiplyFields<8>;
+  routines.unpack_nbit[2] = UnpackNBit<2>;
+  routines.unpack_nbit[4] = UnpackNBit<4>;
+  routines.unpack_nbit[8] = UnpackNBit<8>;
+  routines.multiply_nbit[2] = MultiplyNBit<2>;
+  routines.multiply_nbit[4] = MultiplyNBit<4>;
+  routines.multiply_nbit[8] = MultiplyNBit<8>;
   return routines;
 }
 

@@ -1,4 +1,4 @@
-// The vector routines for bytes. They sit apart from Routines, since finding the processor's dot product takes time
+// The vector routines for int8. They sit apart from Routines, since finding the processor's dot product takes time
 // that a float model should not wait for.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace ortlite::cpu {
 
-// x86 without VNNI adds two products of bytes in 16 bits, and saturates. That is exact while the two weights sum to at
+// x86 without VNNI adds two products of int8 in 16 bits, and saturates. That is exact while the two weights sum to at
 // most kMostPairSum either way. Of the few pairs that do not, the second weight moves into a row of its own.
 inline constexpr int kMostPairSum = 128;
 
@@ -39,36 +39,38 @@ struct DotProduct {
 };
 
 // A byte b stands for ((b ^ flip) - zero) * scale. The flip is 0x80 for int8, which makes it unsigned.
-struct ByteForm {
+struct Int8Form {
   float scale = 1;
   int zero = 0;
   uint8_t flip = 0;
 };
 
-// Rows of sums, and what becomes of them. Arrays by column are padded.
+// Rows of sums, and what becomes of them. Arrays by column are padded. The exact sum is
+//   data[row][column] + offsets[column] - row_sums[row] * weight_zeros[column]
 struct Sums {
   const int32_t* data = nullptr;
   int64_t pitch = 0;
   int64_t rows = 0;
   int64_t columns = 0;
-  const int32_t* offsets = nullptr;       // By column; added first.
-  const int32_t* row_sums = nullptr;      // Optional, one in each vector: these times...
-  const int32_t* weight_zeros = nullptr;  // ...these, by column, are subtracted.
-  Finish finish;  // With a scale and a bias. For bytes it has a clamp, which keeps them in range.
+  const int32_t* offsets = nullptr;
+  const int32_t* row_sums = nullptr;  // One in each vector. This and the next are null for symmetric weights.
+  const int32_t* weight_zeros = nullptr;
+  RegisterEpilogue epilogue;  // With a scale and a bias. For int8 it has a clamp, which keeps them in range.
 
   void* output = nullptr;
   const void* addend = nullptr;  // Optional; it lies like the output, and has elements of the same size.
   int64_t output_pitch = 0;
 
-  // For bytes, the rounded result r gives (r + own_shift) * own_scale, to which the addend is added.
-  ByteForm output_form;
-  ByteForm addend_form;
+  // For int8, the rounded result r gives (r + own_shift) * own_scale, to which the addend is added.
+  Int8Form output_form;
+  Int8Form addend_form;
   int own_shift = 0;
   float own_scale = 1;
 };
 
-// Fields of a few bits, the first in the low ones, with a scale and a zero point for each block of them.
-struct Fields {
+// Weights of 2, 4 or 8 bits, with a scale and a zero point for each block of them: weight = (code - zero) * scale.
+// At 4 bits:   byte 0 = code 0 | code 1 << 4,   byte 1 = code 2 | code 3 << 4,   ...
+struct NBitWeights {
   const uint8_t* bytes = nullptr;  // Whole blocks.
   const float* scales = nullptr;
   const float* zeros = nullptr;  // Null stands for the middle of the range.
@@ -76,14 +78,14 @@ struct Fields {
   int64_t count = 0;
 };
 
-enum class ZeroPoints : uint8_t { kMiddle, kWhole, kAny };  // kWhole: values that a field could hold.
+enum class ZeroPoints : uint8_t { kMiddle, kWhole, kAny };  // kWhole: values that a code could hold.
 
-// A few rows of floats times filters of fields, which stay in registers. Each lane takes a word of 32 bits, and in each
-// step the next of its fields; so the data is [vector of words][step][row][lane], with zeros past its end.
-struct FieldProduct {
+// A few rows of floats times filters of codes, which stay in registers. Each lane takes a word of 32 bits, and in each
+// step the next of its codes; so the data is [vector of words][step][row][lane], with zeros past its end.
+struct NBitProduct {
   static constexpr int kMostRows = 4;
 
-  Fields first;  // The other filters follow it in each of its arrays.
+  NBitWeights first;  // The other filters follow it in each of its arrays.
   ZeroPoints zeros = ZeroPoints::kAny;
   int64_t filters = 0;
   const float* data = nullptr;
@@ -98,9 +100,9 @@ struct IntegerRoutines {
   // Column c comes from byte c alone, as uint8. b is [tap][panel_columns] of int32.
   void (*multiply_depthwise)(const Product& product) = nullptr;
 
-  void (*finish_integers)(const Sums& sums) = nullptr;
-  void (*finish_floats)(const Sums& sums) = nullptr;
-  void (*finish_bytes)(const Sums& sums) = nullptr;
+  void (*store_int32)(const Sums& sums) = nullptr;
+  void (*store_float32)(const Sums& sums) = nullptr;
+  void (*store_int8)(const Sums& sums) = nullptr;
 
   // Each byte ^ flip; if `wide`, as 16 bits.
   void (*recode)(const uint8_t* from, void* to, int64_t count, uint8_t flip, bool wide) = nullptr;
@@ -110,15 +112,15 @@ struct IntegerRoutines {
                      uint8_t flip) = nullptr;
 
   // As QuantizeLinear and DequantizeLinear, to the last bit.
-  void (*quantize)(const float* from, uint8_t* to, int64_t count, ByteForm form) = nullptr;
-  void (*dequantize)(const uint8_t* from, float* to, int64_t count, ByteForm form) = nullptr;
+  void (*quantize)(const float* from, uint8_t* to, int64_t count, Int8Form form) = nullptr;
+  void (*dequantize)(const uint8_t* from, float* to, int64_t count, Int8Form form) = nullptr;
 
   // Widens [lowest, highest] to hold all that are not NaN.
   void (*widen_range)(const float* from, int64_t count, float& lowest, float& highest) = nullptr;
 
   // By bits, for 2, 4 and 8. The result is padded.
-  std::array<void (*)(const Fields& from, float* to), 9> unpack_fields = {};
-  std::array<void (*)(const FieldProduct& product), 9> multiply_fields = {};
+  std::array<void (*)(const NBitWeights& from, float* to), 9> unpack_nbit = {};
+  std::array<void (*)(const NBitProduct& product), 9> multiply_nbit = {};
 };
 
 const IntegerRoutines& IntegerRoutinesFor(Isa isa);

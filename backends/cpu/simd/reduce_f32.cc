@@ -17,10 +17,10 @@ namespace {
 void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& output, int64_t rows, int64_t columns,
                 const Affine& parameters) {
   const Affine affine = parameters;
-  const bool copies = affine.scale == nullptr && affine.finish.bias == nullptr && addend.data == nullptr &&
-                      affine.finish.activation == Finish::Activation::kNone;
-  const bool shifts = affine.scale != nullptr && affine.finish.bias != nullptr && addend.data == nullptr &&
-                      affine.finish.activation == Finish::Activation::kClamp;
+  const bool copies = affine.scale == nullptr && affine.epilogue.bias == nullptr && addend.data == nullptr &&
+                      affine.epilogue.activation == RegisterEpilogue::Activation::kNone;
+  const bool shifts = affine.scale != nullptr && affine.epilogue.bias != nullptr && addend.data == nullptr &&
+                      affine.epilogue.activation == RegisterEpilogue::Activation::kClamp;
   const int64_t whole = copies || shifts ? columns & -kLanes : 0;
   for (int64_t row = 0; row < rows; ++row) {
     const float* from = input.Row(row);
@@ -30,14 +30,14 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
     // A norm and its ReLU, without a test for each vector.
     for (int64_t column = 0; shifts && column < whole; column += kLanes) {
       const Vector value = hn::MulAdd(hn::Sub(Load(from + column), Load(affine.centre + column)),
-                                      Load(affine.scale + column), Load(affine.finish.bias + column));
-      Store(AtMost(AtLeast(value, Splat(affine.finish.low)), Splat(affine.finish.high)), to + column);
+                                      Load(affine.scale + column), Load(affine.epilogue.bias + column));
+      Store(AtMost(AtLeast(value, Splat(affine.epilogue.low)), Splat(affine.epilogue.high)), to + column);
     }
     for (int64_t column = whole; column < columns; column += kLanes) {
       Vector value = Load(from + column, columns - column);
       if (affine.scale != nullptr)
         value = hn::Mul(hn::Sub(value, Load(affine.centre + column)), Load(affine.scale + column));
-      FinishAndStore(value, affine.finish, extra, to, column, columns);
+      StoreWithEpilogue(value, affine.epilogue, extra, to, column, columns);
     }
   }
 }
@@ -45,9 +45,9 @@ void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& out
 HWY_INLINE void StandardizeRow(const float* input, const float* addend, float* output, int64_t columns, float mean,
                                float factor, const Affine& parameters) {
   const float* scale = parameters.scale;
-  const float* bias = parameters.finish.bias;
+  const float* bias = parameters.epilogue.bias;
   // A layer norm as transformers have it, with fewer tests for each vector.
-  if (scale != nullptr && bias != nullptr && parameters.finish.activation == Finish::Activation::kNone) {
+  if (scale != nullptr && bias != nullptr && parameters.epilogue.activation == RegisterEpilogue::Activation::kNone) {
     for (int64_t column = 0; column < columns; column += kLanes) {
       Vector value = hn::Mul(hn::Sub(Load(input + column, columns - column), Splat(mean)), Splat(factor));
       value = hn::MulAdd(value, Load(scale + column), Load(bias + column));
@@ -56,10 +56,10 @@ HWY_INLINE void StandardizeRow(const float* input, const float* addend, float* o
     }
     return;
   }
-  const Finish finish = parameters.finish;
+  const RegisterEpilogue epilogue = parameters.epilogue;
   int64_t column = 0;
   // So has a softmax, and an RMS norm.
-  if (bias == nullptr && addend == nullptr && finish.activation == Finish::Activation::kNone) {
+  if (bias == nullptr && addend == nullptr && epilogue.activation == RegisterEpilogue::Activation::kNone) {
     for (; column + kLanes <= columns; column += kLanes) {
       const Vector value = hn::Mul(hn::Sub(Load(input + column), Splat(mean)), Splat(factor));
       Store(scale == nullptr ? value : hn::Mul(value, Load(scale + column)), output + column);
@@ -68,7 +68,7 @@ HWY_INLINE void StandardizeRow(const float* input, const float* addend, float* o
   for (; column < columns; column += kLanes) {
     Vector value = hn::Mul(hn::Sub(Load(input + column, columns - column), Splat(mean)), Splat(factor));
     if (scale != nullptr) value = hn::Mul(value, Load(scale + column));
-    FinishAndStore(value, finish, addend, output, column, columns);
+    StoreWithEpilogue(value, epilogue, addend, output, column, columns);
   }
 }
 

@@ -26,9 +26,9 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
-// What happens to a result while it is in registers: it is scaled, the bias and any addend are added, and then
-// comes the activation.
-struct Finish {
+// The part of an epilogue that is applied while a result is in registers:
+//   y = activation(x * scale + bias + addend)
+struct RegisterEpilogue {
   enum class Activation : uint8_t { kNone, kClamp, kLeaky };
 
   const float* bias = nullptr;  // By column; padded; optional.
@@ -39,7 +39,7 @@ struct Finish {
   const float* scale = nullptr;   // The same, and optional. Only for products that are not depthwise.
 
   // The same for the columns from `column` on.
-  Finish From(int64_t column) const {
+  RegisterEpilogue From(int64_t column) const {
     return {bias == nullptr ? nullptr : bias + column,
             activation,
             low,
@@ -73,7 +73,7 @@ struct Gathered {
   int64_t depth = 0;
 };
 
-// output = finish(a x b + addend). The addend is optional, and may be the output.
+// output = epilogue(a x b + addend). The addend is optional, and may be the output.
 struct Product {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -81,7 +81,7 @@ struct Product {
   const float* b = nullptr;
   Rows output;
   ConstRows addend;
-  Finish finish;
+  RegisterEpilogue epilogue;
 
   // What to fetch into the cache meanwhile.
   const float* upcoming = nullptr;  // The next b.
@@ -122,11 +122,11 @@ struct PlainProducts {
 struct Affine {
   const float* centre = nullptr;  // Optional together with the scale.
   const float* scale = nullptr;
-  Finish finish;
+  RegisterEpilogue epilogue;
 
   Affine From(int64_t column) const {
-    if (scale == nullptr) return {nullptr, nullptr, finish.From(column)};
-    return {centre + column, scale + column, finish.From(column)};
+    if (scale == nullptr) return {nullptr, nullptr, epilogue.From(column)};
+    return {centre + column, scale + column, epilogue.From(column)};
   }
 };
 
@@ -149,7 +149,7 @@ struct TileTarget {
   Lines output;
   ConstLines addend;
   int points = 0;
-  Finish finish;
+  RegisterEpilogue epilogue;
   int64_t output_ahead = 0;  // As in TileSource.
   int64_t addend_ahead = 0;
   int last_points = points;  // Of the last line.

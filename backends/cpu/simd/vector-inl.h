@@ -130,34 +130,34 @@ HWY_INLINE Vector Leaky(Vector value, Vector slope) {
   return hn::IfThenElse(hn::Lt(value, Zeros()), hn::Mul(value, slope), value);
 }
 
-HWY_INLINE Vector Activate(Vector value, const Finish& finish, int64_t column) {
-  if (finish.activation == Finish::Activation::kNone) return value;
-  if (finish.activation == Finish::Activation::kLeaky) return Leaky(value, Load(finish.slopes + column));
-  return AtMost(AtLeast(value, Splat(finish.low)), Splat(finish.high));
+HWY_INLINE Vector Activate(Vector value, const RegisterEpilogue& epilogue, int64_t column) {
+  if (epilogue.activation == RegisterEpilogue::Activation::kNone) return value;
+  if (epilogue.activation == RegisterEpilogue::Activation::kLeaky) return Leaky(value, Load(epilogue.slopes + column));
+  return AtMost(AtLeast(value, Splat(epilogue.low)), Splat(epilogue.high));
 }
 
 // Activates several vectors of the same columns, with one test of the kind.
 template <int kCount>
-HWY_INLINE void ActivateAll(Vector (&values)[kCount], const Finish& finish, int64_t column) {
-  if (finish.activation == Finish::Activation::kClamp) {
-    const Vector low = Splat(finish.low);
-    const Vector high = Splat(finish.high);
+HWY_INLINE void ActivateAll(Vector (&values)[kCount], const RegisterEpilogue& epilogue, int64_t column) {
+  if (epilogue.activation == RegisterEpilogue::Activation::kClamp) {
+    const Vector low = Splat(epilogue.low);
+    const Vector high = Splat(epilogue.high);
     ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtLeast(values[i], low);
-    if (finish.high == kInfinity) return;
+    if (epilogue.high == kInfinity) return;
     ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = AtMost(values[i], high);
-  } else if (finish.activation == Finish::Activation::kLeaky) {
-    const Vector slope = Load(finish.slopes + column);
+  } else if (epilogue.activation == RegisterEpilogue::Activation::kLeaky) {
+    const Vector slope = Load(epilogue.slopes + column);
     ORTLITE_UNROLL for (int i = 0; i < kCount; ++i) values[i] = Leaky(values[i], slope);
   }
 }
 
 // Finishes the vector at `column` of a row of `columns`, and stores it.
-HWY_INLINE void FinishAndStore(Vector value, const Finish& finish, const float* addend, float* output, int64_t column,
-                               int64_t columns) {
-  if (finish.scale != nullptr) value = hn::Mul(value, Load(finish.scale + column));
-  if (finish.bias != nullptr) value = hn::Add(value, Load(finish.bias + column));
+HWY_INLINE void StoreWithEpilogue(Vector value, const RegisterEpilogue& epilogue, const float* addend, float* output,
+                                  int64_t column, int64_t columns) {
+  if (epilogue.scale != nullptr) value = hn::Mul(value, Load(epilogue.scale + column));
+  if (epilogue.bias != nullptr) value = hn::Add(value, Load(epilogue.bias + column));
   if (addend != nullptr) value = hn::Add(value, Load(addend + column, columns - column));
-  Store(Activate(value, finish, column), output + column, columns - column);
+  Store(Activate(value, epilogue, column), output + column, columns - column);
 }
 
 }  // namespace ortlite::cpu::HWY_NAMESPACE

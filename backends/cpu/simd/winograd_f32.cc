@@ -62,10 +62,10 @@ HWY_INLINE void ApplyPrologue(Vector (&values)[kPoints], const Affine& prologue,
   if (prologue.scale != nullptr) {
     const Vector centre = Load(prologue.centre + channel);
     const Vector scale = Load(prologue.scale + channel);
-    const Vector bias = prologue.finish.bias == nullptr ? Zeros() : Load(prologue.finish.bias + channel);
+    const Vector bias = prologue.epilogue.bias == nullptr ? Zeros() : Load(prologue.epilogue.bias + channel);
     ORTLITE_UNROLL for (int p = 0; p < kPoints; ++p) values[p] = hn::MulAdd(hn::Sub(values[p], centre), scale, bias);
   }
-  ActivateAll(values, prologue.finish, channel);
+  ActivateAll(values, prologue.epilogue, channel);
 }
 
 template <int kPoints>
@@ -225,13 +225,13 @@ void ApplyOutput(const ConstLines& from_lines, const Lines& to_lines, int64_t li
   }
 }
 
-HWY_NOINLINE void FinishPartialLine(const float* outputs, const TileTarget& to, int64_t line, int points,
-                                    int64_t channel, int64_t channels) {
+HWY_NOINLINE void StorePartialLine(const float* outputs, const TileTarget& to, int64_t line, int points,
+                                   int64_t channel, int64_t channels) {
   for (int o = 0; o < points; ++o) {
     const float* addend =
         to.addend.data == nullptr ? nullptr : to.addend.data + line * to.addend.line_pitch + o * to.addend.point_pitch;
-    FinishAndStore(Load(outputs + o * kLanes), to.finish, addend,
-                   to.output.data + line * to.output.line_pitch + o * to.output.point_pitch, channel, channels);
+    StoreWithEpilogue(Load(outputs + o * kLanes), to.epilogue, addend,
+                      to.output.data + line * to.output.line_pitch + o * to.output.point_pitch, channel, channels);
   }
 }
 
@@ -251,15 +251,15 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
       if (HWY_UNLIKELY(channel >= whole)) {
         float spilled[kOutputs * kLanes];
         ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) Store(outputs[o], spilled + o * kLanes);
-        FinishPartialLine(spilled, target, line, points, channel, channels);
+        StorePartialLine(spilled, target, line, points, channel, channels);
         continue;
       }
-      if (to.finish.scale != nullptr) {
-        const Vector scale = Load(to.finish.scale + channel);
+      if (to.epilogue.scale != nullptr) {
+        const Vector scale = Load(to.epilogue.scale + channel);
         ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Mul(outputs[o], scale);
       }
-      if (to.finish.bias != nullptr) {
-        const Vector bias = Load(to.finish.bias + channel);
+      if (to.epilogue.bias != nullptr) {
+        const Vector bias = Load(to.epilogue.bias + channel);
         ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o) outputs[o] = hn::Add(outputs[o], bias);
       }
       if (to.addend.data != nullptr) {
@@ -269,7 +269,7 @@ bool ScatterOutput(const ConstLines& from_lines, const TileTarget& target, int64
           outputs[o] = hn::Add(outputs[o], LoadAndFetch(addend, to.addend_ahead));
         }
       }
-      ActivateAll(outputs, to.finish, channel);
+      ActivateAll(outputs, to.epilogue, channel);
       float* output = to.output.data + line * to.output.line_pitch + channel;
       ORTLITE_UNROLL for (int o = 0; o < kOutputs; ++o, output += to.output.point_pitch) {
         if (o > 0 && HWY_UNLIKELY(o == points)) break;

@@ -123,25 +123,26 @@ __device__ __forceinline__ float ActivateSimply(const Activation& activation, fl
   return activation.kind == Activation::Kind::kLeaky && x < 0 ? x * slope : x;
 }
 
-// What an Ending does to one channel.
+// What a DeviceEpilogue does to one channel.
 struct ChannelTerms {
   float scale = 1;
   float bias = 0;
   float slope = 0;
 };
 
-__device__ __forceinline__ ChannelTerms TermsOf(const Ending& ending, int64_t channel) {
+__device__ __forceinline__ ChannelTerms TermsOf(const DeviceEpilogue& epilogue, int64_t channel) {
   ChannelTerms terms;
-  if (ending.scale != nullptr) terms.scale = ending.scale[channel];
-  if (ending.bias != nullptr) terms.bias = ending.bias[channel];
-  if (ending.addend != nullptr) terms.bias += ending.addend[channel] * terms.scale;
-  terms.slope = ending.slopes != nullptr ? ending.slopes[channel] : ending.activation.slope;
+  if (epilogue.scale != nullptr) terms.scale = epilogue.scale[channel];
+  if (epilogue.bias != nullptr) terms.bias = epilogue.bias[channel];
+  if (epilogue.addend != nullptr) terms.bias += epilogue.addend[channel] * terms.scale;
+  terms.slope = epilogue.slopes != nullptr ? epilogue.slopes[channel] : epilogue.activation.slope;
   return terms;
 }
 
-// All of an Ending but an activation of kSteps.
-__device__ __forceinline__ float End(const Ending& ending, const ChannelTerms& terms, float x, float residual) {
-  return ActivateSimply(ending.activation, terms.slope, x * terms.scale + terms.bias + residual);
+// All of a DeviceEpilogue but an activation of kSteps.
+__device__ __forceinline__ float ApplyEpilogue(const DeviceEpilogue& epilogue, const ChannelTerms& terms, float x,
+                                               float residual) {
+  return ActivateSimply(epilogue.activation, terms.slope, x * terms.scale + terms.bias + residual);
 }
 
 }  // namespace ortlite::cuda

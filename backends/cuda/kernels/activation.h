@@ -37,7 +37,7 @@ struct Activation {
 };
 
 // y = activation((x + addend) * scale + bias + residual). Each list has a number for each channel, or is null.
-struct Ending {
+struct DeviceEpilogue {
   const float* addend = nullptr;
   const float* scale = nullptr;
   const float* bias = nullptr;

@@ -291,7 +291,7 @@ __device__ __forceinline__ void Store(const ProductArguments& arguments, const P
   auto* places = reinterpret_cast<RowPlace*>(T::Stage(0));
   float* traded = reinterpret_cast<float*>(places + T::kRows) + threadIdx.x / kWarp * 16 * kPitch;
 
-  const Ending& ending = arguments.ending;
+  const DeviceEpilogue& epilogue = arguments.epilogue;
   const bool partial = arguments.partial_sums != nullptr;
   const bool whole = partial || arguments.whole_quads;
   const BatchOffsets batch = Locate(arguments.batches, work.batch);
@@ -304,7 +304,7 @@ __device__ __forceinline__ void Store(const ProductArguments& arguments, const P
   ChannelTerms terms[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    if (i < count && !partial) terms[i] = TermsOf(ending, batch.of[ProductArguments::kChannel] + column + i);
+    if (i < count && !partial) terms[i] = TermsOf(epilogue, batch.of[ProductArguments::kChannel] + column + i);
   }
 
   __syncthreads();
@@ -334,12 +334,12 @@ __device__ __forceinline__ void Store(const ProductArguments& arguments, const P
     const auto exists = [&](int pass) { return count > 0 && first_row + pass * kRowsPerPass < rows; };
     const auto place = [&](int pass) -> const RowPlace& { return places[first_row + pass * kRowsPerPass]; };
     const auto quad = [&](int pass) { return traded + (lane_row + pass * kRowsPerPass) * kPitch + lane_column; };
-    const bool interprets = !partial && ending.activation.kind == Activation::Kind::kSteps;
+    const bool interprets = !partial && epilogue.activation.kind == Activation::Kind::kSteps;
     float residuals[kPasses][4] = {};
-    if (ending.residual != nullptr && !partial) {
+    if (epilogue.residual != nullptr && !partial) {
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        if (exists(pass)) LoadQuad(ending.residual + place(pass).residual + column, count, whole, residuals[pass]);
+        if (exists(pass)) LoadQuad(epilogue.residual + place(pass).residual + column, count, whole, residuals[pass]);
       }
     }
 #pragma unroll
@@ -348,7 +348,7 @@ __device__ __forceinline__ void Store(const ProductArguments& arguments, const P
       LoadQuad(quad(pass), 4, true, values);
       if (!partial) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) values[i] = End(ending, terms[i], values[i], residuals[pass][i]);
+        for (int i = 0; i < 4; ++i) values[i] = ApplyEpilogue(epilogue, terms[i], values[i], residuals[pass][i]);
       }
       if (interprets) {
         StoreQuad(values, 4, true, quad(pass));
@@ -361,7 +361,7 @@ __device__ __forceinline__ void Store(const ProductArguments& arguments, const P
     for (int pass = 0; interprets && pass < kPasses && exists(pass); ++pass) {
       float values[4];
       LoadQuad(quad(pass), 4, true, values);
-      Interpret(ending.activation, values);
+      Interpret(epilogue.activation, values);
       StoreQuad(values, count, whole, output + place(pass).output);
     }
   }

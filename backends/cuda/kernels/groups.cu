@@ -198,7 +198,7 @@ __global__ void __launch_bounds__(kThreads) Norm(const NormArguments arguments) 
     const auto factor = static_cast<float>(1 / (sqrt(spread) * zoom));
     const auto mean = static_cast<float>((origin + offset) * zoom);
     const auto mean_rest = static_cast<float>(origin * zoom - mean + offset * zoom);
-    const Ending& ending = arguments.ending;
+    const DeviceEpilogue& epilogue = arguments.epilogue;
     struct Loaded {
       float x;
       float residual;
@@ -206,12 +206,13 @@ __global__ void __launch_bounds__(kThreads) Norm(const NormArguments arguments) 
     };
     lane.ForEachMember(
         [&](const Place& at) {
-          return Loaded{load(at), ending.residual != nullptr ? ending.residual[at.of[Grouping::kResidual]] : 0,
-                        TermsOf(ending, at.of[Grouping::kChannel])};
+          return Loaded{load(at), epilogue.residual != nullptr ? epilogue.residual[at.of[Grouping::kResidual]] : 0,
+                        TermsOf(epilogue, at.of[Grouping::kChannel])};
         },
         [&](const Loaded& loaded, const Place& at) {
-          float y[1] = {End(ending, loaded.terms, (loaded.x * zoom - mean - mean_rest) * factor, loaded.residual)};
-          if (ending.activation.kind == Activation::Kind::kSteps) Interpret(ending.activation, y);
+          float y[1] = {
+              ApplyEpilogue(epilogue, loaded.terms, (loaded.x * zoom - mean - mean_rest) * factor, loaded.residual)};
+          if (epilogue.activation.kind == Activation::Kind::kSteps) Interpret(epilogue.activation, y);
           arguments.output[at.of[Grouping::kOutput]] = y[0];
         });
   }

@@ -48,7 +48,7 @@ struct NormArguments {
   Grouping grouping;
   bool centred = true;
   float epsilon = 0;
-  Ending ending;
+  DeviceEpilogue epilogue;
 };
 cudaError_t Enqueue(const NormArguments& arguments, cudaStream_t stream);
 

@@ -1,4 +1,4 @@
-// The addressing and the ending that the kernels of product.h share.
+// The addressing and the epilogue that the kernels of product.h share.
 #pragma once
 
 #include "backends/cuda/kernels/activation.cuh"
@@ -55,20 +55,21 @@ __device__ __forceinline__ RowPlace PlaceOf(const ProductArguments& arguments, c
   return place;
 }
 
-// Applies the ending to the sums of the four columns from `column` on, and stores those that exist.
+// Applies the epilogue to the sums of the four columns from `column` on, and stores those that exist.
 __device__ __forceinline__ void EndQuad(const ProductArguments& arguments, const RowPlace& place, int64_t first_channel,
                                         int column, float (&sums)[4]) {
-  const Ending& ending = arguments.ending;
+  const DeviceEpilogue& epilogue = arguments.epilogue;
   const int count = arguments.columns - column;
   float residual[4] = {};
-  if (ending.residual != nullptr) {
-    LoadQuad(ending.residual + place.residual + column, count, arguments.whole_quads, residual);
+  if (epilogue.residual != nullptr) {
+    LoadQuad(epilogue.residual + place.residual + column, count, arguments.whole_quads, residual);
   }
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    sums[i] = End(ending, TermsOf(ending, first_channel + column + Least(i, count - 1)), sums[i], residual[i]);
+    sums[i] =
+        ApplyEpilogue(epilogue, TermsOf(epilogue, first_channel + column + Least(i, count - 1)), sums[i], residual[i]);
   }
-  if (ending.activation.kind == Activation::Kind::kSteps) Interpret(ending.activation, sums);
+  if (epilogue.activation.kind == Activation::Kind::kSteps) Interpret(epilogue.activation, sums);
   StoreQuad(sums, count, arguments.whole_quads, arguments.output + place.output + column);
 }
 

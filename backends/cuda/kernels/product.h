@@ -60,7 +60,7 @@ struct ProductArguments {
   const uint4* weights = nullptr;
   const uint4* fill = nullptr;  // One tap's worth, or null for zeros.
   float* output = nullptr;
-  Ending ending;
+  DeviceEpilogue epilogue;
   bool whole_quads = false;  // Whether output and residual come in aligned fours.
 
   int rank = 1;
@@ -104,7 +104,7 @@ inline constexpr Tile kTiles[] = {{128, 128, 4}, {128, 64, 4}, {64, 64, 8}, {128
 cudaError_t PrepareGemm(Arithmetic arithmetic, int tile, int most_shared_bytes);
 cudaError_t EnqueueGemm(Arithmetic arithmetic, int tile, const ProductArguments& arguments, cudaStream_t stream);
 
-// Adds up the partial sums in a fixed order, and applies the ending.
+// Adds up the partial sums in a fixed order, and applies the epilogue.
 cudaError_t EnqueueSumOfSplits(const ProductArguments& arguments, cudaStream_t stream);
 
 // Column c reads only channel c, in float32. The weights are [taps][quads], and there is one batch and one phase.
