@@ -168,6 +168,18 @@ class DocsTest(CommandTest):
         for page in PAGES:
             self.check_page(page, (ROOT / page).read_text())
 
+    def test_the_paths_that_are_named_exist(self) -> None:
+        pattern = r"`((?:include|core|ops|backends|runtime|tools|bindings|bench|examples|tests)/[\w./*-]*)`"
+        for page in PAGES:
+            for path in re.findall(pattern, (ROOT / page).read_text()):
+                with self.subTest(f"{path} in {page}"):
+                    self.assertTrue(any(ROOT.glob(path.rstrip("/"))))
+
+    def test_the_architecture_shows_the_plan_of_its_example(self) -> None:
+        command = [ORTLITE, "inspect", "examples/upscale.onnx", "--plan", "--input", "examples/noisy.npy"]
+        plan = subprocess.check_output(command, cwd=ROOT, text=True).split("Plan\n")[1].split("\n\n")[0]
+        self.assertIn(f"```text\n{plan}\n```", (ROOT / "docs/architecture.md").read_text())
+
     def test_wrong_blocks_fail(self) -> None:
         for text in [
             "```c\nassert(OrtliteDTypeBits(ORTLITE_INT8) == 7);\n```\n",
