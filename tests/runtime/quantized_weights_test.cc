@@ -53,6 +53,25 @@ TEST_F(QuantizedWeights, ServeEveryReaderInEveryType) {
   }
 }
 
+// Few rows and many have kernels of their own, as has a transposed weight.
+TEST_F(QuantizedWeights, TakeEveryPartOfAnEpilogue) {
+  constexpr int64_t kSize = 37;
+  Dice dice(0);
+  for (int parts = 0; parts < 64; ++parts) {
+    SCOPED_TRACE(parts);
+    const auto has = [&](int part) { return (parts >> part & 1) != 0; };
+    const Shape shape = {has(0) ? 20 : 2, kSize};
+    GraphCase graph;
+    ValueId weights = graph.Add("DequantizeLinear", {graph.Constant(Bytes({kSize, kSize})), graph.Scalar(0.3F)});
+    if (has(1)) weights = graph.Add("Transpose", {weights});
+    ValueId y = graph.Add("MatMul", {graph.Input(dice.Floats(shape)), weights});
+    if (has(2)) y = graph.Add("Mul", {y, graph.Scalar(0.5F)});
+    if (has(3)) y = graph.Add("Add", {y, graph.Constant(dice.Floats({kSize}))});
+    if (has(4)) y = graph.Add("Add", {y, graph.Input(dice.Floats(shape))});
+    ExpectNoConversion(graph.Output(has(5) ? graph.Add("Relu", {y}) : y), 1e-5);
+  }
+}
+
 TEST_F(QuantizedWeights, KeepEveryBitOfTheirElements) {
   for (const DType codes : QuantizedTypes()) {
     SCOPED_TRACE(Name(codes));

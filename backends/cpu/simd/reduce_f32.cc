@@ -17,9 +17,10 @@ namespace {
 void AffineRows(const ConstRows& input, const ConstRows& addend, const Rows& output, int64_t rows, int64_t columns,
                 const Affine& parameters) {
   const Affine affine = parameters;
-  const bool copies = affine.scale == nullptr && affine.epilogue.bias == nullptr && addend.data == nullptr &&
+  const bool plain = affine.epilogue.scale == nullptr && addend.data == nullptr;
+  const bool copies = plain && affine.scale == nullptr && affine.epilogue.bias == nullptr &&
                       affine.epilogue.activation == RegisterEpilogue::Activation::kNone;
-  const bool shifts = affine.scale != nullptr && affine.epilogue.bias != nullptr && addend.data == nullptr &&
+  const bool shifts = plain && affine.scale != nullptr && affine.epilogue.bias != nullptr &&
                       affine.epilogue.activation == RegisterEpilogue::Activation::kClamp;
   const int64_t whole = copies || shifts ? columns & -kLanes : 0;
   for (int64_t row = 0; row < rows; ++row) {
