@@ -218,8 +218,9 @@ TEST_F(Fusion, Attention) {
   ExpectSteps(Attend(Add("Where", {Add("IsNaN", {weights}), Scalar(0), weights})), {"elementwise", "attention"});
   ExpectSteps(Add("Attention", {Data({2, 3, 5, 8}), Data({2, 3, 5, 8}), Data({2, 3, 5, 4})}, {{"is_causal", 1}}),
               {"attention"});
-  const ValueId scaled = Add("Mul", {Data({2, 3, 5, 8}), Scalar(0.3F)});
-  const ValueId flags = Input(Random({5, 7}, 0, DType::kBool));
+  // 3 queries fill no vector. With more, some widths would transpose the mask first.
+  const ValueId scaled = Add("Mul", {Data({2, 3, 3, 8}), Scalar(0.3F)});
+  const ValueId flags = Input(Random({3, 7}, 0, DType::kBool));
   ExpectSteps(Add("Attention", {scaled, Data({2, 3, 7, 8}), Data({2, 3, 7, 4}), flags}, {{"softcap", 2.0F}}),
               {"attention"});
 }
