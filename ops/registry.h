@@ -15,6 +15,7 @@ namespace ortlite {
 inline constexpr int kNewestOpset = 29;
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
 
 struct Arity {
   int min = 1;

@@ -73,6 +73,7 @@ struct Session::State {
                          const RunOptions& options, std::vector<StepProfile>* profile, bool waits = true,
                          bool returns_too = false) {
     const Turn turn(*this);
+    if (profile == nullptr) profile = options.profile;
     const MemoryScope scope(model->memory);
     const auto check = [&] { CheckCancelled(options); };
     const FunctionRef<void()> interruption(check);

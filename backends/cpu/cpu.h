@@ -23,7 +23,7 @@ struct Cpu {
   ConvAlgorithm conv;
   MemoryMode memory;
   Isa isa;
-  Precision precision;  // kFloat32 keeps data in floats even where a model allows int8.
+  Precision precision;  // kFloat32 keeps data in floats even where a model allows int8. kBfloat16 rounds factors.
 };
 
 // Hands out the aligned parts of a scratch area while preparing. A run then finds a part with In().

@@ -62,6 +62,9 @@ void TrimHeap();
 int64_t AvailableMemoryBytes();
 int AvailableCores();
 
+// The threads that a session takes unless it is told: no more than AvailableCores, and one for each core that pays.
+int DefaultThreadCount();
+
 int64_t ResidentBytes();
 int64_t PeakResidentBytes();
 

@@ -5,17 +5,8 @@
 #include "core/error.h"
 #include "core/tensor/elements.h"
 #include "core/tensor/shape.h"
-#include "ortlite/value.h"
 
 namespace ortlite {
-namespace {
-
-std::string_view KindName(ValueKind kind) {
-  if (kind == ValueKind::kNone) return "an empty optional";
-  return kind == ValueKind::kTensor ? "a tensor" : "a sequence";
-}
-
-}  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(UninitializedTensor(dtype, std::move(shape))) { FillZero(*this); }
 
@@ -55,26 +46,6 @@ Tensor Tensor::Clone() const {
   Tensor copy = UninitializedTensor(dtype_, shape_);
   CopyElements(*this, 0, copy, 0, size_);
   return copy;
-}
-
-Value::Value(DType dtype, std::vector<Tensor> sequence)
-    : kind_(ValueKind::kSequence),
-      dtype_(dtype),
-      sequence_(std::make_shared<std::vector<Tensor>>(std::move(sequence))) {
-  for (const Tensor& element : *sequence_) {
-    if (element.dtype() != dtype) Invalid("a sequence of {} cannot hold {}", Name(dtype), Name(element.dtype()));
-  }
-}
-
-const Tensor& Value::tensor() const {
-  if (kind_ != ValueKind::kTensor) Invalid("expected a tensor, but got {}", KindName(kind_));
-  return tensor_;
-}
-
-const std::vector<Tensor>& Value::sequence() const {
-  if (kind_ != ValueKind::kSequence) Invalid("expected a sequence, but got {}", KindName(kind_));
-  static const std::vector<Tensor> kMovedFrom;
-  return sequence_ != nullptr ? *sequence_ : kMovedFrom;
 }
 
 }  // namespace ortlite

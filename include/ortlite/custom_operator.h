@@ -30,7 +30,14 @@ struct CustomNode {
     if (const T* value = std::get_if<T>(&found->second)) return *value;
     throw Error(ErrorKind::kInvalid, "the attribute " + name + " has the wrong type");
   }
+
+  std::string name;
+  std::vector<std::string> input_names;  // Empty where an input is absent.
+  std::vector<std::string> output_names;
 };
+
+// Computes one node, and returns tensors that own their memory, or that are its inputs.
+using CustomKernel = std::function<std::vector<Tensor>(std::span<const Tensor> inputs)>;
 
 // An operator that an application supplies. It wins over a built-in one, or a function of the model, of its domain and
 // name. Its functions may be called from several threads at once. What they throw reaches the caller of Run as an Error
@@ -46,6 +53,10 @@ struct CustomOperator {
   std::function<void(const CustomNode& node, std::span<const Tensor> inputs, std::span<Tensor> outputs)> compute;
 
   std::vector<int> shape_inputs;
+
+  // In place of those three, for an operator whose data decides its shapes, as a tokenizer's does, or that prepares
+  // something for each node. It is called once for each, while the model loads.
+  std::function<CustomKernel(const CustomNode& node)> make_kernel;
 };
 
 // The operators of a plug-in: a shared library, which stays loaded.

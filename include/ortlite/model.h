@@ -36,7 +36,8 @@ enum class ConvAlgorithm : uint8_t {
   kDirect,  // Only sums of products, for the smallest rounding error.
 };
 
-// How a GPU stores floats between layers, and what it multiplies. Sums and statistics are always float32.
+// How a GPU stores floats between layers, and what it multiplies. Sums and statistics are always float32. The CPU
+// stores float32, and has neither kTf32 nor kFloat16.
 enum class Precision : uint8_t {
   kFloat32,   // Stores and multiplies float32, in a 16-bit model too.
   kTf32,      // The same, with the factors of products rounded to 10 bits of fraction.
@@ -60,7 +61,7 @@ struct Limits {
 // Later releases add members only at the end.
 struct ModelOptions {
   Device device = Device::kCpu;
-  Precision precision = Precision::kAuto;  // The CPU has only this and kFloat32, which overrides accuracy_level.
+  Precision precision = Precision::kAuto;  // On the CPU, kFloat32 overrides a model's accuracy_level.
   bool fallback = true;    // Whether a node that the device lacks runs on the CPU, with a warning, or is an error.
   std::optional<Isa> isa;  // The best available by default.
   bool optimize = true;    // False runs the reference kernels on the graph as written.
@@ -84,6 +85,10 @@ struct ModelOptions {
 
   std::optional<int> device_id;  // The GPU, as CUDA numbers them. By default the loading thread's current one.
   int64_t gpu_memory_limit = 0;  // As memory_limit, for the GPU's memory.
+
+  // Host tensors that replace the main graph's initializers of these names, types and shapes. Loading copies them, and
+  // does not read what the model stores in their place.
+  std::map<std::string, Tensor> initializers;
 };
 
 // Where a model that comes as bytes finds its external data: in `buffers` by location, or else under `folder`.
@@ -116,6 +121,10 @@ class ORTLITE_API Model {
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
+
+  // outputs(), with the types, ranks and sizes that the model leaves open filled in, as far as the inputs decide them.
+  std::vector<ValueInfo> InferOutputs() const;
+
   const std::map<std::string, std::string>& metadata() const;
   const ModelProperties& properties() const;
 

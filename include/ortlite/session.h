@@ -15,8 +15,20 @@
 namespace ortlite {
 
 struct SessionOptions {
-  int threads = 0;               // 0 takes as many as the process may use.
+  int threads = 0;               // 0 takes one for each physical core that the process may use.
   std::optional<uint64_t> seed;  // For random operators without a seed of their own; unpredictable by default.
+};
+
+// One executed step of a plan.
+struct StepProfile {
+  std::string kernel;              // "conv winograd F(4x4,3x3)"
+  std::vector<std::string> nodes;  // Names of the model's nodes that it computes.
+  std::vector<std::string> op_types;
+  Shape output_shape;
+  double start_seconds = 0;  // Since the run began.
+  double seconds = 0;
+  int64_t flops = 0;  // Of the direct algorithm, where the step is a convolution or a product; else 0.
+  int64_t bytes = 0;  // Of its inputs and outputs.
 };
 
 struct RunOptions {
@@ -31,6 +43,8 @@ struct RunOptions {
   std::optional<void*> stream;
 
   Device results = Device::kCpu;  // Where Run leaves the tensors that it returns.
+
+  std::vector<StepProfile>* profile = nullptr;  // The run times its steps, and appends them here.
 };
 
 // A value without a name goes by its position: among the inputs that have no default, or among the outputs.
@@ -44,18 +58,6 @@ struct NamedValue {
 
   std::string name;
   Value value;
-};
-
-// One executed step of a plan.
-struct StepProfile {
-  std::string kernel;              // "conv winograd F(4x4,3x3)"
-  std::vector<std::string> nodes;  // Names of the model's nodes that it computes.
-  std::vector<std::string> op_types;
-  Shape output_shape;
-  double start_seconds = 0;  // Since the run began.
-  double seconds = 0;
-  int64_t flops = 0;  // Of the direct algorithm, where the step is a convolution or a product; else 0.
-  int64_t bytes = 0;  // Of its inputs and outputs.
 };
 
 // A run context: threads and working memory. Use each from one thread at a time.
