@@ -12,7 +12,18 @@ from pathlib import Path
 
 from bench.page import ROOT
 
-PARTS = ["zoo", "families", "startup", "shapes", "quantized", "decoding", "kernels", "python_call", "conv_error"]
+PARTS = [
+    "zoo",
+    "families",
+    "startup",
+    "shapes",
+    "quantized",
+    "decoding",
+    "operators",
+    "kernels",
+    "python_call",
+    "conv_error",
+]
 
 
 def command_of(part: str, arguments: argparse.Namespace) -> list[str]:

@@ -1,0 +1,1 @@
+"""`./dev bench operators`: single operators at realistic sizes, beside onnxruntime."""
