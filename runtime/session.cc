@@ -154,8 +154,8 @@ Session::Session(const Model& model, const SessionOptions& options) {
     Invalid("the number of threads is {}, but must be from 0 to {}", options.threads, kMostThreads);
   }
   try {
-    state_ =
-        std::make_unique<State>(model.state_, options.threads > 0 ? options.threads : AvailableCores(), options.seed);
+    state_ = std::make_unique<State>(model.state_, options.threads > 0 ? options.threads : DefaultThreadCount(),
+                                     options.seed);
   } catch (const std::bad_alloc&) {
     Fail(ErrorKind::kOutOfMemory, "not enough memory to make a session");
   }

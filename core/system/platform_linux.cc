@@ -13,12 +13,14 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <vector>
 
 #include "core/error.h"
 #include "core/system/allocator.h"
 #include "core/system/control_groups.h"
 #include "core/system/listed_caches.h"
 #include "core/system/platform.h"
+#include "core/system/topology.h"
 #include "core/tensor/shape.h"
 
 namespace ortlite {
@@ -59,6 +61,17 @@ void PreferHugePages([[maybe_unused]] void* memory, [[maybe_unused]] int64_t byt
 #ifdef MADV_HUGEPAGE
   if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
+}
+
+std::vector<int> AllowedProcessors() {
+  std::array<cpu_set_t, 8> mask{};  // One set is too small for a machine with more than 1024 processors.
+  const bool known = sched_getaffinity(0, sizeof(mask), mask.data()) == 0;
+  const int64_t count = known ? CPU_COUNT_S(sizeof(mask), mask.data()) : sysconf(_SC_NPROCESSORS_ONLN);
+  std::vector<int> allowed;
+  for (int processor = 0; std::ssize(allowed) < count; ++processor) {
+    if (!known || CPU_ISSET_S(processor, sizeof(mask), mask.data())) allowed.push_back(processor);
+  }
+  return allowed;
 }
 
 // With its last slash, or empty if unknown.
@@ -127,12 +140,15 @@ int64_t AvailableMemoryBytes() {
 }
 
 int AvailableCores() {
-  std::array<cpu_set_t, 8> mask{};  // One set is too small for a machine with more than 1024 processors.
-  const int64_t cores = sched_getaffinity(0, sizeof(mask), mask.data()) == 0 ? CPU_COUNT_S(sizeof(mask), mask.data())
-                                                                             : sysconf(_SC_NPROCESSORS_ONLN);
+  const int64_t cores = std::ssize(AllowedProcessors());
   if (cores <= 1) return 1;
   const auto read = [](const std::string& path) { return ReadSystemFile(path); };
   return static_cast<int>(std::min(cores, ControlGroupCores(read).value_or(cores)));
+}
+
+int DefaultThreadCount() {
+  const auto read = [](const std::string& path) { return ReadSystemFile(path); };
+  return std::min(AvailableCores(), CountUsefulCores(read, AllowedProcessors()));
 }
 
 int64_t ResidentBytes() { return ProcessStatusBytes("VmRSS:"); }

@@ -24,6 +24,7 @@ void TrimHeap() {}
 
 int64_t AvailableMemoryBytes() { return UINT32_MAX; }
 int AvailableCores() { return 1; }
+int DefaultThreadCount() { return 1; }
 
 int64_t ForkDepth() { return 0; }
 void CallAroundForks(void (* /*before*/)(), void (* /*after*/)()) {}

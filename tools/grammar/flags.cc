@@ -173,7 +173,7 @@ FlagGroup Runtime() {
               [](Arguments& to, size_t choice) { to.model_options.precision = static_cast<Precision>(choice); }),
        Switch("--no-fallback", "Refuse a node that CUDA would leave to the CPU",
               [](Arguments& to) { to.model_options.fallback = false; }),
-       {"--threads", "N", "CPU threads (default: all that are available)",
+       {"--threads", "N", "CPU threads (default: one for each physical core)",
         [](Arguments& to, Text text) {
           to.model_options.load_threads = to.session_options.threads = Whole(text, 0, kMostThreads);
         }},
