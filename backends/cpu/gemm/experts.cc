@@ -184,10 +184,7 @@ class NBitsKernel final : public ExpertKernel {
       : ExpertKernel(op, operands),
         simd_(cpu.simd),
         panels_(NBitsOf(operands).Panels(format, cache)),
-        multiplier_(cpu, panels_->layout(),
-                    op.format().allows_int8 && cpu.precision != Precision::kFloat32
-                        ? NBitsMultiplier::DotsFor(cpu.isa, panels_->layout())
-                        : nullptr,
+        multiplier_(cpu, panels_->layout(), NBitsMultiplier::DotsFor(cpu, panels_->layout(), op.format().allows_int8),
                     operands.inputs[kData].shape()[0]),
         most_rows_(std::min(multiplier_.most_rows(), operands.inputs[kData].shape()[0])) {
     ScratchLayout worker(RoundUp(multiplier_.worker_scratch_bytes(), kAlignment));

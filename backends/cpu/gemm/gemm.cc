@@ -46,8 +46,18 @@ void MultiplyStreamedPanel(const Routines& simd, const RightOperand& right, Prod
   simd.multiply_panel(panel);
 }
 
-// Multiplies `a`, the chunk of the depth that starts at `first`, by every panel of `columns`. Only the first chunk adds
-// the bias and the addend, and only the last applies the activation.
+RegisterEpilogue EpilogueOfChunk(const Product& whole, Range chunk) {
+  RegisterEpilogue epilogue = whole.epilogue;
+  if (chunk.begin > 0) epilogue.bias = nullptr;
+  if (chunk.end < whole.a.taps * whole.a.depth) epilogue.activation = RegisterEpilogue::Activation::kNone;
+  return epilogue;
+}
+
+ConstRows AddendOfChunk(const Product& whole, Range chunk) {
+  return chunk.begin == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
+}
+
+// Multiplies `a`, the chunk of the depth that starts at `first`, by every panel of `columns`.
 void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered a, int64_t first, float* staging,
                    const RightOperand& right) {
   const Routines& simd = cpu.simd;
@@ -63,11 +73,8 @@ void MultiplyChunk(const Cpu& cpu, const Product& whole, Range columns, Gathered
     if (rows.tap_starts == nullptr) return whole.b + ((column * depth + k * width_at(column)) >> halving);
     return whole.b + column * rows.count + (rows.tap_starts[k / whole.a.depth] + k % whole.a.depth) * width_at(column);
   };
-  RegisterEpilogue epilogue = whole.epilogue;
-  if (first > 0) epilogue.bias = nullptr;
-  if (first + length < depth) epilogue.activation = RegisterEpilogue::Activation::kNone;
-  const ConstRows addend =
-      first == 0 ? whole.addend : ConstRows{whole.output.data, whole.output.pitch, whole.output.offsets};
+  const RegisterEpilogue epilogue = EpilogueOfChunk(whole, {first, first + length});
+  const ConstRows addend = AddendOfChunk(whole, {first, first + length});
   Range ahead = first + length < depth ? Range{a.offset + length, a.offset + 2 * length} : whole.ahead;
   if (staging != nullptr) {
     const int64_t pitch = OddLines(length);
@@ -136,6 +143,15 @@ void MultiplyChunks(const Cpu& cpu, const Product& product, Range columns, float
 
 int64_t ChunkDepth(const Cpu& cpu) {
   return std::clamp<int64_t>(cpu.caches.level2 / 8 / (cpu.simd.panel_columns * kFloat), 256, 1024);
+}
+
+Product PartOfDepth(const Product& whole, Range depth) {
+  Product part = whole;
+  part.a.data += depth.begin;
+  part.a.depth = depth.size();
+  part.addend = AddendOfChunk(whole, depth);
+  part.epilogue = EpilogueOfChunk(whole, depth);
+  return part;
 }
 
 void CopyRows(const Routines& simd, const StridedMatrix& from, int64_t rows, int64_t columns, const Rows& to) {

@@ -44,6 +44,10 @@ std::shared_ptr<void> PackedOnce(WeightCache& cache, const Operand& constant, Fo
 // first: reading from there is fast enough, and each further chunk would have to load and store the output again.
 int64_t ChunkDepth(const Cpu& cpu);
 
+// What a range of the depth adds to a product without a table, if the ranges go in order. Only the first adds the bias
+// and the addend, and only the last applies the activation.
+Product PartOfDepth(const Product& whole, Range depth);
+
 // Product::ahead for the block of rows that follows this one.
 inline Range NextRows(int64_t rows, int64_t pitch, int64_t depth) { return {rows * pitch, rows * pitch + depth}; }
 

@@ -95,22 +95,19 @@ int64_t QuantizedFactor::scratch_floats() const {
 
 void QuantizedFactor::Multiply(const Product& product, Range columns, float* scratch) const {
   if (by_dots_) return MultiplyByDots(product, columns, scratch);
-  const ConstRows earlier{product.output.data, product.output.pitch};
   for (int64_t first = 0; first < product.a.depth; first += tile_depth_) {
     const Range depth{first, std::min(first + tile_depth_, product.a.depth)};
-    RegisterEpilogue epilogue = product.epilogue;
-    if (first > 0) epilogue.bias = nullptr;
-    if (depth.end < product.a.depth) epilogue.activation = RegisterEpilogue::Activation::kNone;
+    const Product part = PartOfDepth(product, depth);
     for (int64_t column = columns.begin; column < columns.end; column += tile_columns_) {
       const int64_t width = std::min(tile_columns_, columns.end - column);
       MakePanels(depth, {column, column + width}, scratch);
       const Product tile{.rows = product.rows,
                          .columns = width,
-                         .a = {.data = product.a.data + first, .pitch = product.a.pitch, .depth = depth.size()},
+                         .a = part.a,
                          .b = scratch,
                          .output = product.output.From(column),
-                         .addend = (first == 0 ? product.addend : earlier).From(column),
-                         .epilogue = epilogue.From(column)};
+                         .addend = part.addend.From(column),
+                         .epilogue = part.epilogue.From(column)};
       cpu::Multiply(cpu_, tile, {0, width});
     }
   }

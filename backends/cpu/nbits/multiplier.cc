@@ -16,9 +16,9 @@ constexpr int64_t kFewFloatRows = 2;
 
 }  // namespace
 
-const NBitsDots* NBitsMultiplier::DotsFor(Isa isa, const NBitsLayout& layout) {
-  if (layout.zero_points == ZeroPoints::kAny) return nullptr;
-  return &*std::ranges::find_if(NBitsRoutinesFor(isa).dots(),
+const NBitsDots* NBitsMultiplier::DotsFor(const Cpu& cpu, const NBitsLayout& layout, bool allows_int8) {
+  if (!allows_int8 || cpu.precision == Precision::kFloat32 || layout.zero_points == ZeroPoints::kAny) return nullptr;
+  return &*std::ranges::find_if(NBitsRoutinesFor(cpu.isa).dots(),
                                 [&](const NBitsDots& dots) { return layout.bits <= dots.most_bits; });
 }
 
@@ -135,13 +135,7 @@ void NBitsMultiplier::MultiplyDequantized(const Pass& pass, const NBitsPanels& p
   for (int64_t chunk = 0; chunk < chunks; ++chunk) {
     const Range depth = PartOf(layout_.depth, chunks, chunk, kMostLanes);
     routines_.dequantize(panels.layout(), panels.panel(columns.begin / kColumns), depth, columns.size(), scratch);
-    Product part = whole;
-    part.a.data += depth.begin;
-    part.a.depth = depth.size();
-    if (chunk > 0) part.addend = {whole.output.data, whole.output.pitch};
-    if (chunk > 0) part.epilogue.bias = nullptr;
-    if (chunk + 1 < chunks) part.epilogue.activation = RegisterEpilogue::Activation::kNone;
-    cpu::Multiply(cpu_, part, {0, columns.size()});
+    cpu::Multiply(cpu_, PartOfDepth(whole, depth), {0, columns.size()});
   }
 }
 

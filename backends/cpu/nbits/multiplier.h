@@ -15,8 +15,8 @@ namespace ortlite::cpu {
 // one depth, bits and block size. Multiply then takes any groups of columns. Threads may share out either.
 class NBitsMultiplier {
  public:
-  // The fastest dot product for such weights, or null if they need floats.
-  static const NBitsDots* DotsFor(Isa isa, const NBitsLayout& layout);
+  // The fastest dot product for such weights, or null if they, the model or the options need floats.
+  static const NBitsDots* DotsFor(const Cpu& cpu, const NBitsLayout& layout, bool allows_int8);
 
   // Without `dots`, the data stays float32. `rows` is the most that the whole product has.
   NBitsMultiplier(const Cpu& cpu, const NBitsLayout& layout, const NBitsDots* dots, int64_t rows);

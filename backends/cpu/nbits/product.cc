@@ -24,8 +24,7 @@ NBitsOperands WeightsOf(const Operands& operands, size_t member) {
 
 NBitsMultiplier MultiplierFor(const Cpu& cpu, const NBitsProductOp& op, const Operands& operands, int64_t rows) {
   const NBitsLayout layout = WeightsOf(operands, 0).Layout(op.format).value();
-  const bool quantizes = op.allows_int8 && cpu.precision != Precision::kFloat32;
-  return {cpu, layout, quantizes ? NBitsMultiplier::DotsFor(cpu.isa, layout) : nullptr, rows};
+  return {cpu, layout, NBitsMultiplier::DotsFor(cpu, layout, op.allows_int8), rows};
 }
 
 class NBitsKernel final : public Kernel {
