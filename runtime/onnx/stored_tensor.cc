@@ -38,4 +38,16 @@ Tensor StoredTensor::Elements(DType dtype) const {
   return CastTensor(result, dtype);
 }
 
+ByteSource::ByteSource(const Tensor& tensor) {
+  if (const StoredTensor* stored = StoredOf(tensor)) {
+    file_ = stored->file().Open();
+    offset_ = stored->offset();
+  } else {
+    file_ = std::make_shared<InputFile>("a constant",
+                                        std::span(static_cast<const std::byte*>(tensor.data()), tensor.byte_size()));
+  }
+}
+
+void ByteSource::Read(int64_t offset, int64_t bytes, void* to) const { file_->Read(offset_ + offset, bytes, to); }
+
 }  // namespace ortlite

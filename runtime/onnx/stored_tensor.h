@@ -55,4 +55,23 @@ inline const StoredTensor* StoredOf(const Tensor& tensor) {
   return dynamic_cast<const StoredTensor*>(WeightOf(tensor).get());
 }
 
+// Reads the bytes of a tensor that is stored or has elements. It keeps the file open, and the tensor must outlive it.
+class ByteSource {
+ public:
+  explicit ByteSource(const Tensor& tensor);
+
+  void Read(int64_t offset, int64_t bytes, void* to) const;
+
+ private:
+  std::shared_ptr<const InputFile> file_;
+  int64_t offset_ = 0;
+};
+
+// Equal for all the values that hold one constant.
+using ConstantIdentity = std::pair<const void*, Shape>;
+
+inline ConstantIdentity IdentityOf(const Tensor& tensor) {
+  return {HasElements(tensor) ? tensor.data() : tensor.owner().get(), tensor.shape()};
+}
+
 }  // namespace ortlite

@@ -1,7 +1,6 @@
 #include "runtime/weights/nbits.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <utility>
 #include <vector>
@@ -34,13 +33,6 @@ struct Task {
   const Matrix* matrix;
   cpu::Range panels;
 };
-
-// Several values may hold one constant.
-using Identity = std::pair<const void*, Shape>;
-
-Identity IdentityOf(const Tensor& tensor) {
-  return {HasElements(tensor) ? tensor.data() : tensor.owner().get(), tensor.shape()};
-}
 
 // Nothing for a node whose weights are computed or invalid. Its kernel or its shape function sees to those.
 std::optional<Matrix> MatrixOf(const Node& node, const Graph& graph) {
@@ -75,9 +67,7 @@ std::vector<Matrix> MatricesOf(Node& node, Graph& graph) {
 
 void ReadRows(const Tensor& source, int64_t rows, cpu::Range wanted, std::byte* to) {
   const int64_t row_bytes = source.byte_size() / rows;
-  if (const StoredTensor* stored = StoredOf(source))
-    return stored->file().Open()->Read(stored->offset() + wanted.begin * row_bytes, wanted.size() * row_bytes, to);
-  std::memcpy(to, static_cast<const std::byte*>(source.data()) + wanted.begin * row_bytes, wanted.size() * row_bytes);
+  ByteSource(source).Read(wanted.begin * row_bytes, wanted.size() * row_bytes, to);
 }
 
 // The model's codes and scales take no more room than the panels that they become.
@@ -125,7 +115,7 @@ void PackAll(std::vector<Matrix>& matrices, WeightReader& reader) {
 
 void PackNBitsWeights(Graph& main, WeightReader& reader) {
   std::vector<Matrix> matrices;
-  std::map<Identity, Tensor> replacements;
+  std::map<ConstantIdentity, Tensor> replacements;
   std::vector<Tensor> replaced;  // Alive until the end, so that no other tensor takes one's identity.
   ForEachGraph(main, [&](Graph& graph) {
     for (Node& node : graph.nodes) {

@@ -1,8 +1,11 @@
 #include "runtime/weights/reader.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <atomic>
+#include <deque>
 
+#include "backends/cpu/gemm/narrowing.h"
 #include "backends/cpu/gemm/panel_packing.h"
 #include "backends/cpu/gemm/panels.h"
 #include "backends/cpu/integer/filters.h"
@@ -16,46 +19,80 @@ namespace {
 
 constexpr int64_t kPlainBlockBytes = 512 << 10;
 
+// The float32 elements that are read at a time on their way to 16 bits.
+constexpr int64_t kNarrowedAtOnce = 16 << 10;
+
+// A smaller table would save too little to repay its slower Gather.
+constexpr int64_t kLeastNarrowedTableBytes = 1 << 20;
+
+// A guess from the middle of the weight, since the first rows of a table are often zeros.
+std::optional<DType> GuessNarrowType(const WeightRequest& request, std::optional<Isa> isa) {
+  const Tensor& source = request.source;
+  const bool pays = request.panel_axis || (request.is_table && source.byte_size() >= kLeastNarrowedTableBytes);
+  if (!isa || !pays || source.dtype() != DType::kFloat32 || source.rank() != 2) return std::nullopt;
+  std::array<float, 256> sample;
+  static_assert(2 * sizeof(sample) <= kLargeTensorBytes);
+  ByteSource(source).Read(ByteCount(DType::kFloat32, source.size() / 2), sizeof(sample), sample.data());
+  return cpu::NarrowTypeOf(*isa, sample);
+}
+
 // Fills the result of one request, block by block.
 class Job {
  public:
-  Job(const WeightRequest& request, std::optional<Isa> isa, MemoryMode memory, int64_t place)
-      : source_(request.source), place_(place) {
-    if (request.panel_axis && isa) packer_.emplace(*isa, source_.dtype(), source_.shape(), *request.panel_axis, memory);
+  Job(const WeightRequest& request, std::optional<DType> narrow_type, std::optional<Isa> isa, MemoryMode memory,
+      int64_t place)
+      : source_(request.source), dtype_(narrow_type.value_or(source_.dtype())), isa_(isa), place_(place) {
+    if (request.panel_axis && isa) packer_.emplace(*isa, dtype_, source_.shape(), *request.panel_axis, memory);
   }
 
-  int64_t bytes() const { return packer_ ? packer_->bytes() : source_.byte_size(); }
+  int64_t bytes() const { return packer_ ? packer_->bytes() : ByteCount(dtype_, source_.size()); }
   int64_t blocks() const { return packer_ ? packer_->blocks() : CeilDiv(bytes(), kPlainBlockBytes); }
-  int64_t scratch_bytes() const { return packer_ ? ByteCount(DType::kFloat32, packer_->scratch_floats()) : 0; }
+  int64_t scratch_floats() const { return NarrowingFloats() + (packer_ ? packer_->scratch_floats() : 0); }
 
-  void Run(int64_t begin, int64_t end, std::byte* scratch, std::byte* memory) const {
-    const StoredTensor* stored = StoredOf(source_);
-    const std::shared_ptr<const InputFile> file = stored != nullptr ? stored->file().Open() : nullptr;
+  // Whether an element did not fit the narrow type, which leaves the result unusable.
+  bool inexact() const { return inexact_; }
+
+  void Run(int64_t begin, int64_t end, float* scratch, std::byte* memory) {
+    const ByteSource source(source_);
     const auto read = [&](int64_t offset, int64_t bytes, void* to) {
-      if (stored != nullptr) return file->Read(stored->offset() + offset, bytes, to);
-      std::memcpy(to, static_cast<const std::byte*>(source_.data()) + offset, bytes);
+      narrows() ? ReadNarrowed(source, offset / 2, bytes / 2, scratch, static_cast<uint16_t*>(to))
+                : source.Read(offset, bytes, to);
     };
     if (!packer_) {
       const int64_t offset = begin * kPlainBlockBytes;
       return read(offset, std::min(end * kPlainBlockBytes, bytes()) - offset, memory + place_ + offset);
     }
-    const int64_t width = ByteCount(source_.dtype(), 1);
+    const int64_t width = ByteCount(dtype_, 1);
     const auto elements = [&](int64_t first, int64_t count, void* to) { read(first * width, count * width, to); };
-    for (int64_t block = begin; block < end; ++block) {
-      packer_->Pack(block, elements, reinterpret_cast<float*>(scratch), memory + place_);
-    }
+    for (int64_t block = begin; block < end && !inexact_; ++block)
+      packer_->Pack(block, elements, scratch + NarrowingFloats(), memory + place_);
   }
 
   Tensor Result(const std::shared_ptr<void>& memory) const {
     const std::shared_ptr<void> own(memory, static_cast<std::byte*>(memory.get()) + place_);
-    if (!packer_) return Tensor::Borrow(source_.dtype(), source_.shape(), own.get(), Device::kCpu, own);
-    return std::make_shared<Panels>(TypeOf(source_), packer_->format(), packer_->storage(), own)->AsTensor();
+    if (!packer_ && !narrows()) return Tensor::Borrow(dtype_, source_.shape(), own.get(), Device::kCpu, own);
+    const PanelFormat format = packer_ ? packer_->format() : PanelFormat{1, {0}, source_.shape()[1], 1};
+    return std::make_shared<Panels>(TypeOf(source_), format, packer_ ? packer_->storage() : dtype_, own)->AsTensor();
   }
 
  private:
+  bool narrows() const { return dtype_ != source_.dtype(); }
+  int64_t NarrowingFloats() const { return narrows() ? kNarrowedAtOnce : 0; }
+
+  void ReadNarrowed(const ByteSource& source, int64_t first, int64_t count, float* scratch, uint16_t* to) {
+    for (int64_t done = 0; done < count && !inexact_; done += kNarrowedAtOnce) {
+      const std::span floats(scratch, std::min(kNarrowedAtOnce, count - done));
+      source.Read(ByteCount(DType::kFloat32, first + done), static_cast<int64_t>(floats.size_bytes()), scratch);
+      if (!cpu::NarrowExactly(isa_.value(), dtype_, floats, to + done)) inexact_ = true;
+    }
+  }
+
   const Tensor& source_;
+  DType dtype_;  // Of what is read from the source.
+  std::optional<Isa> isa_;
   int64_t place_;  // In the block that all results share.
   std::optional<PanelPacker> packer_;
+  std::atomic<bool> inexact_ = false;
 };
 
 // The threads that fill the huge pages at the front of a block also clear them.
@@ -102,15 +139,25 @@ std::vector<Tensor> WeightReader::Read(std::span<const WeightRequest> requests) 
 
 std::vector<Tensor> WeightReader::ReadTogether(std::span<const WeightRequest> requests) {
   if (requests.empty()) return {};
-  std::vector<Job> jobs;
+  std::vector<std::optional<DType>> narrow_types;
+  for (const WeightRequest& request : requests) narrow_types.push_back(GuessNarrowType(request, isa_));
+  // Guesses seldom fail, and one try finds all that do. Starting again leaves no holes in the memory.
+  for (;;) {
+    if (std::optional<std::vector<Tensor>> results = TryToRead(requests, narrow_types)) return *std::move(results);
+  }
+}
+
+std::optional<std::vector<Tensor>> WeightReader::TryToRead(std::span<const WeightRequest> requests,
+                                                           std::span<std::optional<DType>> narrow_types) {
+  std::deque<Job> jobs;
   std::vector<int64_t> first_blocks = {0};
   int64_t bytes = 0;
   int64_t scratch_pitch = 0;
   for (const WeightRequest& request : requests) {
-    const Job& job = jobs.emplace_back(request, isa_, memory_, bytes);
+    const Job& job = jobs.emplace_back(request, narrow_types[jobs.size()], isa_, memory_, bytes);
     bytes = CheckedAdd(bytes, RoundUp(job.bytes(), kAlignment));
     first_blocks.push_back(first_blocks.back() + job.blocks());
-    scratch_pitch = std::max(scratch_pitch, RoundUp(job.scratch_bytes(), kAlignment));
+    scratch_pitch = std::max(scratch_pitch, RoundUp(ByteCount(DType::kFloat32, job.scratch_floats()), kAlignment));
   }
   const std::shared_ptr<void> memory = AllocateLasting(bytes);
   PopulateSmallPages(memory.get(), bytes);
@@ -124,11 +171,17 @@ std::vector<Tensor> WeightReader::ReadTogether(std::span<const WeightRequest> re
          ++index) {
       const int64_t stop = std::min(end, first_blocks[index + 1]);
       jobs[index].Run(begin - first_blocks[index], stop - first_blocks[index],
-                      static_cast<std::byte*>(scratch.get()) + worker * scratch_pitch,
+                      reinterpret_cast<float*>(static_cast<std::byte*>(scratch.get()) + worker * scratch_pitch),
                       static_cast<std::byte*>(memory.get()));
       begin = stop;
     }
   });
+  if (std::ranges::any_of(jobs, &Job::inexact)) {
+    for (size_t index = 0; index < jobs.size(); ++index) {
+      if (jobs[index].inexact()) narrow_types[index].reset();
+    }
+    return std::nullopt;
+  }
   std::vector<Tensor> results;
   results.reserve(jobs.size());
   for (const Job& job : jobs) results.push_back(job.Result(memory));

@@ -15,6 +15,7 @@ namespace ortlite {
 struct WeightRequest {
   Tensor source;                  // A stored tensor, or for panels also one with elements.
   std::optional<int> panel_axis;  // Of the columns. Without one, the result is row-major.
+  bool is_table = false;          // Only Gather reads it, so it may be one panel of all its columns.
 };
 
 class WeightReader {
@@ -25,7 +26,8 @@ class WeightReader {
 
   DType StorageOfPanels(const Tensor& floats) const;
 
-  // The results share blocks of memory, so that they fill huge pages. Panels keep their source's element type.
+  // The results share blocks of memory, so that they fill huge pages. Panels keep their source's element type,
+  // unless it is float32 and 16 bits lose nothing.
   std::vector<Tensor> Read(std::span<const WeightRequest> requests);
 
   // As many as it pays to start for reading so much.
@@ -33,6 +35,10 @@ class WeightReader {
 
  private:
   std::vector<Tensor> ReadTogether(std::span<const WeightRequest> requests);
+
+  // Nothing if a weight turns out not to fit its narrow type. That is then cleared.
+  std::optional<std::vector<Tensor>> TryToRead(std::span<const WeightRequest> requests,
+                                               std::span<std::optional<DType>> narrow_types);
 
   std::optional<Isa> isa_;
   MemoryMode memory_;

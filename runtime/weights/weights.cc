@@ -81,7 +81,7 @@ class Loader {
       Tensor& tensor = graph.values[value].tensor;
       if (tensor.dtype() == DType::kUndefined || tensor.byte_size() < kLargeTensorBytes) continue;
       if (!HasElements(tensor) && StoredOf(tensor) == nullptr) continue;  // It is packed already.
-      Demand*& weight = by_identity_[{HasElements(tensor) ? tensor.data() : tensor.owner().get(), tensor.shape()}];
+      Demand*& weight = by_identity_[IdentityOf(tensor)];
       if (weight == nullptr) weight = &weights_.emplace_back(Demand{tensor});
       weight_of[value] = weight;
       tensor = {};
@@ -140,7 +140,7 @@ class Loader {
       if (const std::optional<Tensor> ready = axis ? std::nullopt : AsItLies(weight)) {
         for (const Holder& holder : holders) holder.tensor() = *ready;
       } else {
-        requests_.push_back({weight.source, axis});
+        requests_.push_back({weight.source, axis, !axis && weight.plain_uses == kGatheredTable});
         waiting_.push_back(std::move(holders));
       }
     }
@@ -160,7 +160,7 @@ class Loader {
   WeightReader reader_;
   std::set<std::shared_ptr<void>> consumed_;
   std::deque<Demand> weights_;
-  std::map<std::pair<const void*, Shape>, Demand*> by_identity_;
+  std::map<ConstantIdentity, Demand*> by_identity_;
   std::vector<WeightRequest> requests_;
   std::vector<std::vector<Holder>> waiting_;  // By request.
 };

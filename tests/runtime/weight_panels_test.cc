@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "core/tensor/elements.h"
@@ -102,6 +103,43 @@ TEST(WeightPanels, ServeATiedGather) {
       }
     }
   }
+}
+
+// A fed weight is never narrowed. A spoiled one has one element that needs all 32 bits, where no sample finds it.
+TEST(WeightPanels, OfFloat32TakeHalfWhereThatLosesNothing) {
+  ForEachSeed(16, [](Dice& dice) {
+    const DType exact_in = dice.Pick({DType::kFloat16, DType::kBfloat16});
+    const Shape shape = {dice.Pick({450, 517}), dice.Pick({640, 1101})};
+    Tensor weight = CastTensor(CastTensor(dice.Floats(shape, dice.Pick({1.0F, 1e-5F})), exact_in), DType::kFloat32);
+    const std::span<float> elements = weight.values<float>();
+    elements[1] = -0.0F;
+    elements[2] = std::numeric_limits<float>::infinity();
+    const bool spoiled = dice.OneIn(3);
+    if (spoiled) elements[dice.Pick({int64_t{0}, weight.size() - 1})] = dice.Pick({1.0001F, 1e-44F});
+    const int readers = static_cast<int>(dice.Between(1, 3));  // A bit for the Gather, and one for the product.
+    const int64_t axis = dice.Between(0, 1);
+    const bool transposed = dice.OneIn(2);
+    const auto load = [&](bool fed, Isa isa) {
+      ModelCase model;
+      model.Input("indices");
+      model.Input("x");
+      const std::string w = fed ? model.Input("w") : model.Constant(weight);
+      if (readers != 2) model.Output(model.Add("Gather", {w, "indices"}, {{"axis", axis}}));
+      if (readers != 1) model.Output(model.Add("MatMul", {"x", transposed ? model.Add("Transpose", {w}) : w}));
+      return model.Load({.isa = isa});
+    };
+    const Tensor indices = IntsTensor({0, 449, -1, 64, 3, 3});
+    const Tensor x = dice.Floats({dice.Pick({1, 5, 40}), shape[transposed ? 1 : 0]});
+    for (const Isa isa : AvailableIsas()) {
+      const Model model = load(false, isa);
+      const std::vector<Value> got = Session(model).Run({indices, x});
+      const std::vector<Value> want = Session(load(true, isa)).Run({indices, x, weight});
+      EXPECT_TRUE(std::ranges::equal(got, want, Identical, &Value::tensor, &Value::tensor)) << Name(isa);
+      if (exact_in == DType::kFloat16 && isa == Isa::kBaseline) continue;  // It may have no instruction to widen them.
+      EXPECT_EQ(model.weight_bytes() < weight.byte_size() * 2 / 3, !spoiled) << Name(isa);
+      ExpectHeldOnce(model, weight);
+    }
+  });
 }
 
 Tensor RandomBytes(Dice& dice, DType dtype, const Shape& shape, int spread) {

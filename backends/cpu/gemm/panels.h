@@ -29,7 +29,7 @@ class Panels final : public Weight {
   // With the padding.
   static int64_t Count(const Shape& shape, const PanelFormat& format);
 
-  // `memory` holds Count() elements of `storage`, which is the weight's own type or float32.
+  // `memory` holds Count() elements of `storage`, a float type that has the weight's numbers exactly.
   Panels(TensorType type, PanelFormat format, DType storage, const std::shared_ptr<void>& memory);
 
   const PanelFormat& format() const { return format_; }
