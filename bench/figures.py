@@ -15,6 +15,7 @@ from bench.page import ROOT
 PARTS = [
     "zoo",
     "families",
+    "cores",
     "startup",
     "shapes",
     "quantized",

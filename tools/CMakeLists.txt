@@ -31,7 +31,7 @@ if(ORTLITE_STATIC_PROTOBUF AND NOT ORTLITE_SELF_CONTAINED AND Protobuf_VERSION V
 endif()
 # These hold the two header-only libraries, or only handle text. Their size counts, since each start pages them in.
 file(GLOB plain_sources commands/*.cc compare/*.cc decoding/*.cc grammar/*.cc graph/*.cc inspect/*.cc peer/*.cc
-     support/json.cc)
+     support/json.cc timing/*.cc)
 set_source_files_properties(${plain_sources} PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Debug>,-O0,-Os>)
 
 # Loading these libraries takes longer than all the rest of a small run, so only a module links them.

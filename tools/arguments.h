@@ -44,6 +44,7 @@ struct Arguments {
   // bench and profile
   std::optional<double> seconds;
   std::optional<int> runs;
+  int concurrency = 1;
   std::optional<std::string> python;
   std::optional<std::string> trace_path;
 

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bench import cores
 from bench.gpu import layers, networks, report, targets
 from bench.gpu.layers import LAYERS, Layer
 from bench.gpu.pack import MARK
@@ -49,6 +50,7 @@ PARTS = {
     "layers": 130,
     "zoo": 140,
     "cases": 15,
+    "cores": 90,
 }
 
 
@@ -219,6 +221,26 @@ class Check:
             self.add_peer(rows, "--layers", *map(str, chosen))
             found += rows
         return found
+
+    def cores(self) -> list[Row]:
+        """Such a machine has many cores too."""
+
+        def bench(words: list[str]) -> Row:
+            out, problem = self.run(ORTLITE, "bench", *words)
+            if problem:
+                raise ChildProcessError(problem)
+            figures: Row = json.loads(out)
+            return figures
+
+        rows: list[Row] = []
+        for name in self.arguments.networks:
+            case = build(name, self.work / "cores", networks.input_shape(name, "single", self.arguments.emulated))
+            try:
+                for title, figures in cores.measure(bench, case, 0 if self.arguments.emulated else 0.15):
+                    rows.append({"name": f"{name}, {title}", "problem": None, **figures})
+            except ChildProcessError as error:
+                rows.append({"name": name, "problem": str(error)})
+        return rows
 
     def bf16x3(self) -> list[Row]:
         chosen, folder = self.chosen_layers(layers.BF16X3_LAYERS), self.work / "bf16x3"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from bench import cores
 from bench.report import aligned
 
 # Always "name" and "problem", which is None if all is well; "skipped" gives a reason for not having tried.
@@ -102,6 +103,7 @@ SECTIONS: dict[str, tuple[str, str, Columns]] = {
         {**TIME, "First run, ms": lambda row: number(row.get("first_run_ms"), 0), "Dearest kernels": dearest},
     ),
     "cases": ("Field cases", "", SUMMARY),
+    "cores": ("The CPU's cores", cores.METHOD, {"Gain / speed": lambda row: cores.cell(row) if "gain" in row else "-"}),
     "targets": (
         "Targets",
         "Each speed is a geometric mean over the peer's.",

@@ -207,7 +207,7 @@ ORTLITE_API void OrtliteModelRelease(OrtliteModel* model);
 
 typedef int32_t OrtliteSessionOption;
 enum {
-  ORTLITE_SESSION_THREADS = 101, /* 0 takes as many as the process may use. */
+  ORTLITE_SESSION_THREADS = 101, /* 0 takes one for each physical core. */
   ORTLITE_SESSION_SEED = 102     /* For random operators; unpredictable by default. */
 };
 

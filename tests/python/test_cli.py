@@ -1,6 +1,7 @@
 """The command's arguments, and its subcommands."""
 
 import json
+import sys
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,18 @@ class TimingTest(CommandTest):
         self.assertLess(report["arena_mib"], report["peak_rss_mib"])
         self.assertIn("runs: 1)", self.ortlite("bench", *self.arguments, "--seconds=0").stdout)
 
+    def test_bench_of_sessions_at_once(self) -> None:
+        flags = ["--runs=5", "--concurrency=3", "--json", "--against=onnxruntime", f"--python={sys.executable}"]
+        for threads in (1, 2):
+            report = json.loads(self.ortlite("bench", *self.arguments, *flags, f"--threads={threads}").stdout)
+            peer = report["against"]
+            self.assertEqual((report["runs"], peer["runs"], report["concurrency"]), (15, 15, 3))
+            self.assertLessEqual(report["p90_ms"], report["p99_ms"])
+            self.assertAlmostEqual(peer["throughput_ratio"], report["runs_per_second"] / peer["runs_per_second"])
+        text = self.ortlite("bench", *self.arguments, "--runs=1", "--concurrency=64").stdout
+        self.assertRegex(text, r"runs a second, 64 at once; p99 ")
+        self.ortlite("bench", *self.arguments, "--concurrency=0", status=2)
+
     def test_profile(self) -> None:
         report = json.loads(self.ortlite("profile", *self.arguments, "--json", "--trace=new/trace.json").stdout)
         (product,) = (step for step in report["steps"] if step["flops"])
@@ -87,6 +100,9 @@ class TimingTest(CommandTest):
         self.assertAlmostEqual(
             product["share_of_peak"], product["gflops_per_second"] / report["peak_gflops_per_second"]
         )
+        self.assertGreater(product["bound_ms"], 0)
+        self.assertAlmostEqual(report["bound_ms"], sum(step["bound_ms"] for step in report["steps"]))
+        self.assertLessEqual(report["bound_ms"], report["total_ms"] * 1.001)
         self.assertAlmostEqual(sum(kernel["share"] for kernel in report["kernels"]), 1)
         events = json.loads((self.folder / "new/trace.json").read_text())["traceEvents"]
         self.assertEqual([event["name"] for event in events], [step["kernel"] for step in report["steps"]])

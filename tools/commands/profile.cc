@@ -31,18 +31,22 @@ struct Cost {
   double seconds = 0;
   double flops = 0;
   double bytes = 0;
+  double bound_seconds = 0;
 
-  void Add(const StepProfile& step) {
+  void Add(const StepProfile& step, const MachinePeak& peak) {
     ++steps;
     seconds += step.seconds;
     flops += static_cast<double>(step.flops);
     bytes += static_cast<double>(step.bytes);
+    // Winograd and int8 need fewer operations than are counted, and a Gather fewer bytes.
+    bound_seconds +=
+        std::min(step.seconds, peak.BoundSeconds(static_cast<double>(step.flops), static_cast<double>(step.bytes)));
   }
 };
 
-Cost CostOf(std::span<const StepProfile> steps) {
+Cost CostOf(std::span<const StepProfile> steps, const MachinePeak& peak = {}) {
   Cost cost;
-  for (const StepProfile& step : steps) cost.Add(step);
+  for (const StepProfile& step : steps) cost.Add(step, peak);
   return cost;
 }
 
@@ -106,9 +110,9 @@ Report Measure(const Arguments& arguments) {
 }
 
 // The dearest first.
-std::vector<std::pair<std::string, Cost>> CostsByKernel(const Steps& steps) {
+std::vector<std::pair<std::string, Cost>> CostsByKernel(const Report& report) {
   std::map<std::string, Cost> costs;
-  for (const StepProfile& step : steps) costs[step.kernel].Add(step);
+  for (const StepProfile& step : report.steps) costs[step.kernel].Add(step, report.peak);
   std::vector<std::pair<std::string, Cost>> sorted(costs.begin(), costs.end());
   std::ranges::stable_sort(sorted, {}, [](const auto& entry) { return -entry.second.seconds; });
   return sorted;
@@ -135,25 +139,26 @@ void PrintTables(const Report& report) {
     return {std::to_string(number),
             Printable(kernel),
             fmt::format("{:.3f}", cost.seconds * 1e3),
+            cost.bound_seconds > 0 ? fmt::format("{:.3f}", cost.bound_seconds * 1e3) : "-",
             Percent(Ratio(cost.seconds, total)),
             Rate(cost),
             Percent(ShareOfPeak(cost, report.peak))};
   };
 
   std::vector<std::vector<std::string>> rows = {
-      {"step", "kernel", "ms", "share", "rate", "of peak", "output", "nodes"}};
+      {"step", "kernel", "ms", "bound", "share", "rate", "of peak", "output", "nodes"}};
   for (const StepProfile& step : report.steps) {
-    rows.push_back(row(&step - report.steps.data(), step.kernel, CostOf({&step, 1})));
+    rows.push_back(row(&step - report.steps.data(), step.kernel, CostOf({&step, 1}, report.peak)));
     rows.back().push_back(ToString(step.output_shape));
     rows.back().push_back(NodesText(step));
   }
-  PrintTable(rows, "rlrrrrll");
+  PrintTable(rows, "rlrrrrrll");
 
-  rows = {{"steps", "kernel", "ms", "share", "rate", "of peak"}};
-  for (const auto& [kernel, cost] : CostsByKernel(report.steps)) rows.push_back(row(cost.steps, kernel, cost));
-  rows.push_back(row(std::ssize(report.steps), "total", CostOf(report.steps)));
+  rows = {{"steps", "kernel", "ms", "bound", "share", "rate", "of peak"}};
+  for (const auto& [kernel, cost] : CostsByKernel(report)) rows.push_back(row(cost.steps, kernel, cost));
+  rows.push_back(row(std::ssize(report.steps), "total", CostOf(report.steps, report.peak)));
   fmt::print("\n");
-  PrintTable(rows, "rlrrrr");
+  PrintTable(rows, "rlrrrrr");
 
   fmt::print("\nRuns: {}. Kernels: {}. Threads: {}.", report.runs, report.isa, report.threads);
   if (report.peak.flops_per_second > 0) {
@@ -167,6 +172,7 @@ void PrintJson(const Report& report) {
   const double total = CostOf(report.steps).seconds;
   const auto object = [&](Json::Members members, const Cost& cost) {
     members.insert(members.end(), {{"ms", cost.seconds * 1e3},
+                                   {"bound_ms", Ratio(cost.bound_seconds, 1e-3)},
                                    {"share", Ratio(cost.seconds, total).value_or(0)},
                                    {"flops", static_cast<int64_t>(cost.flops)},
                                    {"bytes", static_cast<int64_t>(cost.bytes)},
@@ -182,16 +188,17 @@ void PrintJson(const Report& report) {
                             {"nodes", Json::Array(step.nodes)},
                             {"op_types", Json::Array(step.op_types)},
                             {"output_shape", Json::Array(step.output_shape)}},
-                           CostOf({&step, 1})));
+                           CostOf({&step, 1}, report.peak)));
   }
   std::vector<Json> kernels;
-  for (const auto& [kernel, cost] : CostsByKernel(report.steps)) {
+  for (const auto& [kernel, cost] : CostsByKernel(report)) {
     kernels.push_back(object({{"kernel", kernel}, {"steps", cost.steps}}, cost));
   }
   const Json json = Json::Object({{"isa", report.isa},
                                   {"threads", report.threads},
                                   {"runs", report.runs},
                                   {"total_ms", total * 1e3},
+                                  {"bound_ms", Ratio(CostOf(report.steps, report.peak).bound_seconds, 1e-3)},
                                   {"peak_gflops_per_second", Ratio(report.peak.flops_per_second, 1e9)},
                                   {"peak_gb_per_second", Ratio(report.peak.copy_bytes_per_second, 1e9)},
                                   {"steps", Json::Array(steps)},

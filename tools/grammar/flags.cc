@@ -279,6 +279,8 @@ std::vector<FlagGroup> BenchFlags() {
       {{"--seconds", "X", "How long to keep running (default: 2)",
         [](Arguments& to, Text text) { to.seconds = ParseReal(text, 0); }},
        Runs("How many runs to time instead"),
+       {"--concurrency", "N", "Run N sessions at once, for throughput and tail latency; they share the cores",
+        [](Arguments& to, Text text) { to.concurrency = Whole(text, 1, 1024); }},
        Choice("--against", {"onnxruntime"}, "Time that too, check that the outputs agree, and print the ratio",
               [](Arguments& to, size_t) { to.against = Peer::kOnnxRuntime; }),
        {"--python", "FILE", "The Python that has onnxruntime (default: python3, then python)",

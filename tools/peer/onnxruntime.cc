@@ -63,6 +63,7 @@ void WriteRequest(const Arguments& arguments, Json::Members members, int threads
                                  {"device_id", arguments.model_options.device_id.value_or(0)},
                                  {"tf32", RoundsFloat32(arguments.model_options.precision)},
                                  {"seconds", arguments.seconds.value_or(kDefaultBenchSeconds)},
+                                 {"concurrency", arguments.concurrency},
                                  {"runs", arguments.runs}});
   StagedFile request(folder + "/request.json");
   request.Write(Json::Object(members).text());
@@ -93,8 +94,9 @@ PeerRun RunRequest(const Arguments& arguments, const std::string& folder, size_t
   const std::string result = folder + "/result.json";
   const auto number = [&](const std::string& key) { return ReadJsonNumber(result, key).value_or(0); };
   PeerRun run = {Printable(ReadFile(folder + "/version.txt")),
-                 {number("load_ms"), number("first_run_ms"), number("median_ms"), number("p90_ms"), number("min_ms"),
-                  static_cast<int64_t>(number("runs")), ReadJsonNumber(result, "prompt_ms")}};
+                 {number("load_ms"), number("first_run_ms"), number("median_ms"), number("p90_ms"), number("p99_ms"),
+                  number("min_ms"), static_cast<int64_t>(number("runs")), number("runs_per_second"),
+                  ReadJsonNumber(result, "prompt_ms")}};
   for (size_t index = 0; index < output_count; ++index) {
     const std::string path = fmt::format("{}/output_{}.npy", folder, index);
     run.outputs.push_back(Exists(path) ? std::optional(ReadNpy(InputFile(path), DType::kUndefined)) : std::nullopt);

@@ -13,14 +13,16 @@ namespace ortlite::cli {
 
 inline constexpr double kDefaultBenchSeconds = 2;
 
-// Of a decoder, the first run is its first prompt, the next three times are a token's, and `runs` counts generations.
+// Of a decoder, the first run is its first prompt, the next four times are a token's, and `runs` counts generations.
 struct Timing {
   double load_ms = 0;
   double first_run_ms = 0;
   double median_ms = 0;
   double p90_ms = 0;
+  double p99_ms = 0;
   double min_ms = 0;
   int64_t runs = 0;
+  double runs_per_second = 0;       // Of all sessions together.
   std::optional<double> prompt_ms;  // The median.
 };
 

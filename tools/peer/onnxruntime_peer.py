@@ -12,6 +12,8 @@ sys.path[:] = [entry for entry in sys.path if entry]
 import json
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -86,49 +88,56 @@ class Generator:
         self.results = outputs[len(self.caches) :]
 
 
-def repeat(request: dict[str, Any], run: Callable[[], object]) -> int:
-    """Calls `run` as often as the request asks, and returns how often."""
-    runs, end = 0, time.perf_counter() + request["seconds"]
-    while not runs or (runs < request["runs"] if request["runs"] else time.perf_counter() < end):
-        run()
-        runs += 1
-    return runs
+def repeat(request: dict[str, Any], clients: list[Callable[[], object]]) -> Figures:
+    """Calls each client from a thread of its own, as often as the request asks."""
+    start = time.perf_counter()
+
+    def keep_running(run: Callable[[], object]) -> int:
+        runs, end = 0, start + request["seconds"]
+        while not runs or (runs < request["runs"] if request["runs"] else time.perf_counter() < end):
+            run()
+            runs += 1
+        return runs
+
+    with ThreadPoolExecutor(len(clients)) as pool:
+        others = pool.map(keep_running, clients[1:])
+        runs = keep_running(clients[0]) + sum(others)
+    return {"runs": runs, "runs_per_second": runs / (time.perf_counter() - start)}
 
 
 def summary(times: list[float]) -> Figures:
-    return {
-        key: float(np.quantile(times, share)) for key, share in (("min_ms", 0), ("median_ms", 0.5), ("p90_ms", 0.9))
-    }
+    shares = {"min_ms": 0, "median_ms": 0.5, "p90_ms": 0.9, "p99_ms": 0.99}
+    return {key: float(np.quantile(times, share)) for key, share in shares.items()}
 
 
-def time_runs(session: Any, request: dict[str, Any], folder: Path) -> tuple[Figures, list[Any]]:
+def time_runs(sessions: list[Any], request: dict[str, Any], folder: Path) -> tuple[Figures, list[Any]]:
     inputs = load(folder, request["inputs"])
     times: list[float] = []
 
-    def run() -> Any:
+    def run(session: Any) -> Any:
         start = time.perf_counter()
         outputs = session.run(None, inputs)
         times.append((time.perf_counter() - start) * 1e3)
         return outputs
 
-    outputs = run()
-    runs = repeat(request, run)
-    return {"first_run_ms": times[0], "runs": runs, **summary(times[1:])}, outputs
+    outputs = [run(session) for session in sessions]
+    figures = repeat(request, [partial(run, session) for session in sessions])
+    return {"first_run_ms": times[0], **figures, **summary(times[len(sessions) :])}, outputs[0]
 
 
-def time_generations(session: Any, request: dict[str, Any], folder: Path) -> tuple[Figures, list[Any]]:
-    has_prompt = request["generation"]["has_prompt"]
-    generator = Generator(session, request["generation"], folder, request["bind"], "cuda" if request["cuda"] else "cpu")
-    figures = {"first_run_ms": generator.run(0)}
-    if has_prompt:
-        generator.run(1)
+def time_generations(sessions: list[Any], request: dict[str, Any], folder: Path) -> tuple[Figures, list[Any]]:
+    generation, device = request["generation"], "cuda" if request["cuda"] else "cpu"
+    generators = [Generator(session, generation, folder, request["bind"], device) for session in sessions]
     rounds: list[list[float]] = []
-    figures["runs"] = repeat(
-        request, lambda: rounds.append([generator.run(step) for step in range(len(generator.steps))])
-    )
-    if has_prompt:
+
+    def run(generator: Generator) -> None:
+        rounds.append([generator.run(step) for step in range(len(generator.steps))])
+
+    warm_ups = [[each.run(step) for step in range(1 + generation["has_prompt"])] for each in generators]
+    figures = {"first_run_ms": warm_ups[0][0], **repeat(request, [partial(run, each) for each in generators])}
+    if generation["has_prompt"]:
         figures["prompt_ms"] = float(np.median([times.pop(0) for times in rounds]))
-    return figures | summary([token for times in rounds for token in times]), generator.results
+    return figures | summary([token for times in rounds for token in times]), generators[0].results
 
 
 def main(folder: Path, model: str) -> None:
@@ -145,7 +154,13 @@ def main(folder: Path, model: str) -> None:
     if provider not in session.get_providers():
         sys.exit(f"this onnxruntime has no working {provider}")
 
-    figures, outputs = (time_generations if "generation" in request else time_runs)(session, request, folder)
+    # Callers share a session best, unless it has helper threads: they would share those too.
+    sessions = [session]
+    while len(sessions) < request["concurrency"]:
+        alone = request["threads"] == 1
+        sessions.append(session if alone else onnxruntime.InferenceSession(model, options, [(provider, settings)]))
+
+    figures, outputs = (time_generations if "generation" in request else time_runs)(sessions, request, folder)
     for index, output in enumerate(outputs):
         if isinstance(output, np.ndarray):
             np.save(folder / f"output_{index}.npy", output.astype(str) if output.dtype == object else output)

@@ -1,5 +1,6 @@
 #include "backends/cpu/gemm/peak.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -39,13 +40,29 @@ MachinePeak MeasurePeak(Isa isa, int threads) {
   const std::shared_ptr<void> memory = AllocateHost(2 * kBytes);
   auto* bytes = static_cast<std::byte*>(memory.get());
   std::memset(bytes, 1, 2 * kBytes);
-  const double copy_seconds = BestSeconds(5, [&] {
-    pool->ParallelFor(threads, kCostly, [&](int64_t begin, int64_t end, int) {
-      const int64_t first = kBytes * begin / threads;
-      std::memcpy(bytes + kBytes + first, bytes + first, kBytes * end / threads - first);
+  const auto copy_rate = [&](int64_t size) {
+    const int64_t repeats = std::max<int64_t>(kBytes / 4 / size, 1);
+    const double seconds = BestSeconds(5, [&] {
+      pool->ParallelFor(threads, kCostly, [&](int64_t begin, int64_t end, int) {
+        const int64_t first = size * begin / threads;
+        for (int64_t repeat = 0; repeat < repeats; ++repeat)
+          std::memcpy(bytes + size + first, bytes + first, size * end / threads - first);
+      });
     });
-  });
-  return {static_cast<double>(flops) / compute_seconds, 2 * kBytes / copy_seconds};
+    return static_cast<double>(2 * size * repeats) / seconds;
+  };
+  MachinePeak peak{static_cast<double>(flops) / compute_seconds, copy_rate(kBytes)};
+  peak.cached_bytes_per_second[2.0 * kBytes] = peak.copy_bytes_per_second;
+  for (int64_t size = 16 << 10; size < kBytes; size *= 4)
+    peak.cached_bytes_per_second[2 * static_cast<double>(size)] = copy_rate(size);
+  return peak;
+}
+
+double MachinePeak::BoundSeconds(double flops, double bytes) const {
+  if (cached_bytes_per_second.empty()) return 0;
+  auto rate = cached_bytes_per_second.upper_bound(bytes);
+  if (rate != cached_bytes_per_second.begin()) --rate;
+  return std::max(flops / flops_per_second, bytes / rate->second);
 }
 
 }  // namespace ortlite
