@@ -11,6 +11,7 @@
 #include "runtime/devices.h"
 #include "runtime/limits.h"
 #include "runtime/model_state.h"
+#include "runtime/shapes/output_types.h"
 #include "runtime/weights/weights.h"
 
 namespace ortlite {
@@ -55,7 +56,9 @@ std::shared_ptr<Model::State> LoadState(std::shared_ptr<const InputFile> file, c
   const MemoryScope scope(state->memory, MemoryScope::Use::kWeights);
   const auto warn = [&](std::string_view message) { state->context.Warn(message); };
   const auto load_weights = [&](Graph& graph) { LoadWeights(graph, WeightOptionsFor(options), state->context); };
-  state->imported = ImportModel(std::move(file), {warn, load_weights, options.operators, external, options.limits});
+  state->imported = ImportModel(
+      std::move(file), {warn, load_weights, options.operators, external, options.limits, &options.initializers});
+  for (const CustomOperator& custom : options.operators) state->custom_op_types.insert(custom.name);
   if (options.on_note) {
     options.on_note(fmt::format("loaded {} nodes and {:.1f} MiB of weights", state->imported.graph.nodes.size(),
                                 static_cast<double>(state->memory->weight_bytes) / (1 << 20)));
@@ -133,6 +136,11 @@ Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& opt
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->imported.inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->imported.outputs; }
+
+std::vector<ValueInfo> Model::InferOutputs() const {
+  return InferOutputTypes(state_->imported, state_->custom_op_types);
+}
+
 const std::map<std::string, std::string>& Model::metadata() const { return state_->imported.metadata; }
 const ModelProperties& Model::properties() const { return state_->imported.properties; }
 int64_t Model::weight_bytes() const { return state_->memory->weight_bytes; }

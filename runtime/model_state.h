@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,7 @@ struct Model::State {
   const std::shared_ptr<MemoryAccount> memory = std::make_shared<MemoryAccount>();
   PlanningContext context;
   ImportedModel imported;
+  std::set<std::string> custom_op_types;
 
  private:
   struct Request {

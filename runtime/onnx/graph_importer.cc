@@ -102,7 +102,8 @@ class GraphImporter {
         functions_(model, custom),
         tensors_(tensors),
         warn_(options.warn),
-        limits_(options.limits) {
+        limits_(options.limits),
+        replacements_(options.initializers) {
     if (model.ir_version() < kFirstIrWithOpsets && model.opset_import().empty()) model_opsets_[""] = 1;
     AddOpsets(model.opset_import(), model_opsets_);
   }
@@ -114,6 +115,7 @@ class GraphImporter {
     const CallFrame frame{.opsets = &model_opsets_};
     Scope scope{draft, frame};
     SubgraphInfo signature = AddGraph(model_.graph(), scope);
+    WarnOfUnusedReplacements();
     return {std::move(draft.graph()), static_cast<int>(scope.names.size()), std::move(signature.inputs),
             std::move(signature.outputs)};
   }
@@ -147,10 +149,19 @@ class GraphImporter {
     SubgraphInfo signature;
     AddInputs(message, scope, signature.inputs);
     for (const proto::TensorProto& initializer : message.initializer()) {
-      AddInitializer(initializer.name(), tensors_.ReadOrLeave(initializer), scope);
+      const Tensor* given = ReplacementFor(initializer.name(), scope);
+      AddInitializer(
+          initializer.name(),
+          given != nullptr ? CopyInPlaceOf(initializer, initializer.dims(), *given) : tensors_.ReadOrLeave(initializer),
+          scope);
     }
     for (const proto::SparseTensorProto& initializer : message.sparse_initializer()) {
-      AddInitializer(initializer.values().name(), tensors_.ReadAsDense(initializer), scope);
+      const proto::TensorProto& values = initializer.values();
+      const Tensor* given = ReplacementFor(values.name(), scope);
+      AddInitializer(
+          values.name(),
+          given != nullptr ? CopyInPlaceOf(values, initializer.dims(), *given) : tensors_.ReadAsDense(initializer),
+          scope);
     }
     for (size_t index = 0; index < graph.inputs.size(); ++index) {
       signature.inputs[index].has_default = graph.values[graph.inputs[index]].tensor.dtype() != DType::kUndefined;
@@ -179,6 +190,23 @@ class GraphImporter {
       if (!input.name().empty()) scope.Define(input.name(), value);
       declared.push_back(ToValueInfo(input.name(), input.type()));
       if (const auto& shape = declared.back().shape) RequireRankWithin(limits_, std::ssize(*shape));
+    }
+  }
+
+  const Tensor* ReplacementFor(const std::string& name, const Scope& scope) {
+    if (replacements_ == nullptr || scope.draft.is_subgraph()) return nullptr;
+    const auto found = replacements_->find(name);
+    if (found == replacements_->end()) return nullptr;
+    replaced_.insert(found->first);
+    return &found->second;
+  }
+
+  // No error, since one set of options may serve several models.
+  void WarnOfUnusedReplacements() const {
+    if (replacements_ == nullptr) return;
+    for (const auto& [name, tensor] : *replacements_) {
+      if (replaced_.contains(name)) continue;
+      warn_(fmt::format("the main graph has no initializer {}, so the tensor given for it is not used", Quoted(name)));
     }
   }
 
@@ -347,6 +375,8 @@ class GraphImporter {
   TensorReader& tensors_;
   FunctionRef<void(std::string_view)> warn_;
   const Limits limits_;
+  const std::map<std::string, Tensor>* replacements_;
+  std::unordered_set<std::string_view> replaced_;
   Opsets model_opsets_;
   std::unordered_map<const proto::FunctionProto*, Opsets> function_opsets_;
   int nesting_ = 0;

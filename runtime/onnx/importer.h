@@ -30,6 +30,7 @@ struct ImportOptions {
   std::span<const CustomOperator> operators;
   const ExternalData* external = nullptr;  // Null if it lies beside the file.
   Limits limits;
+  const std::map<std::string, Tensor>* initializers = nullptr;  // As in ModelOptions.
 };
 
 ImportedModel ImportModel(std::shared_ptr<const InputFile> file, const ImportOptions& options);

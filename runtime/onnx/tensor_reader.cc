@@ -154,6 +154,20 @@ Tensor Densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
 
 }  // namespace
 
+Tensor CopyInPlaceOf(const proto::TensorProto& message, const google::protobuf::RepeatedField<int64_t>& dims,
+                     const Tensor& given) {
+  try {
+    if (!HasElements(given) || given.device() != Device::kCpu) Invalid("its replacement must lie in host memory");
+    const TensorType type{DTypeFromCode(message.data_type()), Shape(dims.begin(), dims.end())};
+    if (TypeOf(given) != type) Invalid("it is {}, but its replacement is {}", ToString(type), ToString(TypeOf(given)));
+    Tensor copy = given.Clone();
+    Normalize(copy);
+    return copy;
+  } catch (const Error& error) {
+    RethrowInTensor(message.name(), error);
+  }
+}
+
 Tensor TensorReader::Read(const proto::TensorProto& message) {
   const Tensor tensor = ReadOrLeave(message);
   try {

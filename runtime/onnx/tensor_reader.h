@@ -32,4 +32,8 @@ class TensorReader {
   std::unordered_map<const proto::TensorProto*, Tensor> read_;
 };
 
+// A copy of the caller's tensor, which must have the message's element type, and `dims` as its shape.
+Tensor CopyInPlaceOf(const proto::TensorProto& message, const google::protobuf::RepeatedField<int64_t>& dims,
+                     const Tensor& given);
+
 }  // namespace ortlite
