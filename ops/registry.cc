@@ -9,6 +9,7 @@ namespace ortlite {
 void RegisterContribOps(Registry& registry);
 void RegisterControlOps(Registry& registry);
 void RegisterMathOps(Registry& registry);
+void RegisterMlOps(Registry& registry);
 void RegisterNnOps(Registry& registry);
 void RegisterQuantizationOps(Registry& registry);
 void RegisterRecurrentOps(Registry& registry);
@@ -116,6 +117,7 @@ Registry& Registry::Global() {
     RegisterContribOps(registry);
     RegisterControlOps(registry);
     RegisterMathOps(registry);
+    RegisterMlOps(registry);
     RegisterNnOps(registry);
     RegisterQuantizationOps(registry);
     RegisterRecurrentOps(registry);

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "core/tensor/elements.h"
+#include "core/tensor/value_parts.h"
 #include "runtime/devices.h"
 #include "runtime/places.h"
 
@@ -26,11 +27,6 @@ void CheckShape(const ValueInfo& declared, const Shape& shape) {
     Invalid("the input {} has the shape {}, but the model expects {}", Quoted(declared.name), ortlite::ToString(shape),
             ToString(*declared.shape));
   }
-}
-
-std::span<const Tensor> TensorsOf(const Value& value) {
-  if (value.kind() == ValueKind::kNone) return {};
-  return value.kind() == ValueKind::kTensor ? std::span(&value.tensor(), 1) : std::span(value.sequence());
 }
 
 }  // namespace
@@ -78,9 +74,10 @@ size_t Arguments::FindInput(const std::string& name, size_t position) {
 
 void Arguments::CheckInput(const ValueInfo& declared, const Value& value) {
   if (value.kind() == ValueKind::kNone && declared.optional) return;
-  if (value.kind() != declared.kind) {
-    Invalid("the input {} must be a {}", Quoted(declared.name),
-            declared.kind == ValueKind::kSequence ? "sequence" : "tensor");
+  if (value.kind() != declared.kind) Invalid("the input {} must be {}", Quoted(declared.name), KindName(declared.kind));
+  if (HoldsMaps(value.kind()) && value.map_keys().dtype() != declared.key_dtype) {
+    Invalid("the keys of the input {} are {}, but the model expects {}", Quoted(declared.name),
+            Name(value.map_keys().dtype()), Name(declared.key_dtype));
   }
   if (declared.dtype != DType::kUndefined && value.dtype() != declared.dtype) {
     Invalid("the input {} is {}, but the model expects {}", Quoted(declared.name), Name(value.dtype()),

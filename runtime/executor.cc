@@ -7,6 +7,7 @@
 #include "core/graph/op_cast.h"
 #include "core/system/float_mode.h"
 #include "core/tensor/elements.h"
+#include "core/tensor/value_parts.h"
 #include "ops/control/flow.h"
 #include "runtime/limits.h"
 
@@ -55,11 +56,12 @@ void RescueOutputs(const Graph& graph, Frame& frame, std::span<const Destination
   for (size_t index = 0; index < graph.outputs.size(); ++index) {
     const Value* value = frame.values()[graph.outputs[index]];
     if (value == nullptr || value->kind() == ValueKind::kNone) continue;
-    if (value->kind() == ValueKind::kSequence) {
-      if (std::ranges::none_of(value->sequence(), is_in_danger)) continue;
-      std::vector<Tensor> copies(value->sequence().size());
-      std::ranges::transform(value->sequence(), copies.begin(), copy_of);
-      frame.Hold(graph.outputs[index], Value(value->dtype(), std::move(copies)));
+    if (value->kind() != ValueKind::kTensor) {
+      const std::span<const Tensor> parts = TensorsOf(*value);
+      if (std::ranges::none_of(parts, is_in_danger)) continue;
+      std::vector<Tensor> copies(parts.size());
+      std::ranges::transform(parts, copies.begin(), copy_of);
+      frame.Hold(graph.outputs[index], ValueOf(value->kind(), value->dtype(), std::move(copies)));
       continue;
     }
     const bool is_in_place =

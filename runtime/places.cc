@@ -6,6 +6,7 @@
 
 #include "core/system/allocator.h"
 #include "core/tensor/elements.h"
+#include "core/tensor/value_parts.h"
 #include "runtime/plan/steps.h"
 
 namespace ortlite {
@@ -87,15 +88,15 @@ std::optional<Value> Places::StandInFor(const Value& input) {
     return CopyIn(tensor, tensor.size() > 0 && IsPlain(tensor.dtype()) ? tensor.device() : Device::kCpu);
   }
   const auto usable = [](const Tensor& tensor) { return tensor.device() == Device::kCpu && IsUsableInPlace(tensor); };
-  if (std::ranges::all_of(input.sequence(), usable)) return std::nullopt;
+  if (std::ranges::all_of(TensorsOf(input), usable)) return std::nullopt;
   std::vector<Tensor> tensors;
-  for (const Tensor& tensor : input.sequence())
+  for (const Tensor& tensor : TensorsOf(input))
     tensors.push_back(usable(tensor) ? tensor : CopyIn(tensor, Device::kCpu));
-  return Value(input.dtype(), std::move(tensors));
+  return ValueOf(input.kind(), input.dtype(), std::move(tensors));
 }
 
 Value Places::LeaveOnDevice(Value result) {
-  if (result.kind() == ValueKind::kNone || result.dtype() == DType::kString) return result;
+  if (result.kind() == ValueKind::kNone || HoldsMaps(result.kind()) || result.dtype() == DType::kString) return result;
   const auto leave = [&](const Tensor& tensor) {
     const bool its_own = tensor.device() != Device::kCpu && tensor.owner().use_count() == 1;
     return its_own ? lent_.Lend(tensor) : lent_.Lend(CopyIn(tensor, Device::kCuda));

@@ -8,6 +8,7 @@
 #include "core/system/allocator.h"
 #include "core/system/interruption.h"
 #include "core/system/platform.h"
+#include "core/tensor/value_parts.h"
 #include "runtime/arguments.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"
@@ -24,15 +25,17 @@ void Unshare(Value& value) {
     return tensor.device() == Device::kCpu && tensor.owner().use_count() != 1;
   };
   if (value.kind() == ValueKind::kTensor && shared(value.tensor())) value = value.tensor().Clone();
-  if (value.kind() != ValueKind::kSequence) return;
+  if (value.kind() == ValueKind::kTensor || value.kind() == ValueKind::kNone) return;
   // If another Value shares the list, each tensor has a second owner even after this one has let go of it.
+  const ValueKind kind = value.kind();
   const DType dtype = value.dtype();
-  std::vector<Tensor> tensors = value.sequence();
+  const std::span<const Tensor> parts = TensorsOf(value);
+  std::vector<Tensor> tensors(parts.begin(), parts.end());
   value = {};
   for (Tensor& tensor : tensors) {
     if (shared(tensor)) tensor = tensor.Clone();
   }
-  value = {dtype, std::move(tensors)};
+  value = ValueOf(kind, dtype, std::move(tensors));
 }
 
 template <typename State>

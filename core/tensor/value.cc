@@ -1,6 +1,7 @@
 #include "ortlite/value.h"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,27 +10,14 @@
 
 #include "core/error.h"
 #include "core/tensor/shape.h"
+#include "core/tensor/value_parts.h"
 
 namespace ortlite {
 namespace {
 
-std::string_view KindName(ValueKind kind) {
-  switch (kind) {
-    case ValueKind::kTensor:
-      return "a tensor";
-    case ValueKind::kSequence:
-      return "a sequence";
-    case ValueKind::kMap:
-      return "a map";
-    case ValueKind::kMapSequence:
-      return "a sequence of maps";
-    default:
-      return "an empty optional";
-  }
-}
-
 template <typename Sorted, typename Key>
 void RequireDistinct(std::span<const Key> keys) {
+  if (std::ranges::adjacent_find(keys, std::greater_equal()) == keys.end()) return;
   std::vector<Sorted> sorted(keys.begin(), keys.end());
   std::ranges::sort(sorted);
   const auto repeated = std::ranges::adjacent_find(sorted);
@@ -57,12 +45,27 @@ std::shared_ptr<std::vector<Tensor>> CheckedEntries(Tensor keys, Tensor values, 
 }
 
 const std::vector<Tensor>& EntriesOf(ValueKind kind, const std::shared_ptr<std::vector<Tensor>>& entries) {
-  if (kind != ValueKind::kMap && kind != ValueKind::kMapSequence) Invalid("expected a map, but got {}", KindName(kind));
+  if (!HoldsMaps(kind)) Invalid("expected a map, but got {}", KindName(kind));
   if (entries == nullptr) Invalid("the map has been moved from");
   return *entries;
 }
 
 }  // namespace
+
+std::string_view KindName(ValueKind kind) {
+  switch (kind) {
+    case ValueKind::kTensor:
+      return "a tensor";
+    case ValueKind::kSequence:
+      return "a sequence";
+    case ValueKind::kMap:
+      return "a map";
+    case ValueKind::kMapSequence:
+      return "a sequence of maps";
+    default:
+      return "an empty optional";
+  }
+}
 
 Value::Value(DType dtype, std::vector<Tensor> sequence)
     : kind_(ValueKind::kSequence),
@@ -102,5 +105,26 @@ const std::vector<Tensor>& Value::sequence() const {
 
 const Tensor& Value::map_keys() const { return EntriesOf(kind_, sequence_)[0]; }
 const Tensor& Value::map_values() const { return EntriesOf(kind_, sequence_)[1]; }
+
+std::span<const Tensor> TensorsOf(const Value& value) {
+  if (value.kind() == ValueKind::kNone) return {};
+  if (HoldsMaps(value.kind())) return {&value.map_keys(), 2};  // The values follow them in one list.
+  return value.kind() == ValueKind::kTensor ? std::span(&value.tensor(), 1) : std::span(value.sequence());
+}
+
+Value ValueOf(ValueKind kind, DType dtype, std::vector<Tensor> tensors) {
+  switch (kind) {
+    case ValueKind::kTensor:
+      return std::move(tensors[0]);
+    case ValueKind::kSequence:
+      return {dtype, std::move(tensors)};
+    case ValueKind::kMap:
+      return Value::Map(std::move(tensors[0]), std::move(tensors[1]));
+    case ValueKind::kMapSequence:
+      return Value::MapSequence(std::move(tensors[0]), std::move(tensors[1]));
+    default:
+      return {};
+  }
+}
 
 }  // namespace ortlite

@@ -72,13 +72,21 @@ ValueInfo ToValueInfo(const std::string& name, const proto::TypeProto& type) {
     info.kind = ValueKind::kSequence;
     inner = &inner->sequence_type().elem_type();
   }
+  const bool is_map = inner->has_map_type();
+  if (is_map) {
+    info.kind = info.kind == ValueKind::kSequence ? ValueKind::kMapSequence : ValueKind::kMap;
+    const int key_type = inner->map_type().key_type();
+    if (key_type != proto::TensorProto::INT64 && key_type != proto::TensorProto::STRING) {
+      Unsupported("{} is declared as a map with keys of type {}; only int64 (7) and string (8) are supported",
+                  Quoted(name), key_type);
+    }
+    info.key_dtype = DTypeFromCode(key_type);
+    inner = &inner->map_type().value_type();
+  }
   if (inner->value_case() == proto::TypeProto::VALUE_NOT_SET) return info;
   if (!inner->has_tensor_type()) {
-    Unsupported("{} is declared as {}; only dense tensors, sequences of them and optionals of either are supported",
-                Quoted(name),
-                inner->has_map_type()             ? "a map"
-                : inner->has_sparse_tensor_type() ? "a sparse tensor"
-                                                  : "a nested or opaque type");
+    Unsupported("{} is declared as {}; only dense tensors, maps, sequences of either and optionals are supported",
+                Quoted(name), inner->has_sparse_tensor_type() ? "a sparse tensor" : "a nested or opaque type");
   }
   const proto::TypeProto::Tensor& tensor = inner->tensor_type();
   try {
@@ -86,7 +94,8 @@ ValueInfo ToValueInfo(const std::string& name, const proto::TypeProto& type) {
   } catch (const Error& error) {
     Fail(error.kind(), "{}: {}", Quoted(name), error.what());
   }
-  if (tensor.has_shape()) info.shape = ToDimensions(tensor.shape());
+  // A key has one value, which converters declare with all manner of shapes.
+  if (tensor.has_shape() && !is_map) info.shape = ToDimensions(tensor.shape());
   return info;
 }
 

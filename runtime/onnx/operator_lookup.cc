@@ -53,7 +53,6 @@ std::string_view Remedy(const OperatorName& name) {
   if (domain == "ai.onnx.training" || domain == "ai.onnx.preview.training") {
     return "Training operators are not supported. Export the model for inference.";
   }
-  if (domain == "ai.onnx.ml") return "The classical machine learning operators of ai.onnx.ml are not supported.";
   if (domain.empty() && (type == "ImageDecoder" || type == "RegexFullMatch")) {
     return "It is in the optional library ortlite_extras, which this program has not registered.";
   }

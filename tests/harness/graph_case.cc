@@ -9,6 +9,7 @@
 #include "core/system/helper_pool.h"
 #include "core/tensor/convert.h"
 #include "core/tensor/elements.h"
+#include "core/tensor/value_parts.h"
 #include "ops/registry.h"
 #include "runtime/executor.h"
 #include "runtime/model_state.h"
@@ -76,9 +77,9 @@ std::string Mismatch(const Value& got, const Value& want, double tolerance, doub
   }
   if (want.kind() == ValueKind::kNone) return "";
   if (want.kind() == ValueKind::kTensor) return TensorMismatch(got.tensor(), want.tensor(), tolerance, scale);
-  if (got.sequence().size() != want.sequence().size()) return "the sequences differ in length";
-  for (size_t index = 0; index < want.sequence().size(); ++index) {
-    const std::string mismatch = TensorMismatch(got.sequence()[index], want.sequence()[index], tolerance, scale);
+  if (TensorsOf(got).size() != TensorsOf(want).size()) return "the sequences differ in length";
+  for (size_t index = 0; index < TensorsOf(want).size(); ++index) {
+    const std::string mismatch = TensorMismatch(TensorsOf(got)[index], TensorsOf(want)[index], tolerance, scale);
     if (!mismatch.empty()) return fmt::format("in tensor {}: {}", index, mismatch);
   }
   return "";

@@ -198,11 +198,11 @@ class GraphTest(CommandTest):
         nodes = [op("Mystery", "x", f"m{index}") for index in range(7)] + [
             op("If", "x", then_branch=branch, else_branch=branch),
             op("ATen", "x", "a", domain="org.pytorch.aten"),
-            op("ZipMap", "x", "z", domain="ai.onnx.ml"),
+            op("Forest", "x", "z", domain="ai.onnx.ml"),
             op("Adam", "x", "t", domain="ai.onnx.preview.training"),
         ]
         message = self.refusal(model_of(nodes, INPUTS))
-        for part in "5 unsupported", "Mystery (7 nodes", "Hidden", "dynamo=True", "ai.onnx.ml::ZipMap", "Training":
+        for part in "5 unsupported", "Mystery (7 nodes", "Hidden", "dynamo=True", "ai.onnx.ml::Forest", "Training":
             self.assertIn(part, message)
 
     def test_every_truncation_is_refused(self) -> None:

@@ -1,0 +1,9 @@
+#include "ops/registry.h"
+
+namespace ortlite {
+
+void RegisterMaps(Registry& registry);
+
+void RegisterMlOps(Registry& registry) { RegisterMaps(registry); }
+
+}  // namespace ortlite
