@@ -17,6 +17,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   if (quantized) sweep(StartIntegerProducts);
   if (quantized) sweep(StartNBitsProduct);
   sweep(MovePointwiseConv);
+  if (preferred.device() == Device::kCpu) sweep(GateWeights);
   sweep(SeparatePool);
   editor.Sweep(CopyRemover());
   sweep(SeparateBias);

@@ -143,7 +143,39 @@ void EnlargeLast(GraphEditor& editor, const TypedNode& node) {
   editor.Replace(sum);
 }
 
+// Whether the value is a sigmoid, plain or hard, with one number for each channel of the one image of `shape`.
+bool IsChannelGate(const GraphEditor& editor, ValueId value, const Shape& shape) {
+  if (!editor.Is(value, Function::kSigmoid) && !editor.Is(value, Function::kHardSigmoid)) return false;
+  Shape by_channel(shape.size(), 1);
+  by_channel[1] = shape[1];
+  return shape[0] == 1 && editor.ShapeOf(value) == by_channel;
+}
+
 }  // namespace
+
+// A gate lies between 0 and 1, so no weight overflows by it.
+void GateWeights(GraphEditor& editor, const TypedNode& node) {
+  constexpr int64_t kLeastPixelsForOutput = 6;  // Gated weights must also be packed in each run.
+  if (node.As<ConvOp>() == nullptr) return;
+  const ValueId gated = node.inputs[0];
+  if (!editor.Is(gated, Function::kMul) || !editor.HasOneUser(gated) || editor.Producer(gated)->inputs.size() != 2)
+    return;
+  const Shape& shape = editor.ShapeOf(gated);
+  const int side = IsChannelGate(editor, editor.InputOf(gated, 0), shape) ? 0 : 1;
+  const ValueId gate = editor.InputOf(gated, side);
+  const ValueId data = editor.InputOf(gated, 1 - side);
+  if (!IsChannelGate(editor, gate, shape) || editor.ShapeOf(data) != shape ||
+      ElementCount(shape) < kLeastPixelsForOutput * editor.TensorOf(node.inputs[kWeights]).size() ||
+      !IsPointwiseConv(editor, node.outputs[0]))
+    return;
+  GraphBuilder& builder = editor.builder();
+  std::vector<Wire> inputs = WiresOf(editor, node.inputs);
+  inputs[0] = editor.WireOf(data);
+  builder.SetSource(*editor.Producer(gated)->source);
+  inputs[kWeights] = builder.Add("Mul", {inputs[kWeights], editor.WireOf(gate)});
+  builder.SetSource(*node.source);
+  editor.Replace(builder.AddOp(*node.op, inputs)[0]);
+}
 
 void MovePointwiseConv(GraphEditor& editor, const TypedNode& node) {
   if (const auto* pool = node.As<PoolOp>()) return PoolFirst(editor, node, *pool);

@@ -46,6 +46,10 @@ void FuseQuantization(GraphEditor& editor, const TypedNode& node);
 // on the fewer pixels.
 void MovePointwiseConv(GraphEditor& editor, const TypedNode& node);
 
+// The gate of a squeeze-and-excitation block scales the weights of the pointwise convolution after it, if those are far
+// fewer than its data.
+void GateWeights(GraphEditor& editor, const TypedNode& node);
+
 // A pool whose large windows overlap becomes one pool for each axis.
 void SeparatePool(GraphEditor& editor, const TypedNode& node);
 

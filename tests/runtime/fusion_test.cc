@@ -83,6 +83,24 @@ class Fusion : public ::testing::Test, protected GraphCase {
   Dice dice_{0};
 };
 
+TEST_F(Fusion, AGateScalesTheFewerOfWeightsAndData) {
+  const auto gated_shape = [&](const Shape& shape, const char* gate_type) {
+    const ValueId x = Data(shape);
+    const ValueId gate = Add(gate_type, {Data({shape[0], 6, 1, 1})});
+    const ValueId y = Add("Conv", {Add("Mul", {gate, x}), Weights({5, 6, 1, 1}), Weights({5})});
+    const std::vector<StepProfile> steps = Profile(Add("Relu", {y}));
+    ExpectSameAsReference();
+    static_cast<GraphCase&>(*this) = GraphCase();
+    const auto multiplies = [](const StepProfile& step) { return std::ranges::count(step.op_types, "Mul") > 0; };
+    return std::ranges::find_if(steps, multiplies)->output_shape;
+  };
+  EXPECT_EQ(gated_shape({1, 6, 7, 9}, "Sigmoid"), (Shape{5, 6, 1, 1}));
+  EXPECT_EQ(gated_shape({1, 6, 7, 9}, "HardSigmoid"), (Shape{5, 6, 1, 1}));
+  EXPECT_EQ(gated_shape({1, 6, 7, 9}, "Exp"), (Shape{1, 6, 7, 9}));
+  EXPECT_EQ(gated_shape({2, 6, 7, 9}, "Sigmoid"), (Shape{2, 6, 7, 9}));
+  EXPECT_EQ(gated_shape({1, 6, 3, 3}, "Sigmoid"), (Shape{1, 6, 3, 3}));
+}
+
 TEST_F(Fusion, ScalesAndBiasesGoIntoWeights) {
   ExpectSteps(Add("Div", {BatchNorm(Conv(Image())), Scalar(3)}), {"conv"});
   ExpectSteps(BatchNorm(Add("ConvTranspose", {Image(), Weights({6, 3, 2, 2})}, {{"group", 2}})), {"conv"});
