@@ -34,6 +34,39 @@ TEST(ConvChainTest, ExpansionRunsInsideTheDepthwiseConv) {
   }
 }
 
+// These are too wide for the cache, and have too few lines for eight threads.
+TEST(ConvChainTest, AnExpansionGoesInSlicesAndPhases) {
+  const int64_t wide = ProcessorCaches().level2 / (4 * 10 * 31) + 5;
+  for (const auto& [channels, height, dilation] : {std::array<int64_t, 3>{wide, 12, 2}, {wide, 9, 1}, {wide, 11, 3}}) {
+    GraphCase graph;
+    ValueId y =
+        graph.Add("Conv", {graph.Input(Random({1, 3, height, 31})), graph.Parameter(Random({channels, 3, 1, 1}, 1)),
+                           graph.Parameter(Random({channels}, 2))});
+    y = graph.Add("PRelu", {y, graph.Parameter(Random({channels, 1, 1}, 3))});
+    y = graph.Add(
+        "Conv", {y, graph.Parameter(Random({channels, 1, 5, 3}, 4)), graph.Parameter(Random({channels}, 5))},
+        {{"group", channels}, {"dilations", Ints(2, dilation)}, {"pads", Ints{2 * dilation, 1, 2 * dilation, 2}}});
+    graph.Output(graph.Add("Add", {y, graph.Input(Random({1, channels, height, 34 - 2 * dilation}, 6))}));
+    EXPECT_TRUE(Runs(graph, "depthwise +pointwise"));
+    graph.ExpectSameAsReference(5e-5);
+    graph.ExpectSameOnAnyThreads();
+  }
+}
+
+TEST(ConvChainTest, SmallImagesAreSharedFinely) {
+  for (const int64_t groups : {1, 200}) {
+    const int64_t channels = groups > 1 ? groups : 32;
+    GraphCase graph;
+    const ValueId x = graph.Input(Random({1, channels, groups > 1 ? 3 : 12, groups > 1 ? 60 : 12}));
+    const ValueId y = graph.Add(
+        "Conv",
+        {x, graph.Parameter(Random({channels, channels / groups, 3, 3}, 1)), graph.Parameter(Random({channels}, 2))},
+        {{"group", groups}, {"pads", Ints(4, 1)}});
+    graph.Output(graph.Add("Tanh", {graph.Add("Add", {x, y})}));
+    graph.ExpectSameOnAnyThreads();
+  }
+}
+
 TEST(ConvChainTest, TheProducerGathersTheStatisticsOfALargeNorm) {
   constexpr int64_t kChannels = 37;
   constexpr int64_t kWidth = 101;

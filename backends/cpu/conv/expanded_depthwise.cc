@@ -1,5 +1,7 @@
 // A pointwise convolution and the depthwise one after it, line by line: each thread keeps only the expanded lines that
-// its current output line reads.
+// its current output line reads, and of a wide layer only a slice of the channels.
+#include <utility>
+
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/gemm/gemm.h"
 #include "core/system/allocator.h"
@@ -24,100 +26,142 @@ TapAxes WholeLines(TapAxes axes) {
   return axes;
 }
 
+// With dilation, neighbouring output lines read different input lines, and all of them come round again.
+int64_t HeldLines(const ConvProblem& problem) {
+  const TapAxis& across = problem.axes.end()[-2];
+  return problem.Taps() / problem.axes.back().kernel * std::min(across.dilation, across.outputs);
+}
+
+// The most channels, in whole panels, whose held lines and weights fit the cache.
+int64_t WidestSlice(const Cpu& cpu, const ConvProblem& problem, const Operand& data) {
+  const int64_t channel_bytes = ByteCount(DType::kFloat32, HeldLines(problem) * data.shape().back() + data.shape()[1]);
+  const int64_t channels = cpu.caches.level2 * 3 / 4 / channel_bytes;
+  return channels >= problem.groups ? RoundUp(problem.groups, cpu.simd.panel_columns)
+                                    : channels / cpu.simd.panel_columns * cpu.simd.panel_columns;
+}
+
 class ExpandedDepthwiseKernel final : public Kernel {
  public:
   ExpandedDepthwiseKernel(const Cpu& cpu, const ExpandedDepthwiseOp& op, const Operands& operands,
                           const ConvProblem& problem, WeightCache& cache)
       : cpu_(cpu),
         depth_(op.expansion.geometry.input_channels),
+        channels_(problem.groups),
+        widest_slice_(WidestSlice(cpu, problem, operands.inputs[0])),
         pixels_(operands.inputs[0].shape().back()),
         pixel_pitch_(operands.inputs[0].strides.back()),
-        outputs_(problem.axes.back().outputs),
+        held_lines_(HeldLines(problem)),
         fill_(problem.groups, problem.fill),
         expansion_(cpu.simd, op.expansion.epilogue, problem.groups),
         epilogue_(cpu.simd, op.depthwise.epilogue, problem.groups),
-        depthwise_(cpu, problem, cache, worker_),
         lines_(WholeLines(problem.axes), 1, 0, worker_) {
-    RequireRoom(depthwise_.InputsFor(outputs_), sizeof(int64_t));
-    for (int64_t at = 0; at < depthwise_.InputsFor(outputs_); ++at) columns_.push_back(problem.axes.back().Offset(at));
-    const int64_t channels = problem.groups;
+    for (const ConvProblem& part : SlidingConv::Undilated(cpu, problem)) {
+      const TapAxis& line = part.axes.back();
+      Phase& phase = phases_.emplace_back(Phase{{cpu, part, cache, worker_}, line.outputs});
+      RequireRoom(phase.depthwise.InputsFor(line.outputs), sizeof(int64_t));
+      for (int64_t at = 0; at < phase.depthwise.InputsFor(line.outputs); ++at) phase.columns.push_back(line.Offset(at));
+    }
     const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];
     weights_ = expansion.ConstantPanels(cpu.simd, cache);
-    held_ = worker_.Add<const float*>(lines_.taps());
-    table_ = worker_.Add<const float*>(lines_.taps() * std::ssize(columns_));
-    expanded_ = worker_.Add<float>(lines_.taps() * pixels_ * channels);
+    progress_ = worker_.Add<Progress>(1);
+    held_ = worker_.Add<const float*>(held_lines_);
+    table_ = worker_.Add<const float*>(lines_.taps() * std::ssize(phases_[0].columns));
+    expanded_ = worker_.Add<float>(held_lines_ * pixels_ * std::min(widest_slice_, channels_));
     info_ = {"conv float32 depthwise +pointwise", 0, worker_.bytes(),
-             2 * channels * (expansion.Pixels() * depth_ + problem.Pixels() * problem.Taps())};
+             2 * channels_ * (expansion.Pixels() * depth_ + problem.Pixels() * problem.Taps())};
   }
 
+  // A thread must expand the lines around its own too. So where each would get few, they share out channels as well.
   void Run(const KernelContext& context) const override {
+    constexpr int64_t kLeastLines = 7;
     const ConvRun run{context, epilogue_, epilogue_.InRegisters()};
-    for (int worker = 0; worker < context.threads().count(); ++worker) {
-      std::fill_n(held_.In(context.scratch_of(worker)), lines_.taps(), nullptr);
-    }
+    const int threads = context.threads().count();
+    for (int worker = 0; worker < threads; ++worker) *progress_.In(context.scratch_of(worker)) = {};
+    const int64_t lines = lines_.pixels();
+    const int64_t panel = cpu_.simd.panel_columns;
+    const int64_t slices = std::clamp<int64_t>(CeilDiv(threads, std::max<int64_t>(lines / kLeastLines, 1)),
+                                               CeilDiv(channels_, widest_slice_), CeilDiv(channels_, panel));
     context.threads().ParallelFor(
-        lines_.pixels(), pixels_ * depth_ * std::ssize(fill_) / 16, [&](int64_t begin, int64_t end, int worker) {
-          std::byte* scratch = context.scratch_of(worker);
-          for (int64_t line = begin; line < end; ++line) {
-            const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {line, line + 1}, scratch);
-            const float** entry = table_.In(scratch);
-            for (int64_t tap = 0; tap < lines_.taps(); ++tap) {
-              const float* pixels = Expanded(sources.table[tap], sources.table, scratch);
-              for (const int64_t column : columns_) {
-                *entry++ = pixels == nullptr || IsFill(column) ? fill_.data() : pixels + column * std::ssize(fill_);
-              }
-            }
-            depthwise_.RunLine(
-                run, {table_.In(scratch), std::ssize(columns_), sources.output_offsets, sources.residual_offsets},
-                {0, outputs_});
+        slices * lines, pixels_ * depth_ * channels_ / slices / 16, [&](int64_t begin, int64_t end, int worker) {
+          for (int64_t index = begin; index < end; ++index) {
+            RunLine(run, index % lines, PartOf(channels_, slices, index / lines, panel), context.scratch_of(worker));
           }
         });
   }
 
  private:
-  // The expansion of the line at `source`. If it is not held yet, it is computed in place of a held line that is not
-  // among the `needed` ones.
-  const float* Expanded(const float* source, const float* const* needed, std::byte* scratch) const {
-    if (source == nullptr) return nullptr;
-    const int64_t count = lines_.taps();
-    const int64_t channels = std::ssize(fill_);
-    const float** held = held_.In(scratch);
-    const float** place = std::find(held, held + count, source);
-    const bool found = place != held + count;
-    if (!found) {
-      place = std::find_if(held, held + count, [&](const float* line) {
-        return line == nullptr || std::count(needed, needed + count, line) == 0;
-      });
+  // The outputs of a line that lie one dilation apart.
+  struct Phase {
+    SlidingConv depthwise;
+    int64_t outputs;
+    std::vector<int64_t> columns;  // The pixels that they read.
+  };
+
+  // Of one thread.
+  struct Progress {
+    int64_t first_channel = -1;  // Of the lines that it holds.
+    int64_t oldest = 0;          // Among those.
+  };
+
+  void RunLine(const ConvRun& run, int64_t line, Range channels, std::byte* scratch) const {
+    if (std::exchange(progress_.In(scratch)->first_channel, channels.begin) != channels.begin)
+      std::fill_n(held_.In(scratch), held_lines_, nullptr);
+    const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {line, line + 1}, scratch);
+    for (const Phase& phase : phases_) {
+      const float** entry = table_.In(scratch);
+      for (int64_t tap = 0; tap < lines_.taps(); ++tap) {
+        const float* pixels = Expanded(sources.table[tap], sources.table, channels, scratch);
+        for (const int64_t column : phase.columns)
+          *entry++ = pixels == nullptr || IsFill(column) ? fill_.data() : pixels + column * channels.size();
+      }
+      phase.depthwise.RunLine(
+          run, {table_.In(scratch), std::ssize(phase.columns), sources.output_offsets, sources.residual_offsets},
+          {0, phase.outputs}, channels, 0);
     }
-    const Rows line{expanded_.In(scratch) + (place - held) * pixels_ * channels, channels};
-    if (found) return line.data;
-    *place = source;
+  }
+
+  // The expansion of the line at `source`. If it is not held yet, it is computed in place of the oldest that is not
+  // among the `needed` ones.
+  const float* Expanded(const float* source, const float* const* needed, Range channels, std::byte* scratch) const {
+    if (source == nullptr) return nullptr;
+    const float** held = held_.In(scratch);
+    const auto line_at = [&](int64_t place) { return expanded_.In(scratch) + place * pixels_ * channels.size(); };
+    int64_t place = std::find(held, held + held_lines_, source) - held;
+    if (place < held_lines_) return line_at(place);
+    int64_t& oldest = progress_.In(scratch)->oldest;
+    do {
+      place = std::exchange(oldest, (oldest + 1) % held_lines_);
+    } while (held[place] != nullptr && std::count(needed, needed + lines_.taps(), held[place]) > 0);
+    held[place] = source;
+    const Rows line{line_at(place), channels.size()};
     Multiply(cpu_,
              {.rows = pixels_,
-              .columns = channels,
+              .columns = channels.size(),
               .a = {.data = source, .pitch = pixel_pitch_, .depth = depth_},
-              .b = weights_.data,
+              .b = weights_.data + channels.begin * depth_,
               .output = line,
-              .epilogue = expansion_.ScaledInRegisters(),
+              .epilogue = expansion_.ScaledInRegisters().From(channels.begin),
               .ahead = NextRows(pixels_, pixel_pitch_, depth_)},
-             {0, channels});
-    expansion_.SecondPass(line, pixels_, channels);
+             {0, channels.size()});
+    expansion_.SecondPass(line, pixels_, channels.size());
     return line.data;
   }
 
   Cpu cpu_;
   int64_t depth_;
+  int64_t channels_;
+  int64_t widest_slice_;
   int64_t pixels_;  // Of one line of the data.
   int64_t pixel_pitch_;
-  int64_t outputs_;  // Of one line.
+  int64_t held_lines_;
   std::vector<float> fill_;
   PreparedEpilogue expansion_;
   PreparedEpilogue epilogue_;
   ScratchLayout worker_;
-  SlidingConv depthwise_;
   WindowTable lines_;  // For each line of the output, those of the data that it reads.
-  std::vector<int64_t> columns_;
+  std::vector<Phase> phases_;
   ConvPanels weights_;
+  ScratchLayout::Part<Progress> progress_;
   ScratchLayout::Part<const float*> held_;  // For each line of expanded_, the line of the data that it was made from.
   ScratchLayout::Part<const float*> table_;
   ScratchLayout::Part<float> expanded_;
@@ -137,14 +181,12 @@ std::optional<Offer> ConsiderExpandedDepthwise(const Cpu& cpu, const Op& op, con
   sized.outputs[0].strides = DenseStrides(sized.outputs[0].shape(), order);
   const ConvProblem problem = DepthwiseProblem(*fused, sized);
 
-  // It pays if the expanded tensor would crowd the cache, while the held lines and the weights fit.
+  // It pays if the expanded tensor would crowd the cache, while a slice of it fits.
   const Operand& data = operands.inputs[EpilogueOp::kData];
   const int64_t pixel_bytes = ByteCount(DType::kFloat32, problem.groups);
-  const int64_t held_pixels = problem.Taps() / problem.axes.back().kernel * data.shape().back();
   const bool pays = data.tensor.size() / data.shape()[1] * pixel_bytes > cpu.caches.level2 / 4 &&
-                    (held_pixels + data.shape()[1]) * pixel_bytes < cpu.caches.level2 * 3 / 4 &&
-                    data.shape().back() >= 2 * cpu.simd.tile_rows;
-  if (!pays || !SlidingConv::Takes(cpu, problem)) return std::nullopt;
+                    WidestSlice(cpu, problem, data) > 0 && data.shape().back() >= 2 * cpu.simd.tile_rows;
+  if (!pays || !SlidingConv::Takes(cpu, SlidingConv::Undilated(cpu, problem).back())) return std::nullopt;
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
   return Offer{{pixels, {}, {}, pixels}, {pixels}, {}, [&cpu, fused](const Operands& placed, WeightCache& cache) {
                  return std::make_unique<ExpandedDepthwiseKernel>(cpu, *fused, placed, DepthwiseProblem(*fused, placed),

@@ -118,34 +118,45 @@ void SlidingConv::Run(const ConvRun& run) const {
   const int64_t inputs = table_.axes().back().outputs;
   const int64_t parts = CeilDiv(line_.outputs, kMostOutputs);
   const int64_t channels = std::ssize(fill_);
-  const int64_t cycles = line_.outputs / parts * channels * table_.taps() * line_.kernel / 8;
-  run.context.threads().ParallelFor(
-      table_.pixels() / inputs * parts, cycles, [&](int64_t begin, int64_t end, int worker) {
-        for (int64_t index = begin; index < end; ++index) {
-          const Range outputs = PartOf(line_.outputs, parts, index % parts, TileOutputs());
-          const int64_t first = index / parts * inputs + outputs.begin * line_.stride;
-          const WindowTable::Block block = table_.Build(
-              run.input(), fill_.data(), {first, first + InputsFor(outputs.size())}, run.context.scratch_of(worker));
-          RunLine(run, block, outputs);
-        }
-      });
+  const int64_t tasks = table_.pixels() / inputs * parts;
+  // A small image has too few lines for many threads.
+  Threads& threads = run.context.threads();
+  const int64_t slices =
+      depthwise_ ? std::min(CeilDiv(threads.count(), tasks), CeilDiv(channels, kMostPanelColumns)) : 1;
+  const int64_t cycles = line_.outputs / parts * channels / slices * table_.taps() * line_.kernel / 8;
+  threads.ParallelFor(tasks * slices, cycles, [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t task = index / slices;
+      const Range outputs = PartOf(line_.outputs, parts, task % parts, TileOutputs());
+      const Range columns = PartOf(columns_, slices, index % slices, kMostLanes);
+      const int64_t first = task / parts * inputs + outputs.begin * line_.stride;
+      const WindowTable::Block block = table_.Build(
+          run.input(), fill_.data(), {first, first + InputsFor(outputs.size())}, run.context.scratch_of(worker));
+      RunLine(run, block, outputs, columns, columns.begin);
+    }
+  });
 }
 
-void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const {
+void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs, Range columns,
+                          int64_t input_offset) const {
   const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   const int64_t output_offset = output_start_ + inputs.output_offsets[0] + outputs.begin * line_.output_pitch;
   const int64_t residual_offset = residual_start_ + inputs.residual_offsets[0] + outputs.begin * line_.residual_pitch;
   const Product product{
       .rows = outputs.size(),
-      .columns = columns_,
-      .a = {.table = inputs.table, .pitch = inputs.pitch, .taps = table_.taps(), .depth = std::ssize(fill_)},
-      .b = static_cast<const float*>(weights_.get()),
-      .output = {run.context.output<float>() + output_offset, line_.output_pitch},
-      .addend = {residual == nullptr ? nullptr : residual + residual_offset, line_.residual_pitch},
-      .epilogue = run.epilogue,
+      .columns = columns.size(),
+      .a = {.table = inputs.table,
+            .pitch = inputs.pitch,
+            .offset = input_offset,
+            .taps = table_.taps(),
+            .depth = std::ssize(fill_)},
+      .b = static_cast<const float*>(weights_.get()) + columns.begin,
+      .output = {run.context.output<float>() + output_offset + columns.begin, line_.output_pitch},
+      .addend = {residual == nullptr ? nullptr : residual + residual_offset + columns.begin, line_.residual_pitch},
+      .epilogue = run.epilogue.From(columns.begin),
       .fetch_output = far_};
   slide_(product, line_.kernel);
-  run.prepared_epilogue.SecondPass(product.output, product.rows, columns_);
+  run.prepared_epilogue.SecondPass(product.output, product.rows, product.columns);
 }
 
 }  // namespace ortlite::cpu

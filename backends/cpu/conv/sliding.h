@@ -35,8 +35,10 @@ class SlidingConv final : public ConvMethod {
     return (RoundUp(outputs, TileOutputs()) - 1) * line_.stride + line_.kernel;
   }
 
-  // Computes `outputs` of one line, which starts at inputs.output_offsets[0].
-  void RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs) const;
+  // Computes `outputs` of one line, which starts at inputs.output_offsets[0]. If it is depthwise, `columns` may be a
+  // part of the channels that starts at a whole vector, and lies `input_offset` into each input.
+  void RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs, Range columns,
+               int64_t input_offset) const;
 
  private:
   int64_t TileOutputs() const { return depthwise_ ? kSlidingOutputs : 2 * kSlidingOutputs; }

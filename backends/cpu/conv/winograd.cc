@@ -95,7 +95,8 @@ void WinogradConv::Run(const ConvRun& run) const {
   }
   if (run.summary != nullptr) return RunAndSummarize(run, filters);
   Threads& threads = run.context.threads();
-  const int64_t unit = cpu_.simd.tile_rows;
+  // Low tiles of products are slower, but not as slow as idle threads.
+  const int64_t unit = std::clamp<int64_t>(CeilDiv(tiles_, threads.count()), 2, cpu_.simd.tile_rows);
   const int64_t blocks = std::min(RoundUp(CeilDiv(tiles_, block_tiles_), threads.count()), CeilDiv(tiles_, unit));
   const int64_t cycles = tiles_ / blocks * filters_.whole_floats() / cpu_.simd.lanes;
   threads.ParallelFor(blocks, cycles, [&](int64_t begin, int64_t end, int worker) {

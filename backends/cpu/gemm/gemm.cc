@@ -139,6 +139,17 @@ void MultiplyChunks(const Cpu& cpu, const Product& product, Range columns, float
   }
 }
 
+// Into how many parts, at least `least`, to cut the rows of each of `columns` tasks, so that the last thread is done
+// soonest. Each further part reads the panels again, which takes about as long as a tile does.
+int64_t EvenCut(int64_t row_tiles, int64_t least, int64_t columns, int threads) {
+  const auto time = [&](int64_t parts) { return CeilDiv(parts * columns, threads) * (CeilDiv(row_tiles, parts) + 1); };
+  int64_t best = least;
+  for (int64_t parts = least + 1; parts <= std::min<int64_t>(row_tiles, threads); ++parts) {
+    if (time(parts) < time(best)) best = parts;
+  }
+  return best;
+}
+
 }  // namespace
 
 int64_t ChunkDepth(const Cpu& cpu) {
@@ -233,7 +244,7 @@ void ProductTasks::Run(Threads& threads, FunctionRef<void(const Task&, int)> run
     const int64_t row_tiles = CeilDiv(rows_, simd_.tile_rows);
     if (rows_ > columns_) down = std::min(CeilDiv(wanted, count_), std::max(down, row_tiles / 4));
     across = std::min(CeilDiv(wanted, count_ * down), CeilDiv(columns_, simd_.panel_columns));
-    if (count_ * down * across < threads.count()) down = std::min(CeilDiv(threads.count(), count_ * across), row_tiles);
+    if (count_ * down * across < wanted) down = EvenCut(row_tiles, down, count_ * across, threads.count());
   } else if (count_ == 1 && down < 4 * wanted) {
     down = std::min(RoundUp(down, threads.count()), CeilDiv(rows_, simd_.tile_rows));
   }

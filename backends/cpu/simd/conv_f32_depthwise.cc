@@ -88,7 +88,9 @@ template <int kTaps, int kStride>
 HWY_INLINE void SlideTile(const Product& product, int64_t taps, const float* const* table, int64_t row, int64_t column,
                           int64_t count) {
   constexpr int kRows = kSlidingOutputs;
-  const int64_t weights_pitch = (product.columns + kLanes - 1) & -kLanes;
+  // The product may have only some of the a.depth channels, which start at a.offset in each input.
+  const int64_t weights_pitch = (product.a.depth + kLanes - 1) & -kLanes;
+  const int64_t channel = product.a.offset + column;
   Vector sums[kRows];
   const Vector bias = product.epilogue.bias == nullptr ? Zeros() : Load(product.epilogue.bias + column);
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = bias;
@@ -97,12 +99,12 @@ HWY_INLINE void SlideTile(const Product& product, int64_t taps, const float* con
     const float* const* inputs = table;
     if constexpr (kTaps == kAnyTaps) {
       int64_t left = taps;
-      for (; left >= 7; left -= 7) AddSlidingTaps<7, kStride>(sums, inputs, b, weights_pitch, column, count);
-      if ((left & 4) != 0) AddSlidingTaps<4, kStride>(sums, inputs, b, weights_pitch, column, count);
-      if ((left & 2) != 0) AddSlidingTaps<2, kStride>(sums, inputs, b, weights_pitch, column, count);
-      if ((left & 1) != 0) AddSlidingTaps<1, kStride>(sums, inputs, b, weights_pitch, column, count);
+      for (; left >= 7; left -= 7) AddSlidingTaps<7, kStride>(sums, inputs, b, weights_pitch, channel, count);
+      if ((left & 4) != 0) AddSlidingTaps<4, kStride>(sums, inputs, b, weights_pitch, channel, count);
+      if ((left & 2) != 0) AddSlidingTaps<2, kStride>(sums, inputs, b, weights_pitch, channel, count);
+      if ((left & 1) != 0) AddSlidingTaps<1, kStride>(sums, inputs, b, weights_pitch, channel, count);
     } else {
-      AddSlidingTaps<kTaps, kStride>(sums, inputs, b, weights_pitch, column, count);
+      AddSlidingTaps<kTaps, kStride>(sums, inputs, b, weights_pitch, channel, count);
     }
   }
   const int64_t rows = product.rows - row;
@@ -126,7 +128,8 @@ template <int kStride>
 HWY_INLINE void FetchTile(const Product& product, int64_t row, int64_t column) {
   const float* const* inputs = product.a.table + (product.a.taps - 1) * product.a.pitch + row * kStride;
   const float* output = product.output.data + row * product.output.pitch + column;
-  ORTLITE_UNROLL for (int i = 0; i < kSlidingOutputs * kStride; ++i) __builtin_prefetch(inputs[i] + column);
+  ORTLITE_UNROLL for (int i = 0; i < kSlidingOutputs * kStride; ++i)
+      __builtin_prefetch(inputs[i] + product.a.offset + column);
   ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) __builtin_prefetch(output + r * product.output.pitch);
 }
 
