@@ -1,6 +1,11 @@
-// Attention, MultiHeadAttention and RotaryEmbedding of com.microsoft.
+// Attention, QAttention and MultiHeadAttention of com.microsoft.
 #include <array>
+#include <cmath>
 
+#include "ops/contrib/formulas.h"
+#include "ops/contrib/projections.h"
+#include "ops/quantization/integer_sums.h"
+#include "ops/quantization/parts.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
@@ -10,9 +15,14 @@ namespace ortlite {
 namespace {
 
 // Which keys a padding mask keeps, in a shape that broadcasts to the scores.
-Wire KeptKeys(Builder& builder, const Wire& mask, int64_t batch, int64_t key_count) {
+Wire KeptKeys(Builder& builder, const Wire& mask, int64_t batch, int64_t queries, int64_t key_count) {
   const Shape& shape = mask.shape();
   if (!kIndexTypes.Has(mask.dtype())) Invalid("the mask must hold integers, not {}", Name(mask.dtype()));
+  if (mask.rank() == 4) {
+    // It has a row and a column for each position that the model can reach.
+    const Wire rows = builder.Slice(mask, 2, key_count - queries, key_count);
+    return WithNumber(builder, "Greater", builder.Slice(rows, 3, 0, key_count), 0);
+  }
   if (mask.rank() == 2 || mask.rank() == 3) {
     const Wire flags = builder.Reshape(mask, {shape[0], 1, mask.rank() == 3 ? shape[1] : 1, shape.back()});
     return builder.Add("Greater", {flags, builder.Scalar(mask.dtype(), 0)});
@@ -59,8 +69,8 @@ class PaddedAttentionOp : public CompositeOp {
     const int64_t past = options.SetPast(operands.past_key, operands.past_value, operands.key, operands.value);
     // Padding is no bound: it only lowers a score, by an amount that the model chooses.
     if (padding) {
-      const Wire kept =
-          KeptKeys(builder, padding, operands.query.shape()[0], CheckedAdd(past, operands.key.shape()[2]));
+      const Wire kept = KeptKeys(builder, padding, operands.query.shape()[0], operands.query.shape()[2],
+                                 CheckedAdd(past, operands.key.shape()[2]));
       options.masks.push_back(
           {builder.Add("Where", {kept, builder.Scalar(dtype, 0), builder.Scalar(dtype, padding_bias_)}), "the mask"});
     }
@@ -73,7 +83,52 @@ class PaddedAttentionOp : public CompositeOp {
     return Attend(builder, operands.query, operands.key, operands.value, options);
   }
 
+  // The past and the present are buffers of one capacity, of which `filled` places hold tokens.
+  Attended AttendInBuffers(Builder& builder, Operands operands, int64_t filled, const Wire& padding, const Wire& bias,
+                           const Wire& sources = {}) const {
+    const int64_t capacity =
+        AttentionOptions().SetPast(operands.past_key, operands.past_value, operands.key, operands.value);
+    const int64_t fresh = operands.key.shape()[2];
+    if (filled < 0 || filled > capacity - fresh)
+      Invalid("past_sequence_length is {}, which leaves no room for {} new keys in {}", filled, fresh, capacity);
+    const Wire starts = builder.IntList(Ints(operands.key.shape()[0], filled));
+    const Wire keys = builder.Add("TensorScatter", {operands.past_key, operands.key, starts});
+    const Wire values = builder.Add("TensorScatter", {operands.past_value, operands.value, starts});
+    if (!sources && fresh == operands.query.shape()[2]) {
+      operands = {.query = operands.query,
+                  .key = builder.Slice(keys, 2, 0, filled + fresh),
+                  .value = builder.Slice(values, 2, 0, filled + fresh),
+                  .ends_with_queries = true};
+    } else {
+      operands.past_key = OfBeams(builder, builder.Slice(keys, 2, 0, filled), sources);
+      operands.past_value = OfBeams(builder, builder.Slice(values, 2, 0, filled), sources);
+    }
+    // Masks may be as long as the buffers.
+    const auto cut = [&](const Wire& mask) {
+      return mask && mask.rank() > 1 ? builder.Slice(mask, -1, 0, filled + fresh) : mask;
+    };
+    const Attended attended = AttendMasked(builder, operands, cut(padding), cut(bias));
+    return {attended.output, keys, values, attended.scores};
+  }
+
  private:
+  // In a beam search, `sources` [batch, beams, capacity] says which beam's buffer holds each token of each beam.
+  static Wire OfBeams(Builder& builder, const Wire& past, const Wire& sources) {
+    if (!sources) return past;
+    const Shape& shape = past.shape();
+    const Shape& beams = sources.shape();
+    if (sources.dtype() != DType::kInt32 || sources.rank() != 3 || ElementCount(beams, 0, 2) != shape[0] ||
+        beams[2] < shape[2]) {
+      Invalid("cache_indirection is {}, but must be int32[batch,beams,{} or more] for {} beams in all",
+              ToString(TypeOf(sources.tensor())), shape[2], shape[0]);
+    }
+    const Shape by_beam = {beams[0], beams[1], shape[1], shape[2], shape[3]};
+    const Wire used = builder.Reshape(builder.Slice(sources, 2, 0, shape[2]), {beams[0], beams[1], 1, shape[2], 1});
+    const Wire indices = builder.Add("Expand", {StrictIndices(builder, used, beams[1]), builder.IntList(by_beam)});
+    return builder.Reshape(builder.Add("GatherElements", {builder.Reshape(past, by_beam), indices}, {{"axis", 1}}),
+                           shape);
+  }
+
   int64_t heads_;
   float scale_;
   float padding_bias_;
@@ -84,40 +139,42 @@ class PaddedAttentionOp : public CompositeOp {
 // Self-attention with its input projection. The past and the present stack the keys on the values.
 class ProjectedAttentionOp final : public PaddedAttentionOp {
  public:
+  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
+
   explicit ProjectedAttentionOp(NodeDef& node)
-      : PaddedAttentionOp(node), widths_(node.GetInts("qkv_hidden_sizes")), wants_present_(node.HasOutput(1)) {
-    RefuseFlag(node, "do_rotary");
-    node.Ignore({"rotary_embedding_dim"});  // It matters only with do_rotary.
-    RefuseInput(node, kPastLength, "past_sequence_length");
-    RefuseFlag(node, "past_present_share_buffer");
-    if (!widths_.empty() && (widths_.size() != 3 || ElementCount(widths_) == 0)) {
-      Invalid("qkv_hidden_sizes must be three positive sizes, not {}", ToString(widths_));
-    }
-  }
+      : PaddedAttentionOp(node),
+        projections_(node),
+        rotary_(node.GetBool("do_rotary", false)),
+        rotated_size_(node.GetInt("rotary_embedding_dim", 0)),
+        shares_buffer_(node.GetBool("past_present_share_buffer", false)),
+        wants_present_(node.HasOutput(1)) {}
+
+  bool ReadsValue(int input) const override { return input == kPastLength && shares_buffer_; }
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    const Inputs tensors = TensorInputs(inputs);
-    const int64_t features = tensors.Ranked(kData, "input", 3).shape()[2];
-    const int64_t columns = tensors.Ranked(kWeights, "weights", 2).shape()[1];
-    const Ints widths = widths_.empty() ? Ints(3, columns / 3) : widths_;
-    const int64_t values_start = CheckedAdd(widths[0], widths[1]);
-    RequireShape(tensors, kWeights, "weights", {features, CheckedAdd(values_start, widths[2])});
-    RequireShape(tensors, kBias, "bias", {columns});
+    projections_.Validate(TensorInputs(inputs), 3);
+    return AfterProduct(builder, builder.Add("MatMul", {inputs[kData], inputs[kWeights]}), inputs);
+  }
 
-    Wire projected = builder.Add("MatMul", {inputs[kData], inputs[kWeights]});
-    if (inputs[kBias]) projected = builder.Add("Add", {projected, inputs[kBias]});
-    const auto part = [&](int64_t begin, int64_t end, std::string_view what) {
-      return SplitHeads(builder, builder.Slice(projected, 2, begin, end), heads(), what);
-    };
-    Operands operands = {part(0, widths[0], "the query"), part(widths[0], values_start, "the key"),
-                         part(values_start, columns, "the value")};
+  const Projections& projections() const { return projections_; }
+
+  // All that follows the product of the data and the weights.
+  std::vector<Wire> AfterProduct(Builder& builder, const Wire& product, const std::vector<Wire>& inputs) const {
+    const Inputs tensors = TensorInputs(inputs);
+    const auto [query, key, value] = projections_.Split(builder, Plus(builder, product, inputs[kBias]), heads());
+    Operands operands = {query, key, value};
+    const bool in_buffers = shares_buffer_ && inputs[kPast];
+    int64_t filled = 0;
     if (const Wire& past = inputs[kPast]) {
       const Shape half(tensors.Ranked(kPast, "past", 5).shape().begin() + 1, tensors[kPast].shape().end());
       RequireShape(tensors, kPast, "past", {2, half[0], half[1], half[2], half[3]});
       operands.past_key = builder.Reshape(builder.Slice(past, 0, 0, 1), half);
       operands.past_value = builder.Reshape(builder.Slice(past, 0, 1, 2), half);
+      filled = in_buffers ? tensors.Int(kPastLength, "past_sequence_length") : half[2];
     }
-    const Attended attended = AttendMasked(builder, operands, inputs[kMask], inputs[kScoreBias]);
+    if (rotary_) RotateFrom(builder, operands, filled);
+    const Attended attended = in_buffers ? AttendInBuffers(builder, operands, filled, inputs[kMask], inputs[kScoreBias])
+                                         : AttendMasked(builder, operands, inputs[kMask], inputs[kScoreBias]);
     const Wire output = MergeHeads(builder, attended.output);
     // Keys and values of different sizes cannot be stacked.
     if (!wants_present_) return {output, output};
@@ -126,10 +183,58 @@ class ProjectedAttentionOp final : public PaddedAttentionOp {
   }
 
  private:
-  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
+  // As GPT-NeoX does: pair i of R turns by position / 10000^(i / R).
+  void RotateFrom(Builder& builder, Operands& operands, int64_t first) const {
+    const int64_t head_size = LastSize(operands.query);
+    const int64_t size = rotated_size_ != 0 ? rotated_size_ : head_size;
+    if (size < 0 || size % 2 != 0 || size > head_size)
+      Invalid("{} elements of a head of {} cannot be rotated in pairs", size, head_size);
+    Tensor rates(DType::kFloat64, {size / 2});
+    for (int64_t pair = 0; pair < rates.size(); ++pair)
+      rates.values<double>()[pair] = std::pow(10000, -static_cast<double>(2 * pair) / static_cast<double>(size));
+    const Wire positions = builder.Cast(Positions(builder, {operands.query.shape()[2], 1}, first), DType::kFloat64);
+    const Wire angles = builder.Add("Mul", {positions, builder.Constant(rates)});
+    const Wire cosines = builder.Cast(builder.Add("Cos", {angles}), operands.query.dtype());
+    const Wire sines = builder.Cast(builder.Add("Sin", {angles}), operands.query.dtype());
+    operands.query = Rotate(builder, operands.query, cosines, sines, false);
+    if (LastSize(operands.key) == head_size) operands.key = Rotate(builder, operands.key, cosines, sines, false);
+  }
 
-  Ints widths_;
+  Projections projections_;
+  bool rotary_;
+  int64_t rotated_size_;
+  bool shares_buffer_;
   bool wants_present_;
+};
+
+// The same with a projection of bytes.
+class QuantizedAttentionOp final : public IntegerMatMulOp {
+ public:
+  explicit QuantizedAttentionOp(NodeDef& node) : attention_(Checked(node)) {}
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    attention_.projections().Validate(tensors, 3);
+    const DType dtype = tensors.Typed(kBias, "bias", kFloatTypes).dtype();
+    if (tensors[kWeightScale].size() != 1) RequireShape(tensors, kWeightScale, "weight_scale", inputs[kBias].shape());
+    const Wire data_zero = PerTensor(builder, inputs[kDataZero], "input_zero_point");
+    const Wire sums = builder.Add("MatMulInteger", {inputs[kData], inputs[kWeights], data_zero, inputs[kWeightZero]});
+    const Wire data_scale = Widened(builder, PerTensor(builder, inputs[kDataScale], "input_scale"));
+    const Wire scale = builder.Add("Mul", {data_scale, builder.Reshape(Widened(builder, inputs[kWeightScale]), {-1})});
+    const Wire product = builder.Cast(builder.Add("Mul", {builder.Cast(sums, DType::kFloat32), scale}), dtype);
+    return attention_.AfterProduct(builder, product, {{}, {}, inputs[kBias], inputs[kMask], inputs[kPast], {}, {}});
+  }
+
+ private:
+  enum Input : uint8_t { kData, kWeights, kBias, kDataScale, kWeightScale, kMask, kDataZero, kWeightZero, kPast };
+
+  static NodeDef& Checked(NodeDef& node) {
+    RefuseAttributes(node, {"qkv_hidden_sizes", "rotary_embedding_dim"});
+    RefuseFlag(node, "past_present_share_buffer");  // No input could say how much of the buffer is filled.
+    return node;
+  }
+
+  ProjectedAttentionOp attention_;
 };
 
 class MultiHeadAttentionOp final : public PaddedAttentionOp {
@@ -147,8 +252,11 @@ class MultiHeadAttentionOp final : public PaddedAttentionOp {
     Operands operands = ToHeads(builder, Unpack(builder, inputs), inputs);
     operands.past_key = inputs[kPastKey];
     operands.past_value = inputs[kPastValue];
-    if (inputs[kPastKey] && inputs[kPastLength]) return ExpandWithBuffers(builder, operands, inputs);
-    const auto [output, key, value, scores] = AttendMasked(builder, operands, inputs[kMask], inputs[kScoreBias]);
+    const auto [output, key, value, scores] =
+        inputs[kPastKey] && inputs[kPastLength]
+            ? AttendInBuffers(builder, operands, TensorInputs(inputs).Int(kPastLength, "past_sequence_length"),
+                              inputs[kMask], inputs[kScoreBias], inputs[kCacheIndirection])
+            : AttendMasked(builder, operands, inputs[kMask], inputs[kScoreBias]);
     return {MergeHeads(builder, output), key, value, scores};
   }
 
@@ -165,51 +273,6 @@ class MultiHeadAttentionOp final : public PaddedAttentionOp {
     kPastLength,
     kCacheIndirection
   };
-
-  // The past and the present are buffers of one capacity, of which past_sequence_length places are filled.
-  std::vector<Wire> ExpandWithBuffers(Builder& builder, Operands operands, const std::vector<Wire>& inputs) const {
-    const int64_t capacity =
-        AttentionOptions().SetPast(operands.past_key, operands.past_value, operands.key, operands.value);
-    const int64_t filled = TensorInputs(inputs).Int(kPastLength, "past_sequence_length");
-    const int64_t fresh = operands.key.shape()[2];
-    if (filled < 0 || filled > capacity - fresh)
-      Invalid("past_sequence_length is {}, which leaves no room for {} new keys in {}", filled, fresh, capacity);
-    const Wire starts = builder.IntList(Ints(operands.key.shape()[0], filled));
-    const Wire keys = builder.Add("TensorScatter", {operands.past_key, operands.key, starts});
-    const Wire values = builder.Add("TensorScatter", {operands.past_value, operands.value, starts});
-    if (!inputs[kCacheIndirection] && fresh == operands.query.shape()[2]) {
-      operands = {.query = operands.query,
-                  .key = builder.Slice(keys, 2, 0, filled + fresh),
-                  .value = builder.Slice(values, 2, 0, filled + fresh),
-                  .ends_with_queries = true};
-    } else {
-      operands.past_key = OfBeams(builder, builder.Slice(keys, 2, 0, filled), inputs[kCacheIndirection]);
-      operands.past_value = OfBeams(builder, builder.Slice(values, 2, 0, filled), inputs[kCacheIndirection]);
-    }
-    // Masks may be as long as the buffers.
-    const auto cut = [&](const Wire& mask) {
-      return mask && mask.rank() > 1 ? builder.Slice(mask, -1, 0, filled + fresh) : mask;
-    };
-    const Attended attended = AttendMasked(builder, operands, cut(inputs[kMask]), cut(inputs[kScoreBias]));
-    return {MergeHeads(builder, attended.output), keys, values, attended.scores};
-  }
-
-  // In a beam search, `sources` [batch, beams, capacity] says which beam's buffer holds each token of each beam.
-  static Wire OfBeams(Builder& builder, const Wire& past, const Wire& sources) {
-    if (!sources) return past;
-    const Shape& shape = past.shape();
-    const Shape& beams = sources.shape();
-    if (sources.dtype() != DType::kInt32 || sources.rank() != 3 || ElementCount(beams, 0, 2) != shape[0] ||
-        beams[2] < shape[2]) {
-      Invalid("cache_indirection is {}, but must be int32[batch,beams,{} or more] for {} beams in all",
-              ToString(TypeOf(sources.tensor())), shape[2], shape[0]);
-    }
-    const Shape by_beam = {beams[0], beams[1], shape[1], shape[2], shape[3]};
-    const Wire used = builder.Reshape(builder.Slice(sources, 2, 0, shape[2]), {beams[0], beams[1], 1, shape[2], 1});
-    const Wire indices = builder.Add("Expand", {StrictIndices(builder, used, beams[1]), builder.IntList(by_beam)});
-    return builder.Reshape(builder.Add("GatherElements", {builder.Reshape(past, by_beam), indices}, {{"axis", 1}}),
-                           shape);
-  }
 
   // The last operand that is present also holds the absent ones, as [batch, length, heads, operands, head size].
   std::array<Wire, 3> Unpack(Builder& builder, const std::vector<Wire>& inputs) const {
@@ -255,48 +318,12 @@ class MultiHeadAttentionOp final : public PaddedAttentionOp {
   }
 };
 
-// Unlike ONNX's operator, it takes the positions second, and a single one stands for the first of a run.
-class MicrosoftRotaryEmbeddingOp final : public CompositeOp {
- public:
-  explicit MicrosoftRotaryEmbeddingOp(NodeDef& node)
-      : heads_(node.GetInt("num_heads", 0)),
-        rotated_size_(node.GetInt("rotary_embedding_dim", 0)),
-        interleaved_(node.GetBool("interleaved", false)) {
-    node.Ignore({"is_packed_batching"});  // It allows more tokens than the caches have rows, as we always do.
-    node.Ignore({"scale"});               // No formula has it, and onnxruntime gives the same for any.
-  }
-
-  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
-    const Inputs tensors = TensorInputs(inputs);
-    const Wire& data = inputs[0];
-    if (data.rank() != 4) tensors.Ranked(0, "input", 3);
-    const int64_t pairs = tensors.Ranked(2, "cos_cache", 2).shape()[1];
-    int64_t heads = heads_;
-    if (rotated_size_ == 0 && heads == 0 && pairs > 0) heads = data.shape().back() / 2 / pairs;
-
-    tensors.Typed(1, "position_ids", {DType::kInt64});
-    Wire positions = inputs[1];
-    if (positions.rank() < 2 && positions.tensor().size() == 1) {
-      positions = builder.Add("Add", {Positions(builder, {1, data.shape()[data.rank() - 2]}), positions});
-    }
-    return {builder.Add(
-        "RotaryEmbedding", {data, inputs[2], inputs[3], positions},
-        {{"num_heads", heads}, {"rotary_embedding_dim", rotated_size_}, {"interleaved", interleaved_ ? 1 : 0}})};
-  }
-
- private:
-  int64_t heads_;
-  int64_t rotated_size_;
-  bool interleaved_;
-};
-
 }  // namespace
 
 void RegisterFusedAttention(Registry& registry) {
   registry.Add({"Attention", 1, {2, 7}, {1, 2}, kFloatTypes, Parse<ProjectedAttentionOp>, kMicrosoftDomain});
   registry.Add({"MultiHeadAttention", 1, {1, 10}, {1, 4}, kFloatTypes, Parse<MultiHeadAttentionOp>, kMicrosoftDomain});
-  registry.Add(
-      {"RotaryEmbedding", 1, {4, 4}, {1, 1}, kFloatTypes, Parse<MicrosoftRotaryEmbeddingOp>, kMicrosoftDomain});
+  registry.Add({"QAttention", 1, {5, 9}, {1, 2}, kInt8Types, Parse<QuantizedAttentionOp>, kMicrosoftDomain});
 }
 
 }  // namespace ortlite

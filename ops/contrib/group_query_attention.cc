@@ -7,6 +7,7 @@
 
 #include "ops/contrib/cache_format.h"
 #include "ops/contrib/cache_places.h"
+#include "ops/contrib/projections.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 #include "ops/transformer/heads.h"
@@ -166,12 +167,7 @@ class GroupQueryAttentionOp final : public GroupQueryAttentionBase {
 
  private:
   std::array<Wire, 3> SplitOperands(Builder& builder, const std::vector<Wire>& inputs) const {
-    if (!inputs[kKey]) {
-      const int64_t values_start = CheckedAdd(query_heads_, key_heads_);
-      const Wire all = SplitHeads(builder, inputs[kQuery], CheckedAdd(values_start, key_heads_), "the packed query");
-      return {builder.Slice(all, 1, 0, query_heads_), builder.Slice(all, 1, query_heads_, values_start),
-              builder.Slice(all, 1, values_start, values_start + key_heads_)};
-    }
+    if (!inputs[kKey]) return SplitPackedHeads(builder, inputs[kQuery], query_heads_, key_heads_);
     const Wire query = SplitHeads(builder, inputs[kQuery], query_heads_, "query");
     const Inputs tensors = TensorInputs(inputs);
     // A layer that reads the cache of another has no new keys.

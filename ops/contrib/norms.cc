@@ -1,5 +1,7 @@
-// Layer norms with what precedes them in a transformer. "Simplified" ones are RMS norms.
-#include "core/graph/builder.h"
+// Norms with what precedes them in a transformer or a diffusion model. "Simplified" ones are RMS norms.
+#include "ops/contrib/formulas.h"
+#include "ops/quantization/parts.h"
+#include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 #include "ops/stash_type.h"
@@ -120,11 +122,81 @@ class EmbedLayerNormalizationOp final : public CompositeOp {
   float epsilon_;
 };
 
+// The inputs of EmbedLayerNormalization up to the mask, with its five tables and vectors as bytes. Then their scales,
+// and their zero points.
+class QuantizedEmbedOp final : public CompositeOp {
+ public:
+  explicit QuantizedEmbedOp(NodeDef& node) : embed_(node) { RefuseAttributes(node, {"mask_index_type"}); }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    std::vector<Wire> plain(inputs.begin(), inputs.begin() + kScales);
+    plain.emplace_back();  // There are no position_ids.
+    for (int i = 0; i < kZeroPoints - kScales; ++i) {
+      Wire& table = plain[kTables + i];
+      if (!table) continue;
+      tensors.Typed(kScales + i, "a table's scale", {DType::kFloat32});
+      table = builder.Add("DequantizeLinear", {table, PerTensor(builder, inputs[kScales + i], "a scale"),
+                                               PerTensor(builder, inputs[kZeroPoints + i], "a zero point")});
+    }
+    return embed_.Expand(builder, plain);
+  }
+
+ private:
+  enum Input : uint8_t { kTables = 2, kScales = 8, kZeroPoints = 13 };
+
+  EmbedLayerNormalizationOp embed_;
+};
+
+// GroupNorm and SkipGroupNorm. The latter first adds a skip and a bias, and gives that sum too.
+class GroupNormOp final : public CompositeOp {
+ public:
+  explicit GroupNormOp(NodeDef& node)
+      : attributes_{{"num_groups", node.GetInt("groups")}, {"epsilon", node.GetFloat("epsilon", 1e-5F)}},
+        channels_last_(node.GetBool("channels_last", true)),
+        silu_(node.GetBool("activation", false)) {}
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    const Inputs tensors = TensorInputs(inputs);
+    tensors.Ranked(kData, "X", 4);
+    // All is computed with the channels first, so that the transposes between neighbouring layers cancel.
+    const auto arriving = [&](const Wire& wire) { return channels_last_ ? ToChannelsFirst(builder, wire) : wire; };
+    const auto leaving = [&](const Wire& wire) { return channels_last_ ? ToChannelsLast(builder, wire) : wire; };
+    Wire sum = arriving(inputs[kData]);
+    const int64_t batch = sum.shape()[0];
+    const int64_t channels = sum.shape()[1];
+    for (const Input input : {kGamma, kBeta, kBias})
+      RequireShape(tensors, input, "each of gamma, beta and bias", {channels});
+    if (tensors.has(kBias)) sum = Plus(builder, sum, builder.Reshape(inputs[kBias], {channels, 1, 1}));
+    if (tensors.has(kSkip)) {
+      const Wire& given = inputs[kSkip];
+      const Shape by_channel = {batch, channels, 1, 1};
+      const Wire skip = given.shape() == Shape{batch, channels} ? builder.Reshape(given, by_channel) : arriving(given);
+      if (skip.shape() != sum.shape() && skip.shape() != by_channel)
+        Invalid("skip {} does not fit X {}", ToString(given.shape()), ToString(inputs[kData].shape()));
+      sum = Plus(builder, sum, skip);
+    }
+    const Wire result = builder.Add("GroupNormalization", {sum, inputs[kGamma], inputs[kBeta]}, attributes_);
+    return {leaving(silu_ ? Silu(builder, result) : result), leaving(sum)};
+  }
+
+ private:
+  enum Input : uint8_t { kData, kGamma, kBeta, kSkip, kBias };
+
+  Attributes attributes_;
+  bool channels_last_;
+  bool silu_;
+};
+
 }  // namespace
 
 void RegisterFusedNorms(Registry& registry) {
   registry.Add(
       {"EmbedLayerNormalization", 1, {1, 9}, {1, 3}, kIndexTypes, Parse<EmbedLayerNormalizationOp>, kMicrosoftDomain});
+  registry.Add({"GroupNorm", 1, {3, 3}, {1, 1}, kFloatTypes, Parse<GroupNormOp>, kMicrosoftDomain});
+  registry.Add(
+      {"QEmbedLayerNormalization", 1, {1, 18}, {1, 2}, kIndexTypes, Parse<QuantizedEmbedOp>, kMicrosoftDomain});
+  registry.Add({"SkipGroupNorm", 1, {4, 5}, {1, 2}, kFloatTypes, Parse<GroupNormOp>, kMicrosoftDomain});
   registry.Add(
       {"SkipLayerNormalization", 1, {3, 5}, {1, 4}, kFloatTypes, Parse<SkipNormalizationOp>, kMicrosoftDomain});
   registry.Add({"SkipSimplifiedLayerNormalization",

@@ -46,8 +46,8 @@ struct QuantizedWeight::Key {
 };
 
 bool QuantizedWeight::Scaling::operator==(const Scaling& other) const {
-  return axis == other.axis && block_size == other.block_size && AreEqual(scales, other.scales) &&
-         AreEqual(zero_points, other.zero_points);
+  return axis == other.axis && block_size == other.block_size && levels == other.levels &&
+         AreEqual(scales, other.scales) && AreEqual(zero_points, other.zero_points);
 }
 
 QuantizedWeight::QuantizedWeight(const QuantizationOp& op, const Inputs& inputs, DType dtype)
@@ -56,6 +56,11 @@ QuantizedWeight::QuantizedWeight(const QuantizationOp& op, const Inputs& inputs,
   scaling_.axis = NormalizeAxis(op.axis(), codes_.rank());
   scaling_.block_size = std::min(op.block_size(), shape()[scaling_.axis]);
 }
+
+QuantizedWeight::QuantizedWeight(const Levels& levels, Tensor codes, Tensor scales, int64_t block_size)
+    : Weight({DType::kFloat32, codes.shape()}),
+      codes_(std::move(codes)),
+      scaling_{std::move(scales), Tensor(), 1, std::min(block_size, shape()[1]), &levels} {}
 
 QuantizedWeight::Granularity QuantizedWeight::granularity() const {
   if (scales().size() == 1) return Granularity::kTensor;
@@ -98,7 +103,9 @@ void QuantizedWeight::ReadAs(int64_t first, int64_t count, Tensor& to, int64_t t
   Tensor rounded = to.dtype() != dtype() ? UninitializedTensor(dtype(), {std::min(count, kLongestRun)}) : Tensor();
   for (int64_t done = 0; done < count;) {
     const Run run = RunAt(*this, first + done, count - done);
-    const std::span<Wide> values = code_buffer.Load(codes_, run);
+    const std::span<Wide> values = levels() == nullptr ? code_buffer.Load(codes_, run) : code_buffer.Take(run);
+    for (int64_t i = 0; levels() != nullptr && i < run.count; ++i)
+      values[i] = levels()->values[PackedElement(codes_, (run.first + i) ^ (levels()->high_first ? 1 : 0))];
     if (has_zero_points())
       std::ranges::transform(values, buffer.Load(zero_points(), run, 0), values.begin(), std::minus());
     std::ranges::transform(values, buffer.Load(scales(), run, 0), values.begin(), std::multiplies());

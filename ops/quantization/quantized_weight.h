@@ -6,12 +6,13 @@
 #include <span>
 
 #include "core/backend/weight.h"
+#include "ops/quantization/level_weights.h"
 #include "ops/quantization/quantize.h"
 
 namespace ortlite {
 
 // DequantizeLinear of constants. Each element is (code - zero point) * scale, rounded to the weight's type. The codes
-// are mostly integers, but may be floats of 8 bits or fewer.
+// are mostly integers, but may be floats of 8 bits or fewer. For LevelWeightsOp, each stands for one of its levels.
 class QuantizedWeight final : public Weight {
  public:
   // Which elements share a scale and a zero point.
@@ -20,6 +21,10 @@ class QuantizedWeight final : public Weight {
   // `op` has accepted the inputs, which all have elements, and gives `dtype` for them.
   QuantizedWeight(const QuantizationOp& op, const Inputs& inputs, DType dtype);
 
+  // In float32. The codes are a matrix of uint4, in blocks along its rows.
+  QuantizedWeight(const Levels& levels, Tensor codes, Tensor scales, int64_t block_size);
+
+  const Levels* levels() const { return scaling_.levels; }  // Null if the codes count as their numbers.
   const Tensor& codes() const { return codes_; }
   const Tensor& scales() const { return scaling_.scales; }
   const Tensor& zero_points() const { return scaling_.zero_points; }  // Undefined if there are none.
@@ -48,6 +53,7 @@ class QuantizedWeight final : public Weight {
     Tensor zero_points;
     int axis = 0;
     int64_t block_size = 0;
+    const Levels* levels = nullptr;
 
     bool operator==(const Scaling& other) const;
   };

@@ -27,6 +27,9 @@ class RecurrentLayerOp : public CompositeOp {
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override;
 
+  const RecurrenceSettings& settings() const { return settings_; }
+  std::optional<int64_t> hidden_size() const { return hidden_size_; }
+
  private:
   RecurrenceSizes Validate(const Inputs& inputs) const;
 

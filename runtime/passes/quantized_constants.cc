@@ -26,6 +26,8 @@ std::optional<Tensor> FoldQuantized(const Op& op, const Inputs& inputs, const Te
     const auto weight = std::make_shared<QuantizedWeight>(*As<QuantizationOp>(op), inputs, type.dtype);
     return inputs[0].rank() < 2 ? weight->Elements(type.dtype) : weight->AsTensor();
   }
+  if (const auto* levels = As<LevelWeightsOp>(op); levels != nullptr && HasElements(inputs[0]))
+    return levels->AsWeight(inputs)->AsTensor();
   const auto* gather = As<GatheringOp>(op);
   const std::shared_ptr<const QuantizedWeight> table = AsQuantized(WeightOf(inputs[0]));
   if (gather == nullptr || !gather->takes_slices() || table == nullptr || ElementCount(type.shape) > inputs[0].size())

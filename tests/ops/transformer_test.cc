@@ -185,12 +185,6 @@ TEST(Microsoft, RefusesOptionsByName) {
   grouped(1).Attr("kv_cache_bit_width", 8).ExpectError("kv_cache_bit_width needs k_quant_type");
   grouped(2).ExpectError("seqlens_k holds 2");
   grouped(-1).ExpectError("seqlens_k holds -1");
-  OpCase("Attention", "com.microsoft")
-      .Attr("num_heads", 1)
-      .Attr("do_rotary", 1)
-      .Input(Zeros({1, 1, 1}))
-      .Input(Zeros({1, 3}))
-      .ExpectError("do_rotary=1 is not supported");
   OpCase("FusedGemm", "com.microsoft")
       .Attr("activation", "Exp")
       .Input(Zeros({1, 1}))

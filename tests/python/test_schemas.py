@@ -29,7 +29,9 @@ CONTROL_FLOW = {
 TENSOR_ATTRIBUTES = {("Constant", "value"), ("Constant", "sparse_value"), ("ConstantOfShape", "value")}
 
 REFUSED_INPUTS = {
-    "Attention": {"past_sequence_length"},
+    "PagedAttention": {"k_scale", "v_scale"},
+    "QOrderedAttention": {"past", "attention_bias"},
+    "VarlenCausalConvWithState": {"kernel_delta", "previous_mask"},
 }
 
 # Where an attribute has no default, and 1 or a list of two would not do.
@@ -45,6 +47,9 @@ VALUES: dict[str, Any] = (
         "qkv_hidden_sizes": [1, 1, 1],
         "shape": [32],
         "radix": 3,
+        "border": [0, 0, 0, 0],
+        "max_ngram_size": 2,
+        "mrope_section": [1, 1, 1],
         "ngram_counts": [0],
         "ngram_indexes": [0, 1],
         "pool_int64s": [1, 2],
@@ -52,7 +57,10 @@ VALUES: dict[str, Any] = (
     }
     | {f"fc{layer}_expert_weight_bits": 4 for layer in (1, 2, 3)}
     | dict.fromkeys(["do_rotary", "past_present_share_buffer", "kv_cache_bit_width"], 0)
+    | dict.fromkeys(["order_B", "order_weight", "rotary_offset", "v_head_size"], 0)
 )
+# Where an operator means something else by a name than the others do.
+OWN_VALUES = {("GroupNorm", "activation"): 1, ("SkipGroupNorm", "activation"): 1}
 BY_TYPE = {
     AttributeProto.INT: 1,
     AttributeProto.FLOAT: 1.0,
@@ -66,6 +74,7 @@ BY_TYPE = {
 # Optional attributes of which a node needs one group, and no other. The first is the usual one.
 ALTERNATIVES = {
     "Constant": [{f"value_{kind}{many}"} for kind in ("int", "float", "string") for many in ("", "s")],
+    "Crop": [{"border"}],
     "LpPool": [{"kernel_shape"}],
     "RegexFullMatch": [{"pattern"}],
     "Pack": [{"bits"}, {"radix", "group_size"}],
@@ -95,6 +104,8 @@ BORROWED = {
     "DequantizeLinear": QUANTIZATION,
     "DynamicQuantizeLSTM": {"layout", "output_sequence"},
     "FusedConv": {"activation_alpha", "activation_beta", "activation_gamma"},
+    "NhwcFusedConv": {"activation_alpha", "activation_beta", "activation_gamma"},
+    "NhwcMaxPool": {"storage_order"},
     "FusedGemm": {"activation_params", "broadcast"},
     "Scatter": {"reduction"},
     "Upsample": RESIZE | {"extrapolation_value", "keep_aspect_ratio_policy", "nearest_mode"},
@@ -124,7 +135,7 @@ class Schema:
             names |= next((group for group in groups if group & names), groups[0])
         for group in COMPANIONS:
             given |= group if group & given else set()
-        if self.name == "LinearAttention":
+        if self.name in ("LinearAttention", "GatedDeltaNet"):
             given |= {"decay", "beta"}
         wired = [name if required or name in given else "" for name, required in self.inputs.items()]
         wired += wired[-1:] * ((5 if self.name == "QLinearConcat" else self.least_inputs) - len(wired))
@@ -134,7 +145,7 @@ class Schema:
         return node
 
 
-def sensible(name: str, kind: int, default: AttributeProto) -> AttributeProto:
+def sensible(operator: str, name: str, kind: int, default: AttributeProto) -> AttributeProto:
     if default.type:
         default.name = name
         if default.s == b"foward":  # As the first GRU spells it.
@@ -142,7 +153,8 @@ def sensible(name: str, kind: int, default: AttributeProto) -> AttributeProto:
         return default
     if kind not in BY_TYPE:
         return AttributeProto(name=name, type=kind)  # type: ignore[arg-type]
-    return helper.make_attribute(name, VALUES.get(name, BY_TYPE[kind]), attr_type=kind)  # type: ignore[index]
+    value = OWN_VALUES.get((operator, name), VALUES.get(name, BY_TYPE[kind]))
+    return helper.make_attribute(name, value, attr_type=kind)  # type: ignore[index]
 
 
 @cache
@@ -161,7 +173,7 @@ def all_schemas() -> list[Schema]:
         attributes = {}
         for name, attribute in schema.attributes.items():
             default = AttributeProto.FromString(attribute._default_value)
-            attributes[name] = sensible(name, attribute.type.value, default)
+            attributes[name] = sensible(schema.name, name, attribute.type.value, default)
         found.append(
             Schema(
                 schema.domain,

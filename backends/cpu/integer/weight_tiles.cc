@@ -59,6 +59,10 @@ WeightTiles::WeightTiles(Isa isa, std::shared_ptr<const QuantizedWeight> weight,
              .group_rows = group[0],
              .group_columns = group[1],
              .group_pitch = CeilDiv(codes.shape()[1], group[1])};
+  if (const Levels* levels = weight_->levels()) {
+    matrix_.levels = levels->values.data();
+    matrix_.high_first = levels->high_first;
+  }
 }
 
 std::unique_ptr<QuantizedFactor> QuantizedFactor::Of(const Cpu& cpu, const Operand& b, int64_t rows,

@@ -52,6 +52,17 @@ HWY_INLINE Vector LoadCodes(const uint8_t* codes, uint64_t index, int64_t count,
   return LoadCodes<kBits>(last, flip);
 }
 
+// The level of each code. A permutation reaches one vector of the levels.
+HWY_INLINE Vector LevelsOf(Vector codes, const QuantizedMatrix& matrix) {
+  const auto lanes = hn::IndicesFromVec(Floats(), hn::And(hn::ConvertTo(Ints(), codes), hn::Set(Ints(), kLanes - 1)));
+  Vector levels = hn::TableLookupLanes(hn::LoadU(Floats(), matrix.levels), lanes);
+  for (int first = kLanes; first < 16; first += kLanes) {
+    const Vector later = hn::TableLookupLanes(hn::LoadU(Floats(), matrix.levels + first), lanes);
+    levels = hn::IfThenElse(hn::Ge(codes, Splat(static_cast<float>(first))), later, levels);
+  }
+  return matrix.high_first ? hn::Reverse2(Floats(), levels) : levels;
+}
+
 // To nearest even. Beside 1.5 * 2^13 times the value's power of two, a float32 has just the bits that float16 keeps.
 HWY_INLINE Vector RoundedToFloat16(Vector value) {
   const Vector power = hn::And(value, Splat(kInfinity));
@@ -60,7 +71,7 @@ HWY_INLINE Vector RoundedToFloat16(Vector value) {
   return hn::IfThenElse(hn::Gt(hn::Abs(rounded), Splat(65504)), hn::Mul(rounded, Splat(kInfinity)), rounded);
 }
 
-template <int kBits, bool kToFloat16>
+template <int kBits, bool kToFloat16, bool kByLevels = false>
 void DequantizeAs(const QuantizedMatrix& description, Range rows, Range columns, const FloatTile& tile) {
   const QuantizedMatrix matrix = description;
   const FloatTile to = tile;
@@ -75,7 +86,8 @@ void DequantizeAs(const QuantizedMatrix& description, Range rows, Range columns,
     for (int64_t byte = 0; byte < tile_bytes; byte += 64) __builtin_prefetch(codes + columns.end * kBits / 8 + byte);
     float* line = to.data + (row - rows.begin) * to.pitch;
     const auto put = [&](int64_t column, Vector zero, Vector scale) HWY_ATTR __attribute__((always_inline)) {
-      const Vector value = hn::Mul(hn::Sub(LoadCodes<kBits>(codes, column, columns.end - column, flip), zero), scale);
+      const Vector numbers = LoadCodes<kBits>(codes, column, columns.end - column, flip);
+      const Vector value = hn::Mul(kByLevels ? LevelsOf(numbers, matrix) : hn::Sub(numbers, zero), scale);
       const auto place = static_cast<uint64_t>(column - columns.begin);
       Store(kToFloat16 ? RoundedToFloat16(value) : value,
             line + place / kPanelColumns * to.panel_pitch + place % kPanelColumns);
@@ -104,6 +116,7 @@ void DequantizeAs(const QuantizedMatrix& description, Range rows, Range columns,
 }
 
 void Dequantize(const QuantizedMatrix& matrix, Range rows, Range columns, const FloatTile& to) {
+  if (matrix.levels != nullptr) return DequantizeAs<4, false, true>(matrix, rows, columns, to);
   if (matrix.rounds_to_float16) {
     return (matrix.bits == 8 ? DequantizeAs<8, true> : DequantizeAs<4, true>)(matrix, rows, columns, to);
   }

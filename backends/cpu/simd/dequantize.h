@@ -25,6 +25,8 @@ struct QuantizedMatrix {
   int64_t group_rows = 1;
   int64_t group_columns = 1;  // 1, a multiple of kMostLanes, or all.
   int64_t group_pitch = 0;
+  const float* levels = nullptr;  // Optional, for uint4: the 16 numbers that the codes stand for.
+  bool high_first = false;        // With levels: whether a byte's first code is in its high bits after all.
 };
 
 // Where a tile's floats go, with rows and columns counted from the tile's first. Whole vectors are written, to

@@ -129,7 +129,8 @@ std::optional<QuantizedMatrix> MatrixOf(const Operand& operand, bool columns_las
   const std::shared_ptr<const QuantizedWeight> weight = AsQuantized(operand.weight);
   if (weight == nullptr || weight->shape().size() != 2 || operand.rank() < 2 || operand.offset != 0)
     return std::nullopt;
-  if (!(kInt8Types | kTinyIntegerTypes).Has(weight->codes().dtype())) return std::nullopt;
+  if (!(kInt8Types | kTinyIntegerTypes).Has(weight->codes().dtype()) || weight->levels() != nullptr)
+    return std::nullopt;
   // The kernels would round such a weight twice.
   if (weight->dtype() != DType::kFloat32 && weight->scales().dtype() != weight->dtype()) return std::nullopt;
   const Shape shape(operand.shape().end() - 2, operand.shape().end());
