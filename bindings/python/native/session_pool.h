@@ -1,4 +1,4 @@
-// A Session serves one thread at a time, so each concurrent run of a model takes one of its own from here.
+// The sessions of a model, and the runs that they have left on a GPU.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 #include "bindings/python/native/values.h"
 #include "ortlite/session.h"
-#include "runtime/random_streams.h"
+#include "runtime/concurrent_sessions.h"
 
 namespace ortlite::python {
 
@@ -35,7 +35,7 @@ class SessionPool {
   SessionPool& operator=(const SessionPool&) = delete;
   ~SessionPool();
 
-  const Model& model() const { return model_; }
+  const Model& model() const { return sessions_.model(); }
   const std::optional<Gpu>& gpu() const { return gpu_; }
 
   // Calls `work` within `call`, which releases the GIL.
@@ -54,13 +54,11 @@ class SessionPool {
  private:
   void DropInherited();
 
-  Model model_;
-  SessionOptions options_;
   std::optional<Gpu> gpu_;
-  std::deque<EnqueuedRun> enqueued_;  // Before `idle_`, so that it ends after the sessions, which wait for their work.
+  std::deque<EnqueuedRun>
+      enqueued_;  // Before `sessions_`, so that it ends after the sessions, which wait for their work.
   std::vector<std::shared_ptr<void>> free_markers_;
-  std::shared_ptr<RandomStreams> streams_;      // Of all its sessions, which to the user are one.
-  std::vector<std::unique_ptr<Session>> idle_;  // The last one was used last, and has the warmest memory.
+  ConcurrentSessions sessions_;
   int64_t fork_generation_;
 };
 
