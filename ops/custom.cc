@@ -102,6 +102,62 @@ class CustomOp final : public TensorOp {
   CustomNode node_;
 };
 
+// One that has a kernel of its own, whose results no shape function foretells.
+class CustomDynamicOp final : public DynamicOp {
+ public:
+  CustomDynamicOp(std::shared_ptr<const CustomOperator> definition, const DescribedNode& node)
+      : definition_(std::move(definition)), output_count_(node.output_count) {
+    CallApplication([&] { kernel_ = definition_->make_kernel(node); });
+    if (!kernel_) Invalid("make_kernel returned no kernel");
+  }
+
+  // As for CustomOp.
+  bool Foldable() const override { return false; }
+  bool AllowsWidening() const override { return false; }
+  bool IsSharp() const override { return true; }
+
+  std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
+    const std::vector<Tensor> given = TensorsOf(TensorInputs(inputs));
+    std::vector<Tensor> results;
+    CallApplication([&] { results = kernel_(given); });
+    if (std::ssize(results) < output_count_) {
+      Invalid("it names {} outputs, but its kernel returned {}", output_count_, results.size());
+    }
+    std::vector<Value> outputs(output_count_);
+    for (int index = 0; index < output_count_; ++index) {
+      Tensor& result = results[index];
+      if (result.dtype() == DType::kUndefined) continue;
+      if (!HasElements(result) || result.device() != Device::kCpu) {
+        Invalid("its kernel returned output {} without elements in host memory", index);
+      }
+      // Nothing tells how long borrowed memory lasts.
+      outputs[index] = result.owner() != nullptr ? std::move(result) : result.Clone();
+    }
+    return outputs;
+  }
+
+ private:
+  std::shared_ptr<const CustomOperator> definition_;  // The kernel may refer to what make_kernel has captured.
+  int output_count_;
+  CustomKernel kernel_;
+};
+
+std::vector<std::string> NamesOf(const Graph& graph, const std::vector<ValueId>& values) {
+  std::vector<std::string> names;
+  for (const ValueId value : values) names.push_back(value == kNoValue ? "" : graph.values[value].name);
+  return names;
+}
+
+// An input's default is no constant, since a run may replace it.
+std::vector<Tensor> ConstantsAmong(const Graph& graph, const std::vector<ValueId>& values) {
+  std::vector<Tensor> constants;
+  for (const ValueId value : values) {
+    const bool may_vary = value == kNoValue || std::ranges::count(graph.inputs, value) > 0;
+    constants.push_back(may_vary ? Tensor() : graph.values[value].tensor);
+  }
+  return constants;
+}
+
 }  // namespace
 
 CustomOperators::CustomOperators(std::span<const CustomOperator> operators) {
@@ -109,7 +165,11 @@ CustomOperators::CustomOperators(std::span<const CustomOperator> operators) {
     if (given.name.empty()) Invalid("a custom operator of the domain {} has no name", Quoted(given.domain));
     const std::string label =
         fmt::format("the custom operator {} of the domain {}", Quoted(given.name), Quoted(given.domain));
-    if (!given.infer || !given.compute) Invalid("{} has no {}", label, given.infer ? "kernel" : "shape function");
+    if (given.make_kernel) {
+      if (given.infer || given.compute) Invalid("{} has make_kernel, and so may have neither infer nor compute", label);
+    } else if (!given.infer || !given.compute) {
+      Invalid("{} has no {}", label, given.infer ? "kernel" : "shape function");
+    }
     for (const int input : given.shape_inputs) {
       if (input < 0) Invalid("{} lists {} among its shape inputs", label, input);
     }
@@ -120,16 +180,28 @@ CustomOperators::CustomOperators(std::span<const CustomOperator> operators) {
 }
 
 Node CustomOperators::MakeNode(Graph& graph, std::string name, const NodeDef& definition, std::vector<ValueId> inputs,
-                               std::vector<ValueId> outputs) const {
+                               std::vector<ValueId> outputs, DescribedNode::Types types) const {
   Node node{.name = std::move(name), .op_type = definition.op_type};
-  CustomNode use{.opset = definition.opset, .output_count = static_cast<int>(outputs.size())};
+  const std::shared_ptr<const CustomOperator>& custom = operators_.at({definition.domain, definition.op_type});
+  CustomNode use{.opset = definition.opset,
+                 .output_count = static_cast<int>(outputs.size()),
+                 .name = node.name,
+                 .input_names = NamesOf(graph, inputs),
+                 .output_names = NamesOf(graph, outputs)};
   try {
     if (outputs.empty()) Invalid("it has no output");
     for (const Attribute& attribute : definition.attributes) use.attributes[attribute.name] = ValueOf(attribute);
+    if (custom->make_kernel) {
+      types.inputs.resize(inputs.size());
+      types.outputs.resize(outputs.size());
+      const DescribedNode described{std::move(use), std::move(types), ConstantsAmong(graph, inputs)};
+      node.op = std::make_shared<CustomDynamicOp>(custom, described);
+    } else {
+      node.op = std::make_shared<CustomOp>(custom, std::move(use));
+    }
   } catch (const Error& error) {
     RethrowIn(node, error);
   }
-  node.op = std::make_shared<CustomOp>(operators_.at({definition.domain, definition.op_type}), std::move(use));
   for (ValueId& output : outputs) {
     if (output == kNoValue) output = graph.AddValue("");
   }

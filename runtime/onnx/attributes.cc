@@ -19,6 +19,7 @@ std::vector<Dimension> ToDimensions(const proto::TensorShapeProto& shape) {
     // Exporters write -1 or 0 for a size that they do not know.
     if (stored.dim_value() > 0) dimension.size = stored.dim_value();
     dimension.name = stored.dim_param();
+    dimension.denotation = stored.denotation();
   }
   return dimensions;
 }
@@ -62,7 +63,7 @@ void RequireValueOfKind(const std::string& name, const AttributeProto& message, 
 }  // namespace
 
 ValueInfo ToValueInfo(const std::string& name, const proto::TypeProto& type) {
-  ValueInfo info{.name = name};
+  ValueInfo info{.name = name, .denotation = type.denotation()};
   const proto::TypeProto* inner = &type;
   if (inner->has_optional_type()) {
     info.optional = true;

@@ -16,6 +16,7 @@
 #include "ops/tensor/constant.h"
 #include "runtime/limits.h"
 #include "runtime/onnx/attributes.h"
+#include "runtime/onnx/declared_types.h"
 #include "runtime/onnx/node_count.h"
 #include "runtime/onnx/node_order.h"
 #include "runtime/onnx/operator_lookup.h"
@@ -166,7 +167,9 @@ class GraphImporter {
     for (size_t index = 0; index < graph.inputs.size(); ++index) {
       signature.inputs[index].has_default = graph.values[graph.inputs[index]].tensor.dtype() != DType::kUndefined;
     }
+    if (!custom_.empty()) declared_types_.Enter(message);
     AddNodes(message.node(), scope, {});
+    if (!custom_.empty()) declared_types_.Leave();
     for (const proto::ValueInfoProto& output : message.output()) {
       const ValueId value = scope.Resolve(output.name());
       if (value == kNoValue) Invalid("the graph's output {} has no value", Quoted(output.name()));
@@ -284,7 +287,9 @@ class GraphImporter {
 
     Graph& graph = scope.draft.graph();
     if (custom_.Has(definition.domain, definition.op_type)) {
-      graph.nodes.push_back(custom_.MakeNode(graph, label.name, definition, std::move(inputs), std::move(outputs)));
+      DescribedNode::Types types = scope.frame.function ? DescribedNode::Types() : declared_types_.Of(message);
+      graph.nodes.push_back(
+          custom_.MakeNode(graph, label.name, definition, std::move(inputs), std::move(outputs), std::move(types)));
       return;
     }
     Node node = MakeNode(graph, label.name, std::move(definition), std::move(inputs), std::move(outputs));
@@ -378,6 +383,7 @@ class GraphImporter {
   const std::map<std::string, Tensor>* replacements_;
   std::unordered_set<std::string_view> replaced_;
   Opsets model_opsets_;
+  DeclaredTypes declared_types_;
   std::unordered_map<const proto::FunctionProto*, Opsets> function_opsets_;
   int nesting_ = 0;
   int64_t nodes_ = 0;

@@ -99,6 +99,52 @@ TEST_F(CustomOperatorTest, ThrowsInTheNameOfItsNode) {
   ExpectThrows([&] { Run(custom_); }, "(Repeat): the custom operator threw");
 }
 
+// Keeps the elements of input 0 that are below input 1.
+TEST_F(CustomOperatorTest, MakesOneKernelForANodeWhoseDataDecidesItsShapes) {
+  std::vector<CustomNode> nodes;
+  const auto make_kernel = [&](const CustomNode& node) -> CustomKernel {
+    nodes.push_back(node);
+    return [kept = std::make_shared<std::vector<float>>()](std::span<const Tensor> inputs) {
+      kept->clear();
+      for (const float value : inputs[0].values<float>()) {
+        if (value < inputs[2].values<float>()[0]) kept->push_back(value);
+      }
+      EXPECT_EQ(inputs[1].dtype(), DType::kUndefined);
+      return std::vector{Tensor::Borrow({std::ssize(*kept)}, std::span(*kept))};
+    };
+  };
+  ModelCase model;
+  const std::string below = model.Add("Below", {model.Input("x"), "", model.Constant(Floats({3}), "bound")});
+  model.Output(below).Output(model.Add("Neg", {below}));
+  Session session(model.Load({.operators = {{.name = "Below", .make_kernel = make_kernel}}}));
+  ASSERT_EQ(nodes.size(), 1);
+  EXPECT_EQ(nodes[0].name, below);
+  EXPECT_EQ(nodes[0].input_names, (std::vector<std::string>{"x", "", "bound"}));
+  EXPECT_EQ(nodes[0].output_names, std::vector{below});
+
+  const std::vector<Value> first = session.Run({Floats({1, 5, 2})});
+  EXPECT_EQ(Mismatch(session.Run({Floats({7, -1, 9})})[1], Floats({1}), 0), "");
+  EXPECT_EQ(Mismatch(first[0], Floats({1, 2}), 0), "");
+  EXPECT_EQ(Mismatch(first[1], Floats({-1, -2}), 0), "");
+  EXPECT_EQ(nodes.size(), 1);
+}
+
+TEST_F(CustomOperatorTest, ChecksWhatMakeKernelGives) {
+  const auto returning = [](std::vector<Tensor> results) {
+    const CustomKernel kernel = [results = std::move(results)](std::span<const Tensor>) { return results; };
+    return CustomOperator{.name = "Repeat", .make_kernel = [kernel](const CustomNode&) { return kernel; }};
+  };
+  ExpectThrows([&] { Run(returning({})); }, "(Repeat): it names 1 outputs, but its kernel returned 0");
+  ExpectThrows([&] { Run(returning({Tensor::Borrow(DType::kFloat32, {2}, nullptr)})); }, "without elements");
+  CustomOperator broken = returning({});
+  broken.make_kernel = [](const CustomNode&) { return CustomKernel(); };
+  ExpectThrows([&] { model_.Load({.operators = {broken}}); }, "returned no kernel");
+  broken.make_kernel = [](const CustomNode&) -> CustomKernel { throw std::out_of_range("no table"); };
+  ExpectThrows([&] { model_.Load({.operators = {broken}}); }, "(Repeat): no table");
+  broken.infer = custom_.infer;
+  ExpectThrows([&] { model_.Load({.operators = {broken}}); }, "neither infer nor compute");
+}
+
 TEST_F(CustomOperatorTest, MustBeCompleteAndUnique) {
   ExpectThrows([&] { model_.Load({.operators = {custom_, custom_}}); }, "given twice");
   ExpectThrows([&] { Run(Repeat("")); }, "has no name");

@@ -74,6 +74,16 @@ TEST_F(ImporterTest, LeavesLargeTensorsToOneAlignedRead) {
   EXPECT_EQ(parsed.graph().initializer(2).raw_data(), "b");
 }
 
+TEST_F(ImporterTest, KeepsDenotations) {
+  AddBytes(graph(), "y", "y");
+  proto::ValueInfoProto& input = *graph().mutable_input(0);
+  input.mutable_type()->set_denotation("IMAGE");
+  input.mutable_type()->mutable_tensor_type()->mutable_shape()->add_dim()->set_denotation("DATA_BATCH");
+  const ValueInfo declared = Import().inputs.at(0);
+  EXPECT_EQ(declared.denotation, "IMAGE");
+  EXPECT_EQ(declared.shape.value().at(0).denotation, "DATA_BATCH");
+}
+
 TEST_F(ImporterTest, SharesConstantsAndCapturesTheRest) {
   AddBytes(graph(), "constant", "c");
   AddBytes(graph(), "default", "d");
