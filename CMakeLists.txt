@@ -100,6 +100,7 @@ endif()
 add_subdirectory(ops/extras)
 add_subdirectory(backends/cuda)
 include(packaging/libraries.cmake)
+add_subdirectory(bindings/onnxruntime)
 
 if(ORTLITE_BUILD_TESTS)
   enable_language(C)

@@ -6,6 +6,7 @@
 #include "core/tensor/elements.h"
 #include "core/tensor/value_parts.h"
 #include "runtime/devices.h"
+#include "runtime/open_scalars.h"
 #include "runtime/places.h"
 
 namespace ortlite {
@@ -24,6 +25,7 @@ std::string ToString(const std::vector<Dimension>& dimensions) {
 void CheckShape(const ValueInfo& declared, const Shape& shape) {
   const auto fits = [](const Dimension& dimension, int64_t size) { return dimension.size.value_or(size) == size; };
   if (declared.shape && !std::ranges::equal(*declared.shape, shape, fits)) {
+    if (declared.shape->empty() && OpenScalarsScope::IsOpen()) return;
     Invalid("the input {} has the shape {}, but the model expects {}", Quoted(declared.name), ortlite::ToString(shape),
             ToString(*declared.shape));
   }

@@ -157,19 +157,6 @@ CustomOperator OperatorOf(const OrtliteOperator& op) {
       .shape_inputs = {op.shape_inputs, op.shape_inputs + op.shape_input_count}};
 }
 
-// The system's loader dies of SIGBUS on a library that was cut short.
-void CheckIsWholeLibrary(const InputFile& file) {
-  Elf64_Ehdr header{};
-  if (file.size() >= int64_t{sizeof(header)}) file.Read(0, sizeof(header), &header);
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) Invalid("it is not a shared library");
-  // The table of sections comes last.
-  const auto size = static_cast<uint64_t>(file.size());
-  if (header.e_ident[EI_CLASS] == ELFCLASS64 &&
-      (header.e_shoff > size || uint64_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff)) {
-    Invalid("it is truncated: it ends at byte {}", size);
-  }
-}
-
 const OrtliteOperatorSet& OperatorSetOf(const std::string& path) {
   void* entry = nullptr;
   try {
@@ -201,6 +188,18 @@ std::vector<CustomOperator> OperatorsOf(const OrtliteOperatorSet& set) {
   std::vector<CustomOperator> operators;
   for (const OrtliteOperator& op : std::span(set.operators, set.operator_count)) operators.push_back(OperatorOf(op));
   return operators;
+}
+
+void CheckIsWholeLibrary(const InputFile& file) {
+  Elf64_Ehdr header{};
+  if (file.size() >= int64_t{sizeof(header)}) file.Read(0, sizeof(header), &header);
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) Invalid("it is not a shared library");
+  // The table of sections comes last.
+  const auto size = static_cast<uint64_t>(file.size());
+  if (header.e_ident[EI_CLASS] == ELFCLASS64 &&
+      (header.e_shoff > size || uint64_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff)) {
+    Invalid("it is truncated: it ends at byte {}", size);
+  }
 }
 
 std::vector<CustomOperator> LoadPlugin(const std::string& path) {

@@ -10,6 +10,8 @@ ROOT = Path(__file__).resolve().parent.parent
 CLIENTS = ("tools", "bindings", "bench", "examples", "tests")
 LEVELS = {"include": 0, "core": 1, "ops": 2, "backends": 3, "runtime": 4} | dict.fromkeys(CLIENTS, 5)
 SOURCE_SUFFIXES = {".h", ".c", ".cc", ".cu", ".cuh"}
+# The drop-in library is a thin layer: above core/, it uses only these.
+DROP_IN_USES = {"ops/custom.h", "runtime/concurrent_sessions.h", "runtime/open_scalars.h", "runtime/plugin.h"}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -26,6 +28,9 @@ def violation(source: str, header: str) -> str | None:
         return f"{user[0]}/ lies below {used[0]}/"
     if user[0] == used[0] == "backends" and len(used) > 2 and used[1] not in (user[1], "reference"):
         return "a backend may use no other but backends/reference"
+    if user[:2] == ("bindings", "onnxruntime") and LEVELS[used[0]] > LEVELS["core"]:
+        is_allowed = used[:2] == user[:2] or header in DROP_IN_USES
+        return None if is_allowed else "the drop-in library uses the public API and core/"
     if user[0] == "examples" and used[0] not in ("include", "examples"):
         return "examples use the public API only"
     return None

@@ -22,8 +22,8 @@ file(GLOB media_sources CONFIGURE_DEPENDS media/*.cc)
 list(REMOVE_ITEM cli_sources ${format_sources} ${media_sources})
 add_executable(ortlite_cli ${cli_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
 set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
-target_link_libraries(ortlite_cli PRIVATE ortlite_formats ortlite_onnx_schema $<TARGET_NAME_IF_EXISTS:ortlite_extras>
-                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(ortlite_cli PRIVATE ortlite_formats ortlite_onnxruntime ortlite_onnx_schema
+                                          $<TARGET_NAME_IF_EXISTS:ortlite_extras> CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Each shared library costs every start some time and memory. From 3.22 on, protobuf brings dozens with it.
 find_library(ORTLITE_STATIC_PROTOBUF libprotobuf-lite.a HINTS ${Protobuf_INCLUDE_DIR}/../lib)
 if(ORTLITE_STATIC_PROTOBUF AND NOT ORTLITE_SELF_CONTAINED AND Protobuf_VERSION VERSION_LESS 3.22)

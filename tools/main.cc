@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <exception>
 
+#include "bindings/onnxruntime/custom_operators.h"
 #include "core/error.h"
 #include "tools/grammar/grammar.h"
 #include "tools/support/process.h"
@@ -29,7 +30,7 @@ int Execute(const Command& command, const std::vector<std::string>& words) {
   options.on_warning = Warn;
   if (arguments.verbose) options.on_note = Note;
   for (const std::string& plugin : arguments.plugins)
-    std::ranges::move(LoadPlugin(plugin), std::back_inserter(options.operators));
+    std::ranges::move(onnxruntime::LoadOperatorLibrary(plugin), std::back_inserter(options.operators));
   return command.run(arguments);
 }
 

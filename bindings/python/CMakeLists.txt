@@ -25,7 +25,7 @@ include(${nanobind_folder}/nanobind-config.cmake)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(ortlite_python NOMINSIZE PROTECT_STACK NB_SUPPRESS_WARNINGS NB_DOMAIN ortlite ${native_sources})
-target_link_libraries(ortlite_python PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortlite_extras> ortlite_settings)
+target_link_libraries(ortlite_python PRIVATE ortlite_onnxruntime $<TARGET_NAME_IF_EXISTS:ortlite_extras> ortlite_settings)
 target_link_options(ortlite_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(nanobind-static-ps PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 set(package ${PROJECT_BINARY_DIR}/python/ortlite)
@@ -42,7 +42,7 @@ if(SKBUILD)
   list(REMOVE_DUPLICATES modules)
   # The command and the library look for their modules beside themselves.
   add_custom_target(ortlite_wheel)
-  add_dependencies(ortlite_wheel ortlite_python ortlite_cli ${modules})
+  add_dependencies(ortlite_wheel ortlite_python ortlite_cli ortlite_dropin ${modules})
   install(TARGETS ortlite_python ortlite_cli ${modules} DESTINATION ortlite COMPONENT python)
   install(FILES _ortlite_command.py DESTINATION . COMPONENT python)
   return()
@@ -51,12 +51,27 @@ endif()
 # Links, so that an edit to the Python sources needs no build. The library looks for its modules beside itself.
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS ortlite/*.py ortlite/*.pyi)
-foreach(entry ${entries} ortlite/_alias ortlite/capi ortlite/py.typed ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite_codecs.so
+foreach(entry ${entries} ortlite/capi ortlite/py.typed ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite_codecs.so
               ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/libortlite_cuda.so)
   cmake_path(ABSOLUTE_PATH entry)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# The stand-in's folder also holds the drop-in library, so here only its files are links.
+if(IS_SYMLINK ${package}/_alias)
+  file(REMOVE ${package}/_alias)
+endif()
+file(MAKE_DIRECTORY ${package}/_alias/onnxruntime/capi)
+file(GLOB_RECURSE entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ortlite ortlite/_alias/*)
+list(FILTER entries EXCLUDE REGEX __pycache__)
+foreach(entry ${entries})
+  cmake_path(GET entry PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ortlite/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/dropin/libonnxruntime.so ${package}/_alias/onnxruntime/capi/libonnxruntime.so
+     SYMBOLIC)
 
 set(test_folder ${PROJECT_SOURCE_DIR}/tests/python/binding)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${test_folder} ${test_folder}/test_*.py)

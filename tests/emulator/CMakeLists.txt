@@ -42,7 +42,8 @@ target_link_libraries(ortlite_emulated_backend PRIVATE ortlite_emulation nlohman
 
 add_executable(ortlite_cudasim $<TARGET_OBJECTS:ortlite_cli> $<TARGET_OBJECTS:ortlite_formats>)
 set_target_properties(ortlite_cudasim PROPERTIES OUTPUT_NAME ortlite-cudasim)
-target_link_libraries(ortlite_cudasim PRIVATE ortlite_emulated_backend $<TARGET_NAME_IF_EXISTS:ortlite_extras>)
+target_link_libraries(ortlite_cudasim PRIVATE ortlite_onnxruntime ortlite_emulated_backend
+                                              $<TARGET_NAME_IF_EXISTS:ortlite_extras>)
 
 # The same objects as the module that the library loads, for the Python package: bin/emulated/libortlite_cuda.so.
 add_library(ortlite_emulated_module MODULE foreign_library.cc)

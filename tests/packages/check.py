@@ -122,7 +122,7 @@ class PackagesTest(unittest.TestCase):
         return (self.prefix / "include/ortlite" / name).read_text()
 
     def test_tarball_needs_few_libraries(self) -> None:
-        for file in "lib/libortlite.so", "bin/ortlite":
+        for file in "lib/libortlite.so", "lib/ortlite/libonnxruntime.so", "bin/ortlite":
             needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", self.prefix / file))
             self.assertIn("libc.so.6", needed)
             self.assertEqual([name for name in needed if not SYSTEM_LIBRARY.fullmatch(name)], [], file)
@@ -155,6 +155,16 @@ class PackagesTest(unittest.TestCase):
 
     def test_tarball_command_finds_its_modules(self) -> None:
         self.assert_command_works(self.prefix)
+
+    def test_tarball_drop_in_finds_its_modules(self) -> None:
+        self.assert_drop_in_works(self.prefix)
+
+    def assert_drop_in_works(self, prefix: Path) -> None:
+        """Only for a program that is pointed to it."""
+        self.here(
+            sys.executable, HERE / "drop_in_client.py", "libonnxruntime.so.1", LD_LIBRARY_PATH=prefix / "lib/ortlite"
+        )
+        self.assertNotIn("ortlite/libonnxruntime", run("/sbin/ldconfig", "--print-cache"))
 
     def assert_command_works(self, prefix: Path) -> None:
         command = prefix / "bin/ortlite"
@@ -203,6 +213,7 @@ class PackagesTest(unittest.TestCase):
         self.addCleanup(run, *AS_ROOT, "dpkg", "--purge", "ortlite")
         run(*AS_ROOT, "dpkg", "--install", *PACKAGES.glob("*.deb"))
         self.assert_command_works(Path("/usr"))
+        self.assert_drop_in_works(Path("/usr"))
         self.assertTrue(self.here("bash", HERE / "by_hand.sh").endswith(2 * GREY))
         # No run path may help a program that is itself installed.
         self.build_project("installed", "-DCMAKE_SKIP_RPATH=ON")

@@ -15,6 +15,7 @@ class LayersTest(unittest.TestCase):
             ("ops/nn/conv.cc", "ops/tensor/pad.h"),
             ("backends/cpu/conv.cc", "backends/cpu/gemm/gemm.h"),
             ("backends/cpu/conv.cc", "backends/reference/backend.h"),
+            ("bindings/onnxruntime/session.h", "runtime/concurrent_sessions.h"),
             ("tests/ops/pad_test.cc", "runtime/onnx/importer.h"),
         ]:
             self.assertIsNone(violation(source, header), (source, header))
@@ -29,6 +30,7 @@ class LayersTest(unittest.TestCase):
             ("backends/cuda/conv.cu", "backends/cpu/gemm/gemm.h"),
             ("backends/reference/backend.cc", "backends/cpu/gemm/gemm.h"),
             ("runtime/model.cc", "tools/npy.h"),
+            ("bindings/onnxruntime/session.h", "runtime/executor.h"),
             ("examples/upscale.cc", "core/tensor/shape.h"),
         ]:
             self.assertIsNotNone(violation(source, header), (source, header))

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "bindings/onnxruntime/custom_operators.h"
 #include "bindings/python/native/cuda_tensor.h"
 #include "bindings/python/native/interpreter.h"
 #include "bindings/python/native/operators.h"
@@ -23,7 +24,7 @@ namespace {
 
 std::vector<CustomOperator> PluginOperators(nb::handle path) {
   std::vector<CustomOperator> operators;
-  LibraryCall().Run([&, file = ToText(path)] { operators = LoadPlugin(file); });
+  LibraryCall().Run([&, file = ToText(path)] { operators = onnxruntime::LoadOperatorLibrary(file); });
   return operators;
 }
 

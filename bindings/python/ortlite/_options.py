@@ -91,7 +91,7 @@ class SessionOptions:
         )
 
     def register_custom_ops_library(self, path: PathLike) -> None:
-        """Adds the operators of a plug-in that was built for ortlite."""
+        """Adds the operators of a plug-in of ortlite, or of a library of onnxruntime's custom operators."""
         file = os.fsencode(Path(path).absolute())
         _native.check_plugin(file)
         if file not in self._plugins:

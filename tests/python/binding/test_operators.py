@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import unittest
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
@@ -12,6 +13,7 @@ import numpy as np
 
 import ortlite
 from ortlite import CustomOperator, TensorType
+from tests.python import test_drop_in
 from tests.python.binding.support import NEGATE, BindingTest, X, model, parse, run
 from tests.python.testing import ORTLITE
 
@@ -128,6 +130,15 @@ class OperatorTest(BindingTest):
         self.assert_same(session.run(None, {"x": X})[0], np.pad(X, [(0, 0), (1, 2)], "symmetric"))
         with self.assertRaisesRegex(ortlite.NotImplemented, "ReflectionPadNd"):
             ortlite.InferenceSession(source.SerializeToString())
+
+    @unittest.skipUnless(test_drop_in.OPERATORS.exists(), test_drop_in.NO_HEADER)
+    def test_a_library_for_onnxruntime(self) -> None:
+        options = ortlite.SessionOptions()
+        options.register_custom_ops_library(test_drop_in.OPERATORS)
+        session = pickle.loads(pickle.dumps(ortlite.InferenceSession(test_drop_in.pair().SerializeToString(), options)))
+        self.assert_same(session.run(None, {"x": X[0]})[0], np.tile(X[0], 2))
+        with self.assertRaisesRegex(ortlite.Fail, "input 0 is int64, but the operator takes float32"):
+            session.run(None, {"x": np.array([1])})
 
     def test_a_library_that_is_no_plug_in_is_refused(self) -> None:
         with self.assertRaisesRegex(ortlite.Fail, "no plug-in of ortlite"):

@@ -40,6 +40,17 @@ class StandInTest(BindingTest):
             assert "libonnxruntime" not in open("/proc/self/maps").read()
         """)
 
+    def test_has_the_drop_in_library_where_genai_looks(self) -> None:
+        self.script("""
+            import ctypes, importlib.util, pathlib, sys
+            ortlite.stand_in()
+            folder = importlib.util.find_spec("onnxruntime").submodule_search_locations[0]
+            [file] = pathlib.Path(folder, "capi").glob("libonnxruntime.so*")
+            library = ctypes.CDLL(file)
+            library.OrtGetApiBase.restype = ctypes.POINTER(ctypes.CFUNCTYPE(ctypes.c_char_p))
+            assert library.OrtGetApiBase()[1]().decode() == sys.modules["onnxruntime"].__version__
+        """)
+
     def test_warns_when_it_comes_too_late(self) -> None:
         result = self.script("""
             import onnxruntime

@@ -25,6 +25,7 @@ from tests.python import check
 from tests.python.testing import ROOT, ZOO
 
 HERE = Path(__file__).parent
+DROP_IN = "_alias/onnxruntime/capi/libonnxruntime.so"
 CHECKS = ["installed", "cards", "git", "packages"]
 
 # What the manylinux standard lets a wheel take from the system.
@@ -88,7 +89,9 @@ def check_installation(folder: Path, python: Path) -> None:
     call(command, "run", ROOT / "examples/upscale.onnx", "--input", "grey.png", folder=folder)
 
     [package] = folder.glob("env/lib/*/site-packages/ortlite")
-    for binary in (package / "ortlite", *package.glob("*.so")):
+    call(sys.executable, ROOT / "tests/packages/drop_in_client.py", package / DROP_IN, folder=folder)
+    call(python, "-c", "import importlib.util; assert not importlib.util.find_spec('onnxruntime')", folder=folder)
+    for binary in (package / "ortlite", *package.glob("*.so"), package / DROP_IN):
         for name, path in re.findall(r"(\S+) => (\S+)", call("ldd", binary)):
             carried = Path(path).resolve().is_relative_to(folder.resolve())
             require(carried or SYSTEM_LIBRARY.match(name), f"{binary.name} needs the system's {name}")

@@ -1,0 +1,173 @@
+// Making a session, and ending it.
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <utility>
+
+#include "bindings/onnxruntime/allocators.h"
+#include "bindings/onnxruntime/custom_operators.h"
+#include "bindings/onnxruntime/environment.h"
+#include "bindings/onnxruntime/key_values.h"
+#include "bindings/onnxruntime/session.h"
+#include "bindings/onnxruntime/status.h"
+#include "core/system/interruption.h"
+#include "core/system/platform.h"
+
+namespace ortlite::onnxruntime {
+
+// Sessions do not share their packed weights.
+struct OrtPrepackedWeightsContainer {};
+
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+struct RefusedEntry {
+  Text key;
+  Text value;
+  Text reason;
+};
+
+// Any other entry only tunes onnxruntime, or is for a custom operator to read.
+constexpr auto kRefusedEntries = std::to_array<RefusedEntry>({
+    {"session.set_denormal_as_zero", "1", "ortlite flushes denormals only within products"},
+    {"optimization.enable_gelu_approximation", "1", "ortlite computes the GELU that the model states"},
+    {"optimization.enable_cast_chain_elimination", "1", "ortlite keeps the rounding of every Cast"},
+#ifdef __aarch64__
+    {"mlas.enable_gemm_fastmath_arm64_bfloat16", "1", "ortlite multiplies float32 as it is"},
+#endif
+    {"session.load_model_format", "ORT", "ortlite reads only ONNX files"},
+    {"ep.context_enable", "1", "ortlite saves no model"},
+});
+
+bool HasEntry(const OrtSessionOptions& options, Text key, Text value) {
+  const char* found = FindEntry(options.entries, key);
+  return found != nullptr && found == value;
+}
+
+OrtLogger LoggerOf(const OrtEnv& env, const OrtSessionOptions& options) {
+  OrtLogger logger = env.Logger();
+  logger.level = options.log_level.value_or(logger.level);
+  if (!options.log_id.empty()) logger.id = options.log_id;
+  if (options.log_function != nullptr) {
+    logger.function = options.log_function;
+    logger.argument = options.log_argument;
+  }
+  return logger;
+}
+
+int ThreadsOf(const OrtEnv& env, const OrtSessionOptions& options) {
+  if (options.uses_shared_threads && !env.shared_threads) {
+    Invalid("the session has no threads of its own, and the environment was not created with global ones");
+  }
+  return std::clamp(options.uses_shared_threads ? *env.shared_threads : options.threads, 0, kMostThreads);
+}
+
+ModelOptions ModelOptionsOf(const OrtSessionOptions& options, const OrtLogger& logger, int threads) {
+  for (const RefusedEntry& entry : kRefusedEntries) {
+    if (HasEntry(options, entry.key, entry.value))
+      Unsupported("{} is {}, but {}", entry.key, entry.value, entry.reason);
+  }
+  ModelOptions model;
+  if (options.cuda) {
+    model.device = Device::kCuda;
+    model.device_id = options.cuda->device_id;
+    model.gpu_memory_limit = options.cuda->memory_limit;
+    model.fallback = !HasEntry(options, "session.disable_cpu_ep_fallback", "1");
+  }
+  model.load_threads = threads;
+  model.initializers = options.initializers;
+  model.operators = OperatorsOf(options, logger);
+  model.on_warning = [logger](Text text) { logger.Log(Severity::kWarning, text); };
+  if (logger.level <= Severity::kInfo) model.on_note = [logger](Text text) { logger.Log(Severity::kInfo, text); };
+  return model;
+}
+
+// The library has one kind of error for both a bad file and a bad graph.
+ErrorCode CodeOfInvalid(Text message) {
+  for (const Text sign : {"not an ONNX model", "is truncated", "Git LFS pointer", "is an HTML page", "is empty. "}) {
+    if (message.find(sign) != Text::npos) return ErrorCode::kInvalidProtobuf;
+  }
+  return ErrorCode::kInvalidGraph;
+}
+
+OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given,
+                       FunctionRef<Model(const OrtSessionOptions&, const ModelOptions&)> load) {
+  const OrtSessionOptions defaults;
+  const OrtSessionOptions& options = given != nullptr ? *given : defaults;
+  const OrtLogger logger = LoggerOf(env, options);
+  const int threads = ThreadsOf(env, options);
+  const ModelOptions model_options = ModelOptionsOf(options, logger, threads);
+  const auto check = [&] {
+    if (*options.cancels_load) Fail(ErrorKind::kCancelled, "loading was cancelled");
+  };
+  const FunctionRef<void()> interruption(check);
+  const InterruptionScope interruptible(&interruption);
+  try {
+    check();
+    const Model model = load(options, model_options);
+    check();
+    return new OrtSession(model, threads, options, logger);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw CodedError(ErrorCode::kLoadCancelled, error);
+    if (error.kind() == ErrorKind::kInvalid) throw CodedError(CodeOfInvalid(error.what()), error);
+    throw;
+  }
+}
+
+// Only a model that comes as bytes can take its external data from memory.
+Model LoadWithFilesInMemory(const std::string& path, const OrtSessionOptions& options, const ModelOptions& model) {
+  const InputFile file(path);
+  std::vector<std::byte> bytes(file.size());
+  file.Read(0, file.size(), bytes.data());
+  return Model::FromBytes(bytes, model, {options.files, std::filesystem::absolute(path).parent_path().string()});
+}
+
+}  // namespace
+
+void CreateSession(const OrtEnv& env, Text path, const OrtSessionOptions* options, OrtSession*& session) {
+  session = NewSession(env, options, [file = std::string(path)](const OrtSessionOptions& own, const auto& model) {
+    return own.files.empty() ? Model::Load(file, model) : LoadWithFilesInMemory(file, own, model);
+  });
+}
+
+void CreateSessionFromArray(const OrtEnv& env, const void* bytes, size_t size, const OrtSessionOptions* options,
+                            OrtSession*& session) {
+  const std::span content = ListOf(static_cast<const std::byte*>(bytes), size, "the model");
+  session = NewSession(env, options, [&](const OrtSessionOptions& own, const ModelOptions& model) {
+    // As in onnxruntime, external data is otherwise sought in the current folder.
+    const char* folder = FindEntry(own.entries, "session.model_external_initializers_file_folder_path");
+    return Model::FromBytes(content, model, {own.files, folder != nullptr && *folder != '\0' ? folder : "."});
+  });
+}
+
+void CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer*& container) {
+  container = new OrtPrepackedWeightsContainer;
+}
+
+void ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer* container) noexcept { delete container; }
+
+void CreateSessionWithPrepackedWeightsContainer(const OrtEnv& env, Text path, const OrtSessionOptions* options,
+                                                OrtPrepackedWeightsContainer* /*container*/, OrtSession*& session) {
+  CreateSession(env, path, options, session);
+}
+
+void CreateSessionFromArrayWithPrepackedWeightsContainer(const OrtEnv& env, const void* bytes, size_t size,
+                                                         const OrtSessionOptions* options,
+                                                         OrtPrepackedWeightsContainer* /*container*/,
+                                                         OrtSession*& session) {
+  CreateSessionFromArray(env, bytes, size, options, session);
+}
+
+void ReleaseSession(OrtSession* session) noexcept {
+  if (session == nullptr) return;
+  session->background.Finish();
+  try {
+    session->profile.End();
+  } catch (const std::exception& error) {
+    session->logger.Log(Severity::kError, error.what());
+  }
+  delete session;
+}
+
+}  // namespace ortlite::onnxruntime

@@ -1,0 +1,256 @@
+// Runs: plain, side by side, asynchronous, with bindings, and on emulated CUDA.
+#include <array>
+#include <future>
+#include <thread>
+
+#include "tests/dropin/client.h"
+
+namespace ortlite::testing {
+namespace {
+
+constexpr std::array kX = {"x"};
+constexpr std::array kY = {"y"};
+
+std::vector<Owned<OrtValue>> BoundValues(const OrtIoBinding* binding) {
+  OrtValue** values = nullptr;
+  const size_t count = Get(api.GetBoundOutputValues, binding, DefaultAllocator(), &values);
+  std::vector<Owned<OrtValue>> owned(values, values + count);
+  Ok(api.AllocatorFree(DefaultAllocator(), values));
+  return owned;
+}
+
+class Runs : public ClientTest {
+ protected:
+  Owned<OrtSession> session_ = Load("affine.onnx");
+  Owned<OrtValue> x_ = NewFloats({1, 2}, {1, 2});
+  std::array<const OrtValue*, 1> inputs_ = {x_};
+};
+
+TEST_F(Runs, WriteSomeOutputsAndMakeTheOthers) {
+  const auto given = NewTensor(kFloat, {1, 2});
+  std::array<OrtValue*, 2> outputs = {given, nullptr};
+  Ok(api.Run(session_, nullptr, kX.data(), inputs_.data(), 1, std::array{"scaled", "y"}.data(), 2, outputs.data()));
+  EXPECT_EQ(outputs[0], given.get());
+  EXPECT_EQ(FloatsOf(given), (Floats{2, 6}));
+  EXPECT_EQ(FloatsOf(Owned<OrtValue>(outputs[1])), (Floats{3, 7}));
+  EXPECT_EQ(FloatsOf(RunFor(session_, {"bias", "x"}, {NewFloats({1}, {10}), x_})), (Floats{12, 16}));
+}
+
+TEST_F(Runs, RefuseBadValuesAndLeaveTheOutputsAlone) {
+  const auto run = [&](const char* input, const OrtValue* value, const char* output, OrtValue* place = nullptr) {
+    OrtValue* result = place;
+    OrtStatus* status = api.Run(session_, nullptr, &input, &value, 1, &output, 1, &result);
+    EXPECT_EQ(result, place);
+    return status;
+  };
+  Fails(run("z", x_, "y"), "no input \"z\"");
+  Fails(run("", x_, "y"), "empty");
+  Fails(run("x", x_, "z"), "\"z\"");
+  Fails(run("x", x_, nullptr), "element 0 of the output names is NULL");
+  Fails(run("x", nullptr, "y"), "element 0 of the inputs is NULL");
+  Fails(run("x", NewIntegers({1, 2}), "y"), "int64");
+  Fails(run("x", NewFloats({1, 1}, {1}), "y"), "[1,1]");
+  Fails(run("x", x_, "y", NewTensor(kFloat, {3})), "[3]");
+  Fails(api.Run(session_, nullptr, kX.data(), inputs_.data(), 1, nullptr, 0, nullptr), "no output");
+}
+
+TEST_F(Runs, TakeAnyShapeForAScalar) {
+  const auto y = RunFor(Load("scalar.onnx"), {"x"}, {x_});
+  EXPECT_EQ(ShapeOf(y), (Sizes{1, 2}));
+  EXPECT_EQ(FloatsOf(y), (Floats{-1, -2}));
+}
+
+TEST_F(Runs, PassStringsSequencesAndOptionals) {
+  const auto session = Load("mixed.onnx");
+  const auto text = NewTexts({"ab", "c"});
+  const auto list = NewContainer(ONNX_TYPE_SEQUENCE, {NewIntegers({1}), NewIntegers({2, 3})});
+  const auto run = [&](const char* output) { return RunFor(session, {"text", "list"}, {text, list}, output); };
+  EXPECT_EQ(TextsOf(run("twice")), (Texts{"abab", "cc"}));
+  EXPECT_EQ(IntegersOf(Make(api.GetValue, run("rest"), 0, DefaultAllocator())), Sizes{1});
+  EXPECT_EQ(Get(api.HasValue, run("same")), 0);
+  EXPECT_EQ(FloatsOf(RunFor(session, {"text", "list", "maybe"}, {text, list, NewFloats({1}, {4})}, "same")), Floats{4});
+}
+
+TEST_F(Runs, PassMaps) {
+  const auto session = Load("maps.onnx");
+  EXPECT_EQ(Spelled(Make(api.SessionGetInputTypeInfo, session, 0)), "map(8,1)");
+  EXPECT_EQ(Spelled(Make(api.SessionGetOutputTypeInfo, session, 0)), "sequence(map(7,1))");
+  const auto maps = RunFor(session, {"x"}, {NewContainer(ONNX_TYPE_MAP, {NewTexts({"b"}), NewFloats({1}, {5})})});
+  ASSERT_EQ(Get(api.GetValueCount, maps), 1U);
+  const auto map = Make(api.GetValue, maps, 0, DefaultAllocator());
+  EXPECT_EQ(IntegersOf(Make(api.GetValue, map, 0, DefaultAllocator())), (Sizes{3, 9}));
+  EXPECT_EQ(FloatsOf(Make(api.GetValue, map, 1, DefaultAllocator())), (Floats{5, 0}));
+}
+
+TEST_F(Runs, GoSideBySide) {
+  std::vector<std::jthread> threads;
+  for (const float first : {1.0F, 2.0F, 3.0F, 4.0F}) {
+    threads.emplace_back([this, first] {
+      const auto x = NewFloats({1, 2}, {first, 0});
+      for (int run = 0; run < 200; ++run) EXPECT_EQ(FloatsOf(RunFor(session_, {"x"}, {x})), (Floats{2 * first + 1, 1}));
+    });
+  }
+}
+
+TEST_F(Runs, KeepTheirOptions) {
+  const auto options = Make(api.CreateRunOptions);
+  Ok(api.RunOptionsSetRunLogSeverityLevel(options, 3));
+  Fails(api.RunOptionsSetRunLogSeverityLevel(options, 7), "from 0 to 4");
+  Ok(api.RunOptionsSetRunLogVerbosityLevel(options, 2));
+  Ok(api.RunOptionsSetRunTag(options, "tag"));
+  Ok(api.AddRunConfigEntry(options, "memory.enable_memory_arena_shrinkage", "cpu:0"));
+  EXPECT_EQ(Get(api.RunOptionsGetRunLogSeverityLevel, options), 3);
+  EXPECT_EQ(Get(api.RunOptionsGetRunLogVerbosityLevel, options), 2);
+  EXPECT_STREQ(Get(api.RunOptionsGetRunTag, options), "tag");
+  EXPECT_STREQ(api.GetRunConfigEntry(options, "memory.enable_memory_arena_shrinkage"), "cpu:0");
+  Ok(api.RunOptionsSetTerminate(options));
+  OrtValue* none = nullptr;
+  Fails(api.Run(session_, options, kX.data(), inputs_.data(), 1, kY.data(), 1, &none), "cancelled", ORT_FAIL);
+  Ok(api.RunOptionsUnsetTerminate(options));
+  EXPECT_EQ(FloatsOf(Make(api.Run, session_, options, kX.data(), inputs_.data(), 1, kY.data(), 1)), (Floats{3, 7}));
+}
+
+struct Pending {
+  static void Finish(void* argument, OrtValue** outputs, size_t count, OrtStatus* status) {
+    auto& self = *static_cast<Pending*>(argument);
+    EXPECT_EQ(outputs, status == nullptr ? &self.output : nullptr);
+    EXPECT_EQ(count, status == nullptr ? 1U : 0U);
+    self.last_user_of.reset();
+    std::promise<OrtStatus*>(std::move(self.promise)).set_value(status);
+  }
+
+  OrtStatus* Start(OrtSession* session, const OrtRunOptions* options, const OrtValue* x) {
+    return api.RunAsync(session, options, kX.data(), &x, 1, kY.data(), 1, &output, Finish, this);
+  }
+
+  OrtValue* output = nullptr;
+  Owned<OrtSession> last_user_of;
+  std::promise<OrtStatus*> promise;
+  std::future<OrtStatus*> status = promise.get_future();
+};
+
+TEST_F(Runs, AsynchronousOnesEndBeforeTheirSession) {
+  std::array<Pending, 20> runs;
+  for (Pending& run : runs) Ok(run.Start(session_, nullptr, NewFloats({1, 2}, {1, 2})));
+  session_.reset();
+  for (Pending& run : runs) {
+    ASSERT_EQ(run.status.wait_for(std::chrono::seconds(0)), std::future_status::ready);
+    Ok(run.status.get());
+    EXPECT_EQ(FloatsOf(Owned<OrtValue>(run.output)), (Floats{3, 7}));
+  }
+}
+
+TEST_F(Runs, AnAsynchronousOneIsCancelledAndMayReleaseItsSession) {
+  Fails(api.RunAsync(session_, nullptr, kX.data(), inputs_.data(), 1, kY.data(), 1, Unused<OrtValue*>(), nullptr,
+                     nullptr),
+        "callback");
+  const auto options = Make(api.CreateRunOptions);
+  Pending run{.last_user_of = Load("endless.onnx")};
+  Ok(run.Start(run.last_user_of, options, x_));
+  EXPECT_EQ(run.status.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  Ok(api.RunOptionsSetTerminate(options));
+  Fails(run.status.get(), "cancelled", ORT_FAIL);
+}
+
+TEST_F(Runs, BindOneValueAsInputAndOutput) {
+  const auto binding = Make(api.CreateIoBinding, session_);
+  Ok(api.BindInput(binding, "x", x_));
+  Ok(api.BindOutputToDevice(binding, "y", Get(api.GetTensorMemoryInfo, x_)));
+  Ok(api.BindOutputToDevice(binding, "scaled", Get(api.GetTensorMemoryInfo, x_)));
+  Ok(api.BindOutput(binding, "y", x_));
+  Ok(api.SynchronizeBoundInputs(binding));
+  Ok(api.RunWithBinding(session_, nullptr, binding));
+  const std::vector<Owned<OrtValue>> first = BoundValues(binding);
+  Ok(api.RunWithBinding(session_, nullptr, binding));
+  Ok(api.SynchronizeBoundOutputs(binding));
+  EXPECT_EQ(FloatsOf(x_), (Floats{7, 22}));
+  EXPECT_EQ(FloatsOf(first.at(0)), (Floats{7, 22}));
+  EXPECT_EQ(FloatsOf(first.at(1)), (Floats{2, 6}));
+  EXPECT_EQ(FloatsOf(BoundValues(binding).at(1)), (Floats{6, 21}));
+
+  char* names = nullptr;
+  size_t* sizes = nullptr;
+  ASSERT_EQ(Get(api.GetBoundOutputNames, binding, DefaultAllocator(), &names, &sizes), 2U);
+  EXPECT_EQ((Texts{{names, sizes[0]}, {names + sizes[0], sizes[1]}}), (Texts{"y", "scaled"}));
+  for (void* list : std::array<void*, 2>{names, sizes}) Ok(api.AllocatorFree(DefaultAllocator(), list));
+
+  Fails(api.BindInput(binding, "z", x_), "no input \"z\"");
+  const auto card = Make(api.CreateMemoryInfo, "Cuda", OrtDeviceAllocator, 0, OrtMemTypeDefault);
+  Fails(api.BindOutputToDevice(binding, "y", card), "does not run on GPU 0");
+  api.ClearBoundInputs(binding);
+  Fails(api.RunWithBinding(session_, nullptr, binding), "\"x\" is missing");
+  api.ClearBoundOutputs(binding);
+  EXPECT_EQ(Get(api.GetBoundOutputNames, binding, DefaultAllocator(), &names, &sizes), 0U);
+  EXPECT_TRUE(names == nullptr && sizes == nullptr && BoundValues(binding).empty());
+}
+
+using Providers = ClientTest;
+
+TEST_F(Providers, KeepTheOptionsOfCuda) {
+  const auto cuda = Make(api.CreateCUDAProviderOptions);
+  const auto update = [&](const char* key, const char* value) {
+    return api.UpdateCUDAProviderOptions(cuda, &key, &value, 1);
+  };
+  Ok(api.UpdateCUDAProviderOptionsWithValue(cuda, "user_compute_stream", reinterpret_cast<void*>(2)));
+  Ok(update("gpu_mem_limit", "1000"));
+  Fails(update("device_id", "first"), "whole number");
+  Fails(update("color", "green"), "no option \"color\"");
+  Fails(api.UpdateCUDAProviderOptionsWithValue(cuda, "color", nullptr), "no pointer");
+  EXPECT_EQ(Get(api.GetCUDAProviderOptionsByName, cuda, "user_compute_stream"), reinterpret_cast<void*>(2));
+  EXPECT_EQ(Taken(Get(api.GetCUDAProviderOptionsAsString, cuda, DefaultAllocator())),
+            "device_id=0;gpu_mem_limit=1000;user_compute_stream=2");
+
+  char** names = nullptr;
+  const int count = Get(api.GetAvailableProviders, &names);
+  EXPECT_STREQ(names[count - 1], "CPUExecutionProvider");
+  OrtStatus* appended = api.SessionOptionsAppendExecutionProvider_CUDA_V2(Make(api.CreateSessionOptions), cuda);
+  EXPECT_EQ(appended == nullptr, count == 2);
+  api.ReleaseStatus(appended);
+  Ok(api.ReleaseAvailableProviders(names, count));
+  Ok(api.SessionOptionsAppendExecutionProvider(options_, "CPU", nullptr, nullptr, 0));
+  Fails(api.SetCurrentGpuDeviceId(77), "", ORT_NOT_IMPLEMENTED);
+}
+
+TEST_F(Providers, CudaKeepsBoundValuesOnItsDevice) {
+  if (!HasEmulatedGpu()) GTEST_SKIP() << "the emulator is not built";
+  Ok(api.SetCurrentGpuDeviceId(Get(api.GetCurrentGpuDeviceId)));
+  OrtCUDAProviderOptions cuda;
+  cuda.device_id = 1;
+  Ok(api.SessionOptionsAppendExecutionProvider_CUDA(options_, &cuda));
+  Ok(api.AddSessionConfigEntry(options_, "session.disable_cpu_ep_fallback", "1"));
+  const auto session = Load("affine.onnx");
+  const auto x = NewFloats({1, 2}, {1, 2});
+  EXPECT_EQ(FloatsOf(RunFor(session, {"x"}, {x})), (Floats{3, 7}));
+
+  const OrtMemoryInfo* card = nullptr;
+  Ok(api.SessionGetMemoryInfoForInputs(session, &card, 1));
+  EXPECT_EQ(Get(api.MemoryInfoGetId, card), 1);
+  const auto allocator = Make(api.CreateAllocator, session, card);
+  const auto copy = [&](const OrtValue* from, OrtValue* to) { Ok(api.CopyTensors(env_, &from, &to, nullptr, 1)); };
+  void* data = Get(api.AllocatorAlloc, allocator, 8);
+  const auto state = Make(api.CreateTensorWithDataAsOrtValue, card, data, 8, Sizes{1, 2}.data(), 2, kFloat);
+  copy(x, state);
+  const auto binding = Make(api.CreateIoBinding, session);
+  Ok(api.BindInput(binding, "x", state));
+  Ok(api.BindOutputToDevice(binding, "y", card));
+  Ok(api.BindOutputToDevice(binding, "scaled", Get(api.GetTensorMemoryInfo, x)));
+  Ok(api.SynchronizeBoundInputs(binding));
+  Ok(api.RunWithBinding(session, nullptr, binding));
+  const std::vector<Owned<OrtValue>> results = BoundValues(binding);
+  EXPECT_STREQ(Get(api.MemoryInfoGetName, Get(api.GetTensorMemoryInfo, results[0])), "Cuda");
+  EXPECT_EQ(FloatsOf(results[1]), (Floats{2, 6}));
+
+  const auto next = Make(api.CreateTensorAsOrtValue, allocator, Sizes{1, 2}.data(), 2, kFloat);
+  Ok(api.BindInput(binding, "x", results[0]));
+  Ok(api.BindOutput(binding, "y", next));
+  Ok(api.RunWithBinding(session, nullptr, binding));
+  Ok(api.BindInput(binding, "x", next));
+  Ok(api.RunWithBinding(session, nullptr, binding));
+  copy(next, x);
+  EXPECT_EQ(FloatsOf(x), (Floats{15, 67}));
+  Ok(api.AllocatorFree(allocator, data));
+}
+
+}  // namespace
+
+}  // namespace ortlite::testing
