@@ -13,6 +13,7 @@ void RegisterMlOps(Registry& registry);
 void RegisterNnOps(Registry& registry);
 void RegisterQuantizationOps(Registry& registry);
 void RegisterRecurrentOps(Registry& registry);
+void RegisterSearchOps(Registry& registry);
 void RegisterTensorOps(Registry& registry);
 void RegisterTextOps(Registry& registry);
 void RegisterTransformerOps(Registry& registry);
@@ -65,7 +66,8 @@ void DropAbsentTail(std::vector<ValueId>& values, int least) {
 
 // What a graph captures becomes further inputs, which no other operator expects.
 bool HasSubgraph(const NodeDef& definition) {
-  constexpr std::array<std::string_view, 4> kControlFlow = {"If", "Loop", "Scan", "SequenceMap"};
+  constexpr std::array<std::string_view, 8> kControlFlow = {
+      "If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"};
   const auto graph = std::ranges::find(definition.attributes, Attribute::Kind::kGraph, &Attribute::kind);
   if (graph == definition.attributes.end()) return false;
   if (std::ranges::count(kControlFlow, definition.op_type) == 0) {
@@ -121,6 +123,7 @@ Registry& Registry::Global() {
     RegisterNnOps(registry);
     RegisterQuantizationOps(registry);
     RegisterRecurrentOps(registry);
+    RegisterSearchOps(registry);
     RegisterTensorOps(registry);
     RegisterTextOps(registry);
     RegisterTransformerOps(registry);

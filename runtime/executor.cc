@@ -8,7 +8,7 @@
 #include "core/system/float_mode.h"
 #include "core/tensor/elements.h"
 #include "core/tensor/value_parts.h"
-#include "ops/control/flow.h"
+#include "ops/control/in_place_context.h"
 #include "runtime/limits.h"
 
 namespace ortlite {
@@ -95,6 +95,19 @@ void DeliverOutputs(const Program& program, Frame& frame, std::span<const Destin
   }
 }
 
+// Forgets what is logged while it lives. That is for an operator's own memory, which is freed before a run is undone.
+class DiscardedUndoLog {
+ public:
+  explicit DiscardedUndoLog(UndoLog& log) : log_(log), earlier_(std::exchange(log, {})) {}
+  DiscardedUndoLog(const DiscardedUndoLog&) = delete;
+  DiscardedUndoLog& operator=(const DiscardedUndoLog&) = delete;
+  ~DiscardedUndoLog() { log_ = std::move(earlier_); }
+
+ private:
+  UndoLog& log_;
+  UndoLog earlier_;
+};
+
 }  // namespace
 
 // The next frame, for one run of a graph.
@@ -124,7 +137,7 @@ class Executor::OpenFrame {
   Frame& frame_;
 };
 
-class Executor::NodeContext final : public FlowContext {
+class Executor::NodeContext final : public InPlaceContext {
  public:
   NodeContext(Executor& executor, const Program& program, int node, Frame& outer)
       : executor_(executor), program_(program), node_(node), outer_(outer) {}
@@ -135,6 +148,21 @@ class Executor::NodeContext final : public FlowContext {
   TensorMover& mover() override { return executor_.places_; }
 
   std::vector<Value> RunSubgraph(int index, std::vector<Value> inputs) override {
+    return Run(index, std::move(inputs), {});
+  }
+
+  std::vector<Value> RunSubgraphInPlace(int index, std::vector<Value> inputs, std::span<const Value> targets) override {
+    const Graph& graph = program_.Subprogram(node_, index).source().graph;
+    std::vector<Destination> destinations;
+    destinations.reserve(targets.size());
+    for (size_t output = 0; output < targets.size(); ++output)
+      destinations.push_back({graph.values[graph.outputs[output]].name, &targets[output], 1});
+    const DiscardedUndoLog discarded(executor_.undo_log());
+    return Run(index, std::move(inputs), destinations);
+  }
+
+ private:
+  std::vector<Value> Run(int index, std::vector<Value> inputs, std::span<const Destination> destinations) {
     executor_.StartRound();
     const Node& node = program_.source().graph.nodes[node_];
     const std::span<const ValueId> captures = CapturesOf(node);
@@ -160,11 +188,15 @@ class Executor::NodeContext final : public FlowContext {
     for (const ValueId input : graph.inputs) {
       if (body.source().last_use[input] < 0) frame.Release(input);
     }
+    for (size_t output = 0; output < destinations.size(); ++output) {
+      const Destination& destination = destinations[output];
+      if (destination.value->kind() == ValueKind::kTensor && IsUsableInPlace(destination.tensor()))
+        frame.SetDestination(graph.outputs[output], destination);
+    }
     executor_.RunNodes(body, frame, OutputPlace::kWhereMade);
     return TakeOutputs(body, frame);
   }
 
- private:
   Executor& executor_;
   const Program& program_;
   int node_;

@@ -1,6 +1,7 @@
 // Attention, QAttention and MultiHeadAttention of com.microsoft.
 #include <array>
 #include <cmath>
+#include <memory>
 
 #include "ops/contrib/formulas.h"
 #include "ops/contrib/projections.h"
@@ -9,6 +10,7 @@
 #include "ops/refuse.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
+#include "ops/transformer/cross_attention.h"
 #include "ops/transformer/heads.h"
 
 namespace ortlite {
@@ -47,6 +49,7 @@ struct Operands {
   Wire past_key;
   Wire past_value;
   bool ends_with_queries = false;  // Whether the keys hold the past already, and then one for each query.
+  bool is_appended = false;        // Whether the past is a buffer to which the key and value have been written.
 };
 
 // What Attention and MultiHeadAttention share.
@@ -62,6 +65,7 @@ class PaddedAttentionOp : public CompositeOp {
   }
 
   int64_t heads() const { return heads_; }
+  void ShareKeys() { shares_keys_ = true; }
 
   Attended AttendMasked(Builder& builder, const Operands& operands, const Wire& padding, const Wire& bias) const {
     const DType dtype = operands.query.dtype();
@@ -80,7 +84,7 @@ class PaddedAttentionOp : public CompositeOp {
     if (operands.ends_with_queries) options.op.alignment = AttentionOp::Alignment::kLastValid;
     if (scale_ != 0) options.scale = scale_;
     if (shows_scores_) options.shown = ScoreStage::kMasked;
-    return Attend(builder, operands.query, operands.key, operands.value, options);
+    return (shares_keys_ ? AttendToSharedKeys : Attend)(builder, operands.query, operands.key, operands.value, options);
   }
 
   // The past and the present are buffers of one capacity, of which `filled` places hold tokens.
@@ -92,8 +96,11 @@ class PaddedAttentionOp : public CompositeOp {
     if (filled < 0 || filled > capacity - fresh)
       Invalid("past_sequence_length is {}, which leaves no room for {} new keys in {}", filled, fresh, capacity);
     const Wire starts = builder.IntList(Ints(operands.key.shape()[0], filled));
-    const Wire keys = builder.Add("TensorScatter", {operands.past_key, operands.key, starts});
-    const Wire values = builder.Add("TensorScatter", {operands.past_value, operands.value, starts});
+    const auto appended = [&](const Wire& buffer, const Wire& tokens) {
+      return operands.is_appended ? buffer : builder.Add("TensorScatter", {buffer, tokens, starts});
+    };
+    const Wire keys = appended(operands.past_key, operands.key);
+    const Wire values = appended(operands.past_value, operands.value);
     if (!sources && fresh == operands.query.shape()[2]) {
       operands = {.query = operands.query,
                   .key = builder.Slice(keys, 2, 0, filled + fresh),
@@ -134,12 +141,14 @@ class PaddedAttentionOp : public CompositeOp {
   float padding_bias_;
   bool causal_;
   bool shows_scores_;
+  bool shares_keys_ = false;
 };
 
 // Self-attention with its input projection. The past and the present stack the keys on the values.
 class ProjectedAttentionOp final : public PaddedAttentionOp {
  public:
-  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength };
+  // The last comes only from DecoderMaskedSelfAttention.
+  enum Input : uint8_t { kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength, kIndirection };
 
   explicit ProjectedAttentionOp(NodeDef& node)
       : PaddedAttentionOp(node),
@@ -165,24 +174,45 @@ class ProjectedAttentionOp final : public PaddedAttentionOp {
     Operands operands = {query, key, value};
     const bool in_buffers = shares_buffer_ && inputs[kPast];
     int64_t filled = 0;
-    if (const Wire& past = inputs[kPast]) {
+    if (inputs[kPast]) {
       const Shape half(tensors.Ranked(kPast, "past", 5).shape().begin() + 1, tensors[kPast].shape().end());
       RequireShape(tensors, kPast, "past", {2, half[0], half[1], half[2], half[3]});
-      operands.past_key = builder.Reshape(builder.Slice(past, 0, 0, 1), half);
-      operands.past_value = builder.Reshape(builder.Slice(past, 0, 1, 2), half);
       filled = in_buffers ? tensors.Int(kPastLength, "past_sequence_length") : half[2];
     }
     if (rotary_) RotateFrom(builder, operands, filled);
-    const Attended attended = in_buffers ? AttendInBuffers(builder, operands, filled, inputs[kMask], inputs[kScoreBias])
-                                         : AttendMasked(builder, operands, inputs[kMask], inputs[kScoreBias]);
+    if (in_buffers) return InStackedBuffer(builder, operands, filled, inputs);
+    if (inputs[kPast]) SetPast(builder, inputs[kPast], operands);
+    const Attended attended = AttendMasked(builder, operands, inputs[kMask], inputs[kScoreBias]);
     const Wire output = MergeHeads(builder, attended.output);
     // Keys and values of different sizes cannot be stacked.
     if (!wants_present_) return {output, output};
-    const auto lift = [&](const Wire& wire) { return builder.Add("Unsqueeze", {wire, builder.IntList({0})}); };
-    return {output, builder.Add("Concat", {lift(attended.present_key), lift(attended.present_value)}, {{"axis", 0}})};
+    return {output, Stacked(builder, attended.present_key, attended.present_value)};
   }
 
  private:
+  static Wire Stacked(Builder& builder, const Wire& keys, const Wire& values) {
+    const auto lift = [&](const Wire& wire) { return builder.Add("Unsqueeze", {wire, builder.IntList({0})}); };
+    return builder.Add("Concat", {lift(keys), lift(values)}, {{"axis", 0}});
+  }
+
+  static void SetPast(Builder& builder, const Wire& stacked, Operands& operands) {
+    const Shape half(stacked.shape().begin() + 1, stacked.shape().end());
+    operands.past_key = builder.Reshape(builder.Slice(stacked, 0, 0, 1), half);
+    operands.past_value = builder.Reshape(builder.Slice(stacked, 0, 1, 2), half);
+  }
+
+  // One step writes both halves and nothing else reads the past, so the present can be written over it.
+  std::vector<Wire> InStackedBuffer(Builder& builder, Operands operands, int64_t filled,
+                                    const std::vector<Wire>& inputs) const {
+    const Wire present = builder.Add("TensorScatter", {inputs[kPast], Stacked(builder, operands.key, operands.value),
+                                                       builder.IntList({filled, filled})});
+    SetPast(builder, present, operands);
+    operands.is_appended = true;
+    const Wire sources = inputs.size() > kIndirection ? inputs[kIndirection] : Wire();
+    const Attended attended = AttendInBuffers(builder, operands, filled, inputs[kMask], inputs[kScoreBias], sources);
+    return {MergeHeads(builder, attended.output), present};
+  }
+
   // As GPT-NeoX does: pair i of R turns by position / 10000^(i / R).
   void RotateFrom(Builder& builder, Operands& operands, int64_t first) const {
     const int64_t head_size = LastSize(operands.query);
@@ -237,12 +267,20 @@ class QuantizedAttentionOp final : public IntegerMatMulOp {
   ProjectedAttentionOp attention_;
 };
 
-class MultiHeadAttentionOp final : public PaddedAttentionOp {
+class MultiHeadAttentionOp final : public PaddedAttentionOp, public CrossAttention {
  public:
-  explicit MultiHeadAttentionOp(NodeDef& node) : PaddedAttentionOp(node) {
+  explicit MultiHeadAttentionOp(NodeDef& node)
+      : PaddedAttentionOp(node), has_cache_(node.HasInput(kPastKey) || node.HasOutput(1) || node.HasOutput(2)) {
     if (node.HasInput(kPastKey) != node.HasInput(kPastValue)) Invalid("past_key and past_value must come together");
     if (node.HasInput(kPastKey) && node.HasInput(kCacheIndirection) && !node.HasInput(kPastLength))
       Invalid("cache_indirection needs past_sequence_length");
+  }
+
+  OpPointer WithSharedKeys() const override {
+    if (has_cache_) return nullptr;
+    const auto sharing = std::make_shared<MultiHeadAttentionOp>(*this);
+    sharing->ShareKeys();
+    return sharing;
   }
 
   bool ReadsValue(int input) const override { return input == kPastLength; }
@@ -316,6 +354,8 @@ class MultiHeadAttentionOp final : public PaddedAttentionOp {
     }
     return {operands[kQuery], operands[kKey], operands[kValue]};
   }
+
+  bool has_cache_;
 };
 
 }  // namespace

@@ -10,8 +10,10 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/graph/op_cast.h"
 #include "core/system/allocator.h"
 #include "core/tensor/elements.h"
+#include "ops/control/adapting_op.h"
 #include "ops/registry.h"
 #include "ops/tensor/constant.h"
 #include "runtime/limits.h"
@@ -305,6 +307,7 @@ class GraphImporter {
     }
     node.capture_count = static_cast<int>(captures.values().size());
     node.inputs.insert(node.inputs.end(), captures.values().begin(), captures.values().end());
+    if (const auto* adapting = As<AdaptingOp>(*node.op)) node = adapting->Adapted(node);
     graph.nodes.push_back(std::move(node));
   }
 

@@ -17,6 +17,8 @@ from tests.python import check, suite, test_microsoft, test_microsoft_quantized
 from tests.python.cases import field, files
 from tests.python.cases.kit import count, floats, ints, op
 from tests.python.networks import Network
+from tests.python.searches.cases import cases
+from tests.python.searches.operators import singles
 from tests.python.sweep.samples import samples, untyped
 
 MOST_BYTES = 64 << 10
@@ -70,6 +72,18 @@ def microsoft_operators() -> list[onnx.ModelProto]:
         for module in test_microsoft, test_microsoft_quantized:
             unittest.defaultTestLoader.loadTestsFromModule(module).run(unittest.TestResult())
     return models
+
+
+def searches() -> Iterator[onnx.ModelProto]:
+    """One of those that differ only in their numbers."""
+    forms: Counter[object] = Counter()
+    for case in cases().values():
+        form = case.search.op_type, case.search.form, tuple(case.search.inputs()), case.search.outputs
+        forms[form] += 1
+        if forms[form] == 1:
+            yield holding(case.search.model(), case.search.feeds())
+    for single in singles().values():
+        yield holding(single.model(), single.feeds())
 
 
 def field_cases(folder: Path) -> Iterator[onnx.ModelProto]:
@@ -144,7 +158,7 @@ def networks() -> Iterator[onnx.ModelProto]:
 def write_models(folder: Path) -> None:
     taken: Counter[object] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        models = [*field_cases(Path(scratch)), *networks()]
+        models = [*field_cases(Path(scratch)), *networks(), *searches()]
     for model in sorted([*single_operators(), *microsoft_operators()], key=lambda model: model.ByteSize()):
         node = model.graph.node[-1]
         texts = tuple((attribute.name, attribute.s) for attribute in node.attribute)

@@ -26,6 +26,18 @@ CONTROL_FLOW = {
     "Scan": {"body", "num_scan_inputs", "directions"}
     | {f"scan_{side}_{what}" for side in ("input", "output") for what in ("axes", "directions")},
 }
+SEARCH = {"decoder", "encoder", "init_decoder", "model_type", "no_repeat_ngram_size", "vocab_size"} | {
+    f"{token}_token_id" for token in ("eos", "pad", "decoder_start")
+}
+WHISPER_TOKENS = "translate", "transcribe", "start_of_lm", "no_speech", "no_timestamps", "beginning_timestamp"
+CONTROL_FLOW |= {
+    "GreedySearch": SEARCH,
+    "Sampling": SEARCH | {"temperature", "top_p", "filter_value", "min_tokens_to_keep", "presence_penalty", "custom"},
+    "BeamSearch": SEARCH | {"early_stopping"},
+    "WhisperBeamSearch": SEARCH
+    | {"early_stopping", "decoder_output_cross_qk"}
+    | {f"{token}_token_id" for token in WHISPER_TOKENS},
+}
 TENSOR_ATTRIBUTES = {("Constant", "value"), ("Constant", "sparse_value"), ("ConstantOfShape", "value")}
 
 REFUSED_INPUTS = {

@@ -1,0 +1,1 @@
+"""Tiny seeded models of the searches, and the cases that run them."""
