@@ -82,9 +82,13 @@ endif()
 add_library(ortlite STATIC ${library_sources})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # Interleaves the long dependency chains of two vectors, which GCC does not do for x86 by itself.
-  set_source_files_properties(backends/cpu/simd/elementwise_f32.cc backends/cpu/simd/reduce_f32.cc backends/cpu/simd/softmax_f32.cc
+  set_source_files_properties(backends/cpu/simd/elementwise_f32.cc backends/cpu/simd/elementwise_math.cc
+                              backends/cpu/simd/reduce_f32.cc backends/cpu/simd/softmax_f32.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()
+# The compiler vectorizes these. GCC must be free to compute both sides of a choice, and clang to leave a loop scalar.
+set_source_files_properties(backends/cpu/simd/elementwise_arithmetic.cc backends/cpu/simd/elementwise_casts.cc
+  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<NOT:$<CXX_COMPILER_ID:GNU>>:-Wno-pass-failed>")
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)

@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kConsiderations = {
     cpu::ConsiderArgReduce,
     cpu::ConsiderAttention,
-    cpu::ConsiderCast,
+    cpu::ConsiderProgram,
     cpu::ConsiderConv,
     cpu::ConsiderCopy,
     cpu::ConsiderDeformConv,
@@ -33,7 +33,6 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderPad,
     cpu::ConsiderPool,
     cpu::ConsiderProductSum,
-    cpu::ConsiderProgram,
     cpu::ConsiderQuantization,
     cpu::ConsiderRecurrence,
     cpu::ConsiderReduce,

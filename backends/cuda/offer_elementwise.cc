@@ -134,6 +134,7 @@ bool HasTypedKernel(const TypedArguments& typed, const Operands& operands) {
   };
   const DType dtype = operands.inputs[0].dtype();
   const bool whole = (kWholeTypes | kBoolType).Has(dtype);
+  if (typed.rare > RareFunction::kIsInf) return false;
   if (typed.rare != RareFunction::kNone) return whole || dtype == DType::kFloat32 || dtype == DType::kFloat64;
   if (among({kNot, kAnd, kOr})) return whole;
   if (among({kReciprocal, kSqrt, kFloor, kCeil, kRound})) return dtype == DType::kFloat64;

@@ -105,12 +105,12 @@ OpPointer ParseBitShift(NodeDef& node) {
   const auto right = [](uint64_t x, uint64_t bits) { return bits < 64 ? x >> bits : 0; };
   // A negative count is a huge one without its sign, and shifts everything out.
   if (!node.GetChoice("direction", {"LEFT", "RIGHT"}, false)) {
-    return MakeFormulaOp(Function::kOther, FormulaIn<uint64_t>(left));
+    return std::make_shared<RareFormulaOp>(RareFunction::kShiftLeft, FormulaIn<uint64_t>(left));
   }
   const auto arithmetic = [](int64_t x, int64_t bits) { return x >> std::min<uint64_t>(bits, 63); };
   Formula formula = FormulaIn<uint64_t>(right);
   formula.on_signed = FormulaIn<int64_t>(arithmetic).on_signed;
-  return MakeFormulaOp(Function::kOther, formula);
+  return std::make_shared<RareFormulaOp>(RareFunction::kShiftRight, formula);
 }
 
 class EqualOp final : public FormulaOp {

@@ -19,13 +19,6 @@ void Apply(const ElementwiseOp& op, Formula::Row<Wide> row, const Inputs& inputs
   });
 }
 
-class SharpFormulaOp final : public FormulaOp {
- public:
-  using FormulaOp::FormulaOp;
-
-  bool IsSharp() const override { return true; }
-};
-
 }  // namespace
 
 std::vector<TensorType> FormulaOp::Infer(const Inputs& inputs) const {
@@ -48,10 +41,6 @@ void FormulaOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& /*cont
 
 OpPointer MakeFormulaOp(Function function, const Formula& formula, float alpha, float beta) {
   return std::make_shared<FormulaOp>(function, formula, alpha, beta);
-}
-
-OpPointer MakeSharpFormulaOp(const Formula& formula, float alpha, float beta) {
-  return std::make_shared<SharpFormulaOp>(Function::kOther, formula, alpha, beta);
 }
 
 }  // namespace ortlite

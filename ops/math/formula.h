@@ -72,9 +72,6 @@ class FormulaOp : public ElementwiseOp {
 
 OpPointer MakeFormulaOp(Function function, const Formula& formula, float alpha = 0, float beta = 0);
 
-// For a function that has no name of its own, and jumps.
-OpPointer MakeSharpFormulaOp(const Formula& formula, float alpha = 0, float beta = 0);
-
 // Arithmetic on wide types in which integers wrap and NaN spreads.
 
 template <typename Wide>

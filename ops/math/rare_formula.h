@@ -15,7 +15,7 @@ class RareFormulaOp final : public FormulaOp {
 
   bool IsSharp() const override {
     using enum RareFunction;
-    return rare_ == kTruncatedMod || rare_ == kFlooredMod || rare_ == kIsInf;
+    return rare_ == kTruncatedMod || rare_ == kFlooredMod || rare_ == kIsInf || rare_ == kShrink;
   }
 
  private:

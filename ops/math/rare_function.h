@@ -1,4 +1,4 @@
-// Element-wise functions that no fused program holds. Device code includes this too.
+// Element-wise functions that no ElementProgram holds. Device code includes this too.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,19 @@ enum class RareFunction : uint8_t {
   kBitwiseXor,
   kBitwiseNot,
   kIsInf,  // Alpha is 1 if a positive infinity counts, and beta if a negative one does.
+  // Only the CPU has kernels for the rest.
+  kShiftLeft,
+  kShiftRight,
+  kShrink,  // Alpha is the threshold, and beta the bias.
+  kCelu,    // x < 0 ? alpha * (exp(x / alpha) - 1) : x
+  kTan,
+  kAsin,
+  kAcos,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
 };
 
 }  // namespace ortlite

@@ -18,9 +18,17 @@ OpSchema Unary(std::string_view name, int since, TypeSet types, Body /*body*/) {
   return {name, since, {}, {}, types, [](NodeDef&) { return MakeFormulaOp(kFunction, FormulaIn<Wides...>(Body())); }};
 }
 
-template <Function kFunction = Function::kOther, typename Body>
+template <Function kFunction, typename Body>
 OpSchema Real(std::string_view name, int since, Body body) {
   return Unary<kFunction, double>(name, since, kFloatTypes, body);
+}
+
+template <RareFunction kFunction, typename Body>
+OpSchema Real(std::string_view name, int since, Body /*body*/) {
+  const auto parse = [](NodeDef&) -> OpPointer {
+    return std::make_shared<RareFormulaOp>(kFunction, FormulaIn<double>(Body()));
+  };
+  return {name, since, {}, {}, kFloatTypes, parse};
 }
 
 OpPointer ParseLeakyRelu(NodeDef& node) {
@@ -38,7 +46,7 @@ OpPointer ParseCelu(NodeDef& node) {
   if (alpha == 0) Invalid("alpha is 0, but the function divides by it");
   if (alpha == 1) return ParseElu(node);
   const auto body = [](double x, double scale, double) { return x < 0 ? scale * std::expm1(x / scale) : x; };
-  return MakeFormulaOp(Function::kOther, FormulaIn<double>(body), alpha);
+  return std::make_shared<RareFormulaOp>(RareFunction::kCelu, FormulaIn<double>(body), alpha);
 }
 
 OpPointer ParseHardSigmoid(NodeDef& node) {
@@ -95,7 +103,8 @@ OpPointer ParseShrink(NodeDef& node) {
     if (static_cast<double>(x) < -threshold) return Shifted(x, bias);
     return static_cast<double>(x) > threshold ? Shifted(x, -bias) : 0;
   };
-  return MakeSharpFormulaOp(OrderedFormula(body), node.GetFloat("lambd", 0.5F), node.GetFloat("bias", 0));
+  return std::make_shared<RareFormulaOp>(RareFunction::kShrink, OrderedFormula(body), node.GetFloat("lambd", 0.5F),
+                                         node.GetFloat("bias", 0));
 }
 
 class SeluOp final : public CompositeOp {
@@ -232,16 +241,16 @@ void RegisterFunctions(Registry& registry) {
   registry.Add(Real<kRound>("Round", 11, [](double x) { return std::rint(x); }));
   registry.Add(Real<kSin>("Sin", 7, [](double x) { return std::sin(x); }));
   registry.Add(Real<kCos>("Cos", 7, [](double x) { return std::cos(x); }));
-  registry.Add(Real("Tan", 7, [](double x) { return std::tan(x); }));
-  registry.Add(Real("Asin", 7, [](double x) { return std::asin(x); }));
-  registry.Add(Real("Acos", 7, [](double x) { return std::acos(x); }));
+  registry.Add(Real<RareFunction::kTan>("Tan", 7, [](double x) { return std::tan(x); }));
+  registry.Add(Real<RareFunction::kAsin>("Asin", 7, [](double x) { return std::asin(x); }));
+  registry.Add(Real<RareFunction::kAcos>("Acos", 7, [](double x) { return std::acos(x); }));
   registry.Add(Real<kAtan>("Atan", 7, [](double x) { return std::atan(x); }));
-  registry.Add(Real("Sinh", 9, [](double x) { return std::sinh(x); }));
-  registry.Add(Real("Cosh", 9, [](double x) { return std::cosh(x); }));
+  registry.Add(Real<RareFunction::kSinh>("Sinh", 9, [](double x) { return std::sinh(x); }));
+  registry.Add(Real<RareFunction::kCosh>("Cosh", 9, [](double x) { return std::cosh(x); }));
   registry.Add(Real<kTanh>("Tanh", 1, [](double x) { return std::tanh(x); }));
-  registry.Add(Real("Asinh", 9, [](double x) { return std::asinh(x); }));
-  registry.Add(Real("Acosh", 9, [](double x) { return std::acosh(x); }));
-  registry.Add(Real("Atanh", 9, [](double x) { return std::atanh(x); }));
+  registry.Add(Real<RareFunction::kAsinh>("Asinh", 9, [](double x) { return std::asinh(x); }));
+  registry.Add(Real<RareFunction::kAcosh>("Acosh", 9, [](double x) { return std::acosh(x); }));
+  registry.Add(Real<RareFunction::kAtanh>("Atanh", 9, [](double x) { return std::atanh(x); }));
   registry.Add({"IsNaN", 9, {}, {}, kFloatTypes | kTinyFloatTypes, ParseIsNan});
   registry.Add({"IsInf", 10, {}, {}, kFloatTypes | kTinyFloatTypes, ParseIsInf});
 }

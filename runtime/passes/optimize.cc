@@ -34,7 +34,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   sweep(FuseProductSum);
   sweep(GroupElementwise);
   sweep(FuseConvInputAffine);
-  if (preferred.device() == Device::kCuda) sweep(FuseAddIntoNorm);
+  sweep(preferred.device() == Device::kCuda ? FuseAddIntoNorm : GroupMixedTypes);
   if (quantized) JoinProjections(builder.graph());
 }
 

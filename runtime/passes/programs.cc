@@ -5,13 +5,15 @@
 
 #include "core/tensor/convert.h"
 #include "core/tensor/elements.h"
-#include "ops/fused/element_program.h"
+#include "ops/fused/typed_program.h"
 
 namespace ortlite {
 namespace {
 
-struct BoundProgram {
-  ElementProgram program;
+// A program of either kind, with the values that are its inputs.
+template <typename AnyProgram>
+struct Bound {
+  AnyProgram program;
   std::vector<ValueId> inputs;
 
   Argument InputFor(ValueId value) {
@@ -20,9 +22,9 @@ struct BoundProgram {
   }
 
   // Appends another program. Where that reads `inlined`, it gets the result so far.
-  void Append(const ElementProgram& other, ValueIds other_inputs, ValueId inlined) {
+  void Append(const AnyProgram& other, ValueIds other_inputs, ValueId inlined) {
     const int start = static_cast<int>(program.instructions.size());
-    for (Instruction instruction : other.instructions) {
+    for (auto instruction : other.instructions) {
       for (Argument& argument : instruction.arguments) {
         if (argument.kind == Argument::Kind::kResult) {
           argument.index += start;
@@ -34,7 +36,12 @@ struct BoundProgram {
       program.instructions.push_back(instruction);
     }
   }
+
+  bool IsWithinLimits(size_t most_inputs) const {
+    return inputs.size() <= most_inputs && program.instructions.size() <= ElementProgram::kMostInstructions;
+  }
 };
+using BoundProgram = Bound<ElementProgram>;
 
 bool FitsInProgram(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kBool; }
 
@@ -59,20 +66,23 @@ std::optional<BoundProgram> ProgramOf(const TypedNode& node, const TypedGraph& g
   return bound.inputs.empty() ? std::nullopt : std::optional(std::move(bound));
 }
 
+// A smaller input would be computed again for each element that it is broadcast to.
+bool IsWorthInlining(const GraphEditor& editor, ValueId input, ValueId output) {
+  const auto as_large = [](const Tensor& a, const Tensor& b) { return a.size() == b.size(); };
+  return editor.HasOneUser(input) && editor.Decide(as_large, input, output);
+}
+
 void Group(GraphEditor& editor, const TypedNode& node, size_t most_inputs) {
   const ValueId output = node.outputs[0];
   const auto fuse = [&](BoundProgram bound) {
-    if (bound.inputs.size() > most_inputs || bound.program.instructions.size() > ElementProgram::kMostInstructions)
-      return false;
+    if (!bound.IsWithinLimits(most_inputs)) return false;
     editor.Fuse(std::make_shared<ProgramOp>(std::move(bound.program)), bound.inputs);
     return true;
   };
   if (const auto* op = editor.OpOf<ProgramOp>(output)) {
     for (const ValueId input : node.inputs) {
-      // A smaller producer would be computed again for each element that it is broadcast to.
       const auto* producer = editor.OpOf<ProgramOp>(input);
-      const auto as_large = [](const Tensor& a, const Tensor& b) { return a.size() == b.size(); };
-      if (producer == nullptr || !editor.HasOneUser(input) || !editor.Decide(as_large, input, output)) continue;
+      if (producer == nullptr || !IsWorthInlining(editor, input, output)) continue;
       const ValueIds earlier = editor.Producer(input)->inputs;
       BoundProgram merged{producer->program(), {earlier.begin(), earlier.end()}};
       merged.Append(op->program(), node.inputs, input);
@@ -92,6 +102,25 @@ bool IsActivationOfOneValue(const GraphEditor& editor, ValueIds inputs) {
   return std::all_of(inputs.begin(), inputs.end(), [&](ValueId value) { return source(value) == source(inputs[0]); });
 }
 
+// Nothing for a node that rounds to 16 bits, which placement may find done already.
+std::optional<TypedProgram> TypedProgramOf(const GraphEditor& editor, const TypedNode* node) {
+  if (node == nullptr || !node->native_types.empty() || !IsElementwise(**node->op)) return std::nullopt;
+  std::vector<DType> types;
+  for (const ValueId input : node->inputs) types.push_back(editor.DTypeOf(input));
+  return TypedProgramOf(**node->op, types);
+}
+
+// An error names the last node of its step, so a division that may fail ends its program.
+bool MayFail(const GraphEditor& editor, const TypedProgram& program, ValueIds inputs) {
+  const TypedInstruction& last = program.instructions.back();
+  if (!last.DividesIntegers()) return false;
+  if (last.arguments[1].kind != Argument::Kind::kInput) return true;
+  const ValueId divisor = inputs[last.arguments[1].index];
+  if (!editor.HasElements(divisor) || !editor.HasOneElement(divisor)) return true;
+  const auto is_zero = [](const Tensor& number) { return Widen<double>(number)[0] == 0; };
+  return editor.graph().deriver().Decide(is_zero, editor.graph().TermOf(divisor));
+}
+
 }  // namespace
 
 const TypedNode& WrappedInProgram(const TypedNode& node, TypedGraph& graph) {
@@ -109,5 +138,21 @@ void GroupActivations(GraphEditor& editor, const TypedNode& node) {
 }
 
 void GroupElementwise(GraphEditor& editor, const TypedNode& node) { Group(editor, node, ElementProgram::kMostInputs); }
+
+// Constants stay inputs, since those that follow from a shape would tie the plan's structure to it.
+void GroupMixedTypes(GraphEditor& editor, const TypedNode& node) {
+  const std::optional<TypedProgram> program = TypedProgramOf(editor, &node);
+  if (!program) return;
+  for (const ValueId input : node.inputs) {
+    const TypedNode* producer = editor.Producer(input);
+    std::optional<TypedProgram> earlier = TypedProgramOf(editor, producer);
+    if (!earlier || !IsWorthInlining(editor, input, node.outputs[0]) || MayFail(editor, *earlier, producer->inputs))
+      continue;
+    Bound<TypedProgram> merged{std::move(*earlier), {producer->inputs.begin(), producer->inputs.end()}};
+    merged.Append(*program, node.inputs, input);
+    if (merged.IsWithinLimits(ElementProgram::kMostInputs))
+      return editor.Fuse(std::make_shared<TypedProgramOp>(std::move(merged.program)), merged.inputs);
+  }
+}
 
 }  // namespace ortlite

@@ -12,4 +12,7 @@ const TypedNode& WrappedInProgram(const TypedNode& node, TypedGraph& graph);
 void GroupActivations(GraphEditor& editor, const TypedNode& node);
 void GroupElementwise(GraphEditor& editor, const TypedNode& node);
 
+// Joins what those leave apart into a TypedProgramOp: casts, other types and the rare functions.
+void GroupMixedTypes(GraphEditor& editor, const TypedNode& node);
+
 }  // namespace ortlite

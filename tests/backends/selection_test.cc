@@ -78,7 +78,7 @@ TEST(CpuGather, IndexKernelsAreNotTheReference) {
   const ValueId indices = graph.Input(IntsTensor({2, 0, 1}));
   const ValueId sums = graph.Add("CumSum", {graph.Add("Gather", {indices, indices}), graph.IntList({0})});
   graph.Output(graph.Add("Less", {sums, indices}));
-  EXPECT_EQ(graph.Kernels(), (std::vector<std::string>{"gather int64", "cumsum int64", "compare int64"}));
+  EXPECT_EQ(graph.Kernels(), (std::vector<std::string>{"gather int64", "cumsum int64", "elementwise int64"}));
   graph.ExpectSameAsReference();
 }
 

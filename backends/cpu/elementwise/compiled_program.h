@@ -1,35 +1,59 @@
 #pragma once
 
 #include <array>
-#include <bitset>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/simd/routines.h"
 #include "ops/fused/element_program.h"
 
+namespace ortlite {
+struct TypedProgram;
+}
+
 namespace ortlite::cpu {
 
-// Runs an ElementProgram one instruction at a time, on blocks small enough to stay in the first-level cache.
+struct Elements;
+
+// Runs a program one routine at a time, on blocks small enough to stay in the first-level cache.
 class CompiledProgram {
  public:
-  static constexpr int64_t kBlock = 512;
+  static constexpr int64_t kBlockBytes = 2048;
 
-  CompiledProgram(const Routines& simd, ElementProgram program);
+  // Whether there are routines for all of a program whose inputs have these types.
+  static bool CanRun(Isa isa, const TypedProgram& program, std::span<const DType> inputs);
 
-  int64_t length() const { return std::ssize(program_.instructions); }
+  // The types are those in which the operands lie in memory.
+  CompiledProgram(const Routines& simd, const TypedProgram& program, std::span<const DType> inputs, DType output);
 
-  // For up to kBlock elements. The output may be an input.
-  void Run(const Stream* inputs, float* output, int64_t count) const;
+  // For an activation: float32 in, and float32 out.
+  CompiledProgram(const Routines& simd, const ElementProgram& program);
 
-  // For a program of one input, and any count.
+  CompiledProgram(const CompiledProgram& other);
+  CompiledProgram(CompiledProgram&& other) noexcept;
+  ~CompiledProgram();
+
+  int64_t length() const;
+  int64_t block() const { return block_; }  // As many elements as fill kBlockBytes in its widest type.
+  int64_t buffers() const { return buffers_; }
+
+  // `buffers` has room for buffers() blocks. If there are any, `count` is at most block(). The output may be an input.
+  void Run(const Elements* inputs, void* output, int64_t count, std::byte* buffers) const;
+
+  // For an activation, and any count.
   void RunInPlace(float* values, int64_t count) const;
 
  private:
-  const Routines& simd_;
-  ElementProgram program_;
-  std::bitset<ElementProgram::kMostInstructions> gates_;  // Each sigmoid of an x * sigmoid(x), which runs with its Mul.
-  std::vector<std::array<float, kMostLanes>> constants_;  // A vector of each constant, by its Argument::index.
+  struct Step;
+  struct Constant;
+  class Compiler;
+
+  std::vector<Step> steps_;
+  std::vector<Constant> constants_;
+  int64_t block_ = kBlockBytes;
+  int64_t buffers_ = 0;
 };
 
 }  // namespace ortlite::cpu

@@ -1,97 +1,43 @@
-// A ProgramOp in one pass over operands of any strides.
-#include <cstring>
+// Casts, element-wise functions and programs of them, in one pass over operands of any types and strides.
+#include "backends/cpu/elementwise/elementwise.h"
+
+#include <numeric>
 #include <utility>
 
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/elementwise/blocks.h"
 #include "backends/cpu/elementwise/compiled_program.h"
 
 namespace ortlite::cpu {
 namespace {
 
-constexpr int64_t kBlock = CompiledProgram::kBlock;
+constexpr int64_t kBlockBytes = CompiledProgram::kBlockBytes;
+constexpr int64_t kBufferBytes = kBlockBytes + kSpreadExcess;
 constexpr int64_t kMostListedColumns = 32;
-constexpr int64_t kBufferFloats = kBlock + kMostLanes;
+constexpr int64_t kBlocksInLongRun = 8;
+constexpr int64_t kLargeInput = 512;  // In elements.
+constexpr int kMostInputs = ElementProgram::kMostInputs;
 
-// How a block of rows and columns lies in one operand.
-struct BlockLayout {
-  int64_t row_stride = 0;
-  int64_t column_stride = 0;
-  bool is_bool = false;
-  std::vector<int64_t> columns;  // The offset of each, in place of a stride, where they span several axes unevenly.
-
-  bool Steps(int64_t stride) const { return columns.empty() && column_stride == stride; }
-  int64_t Offset(int64_t column) const { return columns.empty() ? column * column_stride : columns[column]; }
-};
-
-struct Block {
-  int64_t rows = 1;
-  int64_t columns = 1;
-
-  bool operator==(const Block&) const = default;
-  bool IsOneRunIn(const BlockLayout& layout) const {
-    return layout.Steps(1) && (rows == 1 || layout.row_stride == columns);
-  }
-};
-
-// A block of an input as consecutive floats: where it lies if it can be, and else in `buffer`, which is padded.
-Stream Gather(const Routines& simd, const void* data, int64_t offset, const BlockLayout& layout, Block block,
-              float* buffer) {
-  const auto* floats = static_cast<const float*>(data);
-  if (block.IsOneRunIn(layout)) {
-    if (!layout.is_bool) return {floats + offset};
-    block = {1, block.rows * block.columns};
-  }
-  const bool scalar = layout.Steps(0) && (block.rows == 1 || layout.row_stride == 0);
-  if (scalar) block = {1, kMostLanes};
-  if (!layout.is_bool && layout.Steps(0)) {
-    simd.spread(floats + offset, layout.row_stride, buffer, block.rows, block.columns);
-  } else if (!layout.is_bool && layout.Steps(1)) {
-    simd.affine_rows({floats + offset, layout.row_stride}, {}, {buffer, block.columns}, block.rows, block.columns, {});
-  } else {
-    for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride) {
-      float* to = buffer + row * block.columns;
-      if (layout.is_bool) {
-        const uint8_t* flags = static_cast<const uint8_t*>(data) + offset;
-        if (layout.Steps(1)) {
-          simd.widen_flags(flags, to, block.columns);
-        } else {
-          for (int64_t i = 0; i < block.columns; ++i) to[i] = std::min<uint8_t>(flags[layout.Offset(i)], 1);
-        }
-      } else {
-        for (int64_t i = 0; i < block.columns; ++i) to[i] = floats[offset + layout.Offset(i)];
-      }
-    }
-  }
-  return {buffer, scalar ? 0 : -1};
+std::vector<DType> TypesOf(const std::vector<Operand>& operands, bool stored) {
+  std::vector<DType> types;
+  types.reserve(operands.size());
+  for (const Operand& operand : operands) types.push_back(stored ? operand.storage : operand.dtype());
+  return types;
 }
 
-// The inputs of one block after another. One that repeats, as a scale by channel does, is gathered once.
-struct GatheredInputs {
-  Block block{0, 0};
-  std::array<int64_t, ElementProgram::kMostInputs> offsets{};
-  std::array<Stream, ElementProgram::kMostInputs> streams;
-};
-
-void Scatter(const Routines& simd, const float* buffer, Block block, const BlockLayout& layout, void* data,
-             int64_t offset) {
-  if (block.IsOneRunIn(layout)) block = {1, block.rows * block.columns};
-  for (int64_t row = 0; row < block.rows; ++row, offset += layout.row_stride, buffer += block.columns) {
-    if (layout.is_bool && layout.Steps(1)) {
-      simd.narrow_flags(buffer, static_cast<uint8_t*>(data) + offset, block.columns);
-    } else if (layout.is_bool) {
-      for (int64_t i = 0; i < block.columns; ++i) static_cast<bool*>(data)[offset + layout.Offset(i)] = buffer[i] != 0;
-    } else if (layout.Steps(1)) {
-      std::memcpy(static_cast<float*>(data) + offset, buffer, block.columns * sizeof(float));
-    } else {
-      for (int64_t i = 0; i < block.columns; ++i) static_cast<float*>(data)[offset + layout.Offset(i)] = buffer[i];
-    }
-  }
+// By the first type that it computes in, other than bool.
+std::string NameOf(const TypedProgram& program, const Operands& operands) {
+  const auto& instructions = program.instructions;
+  if (instructions.size() == 1 && instructions[0].IsCast())
+    return fmt::format("cast {} to_{}", Name(operands.inputs[0].dtype()), Name(instructions[0].dtype));
+  const auto main = std::ranges::find_if(instructions, [](const auto& one) { return one.dtype != DType::kBool; });
+  return fmt::format("elementwise {}", Name(main != instructions.end() ? main->dtype : DType::kBool));
 }
 
 class ProgramKernel final : public Kernel {
  public:
-  ProgramKernel(const Cpu& cpu, const ElementProgram& program, const Operands& operands)
-      : simd_(cpu.simd), program_(cpu.simd, program), inputs_(static_cast<int>(operands.inputs.size())) {
+  ProgramKernel(const Cpu& cpu, const TypedProgram& program, const Operands& operands, std::string name)
+      : program_(cpu.simd, program, TypesOf(operands.inputs, true), operands.outputs[0].storage),
+        inputs_(static_cast<int>(operands.inputs.size())) {
     const Operand& output = operands.outputs[0];
     std::vector<Strides> strides;
     for (const Operand& input : operands.inputs)
@@ -108,34 +54,51 @@ class ProgramKernel final : public Kernel {
     while (outer_axes_ > 0 && whole_.rows * whole_.columns <= kMostListedColumns) {
       whole_ = {nest_.sizes[--outer_axes_], whole_.rows * whole_.columns};
     }
-    // Short rows are taken several at a time, which is worth gathering those operands that then have gaps.
-    step_ = {whole_.columns < kBlock / 2 ? kBlock / whole_.columns : 1, kBlock};
-    for (int array = 0; array <= inputs_; ++array) {
-      const DType dtype = (array < inputs_ ? operands.inputs[array] : output).dtype();
-      layouts_.push_back(LayoutOf(nest_.strides[array], dtype));
-    }
-    info_.name = "elementwise float32";
-    info_.worker_scratch_bytes = (inputs_ + 1) * kBufferFloats * static_cast<int64_t>(sizeof(float));
+    for (int array = 0; array <= inputs_; ++array)
+      layouts_.push_back(LayoutOf(cpu.isa, nest_.strides[array], array < inputs_ ? operands.inputs[array] : output));
+    step_ = LargestBlock();
+    info_.name = std::move(name);
+    info_.worker_scratch_bytes = (inputs_ + 1) * kBufferBytes + program_.buffers() * kBlockBytes;
   }
 
   void Run(const KernelContext& context) const override {
     const int64_t down = CeilDiv(whole_.rows, step_.rows);
     const int64_t across = CeilDiv(whole_.columns, step_.columns);
     const int64_t blocks = ElementCount(nest_.sizes, 0, static_cast<int>(outer_axes_)) * down * across;
+    const int64_t bytes = step_.rows * step_.columns * (kBlockBytes / program_.block());
     context.threads().ParallelFor(
-        blocks, kBlock / 4 * (program_.length() + 1), [&](int64_t begin, int64_t end, int worker) {
-          auto* buffers = reinterpret_cast<float*>(context.scratch_of(worker));
-          GatheredInputs gathered;
-          for (int64_t index = begin; index < end; ++index) {
-            const int64_t band = index / across;
-            RunBlock(context, band / down, band % down * step_.rows, index % across * step_.columns, buffers, gathered);
+        blocks, bytes / 16 * (program_.length() + 1), [&](int64_t begin, int64_t end, int worker) {
+          Walk walk{.buffers = context.scratch_of(worker)};
+          int64_t row = begin / across % down * step_.rows;
+          int64_t column = begin % across * step_.columns;
+          for (int64_t index = begin, outer = begin / across / down; index < end; ++outer, row = 0) {
+            for (int array = 0; array <= inputs_; ++array)
+              walk.corners[array] = OffsetIn(nest_, array, outer, outer_axes_);
+            for (; row < whole_.rows && index < end; row += step_.rows, column = 0) {
+              for (; column < whole_.columns && index < end; column += step_.columns, ++index)
+                RunBlock(context, row, column, walk);
+            }
           }
         });
   }
 
  private:
-  BlockLayout LayoutOf(const Strides& strides, DType dtype) const {
-    BlockLayout layout{strides[outer_axes_], strides.back(), dtype == DType::kBool};
+  // What one thread keeps from block to block. An input that repeats, as a scale by channel does, is gathered once.
+  struct Walk {
+    struct Gathered {
+      int64_t offset = 0;
+      Block block{0, 0};
+    };
+
+    std::byte* buffers = nullptr;                    // One for each input, one for the output, and then the program's.
+    std::array<int64_t, kMostInputs + 1> corners{};  // The offsets of row 0 and column 0.
+    std::array<Gathered, kMostInputs> gathered;
+    std::array<Elements, kMostInputs> inputs;
+  };
+
+  BlockLayout LayoutOf(Isa isa, const Strides& strides, const Operand& operand) const {
+    const int64_t bytes = BitWidth(operand.storage) / 8;
+    BlockLayout layout{bytes, strides[outer_axes_], strides.back(), {}, SpreadRoutineFor(isa, bytes)};
     const auto sizes = std::span(nest_.sizes).subspan(outer_axes_ + 1);
     bool even = true;
     for (int64_t column = 0; column < whole_.columns && sizes.size() > 1; ++column) {
@@ -146,27 +109,42 @@ class ProgramKernel final : public Kernel {
     return layout;
   }
 
-  void RunBlock(const KernelContext& context, int64_t outer, int64_t row, int64_t column, float* buffers,
-                GatheredInputs& gathered) const {
-    const Block block{std::min(step_.rows, whole_.rows - row), std::min(step_.columns, whole_.columns - column)};
-    const auto offset = [&](int array) {
-      return OffsetIn(nest_, array, outer, outer_axes_) + row * layouts_[array].row_stride +
-             column * layouts_[array].column_stride;
-    };
-    const bool same_block = std::exchange(gathered.block, block) == block;
-    for (int input = 0; input < inputs_; ++input) {
-      const int64_t first = offset(input);
-      if (std::exchange(gathered.offsets[input], first) == first && same_block) continue;
-      gathered.streams[input] =
-          Gather(simd_, context.inputs[input], first, layouts_[input], block, buffers + input * kBufferFloats);
+  Block LargestBlock() const {
+    const int64_t block = program_.block();
+    if (whole_.columns < block / 2) {
+      // Short rows are taken several at a time, which is worth gathering those operands that then have gaps. If they
+      // can, they fill whole vectors of any type.
+      const int64_t rows = block / whole_.columns;
+      const int64_t unit = kScalarCopies / std::gcd(kScalarCopies, whole_.columns);
+      return {std::min(whole_.rows, rows >= unit ? rows / unit * unit : rows), whole_.columns};
     }
-    const bool direct = !layouts_.back().is_bool && block.IsOneRunIn(layouts_.back());
-    float* results = direct ? context.output<float>() + offset(inputs_) : buffers + inputs_ * kBufferFloats;
-    program_.Run(gathered.streams.data(), results, block.rows * block.columns);
-    if (!direct) Scatter(simd_, results, block, layouts_.back(), context.outputs[0], offset(inputs_));
+    const auto needs_no_buffer = [](const BlockLayout& layout) { return layout.Steps(1) || layout.Steps(0); };
+    const bool direct = program_.buffers() == 0 && std::ranges::all_of(layouts_, needs_no_buffer);
+    return {1, std::min(whole_.columns, direct ? kBlocksInLongRun * block : block)};
   }
 
-  const Routines& simd_;
+  void RunBlock(const KernelContext& context, int64_t row, int64_t column, Walk& walk) const {
+    const Block block{std::min(step_.rows, whole_.rows - row), std::min(step_.columns, whole_.columns - column)};
+    const auto bytes_into = [&](int array) {
+      const BlockLayout& layout = layouts_[array];
+      return (walk.corners[array] + row * layout.row_stride + column * layout.column_stride) * layout.element_bytes;
+    };
+    for (int input = 0; input < inputs_; ++input) {
+      const int64_t offset = bytes_into(input);
+      Walk::Gathered& earlier = walk.gathered[input];
+      if (earlier.offset == offset && earlier.block.columns == block.columns && earlier.block.rows >= block.rows)
+        continue;
+      earlier = {offset, block};
+      walk.inputs[input] =
+          Gather(context.input<std::byte>(input) + offset, layouts_[input], block, walk.buffers + input * kBufferBytes);
+    }
+    std::byte* output = context.output<std::byte>() + bytes_into(inputs_);
+    std::byte* buffer = walk.buffers + inputs_ * kBufferBytes;
+    const bool direct = block.IsOneRunIn(layouts_.back());
+    program_.Run(walk.inputs.data(), direct ? output : buffer, block.rows * block.columns, buffer + kBufferBytes);
+    if (!direct) Scatter(buffer, block, layouts_.back(), output);
+  }
+
   CompiledProgram program_;
   int inputs_;
   LoopNest nest_;  // The inputs, then the output. It has at least two axes.
@@ -196,7 +174,7 @@ AxisOrder OutputOrder(const Operands& operands) {
 // gathered element by element for each repetition.
 LayoutNeed NeedOfOther(const Operand& input, const Operand& output, const AxisOrder& order) {
   const int64_t size = input.tensor.size();
-  if (!input.is_constant() && size > kBlock && size < output.tensor.size()) {
+  if (!input.is_constant() && size > kLargeInput && size < output.tensor.size()) {
     const int axis = order.back() - (output.rank() - input.rank());
     if (axis >= 0 && input.shape()[axis] >= kMostLanes && input.strides[axis] > 1) {
       return LayoutNeed::UnitStride(WithInnermost(OrderOf(input), axis));
@@ -205,22 +183,37 @@ LayoutNeed NeedOfOther(const Operand& input, const Operand& output, const AxisOr
   return LayoutNeed::AnyStrides(RowMajorOrder(input.rank()));
 }
 
+// A float32 that lies in 16 bits is converted block by block.
+LayoutNeed InAnyStorage(LayoutNeed need, const Operand& operand) {
+  if (operand.dtype() == DType::kFloat32) need.storage = kHalfTypes;
+  return need;
+}
+
 }  // namespace
 
+std::unique_ptr<Kernel> MakeProgramKernel(const Cpu& cpu, const TypedProgram& program, const Operands& operands,
+                                          std::string name) {
+  return std::make_unique<ProgramKernel>(cpu, program, operands, std::move(name));
+}
+
 std::optional<Offer> ConsiderProgram(const Cpu& cpu, const Op& op, const Operands& operands) {
-  const auto* program = As<ProgramOp>(op);
-  if (program == nullptr) return std::nullopt;
+  if (!IsElementwise(op)) return std::nullopt;
+  const std::vector<DType> types = TypesOf(operands.inputs, false);
+  std::optional<TypedProgram> program = TypedProgramOf(op, types);
+  if (!program || !CompiledProgram::CanRun(cpu.isa, *program, types)) return std::nullopt;
+  const Operand& output = operands.outputs[0];
   const AxisOrder order = OutputOrder(operands);
-  Offer offer{{}, {LayoutNeed::AnyStrides(order)}};
+  Offer offer{{}, {InAnyStorage(LayoutNeed::AnyStrides(order), output)}};
   for (const Operand& input : operands.inputs) {
     // A large input in another order is transposed faster by a copy than element by element.
-    const bool full = input.shape() == operands.outputs[0].shape();
-    const bool transposed = full && input.tensor.size() > kBlock && OrderOf(input).back() != order.back();
+    const bool full = input.shape() == output.shape();
+    const bool transposed = full && input.tensor.size() > kLargeInput && OrderOf(input).back() != order.back();
     if (full) offer.overwritable.push_back(static_cast<int>(offer.inputs.size()));
-    offer.inputs.push_back(transposed ? LayoutNeed::UnitStride(order) : NeedOfOther(input, operands.outputs[0], order));
+    offer.inputs.push_back(
+        InAnyStorage(transposed ? LayoutNeed::UnitStride(order) : NeedOfOther(input, output, order), input));
   }
-  offer.prepare = [&cpu, program](const Operands& placed, WeightCache&) {
-    return std::make_unique<ProgramKernel>(cpu, program->program(), placed);
+  offer.prepare = [&cpu, program = std::move(*program)](const Operands& placed, WeightCache&) {
+    return MakeProgramKernel(cpu, program, placed, NameOf(program, placed));
   };
   return offer;
 }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "backends/cpu/elementwise/quantization.h"
 #include "backends/cpu/integer/int8_form.h"
 
 namespace ortlite::cpu {
@@ -11,6 +12,7 @@ namespace {
 using Direction = QuantizationOp::Direction;
 
 constexpr int64_t kBlock = 4096;
+constexpr int64_t kShortestRun = 64;  // For one scale. Shorter ones are not worth a call each.
 
 // QuantizeLinear and DequantizeLinear. The scales take turns, each for `run` consecutive elements.
 class StaticKernel final : public Kernel {
@@ -94,7 +96,7 @@ class DynamicKernel final : public Kernel {
 
 std::optional<Offer> ConsiderQuantization(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* conversion = As<QuantizationOp>(op);
-  if (conversion == nullptr || !conversion->IsOrdinary()) return std::nullopt;
+  if (conversion == nullptr) return std::nullopt;
   const Operand& input = operands.inputs[0];
   LayoutNeed dense = LayoutNeed::Dense(OrderOf(input));
   if (conversion->direction() == Direction::kDynamic) {
@@ -106,12 +108,15 @@ std::optional<Offer> ConsiderQuantization(const Cpu& cpu, const Op& op, const Op
   const bool quantizes = conversion->direction() == Direction::kQuantize;
   const DType real = (quantizes ? input : operands.outputs[0]).dtype();
   const DType quantized = (quantizes ? operands.outputs[0] : input).dtype();
-  if (real != DType::kFloat32 || operands.inputs[1].dtype() != real || !kInt8Types.Has(quantized)) return std::nullopt;
+  const bool is_int8 = conversion->IsOrdinary() && real == DType::kFloat32 && operands.inputs[1].dtype() == real &&
+                       kInt8Types.Has(quantized);
+  if (!is_int8) return OfferQuantizationProgram(cpu, *conversion, operands);
   int64_t run = input.tensor.size();
   if (operands.inputs[1].tensor.size() > 1) {
     run = ElementCount(input.shape(), NormalizeAxis(conversion->axis(), input.rank()) + 1, input.rank());
     dense = LayoutNeed::Dense(RowMajorOrder(input.rank()));
-    if (run < 4) return std::nullopt;
+    if (run < kShortestRun || !dense.MetBy(input.shape(), input.strides))
+      return OfferQuantizationProgram(cpu, *conversion, operands);
   }
   Offer offer{{dense}, {dense}, {}, [&cpu, quantizes, run](const Operands& placed, WeightCache&) {
                 return std::make_unique<StaticKernel>(cpu, quantizes, placed, run);

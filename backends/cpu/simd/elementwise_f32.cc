@@ -11,32 +11,28 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/simd/halves-inl.h"
 #include "backends/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, Splat(1.0F)); }
-
 HWY_INLINE hn::Mask<Floats> Within(Vector x, float low, float high) {
   return hn::And(hn::Ge(x, Splat(low)), hn::Le(x, Splat(high)));
 }
 
-HWY_NOINLINE Vector EachLane(Vector x, Vector y, float (*function)(float, float)) {
-  float first[kLanes];
-  float second[kLanes];
-  Store(x, first);
-  Store(y, second);
-  for (int64_t lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
-  return Load(first);
+HWY_NOINLINE Vector EachLane(Vector x, float (*function)(float)) {
+  float lanes[kLanes];
+  Store(x, lanes);
+  for (float& lane : lanes) lane = function(lane);
+  return Load(lanes);
 }
 
-// A vector formula's result in the lanes that it covers, and function(x, y) in the others. No lane may depend on its
+// A vector formula's result in the lanes that it covers, and function(x) in the others. No lane may depend on its
 // neighbours, since the number of threads decides who those are.
-HWY_INLINE Vector Completed(Vector result, hn::Mask<Floats> covered, Vector x, Vector y,
-                            float (*function)(float, float)) {
-  return hn::AllTrue(Floats(), covered) ? result : hn::IfThenElse(covered, result, EachLane(x, y, function));
+HWY_INLINE Vector Completed(Vector result, hn::Mask<Floats> covered, Vector x, float (*function)(float)) {
+  return hn::AllTrue(Floats(), covered) ? result : hn::IfThenElse(covered, result, EachLane(x, function));
 }
 
 // Highway reduces the argument of a sine exactly only up to a size.
@@ -54,23 +50,23 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kExp) return Exp(x);
   if constexpr (kFunction == kLog) {
     return Completed(hn::Log(Floats(), x),
-                     Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x, x,
-                     [](float value, float) { return std::log(value); });
+                     Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x,
+                     [](float value) { return std::log(value); });
   }
   if constexpr (kFunction == kExpm1) {
     return hn::IfThenElse(hn::Lt(x, Splat(0.3466F)), ExpMinusOne(x), hn::Sub(Exp(x), one));
   }
   if constexpr (kFunction == kLog1p) {
-    return Completed(hn::Log1p(Floats(), x), Within(x, -0.999F, 1e30F), x, x,
-                     [](float value, float) { return std::log1p(value); });
+    return Completed(hn::Log1p(Floats(), x), Within(x, -0.999F, 1e30F), x,
+                     [](float value) { return std::log1p(value); });
   }
   if constexpr (kFunction == kSin) {
-    return Completed(hn::Sin(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x,
-                     [](float value, float) { return std::sin(value); });
+    return Completed(hn::IfThenElse(hn::Eq(x, Zeros()), x, hn::Sin(Floats(), x)),
+                     Within(x, -kLargestAngle, kLargestAngle), x, [](float value) { return std::sin(value); });
   }
   if constexpr (kFunction == kCos) {
-    return Completed(hn::Cos(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x, x,
-                     [](float value, float) { return std::cos(value); });
+    return Completed(hn::Cos(Floats(), x), Within(x, -kLargestAngle, kLargestAngle), x,
+                     [](float value) { return std::cos(value); });
   }
   if constexpr (kFunction == kAtan) return hn::Atan(Floats(), x);
   if constexpr (kFunction == kErf) return Erf(x);
@@ -87,25 +83,13 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kHardSigmoid) return AtLeast(AtMost(hn::MulAdd(alpha, x, beta), one), Zeros());
   if constexpr (kFunction == kGelu) return Gelu(x);
   if constexpr (kFunction == kGeluTanh) return GeluTanh(x);
-  if constexpr (kFunction == kIsNan) return Truth(hn::Not(hn::Eq(x, x)));
-  if constexpr (kFunction == kNot) return Truth(hn::Eq(x, Zeros()));
   if constexpr (kFunction == kAdd) return hn::Add(x, y);
   if constexpr (kFunction == kSub) return hn::Sub(x, y);
-  if constexpr (kFunction == kMul || kFunction == kAnd) return hn::Mul(x, y);
+  if constexpr (kFunction == kMul) return hn::Mul(x, y);
   if constexpr (kFunction == kDiv) return hn::Div(x, y);
-  if constexpr (kFunction == kPow) {
-    const auto cubes = hn::Eq(y, Splat(3.0F));
-    return Completed(hn::Mul(hn::Mul(x, x), hn::IfThenElse(cubes, x, one)), hn::Or(cubes, hn::Eq(y, Splat(2.0F))), x, y,
-                     [](float base, float exponent) { return std::pow(base, exponent); });
-  }
-  if constexpr (kFunction == kMax || kFunction == kOr) return Larger(x, y);
+  if constexpr (kFunction == kMax) return Larger(x, y);
   if constexpr (kFunction == kMin) return Smaller(x, y);
   if constexpr (kFunction == kPRelu) return Leaky(x, y);
-  if constexpr (kFunction == kEqual) return Truth(hn::Eq(x, y));
-  if constexpr (kFunction == kLess) return Truth(hn::Lt(x, y));
-  if constexpr (kFunction == kLessOrEqual) return Truth(hn::Le(x, y));
-  if constexpr (kFunction == kGreater) return Truth(hn::Gt(x, y));
-  if constexpr (kFunction == kGreaterOrEqual) return Truth(hn::Ge(x, y));
   if constexpr (kFunction == kWhere) return hn::IfThenElse(hn::Eq(x, Zeros()), z, y);
 }
 
@@ -142,9 +126,21 @@ void ApplyFunction(float alpha_value, float beta_value, const Stream* arguments,
   }
 }
 
+// Powers and all that gives a bool are among the routines of element_routines.h.
+template <Function kFunction>
+constexpr auto LoopOf() -> decltype(&ApplyFunction<Function::kAdd>) {
+  using enum Function;
+  if constexpr (kFunction == kIsNan || kFunction == kNot || kFunction == kPow ||
+                (kFunction >= kEqual && kFunction <= kOr)) {
+    return nullptr;
+  } else {
+    return &ApplyFunction<kFunction>;
+  }
+}
+
 template <size_t... kFunctions>
 constexpr auto FunctionTable(std::index_sequence<kFunctions...> /*all*/) {
-  return std::array{&ApplyFunction<static_cast<Function>(kFunctions)>...};
+  return std::array{LoopOf<static_cast<Function>(kFunctions)>()...};
 }
 
 void Apply(Function function, float alpha, float beta, const Stream* arguments, float* output, int64_t count) {
@@ -157,13 +153,6 @@ void ApplyGate(Function function, float alpha, float beta, const Stream* argumen
   ApplyFunction<Function::kHardSigmoid, true>(alpha, beta, arguments, output, count);
 }
 
-void Spread(const float* from, int64_t pitch, float* output, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row, output += columns) {
-    const Vector value = Splat(from[row * pitch]);
-    for (int64_t column = 0; column < columns; column += kLanes) Store(value, output + column);
-  }
-}
-
 void WidenFlags(const uint8_t* from, float* to, int64_t count) {
   const hn::Rebind<uint8_t, Floats> bytes;
   int64_t i = 0;
@@ -174,39 +163,15 @@ void WidenFlags(const uint8_t* from, float* to, int64_t count) {
   for (; i < count; ++i) to[i] = std::min<uint8_t>(from[i], 1);
 }
 
-void NarrowFlags(const float* from, uint8_t* to, int64_t count) {
-  const hn::Rebind<uint8_t, Floats> bytes;
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    const auto zero = hn::RebindMask(Integers(), hn::Eq(Load(from + i), Zeros()));
-    hn::StoreU(hn::DemoteTo(bytes, hn::IfThenZeroElse(zero, hn::Set(Integers(), 1))), bytes, to + i);
-  }
-  for (; i < count; ++i) to[i] = from[i] != 0 ? 1 : 0;
-}
-
-// Moved into float32's fields, a half is too small by 2^112, denormal or not; the top exponent stays the top.
 void WidenFloat16(const uint16_t* from, float* to, int64_t count) {
-  const hn::Rebind<uint16_t, Floats> halves;
-  const Integers integers;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    uint16_t last[kLanes] = {};
-    if (count - i < kLanes) std::copy(from + i, from + count, last);
-    const auto bits = hn::PromoteTo(integers, hn::LoadU(halves, count - i < kLanes ? last : from + i));
-    const auto magnitude = hn::And(bits, hn::Set(integers, 0x7fff));
-    const Vector moved = hn::BitCast(Floats(), hn::ShiftLeft<13>(magnitude));
-    const Vector finite = hn::Mul(moved, Splat(0x1p112F));
-    const Vector top = hn::Or(moved, Splat(std::numeric_limits<float>::infinity()));
-    const Vector sign = hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::Sub(bits, magnitude)));
-    Store(hn::Or(hn::IfThenElse(hn::Lt(finite, Splat(65536.0F)), finite, top), sign), to + i, count - i);
-  }
+  for (int64_t i = 0; i < count; i += kLanes)
+    Store(LoadWidened<DType::kFloat16>(reinterpret_cast<const std::byte*>(from + i), count - i), to + i, count - i);
 }
 
 void AddRoutines(Routines& routines) {
   routines.apply = Apply;
   routines.apply_gate = ApplyGate;
-  routines.spread = Spread;
   routines.widen_flags = WidenFlags;
-  routines.narrow_flags = NarrowFlags;
   routines.widen_float16 = WidenFloat16;
 }
 

@@ -290,30 +290,45 @@ void Interleave(const uint8_t* from, int64_t planes, int64_t plane_pitch, float*
   }
 }
 
+// The quotient is bounded so that no byte saturates. The flip then only adds 128, modulo 256.
+HWY_INLINE hn::Vec<Uint8s> QuantizedBytes(Vector value, const Int8Form& form) {
+  const Vector ratio = hn::Div(value, Splat(form.scale));
+  const Vector bounded = hn::Min(hn::Max(ratio, Splat(static_cast<float>(-form.zero_point))),
+                                 Splat(static_cast<float>(255 - form.zero_point)));
+  const IntVector code = RoundedPlus(hn::IfThenElseZero(hn::Eq(ratio, ratio), bounded), form.zero_point + form.flip);
+  return hn::TruncateTo(Uint8s(), hn::BitCast(hn::RebindToUnsigned<Floats>(), code));
+}
+
 void Quantize(const float* from, uint8_t* to, int64_t count, Int8Form form) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector ratio = hn::Div(Load(from + i, count - i), Splat(form.scale));
-    const Vector number = hn::IfThenElseZero(hn::Eq(ratio, ratio), ratio);
-    StoreUint8(Quantized(number, form), to + i, count - i, form.flip);
-  }
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) hn::StoreU(QuantizedBytes(Load(from + i), form), Uint8s(), to + i);
+  if (i == count) return;
+  uint8_t last[kLanes];
+  hn::StoreU(QuantizedBytes(Load(from + i, count - i), form), Uint8s(), last);
+  std::memcpy(to + i, last, count - i);
 }
 
 void Dequantize(const uint8_t* from, float* to, int64_t count, Int8Form form) {
   for (int64_t i = 0; i < count; i += kLanes) Store(Dequantized(from + i, count - i, form), to + i, count - i);
 }
 
-// The range holds 0 already, so a 0 can stand in for a NaN and for the lanes past the end.
+// The range holds 0 already, which stands in for the lanes past the end. A NaN is beyond neither bound.
 void WidenRange(const float* from, int64_t count, float& lowest, float& highest) {
-  Vector low = Splat(lowest);
-  Vector high = Splat(highest);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const Vector value = Load(from + i, count - i);
-    const Vector number = hn::IfThenElseZero(hn::Eq(value, value), value);
-    low = hn::Min(low, number);
-    high = hn::Max(high, number);
+  Vector lows[2] = {Splat(lowest), Splat(lowest)};
+  Vector highs[2] = {Splat(highest), Splat(highest)};
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
+      lows[half] = AtMost(lows[half], Load(from + i + half * kLanes));
+      highs[half] = AtLeast(highs[half], Load(from + i + half * kLanes));
+    }
   }
-  lowest = hn::GetLane(hn::MinOfLanes(Floats(), low));
-  highest = hn::GetLane(hn::MaxOfLanes(Floats(), high));
+  for (; i < count; i += kLanes) {
+    lows[0] = AtMost(lows[0], Load(from + i, count - i));
+    highs[0] = AtLeast(highs[0], Load(from + i, count - i));
+  }
+  lowest = hn::GetLane(hn::MinOfLanes(Floats(), hn::Min(lows[0], lows[1])));
+  highest = hn::GetLane(hn::MaxOfLanes(Floats(), hn::Max(highs[0], highs[1])));
 }
 
 template <bool kHasDot = kMayHaveDot>

@@ -53,13 +53,17 @@ HWY_INLINE Vector PowerOfTwo(hn::Vec<Integers> n) {
   return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(n, hn::Set(Integers(), 127))));
 }
 
-// Scaling in two steps lets the result overflow, or become denormal, as it should.
+// Scaling in two steps lets the result overflow, or become denormal, as it should. AVX-512 does it in one.
 HWY_INLINE Vector Exp(Vector x) {
   Vector biased;
   const Vector fraction = ExpFraction(AtMost(AtLeast(x, Splat(-105.0F)), Splat(90.0F)), biased);
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_maskz_scalef_ps(0xffff, fraction.raw, hn::Sub(biased, Splat(12582912.0F)).raw)};
+#else
   const auto n = hn::Sub(hn::BitCast(Integers(), biased), hn::BitCast(Integers(), Splat(12582912.0F)));
   const auto half = hn::ShiftRight<1>(n);
   return hn::Mul(hn::Mul(fraction, PowerOfTwo(half)), PowerOfTwo(hn::Sub(n, half)));
+#endif
 }
 
 // exp(x) - 1 for x <= 0.
@@ -99,7 +103,7 @@ HWY_INLINE Vector Tanh(Vector x) {
   const Vector near = hn::MulAdd(hn::Mul(series, square), x, x);
   const Vector grown = ExpModerate(AtMost(hn::Add(size, size), Splat(40.0F)));
   const Vector far = hn::Sub(Splat(1.0F), hn::Div(Splat(2.0F), hn::Add(grown, Splat(1.0F))));
-  return hn::IfThenElse(hn::Gt(size, Splat(0.625F)), hn::CopySign(far, x), near);
+  return hn::CopySign(hn::IfThenElse(hn::Gt(size, Splat(0.625F)), far, near), x);
 }
 
 // The normal distribution's mass beyond `size` >= 0. From 6 on, and for NaN, it is 0.
