@@ -37,7 +37,7 @@ std::vector<const char*> CStrings(const std::vector<std::string>& texts) {
 // The C API casts between these and its own constants.
 static_assert(ORTLITE_FLOAT6E3M2 + 1 == kDTypeCount, "a new type needs a line in plugin_c.h and in plugin.h");
 static_assert(ORTLITE_CUDA == static_cast<int>(Device::kCuda));
-static_assert(ORTLITE_SEQUENCE == static_cast<int>(ValueKind::kSequence));
+static_assert(ORTLITE_MAP_SEQUENCE == static_cast<int>(ValueKind::kMapSequence));
 static_assert(ORTLITE_ISA_NEON == static_cast<int>(Isa::kNeon));
 static_assert(ORTLITE_CONV_DIRECT == static_cast<int>(ConvAlgorithm::kDirect));
 static_assert(ORTLITE_PRECISION_AUTO == static_cast<int>(Precision::kAuto));

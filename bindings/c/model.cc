@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <climits>
 #include <deque>
 #include <string>
@@ -226,6 +227,21 @@ ORTLITE_API OrtliteStatus OrtliteModelDescribe(const OrtliteModel* model, const 
 
 ORTLITE_API OrtliteStatus OrtliteModelWeightBytes(const OrtliteModel* model, int64_t* bytes) {
   return Guard([&] { *NotNull(bytes, "bytes") = NotNull(model, "model")->model.weight_bytes(); });
+}
+
+ORTLITE_API OrtliteStatus OrtliteModelKeyType(const OrtliteModel* model, const char* name, OrtliteDType* dtype) {
+  return Guard([&] {
+    *NotNull(dtype, "dtype") = ORTLITE_UNDEFINED;
+    const Model& loaded = NotNull(model, "model")->model;
+    const std::string wanted = NotNull(name, "name");
+    for (const std::vector<ValueInfo>* values : {&loaded.inputs(), &loaded.outputs()}) {
+      const auto found = std::ranges::find(*values, wanted, &ValueInfo::name);
+      if (found == values->end()) continue;
+      *dtype = static_cast<OrtliteDType>(found->key_dtype);
+      return;
+    }
+    Invalid("the model has no input or output {}", Quoted(wanted));
+  });
 }
 
 ORTLITE_API void OrtliteModelRelease(OrtliteModel* model) { delete model; }

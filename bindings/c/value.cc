@@ -38,6 +38,13 @@ Tensor CopyOf(DType dtype, const Shape& shape, const void* data) {
 // A handle lists where its strings lie, so no other may change them.
 Tensor ForAnotherHandle(const Tensor& tensor) { return tensor.dtype() == DType::kString ? tensor.Clone() : tensor; }
 
+// The keys are copied both ways: written through a view, they could come to repeat, or change those of the model.
+OrtliteValue* NewMaps(Value (*make)(Tensor, Tensor), const OrtliteValue* keys, const OrtliteValue* values) {
+  const Tensor& own_keys = NotNull(keys, "keys")->value.tensor();
+  if (own_keys.device() != Device::kCpu) Invalid("the keys of a map must be in host memory");
+  return new OrtliteValue(make(own_keys.Clone(), ForAnotherHandle(NotNull(values, "values")->value.tensor())));
+}
+
 }  // namespace
 
 extern "C" {
@@ -98,6 +105,24 @@ ORTLITE_API OrtliteStatus OrtliteSequenceAt(const OrtliteValue* sequence, size_t
     if (index >= elements.size()) Invalid("a sequence of {} tensors has none at {}", elements.size(), index);
     return new OrtliteValue(ForAnotherHandle(elements[index]));
   });
+}
+
+ORTLITE_API OrtliteStatus OrtliteMapCreate(const OrtliteValue* keys, const OrtliteValue* values, OrtliteValue** map) {
+  return Create(map, "map", [&] { return NewMaps(Value::Map, keys, values); });
+}
+
+ORTLITE_API OrtliteStatus OrtliteMapSequenceCreate(const OrtliteValue* keys, const OrtliteValue* values,
+                                                   OrtliteValue** maps) {
+  return Create(maps, "maps", [&] { return NewMaps(Value::MapSequence, keys, values); });
+}
+
+ORTLITE_API OrtliteStatus OrtliteMapKeys(const OrtliteValue* map, OrtliteValue** keys) {
+  return Create(keys, "keys", [&] { return new OrtliteValue(NotNull(map, "map")->value.map_keys().Clone()); });
+}
+
+ORTLITE_API OrtliteStatus OrtliteMapValues(const OrtliteValue* map, OrtliteValue** values) {
+  return Create(values, "values",
+                [&] { return new OrtliteValue(ForAnotherHandle(NotNull(map, "map")->value.map_values())); });
 }
 
 ORTLITE_API OrtliteStatus OrtliteNoneCreate(OrtliteValue** none) {

@@ -43,7 +43,7 @@ ORTLITE_API int32_t OrtliteDTypeBits(OrtliteDType dtype);
 /* Values */
 
 typedef int32_t OrtliteValueKind;
-enum { ORTLITE_NONE = 0, ORTLITE_TENSOR = 1, ORTLITE_SEQUENCE = 2 };
+enum { ORTLITE_NONE = 0, ORTLITE_TENSOR = 1, ORTLITE_SEQUENCE = 2, ORTLITE_MAP = 3, ORTLITE_MAP_SEQUENCE = 4 };
 
 /* A tensor that owns a copy of `data`, whose `bytes` must be exactly those of the elements. With NULL and 0, it holds
  * zeros or empty strings. With rank 0, `shape` may be NULL. */
@@ -64,9 +64,21 @@ ORTLITE_API OrtliteStatus OrtliteSequenceCreate(OrtliteDType dtype, OrtliteValue
 ORTLITE_API OrtliteStatus OrtliteSequenceLength(const OrtliteValue* sequence, size_t* length);
 ORTLITE_API OrtliteStatus OrtliteSequenceAt(const OrtliteValue* sequence, size_t index, OrtliteValue** tensor);
 
+/* In a map, keys[i] maps to values[i]. The maps of a sequence have the same keys, as a classifier's probabilities do:
+ * in map m, keys[i] maps to values[m][i]. Keys are int64 or strings, all different, and both tensors are on the host.
+ * Values that are numbers are shared with the tensors that go in and come out; keys and strings are copied. */
+ORTLITE_API OrtliteStatus OrtliteMapCreate(const OrtliteValue* keys, const OrtliteValue* values, OrtliteValue** map);
+ORTLITE_API OrtliteStatus OrtliteMapSequenceCreate(const OrtliteValue* keys, const OrtliteValue* values,
+                                                   OrtliteValue** maps);
+
+/* Of a map or a sequence of maps, as new tensors. */
+ORTLITE_API OrtliteStatus OrtliteMapKeys(const OrtliteValue* map, OrtliteValue** keys);
+ORTLITE_API OrtliteStatus OrtliteMapValues(const OrtliteValue* map, OrtliteValue** values);
+
 /* An optional that holds nothing. One that holds something is that thing. */
 ORTLITE_API OrtliteStatus OrtliteNoneCreate(OrtliteValue** none);
 
+/* The type of a map is that of its values. */
 ORTLITE_API OrtliteStatus OrtliteValueType(const OrtliteValue* value, OrtliteValueKind* kind, OrtliteDType* dtype);
 ORTLITE_API void OrtliteValueRelease(OrtliteValue* value);
 
@@ -201,6 +213,9 @@ typedef struct OrtliteModelInfo {
 /* The description lasts as long as the handle. */
 ORTLITE_API OrtliteStatus OrtliteModelDescribe(const OrtliteModel* model, const OrtliteModelInfo** info);
 ORTLITE_API OrtliteStatus OrtliteModelWeightBytes(const OrtliteModel* model, int64_t* bytes);
+
+/* The type of the keys of the input or output `name`, or ORTLITE_UNDEFINED if it holds no maps. */
+ORTLITE_API OrtliteStatus OrtliteModelKeyType(const OrtliteModel* model, const char* name, OrtliteDType* dtype);
 ORTLITE_API void OrtliteModelRelease(OrtliteModel* model);
 
 /* Sessions */

@@ -323,6 +323,61 @@ static void TestCustomOperators(const char* plugin) {
   ReleaseAll(values, 3);
 }
 
+static void TestMaps(void) {
+  const OrtliteString names[] = {{"b", 1}, {"a", 1}};
+  const float numbers[] = {2, 1};
+  const int64_t repeated[] = {7, 7};
+  OrtliteValue* parts[] = {Make(ORTLITE_STRING, kTwo, 1, names, sizeof(names)),
+                           Make(ORTLITE_FLOAT32, kTwo, 1, numbers, sizeof(numbers)),
+                           Make(ORTLITE_INT64, kTwo, 1, repeated, sizeof(repeated)), Row(3, 4)};
+  OrtliteValue *map, *maps, *keys, *values;
+  FAILS(OrtliteMapCreate(parts[2], parts[1], &map), ORTLITE_INVALID, "twice");
+  FAILS(OrtliteMapCreate(parts[1], parts[1], &map), ORTLITE_INVALID, "int64 or strings");
+  FAILS(OrtliteMapCreate(parts[0], parts[3], &map), ORTLITE_INVALID, "do not fit");
+  FAILS(OrtliteMapKeys(parts[0], &keys), ORTLITE_INVALID, "a tensor");
+  REFUSES_NULL(OrtliteMapCreate(NULL, parts[1], &map));
+  REFUSES_NULL(OrtliteMapSequenceCreate(parts[0], NULL, &maps));
+  REFUSES_NULL(OrtliteMapValues(NULL, &values));
+  OK(OrtliteMapSequenceCreate(parts[0], parts[3], &maps));
+  OK(OrtliteMapValues(maps, &values));
+  CHECK(Holds(values, 3, 4));
+  OrtliteValueRelease(maps);
+  OrtliteValueRelease(values);
+  OK(OrtliteMapCreate(parts[0], parts[1], &map));
+  ReleaseAll(parts, 4);
+
+  OrtliteModel* model;
+  const OrtliteModelInfo* info;
+  OrtliteDType dtype;
+  OK(OrtliteModelLoad("maps.onnx", NULL, &model));
+  OK(OrtliteModelDescribe(model, &info));
+  CHECK(info->inputs[0]->kind == ORTLITE_MAP && info->outputs[0]->kind == ORTLITE_MAP_SEQUENCE);
+  CHECK(OrtliteModelKeyType(model, "x", &dtype) == ORTLITE_OK && dtype == ORTLITE_STRING);
+  CHECK(OrtliteModelKeyType(model, "y", &dtype) == ORTLITE_OK && dtype == ORTLITE_INT64);
+  FAILS(OrtliteModelKeyType(model, "z", &dtype), ORTLITE_INVALID, "no input or output");
+  OrtliteModelRelease(model);
+
+  OrtliteSession* session = Open("maps.onnx", NULL, NULL);
+  for (int round = 0; round < 2; ++round) {
+    OrtliteValueKind kind;
+    size_t length;
+    OK(OrtliteSessionRun(session, NULL, NULL, &map, 1, NULL, &maps, 1));
+    OK(OrtliteValueType(maps, &kind, &dtype));
+    CHECK(kind == ORTLITE_MAP_SEQUENCE && dtype == ORTLITE_FLOAT32);
+    FAILS(OrtliteSequenceLength(maps, &length), ORTLITE_INVALID, "a sequence of maps");
+    OK(OrtliteMapKeys(maps, &keys));
+    OK(OrtliteMapValues(maps, &values));
+    OrtliteValueRelease(maps);
+    int64_t* classes = View(keys).data;
+    CHECK(classes[0] == 10 && classes[1] == 20 && View(values).rank == 2 && Holds(values, 1, 2));
+    classes[0] = 99; /* The next round must not see this. */
+    OrtliteValueRelease(keys);
+    OrtliteValueRelease(values);
+  }
+  OrtliteSessionRelease(session);
+  OrtliteValueRelease(map);
+}
+
 static void TestNullInValues(void) {
   OrtliteValue *x = Row(1, 2), *value = NULL;
   OrtliteArray view;
@@ -415,6 +470,7 @@ int main(int argc, char** argv) {
   TestCancellation();
   TestRunFromCallback();
   TestStringsSequencesAndOptionals();
+  TestMaps();
   TestCustomOperators(argv[1]);
   TestNullInValues();
   TestNullInModels();

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from tests.python import maps
 from tests.python.command import CommandTest, model_of, untyped
 from tests.python.testing import CUDASIM, ORTLITE
 
@@ -60,6 +61,7 @@ def custom() -> onnx.ModelProto:
 class CApiTest(CommandTest):
     def test_from_c(self) -> None:
         self.write("mixed.onnx", mixed())
+        self.write("maps.onnx", maps.vectorize_and_zip(["a", "b"], [10, 20]))
         self.write("custom.onnx", custom())
         self.write("random.onnx", model_of([helper.make_node("RandomUniform", [], ["y"], shape=[4])]))
         self.write("future.onnx", model_of([helper.make_node("Relu", ["x"], ["y"])], untyped("x"), opset=999))

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, parser
 
+from tests.python import maps
+
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>'
 ADD = """g (float[width] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> {
     negated = Neg(x) [sum] y = Sub(w, negated) }"""
@@ -70,6 +72,13 @@ def write(folder: Path) -> None:
         "greedy": parse(GREEDY),
         "endless": parse(ENDLESS),
         "kinds": kinds(),
+        "maps": maps.vectorize_and_zip(["a", "b"], [10, 20]),
+        "map_kinds": identities(
+            [
+                ("one", maps.map_type(TensorProto.INT64, TensorProto.STRING)),
+                ("many", maps.list_type(TensorProto.STRING)),
+            ]
+        ),
         "markup": identities([(MARKUP, helper.make_tensor_type_proto(TensorProto.FLOAT, [1, 3, MARKUP, "width"]))]),
         "external": external(awkward),
         "external_in_branch": branch,

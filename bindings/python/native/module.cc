@@ -10,6 +10,7 @@
 #include "bindings/onnxruntime/custom_operators.h"
 #include "bindings/python/native/cuda_tensor.h"
 #include "bindings/python/native/interpreter.h"
+#include "bindings/python/native/maps.h"
 #include "bindings/python/native/operators.h"
 #include "bindings/python/native/runs.h"
 #include "bindings/python/native/session_pool.h"
@@ -98,7 +99,8 @@ nb::list Describe(const std::vector<ValueInfo>& values) {
       shape.append(dimension.size ? nb::cast(*dimension.size) : name);
     }
     described.append(nb::make_tuple(ToPython(value.name), static_cast<int>(value.dtype), shape,
-                                    value.kind == ValueKind::kSequence, value.optional, value.has_default));
+                                    value.kind == ValueKind::kSequence || value.kind == ValueKind::kMapSequence,
+                                    value.optional, value.has_default, static_cast<int>(value.key_dtype)));
   }
   return described;
 }
@@ -150,6 +152,7 @@ void Define(nb::module_& module) {
   module.def("starts_cuda", StartsCuda, nb::arg("device_id").none());
   module.def("check_plugin", [](nb::handle path) { PluginOperators(path); });
   module.def("set_converters", SetConverters);
+  module.def("set_map_encoder", SetMapEncoder);
   module.def("view_dlpack_bits", ViewDlpackBits);
 
   nb::class_<Flag>(module, "Flag")

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "bindings/python/native/interpreter.h"
+#include "bindings/python/native/maps.h"
+#include "core/tensor/value_parts.h"
 #include "ortlite/error.h"
 
 namespace ortlite::python {
@@ -123,6 +125,7 @@ Shape ToShape(nb::handle sizes) {
 nb::object ToPython(const Value& value, int device_id) {
   if (value.kind() == ValueKind::kNone) return nb::none();
   if (value.kind() == ValueKind::kTensor) return ToArray(value.tensor(), device_id);
+  if (value.kind() != ValueKind::kSequence) return MapsToPython(value);
   nb::list arrays;
   for (const Tensor& tensor : value.sequence()) arrays.append(ToArray(tensor, device_id));
   return arrays;
@@ -183,6 +186,7 @@ Tensor Lender::LendEncoded(nb::handle encoded) {
 
 Value Lender::Lend(nb::handle object, const ValueInfo& declared) {
   if (object.is_none()) return {};
+  if (HoldsMaps(declared.kind)) return LendMaps(object, declared, *this);
   const nb::object encoded =
       CallPython(converters.encode, nb::make_tuple(object, ToPython(declared.name), static_cast<int>(declared.dtype),
                                                    declared.kind == ValueKind::kSequence, StreamNumber()));

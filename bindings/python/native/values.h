@@ -23,7 +23,7 @@ std::string ToText(nb::handle text);
 nb::tuple ToPython(const Shape& shape);
 Shape ToShape(nb::handle sizes);
 
-// A writable array that keeps the tensor's elements alive, a list of those, or None. A tensor on the card
+// A writable array that keeps the tensor's elements alive, a list of those, dicts, or None. A tensor on the card
 // `device_id` becomes a CudaTensor instead of an array.
 nb::object ToPython(const Value& value, int device_id = 0);
 

@@ -95,7 +95,9 @@ def as_dtype(element_type: Any) -> np.dtype[Any]:
     return to_dtype(element_type if isinstance(element_type, int) else to_code(np.dtype(element_type)))
 
 
-def type_string(code: int, sequence: bool = False, optional: bool = False) -> str:
+def type_string(code: int, sequence: bool = False, optional: bool = False, key_code: int = UNDEFINED) -> str:
+    """Only a map has a `key_code`."""
     text = f"tensor({ELEMENT_TYPES[code].onnx_name})"
+    text = text if key_code == UNDEFINED else f"map({ELEMENT_TYPES[key_code].onnx_name},{text})"
     text = f"seq({text})" if sequence else text
     return f"optional({text})" if optional else text

@@ -124,8 +124,12 @@ class Model:
     def _describe(self, which: str, defaulted: bool = False) -> list[NodeArg]:
         sizes = self.settings.options._dimensions
         return [
-            NodeArg(name, type_string(code, sequence, optional), [] if sequence else [sizes.get(n, n) for n in shape])
-            for name, code, shape, sequence, optional, has_default in self._properties[which]
+            NodeArg(
+                name,
+                type_string(code, sequence, optional, key),
+                [] if sequence or key else [sizes.get(n, n) for n in shape],
+            )
+            for name, code, shape, sequence, optional, has_default, key in self._properties[which]
             if has_default == defaulted
         ]
 

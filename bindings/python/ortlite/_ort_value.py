@@ -11,6 +11,7 @@ from ortlite import _cuda, _errors
 from ortlite._dtypes import ELEMENT_TYPES, STRING, UNDEFINED, Array, as_dtype, to_code, to_dtype, type_string
 from ortlite._environment import has_cuda
 from ortlite._errors import InvalidArgument
+from ortlite._maps import holds_maps, types_of
 from ortlite._native import CudaTensor
 from ortlite._values import Holder, encode_tensor, from_dlpack, is_read_only, to_array, to_tensor
 
@@ -85,7 +86,9 @@ def _copy_on(card: int, tensor: Tensor) -> CudaTensor:
 
 
 def moved(value: Any, card: int | None) -> Any:
-    """The value itself if it lies on that card or, for None, on the host. Sequences and strings belong on the host."""
+    """The value itself if it lies on that card or, for None, on the host. Only tensors of numbers leave the host."""
+    if holds_maps(value):
+        return [dict(each) for each in value] if isinstance(value, list) else dict(value)
     if isinstance(value, list):
         return [to_array(element) for element in value]
     if value is None or card == getattr(value, "device_id", None) or _type_of(value)[0] == STRING:
@@ -94,9 +97,9 @@ def moved(value: Any, card: int | None) -> Any:
 
 
 class OrtValue(Holder):
-    """A tensor on the host or on a GPU, a sequence of them, or an empty optional. Make one with the static methods."""
+    """A tensor on the host or on a GPU, a sequence, a map, or an empty optional. Make one with the static methods."""
 
-    def __init__(self, value: Tensor | list[Array] | None) -> None:
+    def __init__(self, value: Tensor | list[Any] | dict[Any, Any] | None) -> None:
         self._value = value
 
     @staticmethod
@@ -172,11 +175,15 @@ class OrtValue(Holder):
         return list(self._tensor().shape)
 
     def element_type(self) -> int:
+        """Of maps, that of their values."""
+        if holds_maps(self._value):
+            return types_of(self._value)[1]
         tensors = self._value if self.is_tensor_sequence() else [self._tensor()]
         return _type_of(tensors[0])[0] if tensors else UNDEFINED
 
     def data_type(self) -> str:
-        return type_string(self.element_type(), self.is_tensor_sequence())
+        key_code = types_of(self._value)[0] if holds_maps(self._value) else UNDEFINED
+        return type_string(self.element_type(), isinstance(self._value, list), key_code=key_code)
 
     def data_ptr(self) -> int:
         tensor = self._tensor()
@@ -195,7 +202,7 @@ class OrtValue(Holder):
         return isinstance(self._value, np.ndarray | CudaTensor)
 
     def is_tensor_sequence(self) -> bool:
-        return isinstance(self._value, list)
+        return isinstance(self._value, list) and not holds_maps(self._value)
 
     def is_sparse_tensor(self) -> bool:
         return False

@@ -17,7 +17,7 @@ _NOT_ON_HOST = "it is not in host memory, nor on a GPU that the session uses. Co
 
 
 class Holder:
-    """What OrtValue is to this module: it stands for an array, a CudaTensor, a list of arrays, or None."""
+    """What OrtValue is to this module: it stands for an array, a CudaTensor, a list of arrays, dicts, or None."""
 
     _value: Any
 

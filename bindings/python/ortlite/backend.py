@@ -8,6 +8,7 @@ from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from ortlite import InferenceSession, InvalidArgument, get_device
+from ortlite._maps import holds_maps, types_of
 
 __all__ = ["is_compatible", "prepare", "run", "run_model", "run_node", "supports_device"]
 
@@ -17,9 +18,14 @@ class PreparedModel(BackendRep):
         self.session = session
         self._results = namedtupledict("Outputs", [output.name for output in session.get_outputs()])
 
+    def _is_only_input(self, entries: Mapping[Any, Any]) -> bool:
+        declared = self.session.get_inputs()
+        takes_map = len(declared) == 1 and declared[0].type.startswith("map(")
+        return takes_map and not isinstance(entries.get(declared[0].name), Mapping)
+
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """The inputs come by name, or in order, or as the only one."""
-        if not isinstance(inputs, Mapping):
+        if not isinstance(inputs, Mapping) or self._is_only_input(inputs):
             names = [declared.name for declared in self.session.get_inputs()]
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(values) > len(names):
@@ -62,8 +68,12 @@ class OrtliteBackend(Backend):
             inputs = dict(zip(filter(None, node.input), inputs, strict=True))
         declared = [onnx.ValueInfoProto(name=name) for name in inputs]
         for info in declared:
-            if isinstance(inputs[info.name], list):
-                info.type.sequence_type.elem_type.tensor_type.SetInParent()
+            value = inputs[info.name]
+            element = info.type.sequence_type.elem_type if isinstance(value, list) else info.type
+            if holds_maps(value):
+                element.map_type.key_type, element.map_type.value_type.tensor_type.elem_type = types_of(value)
+            elif isinstance(value, list):
+                element.tensor_type.SetInParent()
         results = [onnx.ValueInfoProto(name=name) for name in node.output if name]
         graph = helper.make_graph([node], node.op_type, declared, results)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, opset)])

@@ -52,7 +52,9 @@ export class InputRow {
     this.#update();
 
     const shape = input.shape ? `[${input.shape.map((size) => (size === "" ? "?" : size)).join(", ")}]` : "";
-    const declared = `${input.isTensor ? "" : "sequence of "}${input.type ?? "any type"} ${shape}`;
+    const sequence = input.kind === "sequence" || input.kind === "mapSequence" ? "sequence of " : "";
+    const map = input.keyType ? `map from ${input.keyType} to ` : "";
+    const declared = `${sequence}${map}${input.type ?? "any type"} ${shape}`;
     const cells = [input.name, declared, this.#source, this.#shape, this.#normalization];
     this.element = element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
   }
@@ -90,6 +92,7 @@ export class InputRow {
   }
 
   #tensor() {
+    if (this.#input.keyType) throw new Error("this page cannot make a map");
     const type = this.#input.type ?? "float32";
     const sample = this.#samples.get(this.#source.value);
     if (sample instanceof Tensor) {

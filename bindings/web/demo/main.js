@@ -2,8 +2,8 @@ import { byId } from "./elements.js";
 import { InputRow } from "./input_row.js";
 import { isNpy, parseNpy } from "./npy.js";
 import { messageOf } from "./src/error.js";
-import { InferenceSession } from "./src/index.js";
-import { tensorCard } from "./tensor_card.js";
+import { InferenceSession, Tensor } from "./src/index.js";
+import { mapsCard, tensorCard } from "./tensor_card.js";
 
 /** @import { Samples } from "./input_row.js" */
 /** @import { Value } from "./src/index.js" */
@@ -126,9 +126,12 @@ async function run() {
   const results = await session.run(feeds).finally(() => (byId("stop").hidden = true));
   const milliseconds = performance.now() - start;
   const inputs = Object.entries(feeds).map(([name, tensor]) => tensorCard("Input", name, tensor));
-  const outputs = Object.entries(results).flatMap(([name, value]) =>
-    [value ?? []].flat().map((tensor) => tensorCard("Output", name, tensor)),
-  );
+  const outputs = Object.entries(results).flatMap(([name, value]) => {
+    const parts = [value ?? []].flat();
+    const maps = parts.filter((part) => part instanceof Map);
+    const cards = parts.filter((part) => part instanceof Tensor).map((tensor) => tensorCard("Output", name, tensor));
+    return maps.length > 0 ? [mapsCard(name, maps)] : cards;
+  });
   showResults([...inputs, ...outputs]);
   return `Ran in ${milliseconds.toFixed(1)} ms. The first run at a shape includes planning.`;
 }

@@ -3,7 +3,7 @@ import { element } from "./elements.js";
 import { formatNpy } from "./npy.js";
 import { canvasOf } from "./pictures.js";
 
-/** @import { Tensor } from "./src/index.js" */
+/** @import { Tensor, ValueMap } from "./src/index.js" */
 
 const SHOWN_VALUES = 8;
 const SHOWN_CLASSES = 5;
@@ -53,4 +53,18 @@ export function tensorCard(role, name, tensor) {
     facts.append(element("a", { href: URL.createObjectURL(file), download }, "Save as .npy"));
   }
   return element("article", {}, element("h3", {}, `${role}: ${name}`), facts, ...summary(tensor));
+}
+
+/**
+ * @param {string} name
+ * @param {ValueMap[]} maps
+ */
+export function mapsCard(name, maps) {
+  const lines = maps.slice(0, SHOWN_VALUES).map((map) => {
+    const largest = [...map].sort(([, a], [, b]) => Number(b) - Number(a)).slice(0, SHOWN_CLASSES);
+    const entries = largest.map(([key, value]) => `${key}: ${rounded(value)}`);
+    return element("p", {}, `${entries.join("; ")}${map.size > SHOWN_CLASSES ? "; …" : ""}`);
+  });
+  const count = element("p", {}, maps.length === 1 ? "1 map" : `${maps.length} maps`);
+  return element("article", {}, element("h3", {}, `Output: ${name}`), count, ...lines);
 }

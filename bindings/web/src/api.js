@@ -4,6 +4,7 @@ export { InferenceSession } from "./session.js";
 export { Tensor } from "./tensor.js";
 
 /** @typedef {import("./error.js").ErrorKind} ErrorKind */
+/** @typedef {import("./maps.js").ValueMap} ValueMap */
 /** @typedef {import("./model.js").ValueMetadata} ValueMetadata */
 /** @typedef {import("./options.js").RunOptions} RunOptions */
 /** @typedef {import("./options.js").SessionOptions} SessionOptions */

@@ -3,7 +3,7 @@ import { OrtliteError, quoted } from "./error.js";
 import { findExternal, nameOf, read } from "./files.js";
 import { Instance } from "./instance.js";
 import { typeOfCode } from "./types.js";
-import { createValue, getTensor, getValue, putValue } from "./values.js";
+import { KINDS, createValue, getTensor, getValue, putValue } from "./values.js";
 
 /** @import { Frame } from "./frame.js" */
 /** @import { LoadRequest } from "./options.js" */
@@ -14,8 +14,10 @@ import { createValue, getTensor, getValue, putValue } from "./values.js";
  * An input or output as the model declares it.
  * @typedef {object} ValueMetadata
  * @property {string} name
- * @property {boolean} isTensor Else it is a sequence.
- * @property {TensorType | undefined} type
+ * @property {"tensor" | "sequence" | "map" | "mapSequence"} kind
+ * @property {boolean} isTensor
+ * @property {TensorType | undefined} type Of a map, that of its values.
+ * @property {TensorType | undefined} keyType Only maps have one.
  * @property {readonly (number | string)[] | undefined} shape An open size has its name, or "".
  */
 
@@ -28,18 +30,25 @@ const FILES_AT_ONCE = 6;
 
 /**
  * @param {Frame} frame
+ * @param {number} model
  * @param {number} infos Pointers to OrtliteValueInfo.
  * @param {number} count
  * @returns {ValueMetadata[]} Without the inputs that have a default.
  */
-function describeValues(frame, infos, count) {
+function describeValues(frame, model, infos, count) {
   return Array.from(frame.words(infos, count)).flatMap((info) => {
-    const [name, kind, dtype, , hasDefault, , , , sizes, labels] = frame.words(info, 10);
+    const [name, kindCode, dtype, , hasDefault, , , , sizes, labels] = frame.words(info, 10);
     const [rank] = frame.int64s(info + 24, 1);
     /** @type {(size: number, axis: number) => number | string} */
     const dimension = (size, axis) => (size >= 0 ? size : frame.text(frame.words(labels, rank)[axis]));
     const shape = rank < 0 ? undefined : frame.int64s(sizes, rank).map(dimension);
-    return hasDefault ? [] : [{ name: frame.text(name), isTensor: kind === 1, type: typeOfCode(dtype), shape }];
+    if (hasDefault) return [];
+    const kind = /** @type {ValueMetadata["kind"]} */ (KINDS[kindCode]);
+    const keyCode = kind.startsWith("map")
+      ? frame.result((place) => frame.native._OrtliteModelKeyType(model, name, place))
+      : 0;
+    const [type, keyType] = [typeOfCode(dtype), typeOfCode(keyCode)];
+    return [{ name: frame.text(name), kind, isTensor: kind === "tensor", type, keyType, shape }];
   });
 }
 
@@ -88,8 +97,8 @@ export class Model {
     const [inputCount, inputs, outputCount, outputs] = frame.words(info, 4);
     /** @type {Description} */
     this.description = {
-      inputs: describeValues(frame, inputs, inputCount),
-      outputs: describeValues(frame, outputs, outputCount),
+      inputs: describeValues(frame, model, inputs, inputCount),
+      outputs: describeValues(frame, model, outputs, outputCount),
     };
     this.#instance = instance;
     this.#session = frame.result((made) => frame.native._OrtliteSessionCreate(model, 0, made));

@@ -31,6 +31,10 @@ export interface Native {
   _OrtliteSequenceCreate(dtype: number, tensors: Pointer, count: number, made: Pointer): Status;
   _OrtliteSequenceLength(sequence: Pointer, length: Pointer): Status;
   _OrtliteSequenceAt(sequence: Pointer, index: number, made: Pointer): Status;
+  _OrtliteMapCreate(keys: Pointer, values: Pointer, made: Pointer): Status;
+  _OrtliteMapSequenceCreate(keys: Pointer, values: Pointer, made: Pointer): Status;
+  _OrtliteMapKeys(map: Pointer, made: Pointer): Status;
+  _OrtliteMapValues(map: Pointer, made: Pointer): Status;
   _OrtliteNoneCreate(made: Pointer): Status;
   _OrtliteValueType(value: Pointer, kind: Pointer, dtype: Pointer): Status;
   _OrtliteValueRelease(value: Pointer): void;
@@ -42,6 +46,7 @@ export interface Native {
   _OrtliteModelOptionsRelease(options: Pointer): void;
   _OrtliteModelFromBytes(data: Pointer, bytes: number, options: Pointer, made: Pointer): Status;
   _OrtliteModelDescribe(model: Pointer, info: Pointer): Status;
+  _OrtliteModelKeyType(model: Pointer, name: Pointer, dtype: Pointer): Status;
   _OrtliteModelRelease(model: Pointer): void;
 
   _OrtliteRunOptionsCreate(made: Pointer): Status;

@@ -78,7 +78,7 @@ export class RemoteModel {
     /** @type {RunRequest["feeds"]} */
     const feeds = request.feeds.map(([name, value]) => [
       name,
-      Array.isArray(value) ? value.map(trimmed) : value && trimmed(value),
+      Array.isArray(value) ? value.map(trimmed) : value && "dims" in value ? trimmed(value) : value,
     ]);
     return this.#ask({ run: { ...request, feeds } });
   }

@@ -1,6 +1,7 @@
 import { compiledCode } from "./code.js";
 import { env } from "./env.js";
 import { OrtliteError, quoted } from "./error.js";
+import { decodeMaps, encodeMaps } from "./maps.js";
 import { Model } from "./model.js";
 import { loadRequest } from "./options.js";
 import { RemoteModel } from "./remote_model.js";
@@ -8,19 +9,22 @@ import { Tensor } from "./tensor.js";
 import { bytesOf, classOf } from "./types.js";
 
 /** @import { File } from "./files.js" */
+/** @import { MapInput, ValueMap } from "./maps.js" */
 /** @import { ValueMetadata } from "./model.js" */
 /** @import { RunOptions, SessionOptions } from "./options.js" */
 /** @import { PlainTensor, PlainValue } from "./values.js" */
 
 /**
- * @typedef {Tensor | readonly Tensor[] | null} Value A tensor, a sequence, or an optional that holds nothing.
+ * @typedef {Tensor | readonly Tensor[] | ValueMap | readonly ValueMap[] | null} Value A tensor, a map, a sequence of
+ *   either, or an optional that holds nothing.
+ * @typedef {Value | MapInput | readonly MapInput[]} Feed
  * @typedef {readonly string[] | Record<string, Tensor | null>} Fetches Names of any tensors in the graph. One that
  *   comes with a tensor is written into that.
  */
 
 /**
  * Makes tensors anew, which checks them: one may come from a worker or another library, or have lost its buffer.
- * @param {PlainValue | Value} value
+ * @param {PlainValue | Feed} value
  * @returns {Tensor | Tensor[] | null}
  */
 function valueOf(value) {
@@ -30,24 +34,33 @@ function valueOf(value) {
     return new Tensor(tensor.type, tensor.data, tensor.dims);
   };
   if (value === null) return null;
-  return Array.isArray(value) ? value.map(tensorOf) : tensorOf(/** @type {PlainTensor} */ (value));
+  return Array.isArray(value)
+    ? /** @type {PlainTensor[]} */ (value).map(tensorOf)
+    : tensorOf(/** @type {PlainTensor} */ (value));
 }
 
 /**
- * @param {Record<string, Value>} feeds
+ * @param {Record<string, Feed>} feeds
+ * @param {readonly ValueMetadata[]} inputs
  * @returns {[string, PlainValue][]}
  */
-function listOf(feeds) {
+function listOf(feeds, inputs) {
   if (classOf(feeds) !== "Object" || feeds instanceof Tensor) {
     throw new TypeError("the feeds must be an object that has a Tensor under each input's name");
   }
   return Object.entries(feeds).map(([name, value]) => {
     try {
-      return [name, valueOf(value)];
+      const declared = inputs.find((input) => input.name === name);
+      return [name, declared?.keyType && value !== null ? encodeMaps(value, declared) : valueOf(value)];
     } catch (error) {
       throw new TypeError(`the input ${quoted(name)}: ${/** @type {Error} */ (error).message}`, { cause: error });
     }
   });
+}
+
+/** @param {PlainValue} value */
+function resultOf(value) {
+  return value === null || Array.isArray(value) || "dims" in value ? valueOf(value) : decodeMaps(value);
 }
 
 /**
@@ -64,7 +77,7 @@ function targetsOf(argument) {
 
 /**
  * @param {string} name
- * @param {Tensor | Tensor[] | null} result
+ * @param {Value} result
  * @param {Tensor} target
  */
 function copyInto(name, result, target) {
@@ -139,7 +152,7 @@ export class InferenceSession {
 
   /**
    * @template {Value} [Output=Tensor]
-   * @param {Record<string, Value>} feeds
+   * @param {Record<string, Feed>} feeds
    * @param {Fetches | RunOptions} [fetchesOrOptions]
    * @param {RunOptions} [options]
    * @returns {Promise<Record<string, Output>>} Results own their elements, and outlive the session.
@@ -151,9 +164,9 @@ export class InferenceSession {
     const { timeout } = options ?? /** @type {RunOptions | undefined} */ (targets ? {} : fetchesOrOptions) ?? {};
     if (timeout !== undefined && typeof timeout !== "number") throw new TypeError("the timeout must be a number");
     const outputs = targets && [...targets.keys()];
-    const results = await this.#model.run({ feeds: listOf(feeds), outputs, timeout });
+    const results = await this.#model.run({ feeds: listOf(feeds, this.inputMetadata), outputs, timeout });
     const entries = (outputs ?? this.outputNames).map((name, index) => {
-      const [result, target] = [valueOf(results[index]), targets?.get(name)];
+      const [result, target] = [resultOf(results[index]), targets?.get(name)];
       return [name, target ? copyInto(name, result, target) : result];
     });
     return Object.fromEntries(entries);

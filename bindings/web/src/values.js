@@ -7,11 +7,20 @@ import { HalfArray, TYPES, byteCount, typeOfCode } from "./types.js";
 
 /**
  * @typedef {{ type: TensorType, data: TensorData, dims: readonly number[] }} PlainTensor As a worker can take it.
- * @typedef {PlainTensor | PlainTensor[] | null} PlainValue A tensor, a sequence, or an optional that holds nothing.
+ * @typedef {{ keys: PlainTensor, values: PlainTensor }} PlainMaps One map, or one for each row of the values.
+ * @typedef {PlainTensor | PlainTensor[] | PlainMaps | null} PlainValue null is an optional that holds nothing.
  */
 
-const [NONE, TENSOR] = [0, 1]; // OrtliteValueKind.
+/** By OrtliteValueKind. */
+export const KINDS = /** @type {const} */ (["none", "tensor", "sequence", "map", "mapSequence"]);
 const CPU = 0;
+
+/** @param {PlainValue} value */
+export function tensorsIn(value) {
+  if (value === null) return [];
+  if (Array.isArray(value)) return value;
+  return "dims" in value ? [value] : [value.keys, value.values];
+}
 
 /**
  * @param {Frame} frame
@@ -56,7 +65,12 @@ function putTensor(frame, { type, data, dims }) {
 export function putValue(frame, value, declared) {
   const { native } = frame;
   if (value === null) return createValue(frame, native._OrtliteNoneCreate);
-  if (!Array.isArray(value)) return putTensor(frame, value);
+  if ("dims" in value) return putTensor(frame, value);
+  if (!Array.isArray(value)) {
+    const [keys, values] = [putTensor(frame, value.keys), putTensor(frame, value.values)];
+    const create = value.values.dims.length === 1 ? native._OrtliteMapCreate : native._OrtliteMapSequenceCreate;
+    return createValue(frame, (made) => create(keys, values, made));
+  }
   const tensors = frame.putWords(value.map((tensor) => putTensor(frame, tensor)));
   const { code } = TYPES[value[0]?.type ?? declared];
   return createValue(frame, (made) => native._OrtliteSequenceCreate(code, tensors, value.length, made));
@@ -95,9 +109,14 @@ export function getTensor(frame, handle) {
  */
 export function getValue(frame, handle) {
   const { native } = frame;
-  const kind = frame.result((place) => native._OrtliteValueType(handle, place, frame.allocate(4)));
-  if (kind === NONE) return null;
-  if (kind === TENSOR) return getTensor(frame, handle);
+  const kind = KINDS[frame.result((place) => native._OrtliteValueType(handle, place, frame.allocate(4)))];
+  if (kind === "none") return null;
+  if (kind === "tensor") return getTensor(frame, handle);
+  if (kind !== "sequence") {
+    const keys = createValue(frame, (made) => native._OrtliteMapKeys(handle, made));
+    const values = createValue(frame, (made) => native._OrtliteMapValues(handle, made));
+    return { keys: getTensor(frame, keys), values: getTensor(frame, values) };
+  }
   const length = frame.result((place) => native._OrtliteSequenceLength(handle, place));
   return Array.from({ length }, (_, index) => {
     const element = createValue(frame, (made) => native._OrtliteSequenceAt(handle, index, made));

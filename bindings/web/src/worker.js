@@ -2,6 +2,7 @@
 import { OrtliteError, messageOf } from "./error.js";
 import { Model } from "./model.js";
 import { node } from "./node.js";
+import { tensorsIn } from "./values.js";
 
 /** @import { Answer, Question } from "./remote_model.js" */
 
@@ -27,7 +28,7 @@ async function serve(question) {
       return reply({ result: model.description });
     }
     const result = model.run(question.run);
-    const arrays = result.flat().flatMap((tensor) => (tensor && !Array.isArray(tensor.data) ? [tensor.data] : []));
+    const arrays = result.flatMap(tensorsIn).flatMap(({ data }) => (Array.isArray(data) ? [] : [data]));
     reply({ result }, /** @type {ArrayBuffer[]} */ (arrays.map((array) => array.buffer)));
   } catch (error) {
     reply({ kind: error instanceof OrtliteError ? error.kind : "internal", message: messageOf(error) });

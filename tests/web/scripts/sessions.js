@@ -34,7 +34,7 @@ export async function takesModelsInEveryForm(options) {
 export async function describesTheModel(options) {
   await using("add.onnx", options, (session) => {
     same([session.inputNames, session.outputNames], [["x"], ["y"]]);
-    same(session.inputMetadata, [{ name: "x", isTensor: true, type: "float32", shape: ["width"] }]);
+    same(session.inputMetadata, [{ name: "x", kind: "tensor", isTensor: true, type: "float32", shape: ["width"] }]);
     same(session.outputMetadata[0].shape, [2]);
   });
 }
@@ -89,6 +89,39 @@ export async function passesEveryKindOfValue(options) {
     );
     same(results["maybe 2"], null);
     same(results["__proto__ 2"].dims, [0, 3]);
+  });
+}
+
+export async function takesAndGivesMaps(options) {
+  await using("maps.onnx", options, async (session) => {
+    const facts = ({ kind, isTensor, type, keyType }) => [kind, isTensor, type, keyType];
+    same(facts(session.inputMetadata[0]), ["map", false, "float32", "string"]);
+    same(facts(session.outputMetadata[0]), ["mapSequence", false, "float32", "int64"]);
+    for (const x of [{ b: 2, other: 9 }, new Map([["b", 2]])]) {
+      const { y } = await session.run({ x });
+      same([y.length, y[0].size, y[0].get(10n), y[0].get(20n)], [1, 2, 0, 2]);
+    }
+    await fails(() => session.run({ x: floats(1) }), "TypeError", "a Map or a plain object is needed");
+    await fails(() => session.run({ x: [{ b: 2 }] }), "TypeError", "not Array");
+    await fails(() => session.run({ x: { b: "two" } }), "TypeError", "of type string");
+    await fails(() => session.run({ x: {} }, { y: floats(1) }), "invalid", "no tensor");
+  });
+  await using("map_kinds.onnx", options, async (session) => {
+    const results = await session.run({
+      one: { 7: "seven" },
+      many: [
+        { a: 1, b: 2 },
+        { b: 4, a: 3 },
+      ],
+    });
+    same([...results["one 2"]], [[7n, "seven"]]);
+    same(results["many 2"].map(Object.fromEntries), [
+      { a: 1, b: 2 },
+      { a: 3, b: 4 },
+    ]);
+    same((await session.run({ one: new Map([[7, ""]]), many: [] }))["many 2"], []);
+    await fails(() => session.run({ one: { "": "x" }, many: [] }), "TypeError", "of type string");
+    await fails(() => session.run({ one: {}, many: [{ a: 1 }, { b: 1 }] }), "TypeError", "the same keys");
   });
 }
 

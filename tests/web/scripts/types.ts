@@ -1,5 +1,13 @@
 // Compiled, but not run: the types must accept ordinary calls, and refuse wrong ones.
-import ort, { env, InferenceSession, OrtliteError, Tensor, type ErrorKind, type SessionOptions } from "ortlite";
+import ort, {
+  env,
+  InferenceSession,
+  OrtliteError,
+  Tensor,
+  type ErrorKind,
+  type SessionOptions,
+  type ValueMap,
+} from "ortlite";
 
 env.wasm.proxy = true;
 const options: SessionOptions = { externalData: [{ path: "w", data: new Blob() }], graphOptimizationLevel: "all" };
@@ -9,6 +17,8 @@ const results = await session.run({ [session.inputNames[0]]: ids, mask: new Tens
 export const dims: readonly number[] = results.y.dims;
 export const scores = results.y.data as Float32Array;
 export const list: readonly Tensor[] = (await session.run<Tensor[]>({}, ["list"])).list;
+const classes = await session.run<ValueMap[]>({ x: { age: 30 }, y: new Map([[1n, "a"]]) });
+export const probability = classes.probabilities[0].get("cat");
 export const kind = (error: OrtliteError): ErrorKind => error.kind;
 
 ort.env.logLevel = "error";
