@@ -192,6 +192,7 @@ class Walker {
   bool Follow(proto::SequenceProto& sequence, const Field& field) {
     return field.number == proto::SequenceProto::kTensorValuesFieldNumber && Enter(sequence.add_tensor_values(), field);
   }
+  static bool Follow(proto::MapProto& /*map*/, const Field& /*field*/) { return false; }  // Its tensors are scalars.
   bool Follow(proto::OptionalProto& optional, const Field& field) {
     return field.number == proto::OptionalProto::kTensorValueFieldNumber &&
            Enter(optional.mutable_tensor_value(), field);
@@ -224,6 +225,8 @@ void MessageFile::Parse(proto::TensorProto& message) { Walker(*file_, raw_data_,
 void MessageFile::Parse(proto::SequenceProto& message) {
   Walker(*file_, raw_data_, "an ONNX sequence").WalkFile(message);
 }
+
+void MessageFile::Parse(proto::MapProto& message) { Walker(*file_, raw_data_, "an ONNX map").WalkFile(message); }
 
 void MessageFile::Parse(proto::OptionalProto& message) {
   Walker(*file_, raw_data_, "an ONNX optional").WalkFile(message);

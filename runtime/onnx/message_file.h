@@ -27,6 +27,7 @@ class MessageFile {
   void Parse(proto::ModelProto& message);
   void Parse(proto::TensorProto& message);
   void Parse(proto::SequenceProto& message);
+  void Parse(proto::MapProto& message);
   void Parse(proto::OptionalProto& message);
 
   // Where the bytes of a parsed tensor lie, if they were left in the file.

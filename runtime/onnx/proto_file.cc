@@ -1,9 +1,11 @@
 #include "runtime/onnx/proto_file.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "core/error.h"
+#include "core/tensor/elements.h"
 #include "runtime/onnx/foreign_file.h"
 #include "runtime/onnx/message_file.h"
 #include "runtime/onnx/tensor_reader.h"
@@ -20,6 +22,48 @@ Value ToSequence(const proto::SequenceProto& message, DType declared, TensorRead
   for (const proto::TensorProto& tensor : message.tensor_values()) tensors.push_back(reader.Read(tensor));
   const DType dtype = tensors.empty() ? declared : tensors.front().dtype();
   return {dtype, std::move(tensors)};
+}
+
+// Each of a map's values is a tensor of one element.
+Value ToMap(const proto::MapProto& message, DType declared, TensorReader& reader) {
+  if (!message.unknown_fields().empty()) Invalid("the file holds no MapProto, but the model declares a map");
+  Tensor keys;
+  if (message.key_type() == proto::TensorProto::STRING) {
+    keys = Tensor(DType::kString, {message.string_keys_size()});
+    std::ranges::copy(message.string_keys(), keys.values<std::string>().begin());
+  } else {
+    keys = Tensor(DType::kInt64, {message.keys_size()});
+    std::ranges::copy(message.keys(), keys.values<int64_t>().begin());
+  }
+  const Value elements =
+      ToSequence(message.values(), declared == DType::kUndefined ? DType::kFloat32 : declared, reader);
+  Tensor values(elements.dtype(), {std::ssize(elements.sequence())});
+  int64_t position = 0;
+  for (const Tensor& element : elements.sequence()) {
+    if (element.size() != 1) Unsupported("each value of a map must be one element, but one has {}", element.size());
+    CopyElements(element, 0, values, position++);
+  }
+  return Value::Map(std::move(keys), std::move(values));
+}
+
+Value ToMapSequence(const proto::SequenceProto& message, const ValueInfo& declared, TensorReader& reader) {
+  if (!message.unknown_fields().empty() || message.tensor_values_size() + message.sequence_values_size() > 0)
+    Invalid("the file holds no SequenceProto of maps, but the model declares one");
+  if (message.map_values_size() == 0) {
+    return Value::MapSequence(Tensor(declared.key_dtype == DType::kString ? DType::kString : DType::kInt64, {0}),
+                              Tensor(declared.dtype == DType::kUndefined ? DType::kFloat32 : declared.dtype, {0, 0}));
+  }
+  const Value first = ToMap(message.map_values(0), declared.dtype, reader);
+  const int64_t width = first.map_keys().size();
+  Tensor values(first.dtype(), {message.map_values_size(), width});
+  for (int row = 0; row < message.map_values_size(); ++row) {
+    const Value map = row == 0 ? first : ToMap(message.map_values(row), declared.dtype, reader);
+    if (map.dtype() != first.dtype() || !Identical(map.map_keys(), first.map_keys()))
+      Unsupported("the maps of a sequence must have one type and one list of keys, but map {} differs from the first",
+                  row + 1);
+    CopyElements(map.map_values(), 0, values, row * width, width);
+  }
+  return Value::MapSequence(first.map_keys(), std::move(values));
 }
 
 Value ToOptional(const proto::OptionalProto& message, DType declared, TensorReader& reader) {
@@ -50,6 +94,16 @@ auto ReadAs(const std::string& path, const Convert& convert) {
 }  // namespace
 
 Value ReadValueProto(const std::string& path, const ValueInfo& declared) {
+  if (declared.kind == ValueKind::kMap) {
+    return ReadAs<proto::MapProto>(path, [&](const proto::MapProto& message, TensorReader& reader) {
+      return ToMap(message, declared.dtype, reader);
+    });
+  }
+  if (declared.kind == ValueKind::kMapSequence) {
+    return ReadAs<proto::SequenceProto>(path, [&](const proto::SequenceProto& message, TensorReader& reader) {
+      return ToMapSequence(message, declared, reader);
+    });
+  }
   const bool sequence = declared.kind == ValueKind::kSequence;
   if (declared.optional) {
     const auto convert = [&](const proto::OptionalProto& message, TensorReader& reader) -> std::optional<Value> {

@@ -134,7 +134,7 @@ class TableTest(MediaTest):
             (WHOLE, "nan\n", "does not fit"),
             (WHOLE, "1.23457E+15\n", "lacks the integer's last digits"),
             (taking(None, TensorProto.UINT8), "1\n256\n", 'row 2, column 1: "256" does not fit the uint8'),
-            (taking(None, TensorProto.STRING), "1\n", "a table gives numbers"),
+            (taking(None, TensorProto.STRING), "1\n", "takes text from below a header"),
         ]:
             with self.subTest(text):
                 self.assertIn(message, self.refusal(model, x=text.encode()))

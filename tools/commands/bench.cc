@@ -30,9 +30,9 @@ Duel FaceOnnxRuntime(const Arguments& arguments, const Measurement& ours) {
   const bool coarse = ours.generation && ours.generation->rounds_to_bytes && !arguments.rtol && !arguments.atol;
   for (size_t index = 0; index < ours.outputs.size(); ++index) {
     const auto& [name, value] = ours.outputs[index];
-    const std::optional<Tensor>& theirs = duel.peer.outputs[index];
+    const std::optional<Value>& theirs = duel.peer.outputs[index];
     if (!theirs) {
-      Warn(fmt::format("output {} is no tensor, and is not compared", Quoted(name)));
+      Warn(fmt::format("output {} is neither a tensor nor a map, and is not compared", Quoted(name)));
     } else if (coarse) {
       duel.verdicts.emplace_back(name, value, *theirs, kShareForBytes);
     } else {

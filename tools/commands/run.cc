@@ -12,10 +12,12 @@
 #include "tools/formats/labels.h"
 #include "tools/inputs/inputs.h"
 #include "tools/inputs/jobs.h"
+#include "tools/inputs/rows.h"
 #include "tools/outputs/read_files.h"
 #include "tools/outputs/report.h"
 #include "tools/outputs/stamps.h"
 #include "tools/support/json.h"
+#include "tools/support/maps.h"
 #include "tools/support/overlap.h"
 #include "tools/support/paths.h"
 #include "tools/support/process.h"
@@ -75,7 +77,8 @@ class Pipeline {
   Results Compute(const std::vector<Feed>& feeds) {
     const std::optional<int>& rate = arguments_.outputs.sample_rate;
     const MediaStyle style = {arguments_.inputs.picture, rate ? rate : DeclaredSampleRate(model_)};
-    return {runner_.Run(feeds), style.Following(feeds)};
+    const auto run = [&](const std::vector<Feed>& own) { return runner_.Run(own); };
+    return {RunEachRow(feeds, run), style.Following(feeds)};
   }
 
   // Nothing shows until the delivery is called.
@@ -84,7 +87,8 @@ class Pipeline {
     if (arguments_.outputs.top || arguments_.outputs.labels) {
       report.rankings = RankResults(report.results, arguments_.outputs.top.value_or(kDefaultTop), labels_);
     }
-    const auto staged = std::make_shared<StagedResults>(Stage(report.results, targets, results.style, read_files_));
+    const auto staged =
+        std::make_shared<StagedResults>(Stage(report.results, targets, results.style, labels_, read_files_));
     report.saved = staged->saved;
     return [this, staged, targets, values = report.results, digest = results.digest,
             text = arguments_.json ? ReportJson(report) : ReportText(report)] {
@@ -148,9 +152,7 @@ template <typename Entry>
 int64_t BytesOf(const std::vector<Entry>& entries) {
   int64_t bytes = 0;
   for (const Entry& entry : entries) {
-    if (entry.value.kind() == ValueKind::kTensor) bytes += entry.value.tensor().byte_size();
-    if (entry.value.kind() != ValueKind::kSequence) continue;
-    for (const Tensor& tensor : entry.value.sequence()) bytes += tensor.byte_size();
+    for (const Tensor& tensor : ElementTensors(entry.value)) bytes += tensor.byte_size();
   }
   return bytes;
 }

@@ -120,8 +120,11 @@ void CheckDataSet(const fs::path& folder, const Model& model, Session& session, 
   for (size_t index = 0; index < paths.size(); ++index) {
     ValueInfo declared = model.outputs()[index];
     // An output need not declare its type.
-    if (outputs[index].kind() == ValueKind::kSequence) declared.kind = ValueKind::kSequence;
-    if (outputs[index].kind() == ValueKind::kNone) declared.optional = true;
+    if (outputs[index].kind() == ValueKind::kNone) {
+      declared.optional = true;
+    } else {
+      declared.kind = outputs[index].kind();
+    }
     if (const auto difference = Compare(outputs[index], ReadValueProto(paths[index], declared), tolerance).difference) {
       Invalid("output {}: {}", Quoted(declared.name), *difference);
     }

@@ -1,6 +1,7 @@
 #include "tools/compare/expected.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "core/error.h"
 #include "tools/formats/content.h"
@@ -8,6 +9,7 @@
 #include "tools/formats/npy.h"
 #include "tools/inputs/inputs.h"
 #include "tools/outputs/save.h"
+#include "tools/support/maps.h"
 #include "tools/support/numbers.h"
 #include "tools/support/paths.h"
 #include "tools/support/terminal.h"
@@ -62,6 +64,9 @@ class Collector {
     for (const std::string& array : arrays) {
       if (const size_t index = std::ranges::find(known, array) - known.begin(); index < known.size()) {
         found.push_back({names_[index], {path, array}});
+      } else if (array.ends_with(kKeysSuffix) &&
+                 std::ranges::count(arrays, array.substr(0, array.size() - kKeysSuffix.size())) > 0) {
+        continue;  // It is read with its values.
       } else if (arrays.size() == 1 || array == fmt::format("arr_{}", next_)) {
         AddNext({path, array});
       } else {
@@ -91,6 +96,27 @@ class Collector {
   size_t next_ = 0;
 };
 
+// Those that `run` saves beside the values of maps.
+std::optional<Tensor> StoredKeys(const Source& values) {
+  if (values.array) {
+    const std::string array = *values.array + std::string(kKeysSuffix);
+    if (std::ranges::count(NpzNames(values.text), array) == 0) return std::nullopt;
+    return ReadNpz(values.text, array, DType::kUndefined);
+  }
+  const std::string path =
+      fmt::format("{}{}.npy", std::filesystem::path(values.text).replace_extension().string(), kKeysSuffix);
+  return Exists(path) ? std::optional(ReadNpy(InputFile(path), DType::kUndefined)) : std::nullopt;
+}
+
+Tensor InTypeOf(const Value& got, const Tensor& tensor, const std::string& name) {
+  if (tensor.dtype() == got.dtype()) return tensor;
+  const bool floats = kFloatTypes.Has(tensor.dtype()) && kFloatTypes.Has(got.dtype());
+  if (!floats && tensor.dtype() != NpyStorageType(got.dtype())) return tensor;
+  Note(fmt::format("the expected {} is {}, and is compared as {}", Quoted(name), Name(tensor.dtype()),
+                   Name(got.dtype())));
+  return ConvertTensor(tensor, got.dtype());
+}
+
 }  // namespace
 
 std::vector<Expectation> FindExpectations(const std::vector<std::string>& words, const Outline& outline) {
@@ -104,14 +130,17 @@ Value ReadExpected(const Expectation& expectation, const Value& got) {
   const ValueInfo declared = {.name = expectation.tensor,
                               .kind = none ? ValueKind::kTensor : got.kind(),
                               .optional = none,
-                              .dtype = got.dtype()};
+                              .dtype = got.dtype(),
+                              .key_dtype = HoldsMaps(got.kind()) ? got.map_keys().dtype() : DType::kUndefined};
   Value value = ReadStoredValue(expectation.source, declared);
-  if (value.kind() != ValueKind::kTensor || value.dtype() == got.dtype()) return value;
-  const bool floats = kFloatTypes.Has(value.dtype()) && kFloatTypes.Has(got.dtype());
-  if (!floats && value.dtype() != NpyStorageType(got.dtype())) return value;
-  Note(fmt::format("the expected {} is {}, and is compared as {}", Quoted(expectation.tensor), Name(value.dtype()),
-                   Name(got.dtype())));
-  return ConvertTensor(value.tensor(), got.dtype());
+  if (value.kind() != ValueKind::kTensor) return value;
+  const Tensor tensor = InTypeOf(got, value.tensor(), expectation.tensor);
+  if (!HoldsMaps(got.kind())) return tensor;
+  try {
+    return MapsFrom(StoredKeys(expectation.source).value_or(got.map_keys()), tensor);
+  } catch (const Error& error) {
+    Fail(error.kind(), "the expected {} is not {}: {}", Quoted(expectation.tensor), KindText(got), error.what());
+  }
 }
 
 }  // namespace ortlite::cli

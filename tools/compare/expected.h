@@ -18,7 +18,8 @@ struct Expectation {
 // the outputs in order.
 std::vector<Expectation> FindExpectations(const std::vector<std::string>& words, const Outline& outline);
 
-// In the type of `got`, if it is stored in another one that means the same.
+// In the type of `got`, if it is stored in another one that means the same. An array stands for the values of maps,
+// whose keys lie beside it or else are those of `got`.
 Value ReadExpected(const Expectation& expectation, const Value& got);
 
 }  // namespace ortlite::cli

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "tools/support/maps.h"
 #include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"
-#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
@@ -16,14 +16,8 @@ namespace {
 constexpr int64_t kBatchBytes = int64_t{512} << 20;
 constexpr int kFirstBatch = 16;
 
-std::vector<Tensor> TensorsOf(const Value& value) {
-  if (value.kind() == ValueKind::kNone) return {};
-  return value.kind() == ValueKind::kTensor ? std::vector{value.tensor()} : value.sequence();
-}
-
 std::string Summary(const Value& value) {
-  return value.kind() == ValueKind::kTensor ? SummaryText(value.tensor())
-                                            : "a sequence of " + Counted(std::ssize(TensorsOf(value)), "tensor");
+  return value.kind() == ValueKind::kTensor ? SummaryText(value.tensor()) : KindText(value);
 }
 
 void AddOperands(const Probe& probe, std::optional<Origin>& origin) {
@@ -43,7 +37,7 @@ void AddOperands(const Probe& probe, std::optional<Origin>& origin) {
 NonFinite NonFiniteIn(const Value& value) {
   NonFinite found;
   if (!(kFloatTypes | kTinyFloatTypes).Has(value.dtype())) return found;
-  for (const Tensor& tensor : TensorsOf(value)) {
+  for (const Tensor& tensor : ElementTensors(value)) {
     const Range range = RangeOf(tensor);
     const auto is_infinite = [&](int64_t position) {
       return position >= 0 && std::isinf(ExactBlock(tensor, position)[0]);
@@ -70,7 +64,7 @@ Origins FindOrigins(const Lineage& lineage, const Probe& probe) {
     int64_t largest = 1;
     for (const Value& value : probe.Fetch(lineage.Names(batch))) {
       examine(&lineage.producer(next), lineage.name(next), value);
-      for (const Tensor& tensor : TensorsOf(value)) largest = std::max(largest, tensor.byte_size());
+      for (const Tensor& tensor : ElementTensors(value)) largest = std::max(largest, tensor.byte_size());
       ++next;
     }
     count = static_cast<int>(std::clamp<int64_t>(kBatchBytes / largest, 2, int64_t{4} * count));

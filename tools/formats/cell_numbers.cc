@@ -15,6 +15,7 @@ constexpr std::string_view kMinusSign = "\u2212";
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::array<std::string_view, 8> kThousandsMarks = {",",      ".",      " ",      "'",
                                                              "\u00a0", "\u202f", "\u2009", "\u2019"};
+constexpr std::array kMissingValues = {"na", "n/a", "#n/a", "<na>", "null", "none", "?"};
 constexpr size_t kGroupDigits = 3;
 constexpr size_t kCellBytesShown = 40;
 
@@ -91,13 +92,32 @@ std::optional<Parts> Parse(std::string_view rest) {
   return rest.empty() ? std::optional(parts) : std::nullopt;
 }
 
+// The mark of [-] digits [mark digits], or '\0' if it has none. Most cells are that simple, and need no Parse.
+std::optional<char> SimpleMark(std::string_view cell) {
+  Accept(cell, "-");
+  char mark = '\0';
+  for (size_t at = 0; at < cell.size(); ++at) {
+    if (cell[at] >= '0' && cell[at] <= '9') continue;
+    if ((cell[at] != '.' && cell[at] != ',') || mark != '\0' || at == 0 || at + 1 == cell.size()) return std::nullopt;
+    mark = cell[at];
+  }
+  return cell.empty() ? std::nullopt : std::optional(mark);
+}
+
 char OtherMark(char mark) { return mark == '.' ? ',' : '.'; }
 
 }  // namespace
 
-bool IsNumber(std::string_view cell) { return Parse(cell).has_value(); }
+bool IsNumber(std::string_view cell) { return SimpleMark(cell) || Parse(cell); }
+
+bool IsMissingValue(std::string_view cell) {
+  if (cell.empty()) return true;
+  return cell.size() <= 4 && (cell[0] > '9' || cell[0] == '#') &&
+         std::ranges::count(kMissingValues, Lowercase(std::string(cell))) > 0;
+}
 
 void NumberSpelling::Survey(std::string_view cell, int64_t row_number, size_t column) {
+  if (const std::optional<char> mark = SimpleMark(cell); mark == '\0' || mark == decimal_mark_) return;
   if (cell.empty()) Invalid("{} is empty. Where a value is missing, write nan", PlaceText(row_number, column));
   const std::optional<Parts> parts = Parse(cell);
   if (!parts) {
@@ -114,7 +134,14 @@ void NumberSpelling::Survey(std::string_view cell, int64_t row_number, size_t co
   witness_ = witness;
 }
 
-std::string NumberSpelling::Plain(std::string_view cell, int64_t row_number, size_t column) const {
+std::string_view NumberSpelling::Plain(std::string_view cell, int64_t row_number, size_t column,
+                                       std::string& buffer) const {
+  if (const std::optional<char> mark = SimpleMark(cell); mark && (mark == '\0' || IsDecimalMark(*mark))) {
+    if (mark != ',') return cell;
+    buffer = cell;
+    std::ranges::replace(buffer, ',', '.');
+    return buffer;
+  }
   const Parts parts = *Parse(cell);
   const bool thousands = parts.ambiguous && !IsDecimalMark(parts.decimal_mark);
   if (thousands && !IsThousandsMark(parts.decimal_mark)) {
@@ -122,9 +149,9 @@ std::string NumberSpelling::Plain(std::string_view cell, int64_t row_number, siz
             PlaceText(row_number, column), Quoted(cell), parts.whole, parts.fraction,
             separator_ == ';' ? "decimal commas, or with commas between its cells" : "decimal points");
   }
-  std::string plain = parts.negative ? "-" + parts.whole : parts.whole;
-  if (!thousands && !parts.fraction.empty()) plain += '.';
-  return plain.append(parts.fraction).append(parts.exponent);
+  buffer = parts.negative ? "-" + parts.whole : parts.whole;
+  if (!thousands && !parts.fraction.empty()) buffer += '.';
+  return buffer.append(parts.fraction).append(parts.exponent);
 }
 
 // Spreadsheets put semicolons between cells where the comma is the decimal mark.

@@ -10,6 +10,9 @@ namespace ortlite::cli {
 // Whether the cell is a number in any spelling.
 bool IsNumber(std::string_view cell);
 
+// Whether it is empty, or one of the words for a missing value: NA, N/A, #N/A, null, None or ?.
+bool IsMissingValue(std::string_view cell);
+
 // Which of point and comma is a table's decimal mark. "1,234" alone does not tell, so all cells are surveyed first.
 class NumberSpelling {
  public:
@@ -18,8 +21,9 @@ class NumberSpelling {
   // Throws if the cell is no number, or contradicts an earlier one.
   void Survey(std::string_view cell, int64_t row_number, size_t column);
 
-  // A surveyed cell as std::from_chars takes it. Throws if it could still be either of two numbers.
-  std::string Plain(std::string_view cell, int64_t row_number, size_t column) const;
+  // A surveyed cell as std::from_chars takes it: itself, or `buffer`. Throws if it could still be either of two
+  // numbers.
+  std::string_view Plain(std::string_view cell, int64_t row_number, size_t column, std::string& buffer) const;
 
  private:
   bool IsDecimalMark(char mark) const;

@@ -7,6 +7,7 @@
 #include "core/system/allocator.h"
 #include "tools/formats/npy.h"
 #include "tools/formats/text_file.h"
+#include "tools/support/text.h"
 
 namespace ortlite::cli {
 namespace {
@@ -61,6 +62,9 @@ void RefuseForeignContent(const InputFile& file) {
   refuse(head.Has("\x1f\x8b"), "compressed with gzip", kToArray);
   refuse(head.Has("\x80\x02") || head.Has("\x80\x03") || head.Has("\x80\x04") || head.Has("\x80\x05"),
          "a Python pickle", kToArray);
+  const std::string path = Lowercase(file.path());
+  refuse((path.ends_with(".csv") || path.ends_with(".tsv")) && !head.IsText(),
+         "not text: it has no bytes, control characters, or UTF-16 without a byte-order mark", "Save it as CSV UTF-8");
 }
 
 std::string ReadFile(const InputFile& file) {

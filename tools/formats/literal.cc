@@ -104,6 +104,7 @@ class Parser {
 }  // namespace
 
 bool LooksLikeLiteral(std::string_view text) {
+  if (text.starts_with('{')) return text.ends_with('}') || text.find('"') != std::string_view::npos;
   // A pattern such as [ab]*.png starts with a bracket too.
   if (text.starts_with('['))
     return text.ends_with(']') || text.ends_with(',') || text.find(']') == std::string_view::npos;

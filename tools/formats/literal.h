@@ -7,7 +7,7 @@
 
 namespace ortlite::cli {
 
-// Whether the text is one number or truth value, or a bracketed list.
+// Whether the text is one number or truth value, a bracketed list, or an object of JSON.
 bool LooksLikeLiteral(std::string_view text);
 
 // The result is bool, int64, uint64, float64 or string: the first that holds every element.

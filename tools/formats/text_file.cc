@@ -39,7 +39,10 @@ std::string FromUtf16(std::string bytes) {
 }  // namespace
 
 bool LooksLikeText(std::string_view head) {
-  const auto is_control = [](unsigned char byte) { return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r'; };
+  // Text that was pasted into a cell may bring page breaks and a terminal's colours.
+  const auto is_control = [](unsigned char byte) {
+    return byte < ' ' && (byte < '\t' || byte > '\r') && byte != '\x1b';
+  };
   return IsUtf16(head) || (!head.empty() && std::ranges::none_of(head, is_control));
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "runtime/limits.h"
+#include "tools/formats/table.h"
 #include "tools/grammar/values.h"
 #include "tools/inputs/normalization.h"
 #include "tools/outputs/targets.h"
@@ -52,7 +53,7 @@ void AddWord(Arguments& to, Text text) { to.words.push_back(text); }
 void AddOutput(Arguments& to, Text text) {
   if (!FormatOf(text) && text != "-" && !text.ends_with("=-")) {
     throw UsageError(
-        fmt::format("{} does not end in .npy, .npz, .png, .jpg or .wav. For a folder, use --output-dir; "
+        fmt::format("{} does not end in .npy, .npz, .csv, .tsv, .png, .jpg or .wav. For a folder, use --output-dir; "
                     "to print a tensor, use --output NAME=-",
                     Quoted(text)));
   }
@@ -80,6 +81,14 @@ void AddDimension(Arguments& to, Text text) {
   if (equals == std::string::npos || equals == 0)
     throw UsageError(fmt::format("{} is not NAME=SIZE, such as height=512", Quoted(text)));
   to.inputs.dimensions[text.substr(0, equals)] = ParseSizes(text.substr(equals + 1), 0);
+}
+
+// They are one line of CSV, so a name may hold a comma in quotation marks.
+void SetColumns(Arguments& to, Text text) {
+  const Table line(text, {.separator = ',', .head_only = true});
+  if (line.rows().size() != 1 || line.rows()[0].filled() != line.rows()[0].cells.size())
+    throw UsageError(fmt::format("{} is not a list of names, such as age,height", Quoted(text)));
+  to.inputs.columns.assign(line.rows()[0].cells.begin(), line.rows()[0].cells.end());
 }
 
 void SetResize(Arguments& to, Text text) {
@@ -120,14 +129,17 @@ void AddTolerances(FlagGroup& group) {
 FlagGroup Inputs(bool may_be_seeded) {
   FlagGroup group = {
       "Inputs",
-      {{"MODEL", "FILE", "An .onnx file", [](Arguments& to, Text text) { to.model_path = ParsePath(text); },
-        Count::kRequired},
+      {{"MODEL", "FILE", "An .onnx file",
+        [](Arguments& to, Text text) { to.inputs.model_path = to.model_path = ParsePath(text); }, Count::kRequired},
        {"INPUT", "FILE", "The same as --input", AddInput, Count::kAny},
        {"--input", "[NAME=]FILE",
-        std::string("A .npy, .npz, .pb, CSV, PNG, JPEG or WAV file, or a value such as 0.5 or [1,2,3]. Unnamed ones "
-                    "go in the model's order. ") +
+        std::string(
+            "A .npy, .npz, .pb, CSV, JSON, PNG, JPEG or WAV file, or a value such as 0.5 or [1,2,3]. Unnamed ones "
+            "go in the model's order. ") +
             (may_be_seeded ? "Inputs that are left out are seeded" : "A folder or a pattern runs each of its files"),
-        AddInput, Count::kAny, "-i"}}};
+        AddInput, Count::kAny, "-i"},
+       {"--columns", "A,B,...", "The columns of a table to feed, in this order, where their names are not the inputs'",
+        SetColumns}}};
   if (may_be_seeded) {
     group.flags.push_back({"--dim", "NAME=SIZE",
                            "The size of an open axis, as height=512, or an input's shape, as x=1x3x512x512",
@@ -217,8 +229,8 @@ std::vector<FlagGroup> RunFlags() {
   const FlagGroup outputs = {
       "Outputs",
       {{"--output", "[NAME=]FILE",
-        "Write an output, or any named tensor, as .npy, .npz, .png, .jpg or .wav; - prints it. An unnamed .npz takes "
-        "all outputs. {name} stands for the input file's name",
+        "Write an output, or any named tensor, as .npy, .npz, .csv, .tsv, .png, .jpg or .wav; - prints it. An unnamed "
+        ".npz or table takes all outputs. {name} stands for the input file's name",
         AddOutput, Count::kAny},
        Aliased("-o", {"--output-dir", "DIR", "Write DIR/<output name>.npy for every output", SetOutputFolder}),
        {"--top", "N", "Print the N best classes",

@@ -22,6 +22,7 @@ const std::vector<Command>& Commands() {
         {"Label a picture", "ortlite run resnet50.onnx cat.jpg --resize 224 --normalize imagenet --labels classes.txt"},
         {"A volume that is too large for memory", "ortlite run unet3d.onnx scan.npy --tile 96 --output mask.npy"},
         {"Every file of a folder", "ortlite run style.onnx photos --output 'styled/{name}.png' --resume"},
+        {"A table in, a table out", "ortlite run classifier.onnx flowers.csv --output scores.csv"},
         {"Arrays and values", "ortlite run mixer.onnx x=x.npy scale=0.5 'ids=[1,2,3]' --output-dir out"}}},
       {"inspect",
        "Show what a model takes, gives, holds and costs",

@@ -79,7 +79,7 @@ ValueInfo Declared(const proto::ValueInfoProto& value) {
   try {
     return ToValueInfo(value.name(), value.type());
   } catch (const Error&) {
-    return {value.name()};  // A map, say.
+    return {value.name()};  // A sparse tensor, say.
   }
 }
 
@@ -263,6 +263,27 @@ std::vector<NodeProblem> FindRefusedNodes(const std::string& path, const std::ve
     });
   }
   return problems;
+}
+
+std::vector<std::string> ReadVocabulary(const std::string& path, const std::string& input) {
+  const ParsedFile file(path);
+  const proto::GraphProto& graph = file.model.graph();
+  bool has_other_reader = std::ranges::count(graph.output(), input, &proto::ValueInfoProto::name) > 0;
+  std::vector<std::string> words;
+  std::set<std::string> known;
+  const auto add = [&](const std::string& word) {
+    if (known.insert(word).second) words.push_back(word);
+  };
+  ForEachNode(graph.node(), [&](const proto::NodeProto& node) {
+    if (std::ranges::count(node.input(), input) == 0) return;
+    has_other_reader = has_other_reader || OperatorOf(node) != "ai.onnx.ml::DictVectorizer";
+    for (const proto::AttributeProto& attribute : node.attribute()) {
+      std::ranges::for_each(attribute.strings(), add);
+      for (const int64_t number : attribute.ints()) add(std::to_string(number));
+    }
+  });
+  if (has_other_reader) words.clear();
+  return words;
 }
 
 std::vector<std::string> TensorNames(const Outline& outline) {

@@ -44,6 +44,9 @@ Outline ReadOutline(const std::string& path);
 // Every node whose operator is unknown, or refuses its attributes.
 std::vector<NodeProblem> FindRefusedNodes(const std::string& path, const std::vector<CustomOperator>& custom);
 
+// The keys that matter in a map input, as text, if only DictVectorizer nodes read it. Otherwise there are none.
+std::vector<std::string> ReadVocabulary(const std::string& path, const std::string& input);
+
 std::vector<std::string> TensorNames(const Outline& outline);
 
 // `node "up/conv2" (Conv)`

@@ -11,13 +11,17 @@
 #include "tools/formats/literal.h"
 #include "tools/formats/media_files.h"
 #include "tools/formats/npy.h"
+#include "tools/formats/text_file.h"
 #include "tools/inputs/conform.h"
+#include "tools/inputs/map_input.h"
 #include "tools/inputs/media_inputs.h"
 #include "tools/inputs/seeded.h"
 #include "tools/inputs/table_input.h"
+#include "tools/support/maps.h"
 #include "tools/support/memory_limit.h"
 #include "tools/support/numbers.h"
 #include "tools/support/paths.h"
+#include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
 
@@ -72,7 +76,29 @@ bool IsLiteral(const std::string& text, const ValueInfo& declared) {
   return LooksLikeLiteral(text) || (declared.dtype == DType::kString && !names_file);
 }
 
+Feed ReadMaps(const Source& source, const ValueInfo& declared, const InputOptions& options) {
+  std::string json = source.text;
+  const bool is_typed = !Exists(source.text) && LooksLikeJson(source.text);
+  if (!is_typed) {
+    const InputFile file(source.text);
+    const Content content = ContentOf(file);
+    if (content == Content::kOther) return {declared.name, ReadStoredValue(source, declared)};
+    if (content != Content::kText) {
+      Invalid("input {} is a {}, which {} cannot hold. Pass JSON, CSV or a .pb file", Quoted(declared.name),
+              DescribeType(declared), Quoted(source.text));
+    }
+    json = DecodeText(ReadFile(file));
+    if (!LooksLikeJson(json)) return ReadTableInputs(file, {declared}, options)[0];
+  }
+  try {
+    return ReadJsonMaps(json, declared);
+  } catch (const Error& error) {
+    Fail(error.kind(), "cannot read input {} from {}: {}", Quoted(declared.name), Quoted(source.text), error.what());
+  }
+}
+
 Feed ReadUnconformed(const Source& source, const ValueInfo& declared, const InputOptions& options) {
+  if (HoldsMaps(declared.kind)) return ReadMaps(source, declared, options);
   if (IsLiteral(source.text, declared)) return {declared.name, LiteralFor(source.text, declared)};
   const InputFile file(source.text);
   const Content content = ContentOf(file);
@@ -89,9 +115,10 @@ Feed ReadUnconformed(const Source& source, const ValueInfo& declared, const Inpu
   }
   if (content == Content::kPicture) return PictureFeed(file, declared, options.picture, options.any_size);
   if (content == Content::kSound) return SoundFeed(file, declared);
-  Feed feed = {declared.name,
-               content == Content::kText ? ReadTableInput(file, declared) : ReadStoredValue(source, declared)};
-  if (feed.value.kind() == ValueKind::kTensor) FindSpatialAxes(feed, declared, options.picture.channels_last);
+  Feed feed = content == Content::kText ? ReadTableInputs(file, {declared}, options)[0]
+                                        : Feed{declared.name, ReadStoredValue(source, declared)};
+  if (feed.value.kind() == ValueKind::kTensor && feed.rows == nullptr)
+    FindSpatialAxes(feed, declared, options.picture.channels_last);
   return feed;
 }
 
@@ -116,14 +143,43 @@ Feed ReadFeed(const Source& source, ValueInfo declared, const InputOptions& opti
   return feed;
 }
 
+// The one word without a name goes to all inputs that are left, if it is a table that has columns for them.
+std::vector<std::optional<Source>> FindSources(const std::vector<InputWord>& words,
+                                               const std::vector<ValueInfo>& declared, const InputOptions& options) {
+  std::vector<std::optional<Source>> sources = AssignSources(words, declared);
+  const auto is_unnamed = [](const InputWord& word) { return !word.input; };
+  const std::vector<ValueInfo> open = UnnamedInputs(words, declared);
+  if (open.size() < 2 || std::ranges::count_if(words, is_unnamed) != 1) return sources;
+  const std::string& path = std::ranges::find_if(words, is_unnamed)->text;
+  if (CountNamedColumns(path, open, options.columns) == 0) return sources;
+  for (const ValueInfo& input : open)
+    sources[std::ranges::find(declared, input.name, &ValueInfo::name) - declared.begin()] = {.text = path,
+                                                                                             .is_shared = true};
+  return sources;
+}
+
 std::vector<Feed> ReadGiven(const std::vector<std::optional<Source>>& sources, const std::vector<ValueInfo>& declared,
                             const InputOptions& options) {
   std::vector<Feed> feeds;
+  std::vector<ValueInfo> sharing;
+  std::string table;
   for (size_t index = 0; index < declared.size(); ++index) {
     if (!sources[index]) continue;
     const ValueInfo& input = declared[index];
-    feeds.push_back(NamingOnLackOfMemory(input, [&] { return ReadFeed(*sources[index], input, options); }));
+    if (sources[index]->is_shared) {
+      sharing.push_back(input);
+      table = sources[index]->text;
+    } else {
+      feeds.push_back(NamingOnLackOfMemory(input, [&] { return ReadFeed(*sources[index], input, options); }));
+    }
   }
+  if (!sharing.empty())
+    std::ranges::move(ReadTableInputs(InputFile(table), sharing, options), std::back_inserter(feeds));
+  const auto is_table = [](const std::optional<Source>& source) {
+    return source && Exists(source->text) && ContentOf(InputFile(source->text)) == Content::kText;
+  };
+  if (!options.columns.empty() && std::ranges::none_of(sources, is_table))
+    Warn("--columns is ignored, since no input is a table");
   if (std::ranges::none_of(feeds, &Feed::is_picture) && options.picture.resize) {
     Warn("--resize is ignored, since no input is a picture");
   }
@@ -146,7 +202,8 @@ Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
   if (source.array) return ReadNpz(source.text, *source.array, declared.dtype);
   const InputFile file(source.text);
   // An empty sequence or optional can be a message of no bytes.
-  if (file.size() == 0 && declared.kind == ValueKind::kTensor && !declared.optional)
+  if (file.size() == 0 && (declared.kind == ValueKind::kTensor || declared.kind == ValueKind::kMap) &&
+      !declared.optional)
     Invalid("{} is empty", Quoted(source.text));
   if (ContentOf(file) == Content::kNpy) return ReadNpy(file, declared.dtype);
   RefuseForeignContent(file);
@@ -162,20 +219,32 @@ Value ReadStoredValue(const Source& source, const ValueInfo& declared) {
 std::vector<Feed> ReadFeeds(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared,
                             const InputOptions& options) {
   const MemoryLimit limit(options.memory_limit);
-  const std::vector<std::optional<Source>> sources = AssignSources(words, declared);
+  const std::vector<std::optional<Source>> sources = FindSources(words, declared, options);
   const std::vector<std::string> missing = NamesOf(Missing(sources, declared));
   if (!missing.empty())
-    Invalid("missing input {}: pass --input NAME=FILE. {}", QuotedList(missing), ListInputs(declared));
+    Invalid("missing input {}: pass --input NAME=FILE, or a table with their names in its header. {}",
+            QuotedList(missing), ListInputs(declared));
   return ReadGiven(sources, declared, options);
 }
 
 std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared, const InputOptions& options,
                                          std::optional<uint64_t> seed, Making making) {
   const MemoryLimit limit(options.memory_limit);
-  const std::vector<std::optional<Source>> sources = AssignSources(ParseInputWords(options.words, declared), declared);
-  std::vector<NamedValue> inputs = Finished(ReadGiven(sources, declared, options));
+  const std::vector<std::optional<Source>> sources =
+      FindSources(ParseInputWords(options.words, declared), declared, options);
+  const std::vector<Feed> feeds = ReadGiven(sources, declared, options);
+  for (const Feed& feed : feeds) {
+    if (feed.rows != nullptr)
+      Note(fmt::format("input {} takes one row at a time, and gets the first", Quoted(feed.name)));
+  }
+  std::vector<NamedValue> inputs = Finished(feeds);
   ShapeChooser shapes(declared, options.dimensions, inputs);
   for (const ValueInfo& input : Missing(sources, declared)) {
+    if (HoldsMaps(input.kind)) {
+      inputs.emplace_back(input.name, SeededMap(input, options, seed.value_or(0) + inputs.size()));
+      if (making == Making::kSeeded) Note(fmt::format("input {}: seeded {}", Quoted(input.name), DescribeType(input)));
+      continue;
+    }
     const TensorType type = shapes.Choose(input);
     const bool hollow =
         making == Making::kShapesOnly && input.kind == ValueKind::kTensor && ElementCount(type.shape) > kBlockSize;

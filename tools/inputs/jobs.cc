@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "tools/formats/literal.h"
+#include "tools/inputs/table_input.h"
 #include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
@@ -77,11 +78,10 @@ std::map<std::string, std::string> ByName(const Files& files) {
 // A shell turns a pattern into many words before the command sees it.
 Files TakeSurplusFiles(std::vector<InputWord>& words, const std::vector<ValueInfo>& declared) {
   const auto unnamed = [](const InputWord& word) { return !word.input; };
-  int open = 0;
-  for (size_t index = 0; index < declared.size(); ++index) {
-    if (!declared[index].has_default && std::ranges::count(words, index, &InputWord::input) == 0) ++open;
-  }
-  if (open != 1 || std::ranges::count_if(words, unnamed) < 2) return {};
+  const std::vector<ValueInfo> open = UnnamedInputs(words, declared);
+  if (open.empty() || std::ranges::count_if(words, unnamed) < 2) return {};
+  // A table that has columns for several inputs feeds them all.
+  if (open.size() > 1 && CountNamedColumns(std::ranges::find_if(words, unnamed)->text, open, {}) < 2) return {};
   Files files;
   for (const InputWord& word : words) {
     if (!unnamed(word)) continue;

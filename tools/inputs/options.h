@@ -42,6 +42,8 @@ struct InputOptions {
   std::map<std::string, Shape> dimensions;  // The size of a named axis, or the whole shape of an input.
   bool any_size = false;                    // Spatial sizes need not be the model's, since they will be cut or padded.
   int64_t memory_limit = 0;                 // For the inputs of one run together.
+  std::vector<std::string> columns;         // Of a table, for the inputs that have no column of their name.
+  std::string model_path;                   // Its vocabulary tells which keys a map may have.
 };
 
 }  // namespace ortlite::cli

@@ -83,13 +83,24 @@ std::vector<InputWord> ParseInputWords(const std::vector<std::string>& words, co
       parsed.push_back({std::ranges::find(names, word.substr(0, *length)) - names.begin(), word.substr(*length + 1)});
       continue;
     }
-    if (const size_t equals = word.find('='); equals != std::string::npos && !Exists(word) && Glob(word).empty()) {
+    // JSON may hold "=" of its own.
+    if (const size_t equals = word.find('=');
+        equals < word.find_first_of("{\"") && !Exists(word) && Glob(word).empty()) {
       const std::string name = word.substr(0, equals);
       Invalid("there is no input {}.{} {}", Quoted(name), Suggestion(name, names), ListInputs(declared));
     }
     parsed.push_back({std::nullopt, word});
   }
   return parsed;
+}
+
+std::vector<ValueInfo> UnnamedInputs(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared) {
+  std::vector<ValueInfo> unnamed;
+  for (size_t index = 0; index < declared.size(); ++index) {
+    if (!declared[index].has_default && std::ranges::count(words, index, &InputWord::input) == 0)
+      unnamed.push_back(declared[index]);
+  }
+  return unnamed;
 }
 
 std::vector<std::optional<Source>> AssignSources(const std::vector<InputWord>& words,

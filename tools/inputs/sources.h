@@ -17,6 +17,7 @@ struct InputWord {
 struct Source {
   std::string text;                  // A path or a literal.
   std::optional<std::string> array;  // Within an .npz file.
+  bool is_shared = false;            // A table that several inputs take their columns from.
 };
 
 // The length of the longest of `names` that `word` starts with, followed by "=". Names and paths may both hold "=".
@@ -25,6 +26,9 @@ std::optional<size_t> NameLength(const std::string& word, const std::vector<std:
 std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values);
 
 std::vector<InputWord> ParseInputWords(const std::vector<std::string>& words, const std::vector<ValueInfo>& declared);
+
+// Those without a default that no word names.
+std::vector<ValueInfo> UnnamedInputs(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared);
 
 // For each declared input, its source if it has one. The arrays of an .npz go by their names, and other unnamed words,
 // in order, to the inputs that are left.

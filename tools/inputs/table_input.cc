@@ -1,17 +1,20 @@
 #include "tools/inputs/table_input.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
+#include <utility>
 
 #include "core/error.h"
-#include "core/tensor/shape.h"
-#include "tools/formats/cell_numbers.h"
 #include "tools/formats/content.h"
+#include "tools/formats/named_table.h"
 #include "tools/formats/number_table.h"
 #include "tools/formats/text_file.h"
-#include "tools/inputs/conform.h"
+#include "tools/inputs/cell_values.h"
+#include "tools/inputs/map_input.h"
+#include "tools/inputs/matrix_input.h"
+#include "tools/inputs/table_shapes.h"
+#include "tools/support/maps.h"
 #include "tools/support/numbers.h"
+#include "tools/support/paths.h"
 #include "tools/support/tensor_text.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
@@ -19,165 +22,160 @@
 namespace ortlite::cli {
 namespace {
 
-// A spreadsheet saves a number of 12 digits or more as it shows it, such as 1.23457E+11.
-bool HasLostDigits(std::string_view plain, Exact value) {
-  constexpr Exact kLeastShortened = 1e11;
-  const size_t exponent = plain.find_first_of("eE");
-  if (exponent == std::string_view::npos || std::abs(value) < kLeastShortened) return false;
-  const auto digits = std::ranges::count_if(plain.substr(0, exponent), [](char letter) { return letter >= '0'; });
-  return std::abs(value) >= std::pow(Exact{10}, digits);
+using Columns = std::vector<size_t>;
+
+// A model's only input may be called x, and take the columns x, y and z.
+bool TakesColumnOfItsName(const ValueInfo& input, bool alone) {
+  if (input.kind != ValueKind::kTensor) return false;
+  if (const std::optional<int64_t> columns = ColumnsTakenBy(input); columns && columns != 1) return false;
+  if (!alone || input.dtype == DType::kString) return true;
+  return ColumnsTakenBy(input) && (input.shape->size() != 1 || input.shape->front().size.value_or(1) == 1);
 }
 
-// Integers never pass through a double. Nothing if `Wide` cannot hold the number.
-template <typename Wide>
-std::optional<Wide> ParseAs(const std::string& plain) {
-  const std::optional<Wide> value = ParseNumber<Wide>(plain);
-  if (value || std::is_floating_point_v<Wide>) return value;
-  if (plain.find_first_of(".eE") == std::string::npos) return std::nullopt;
-  const std::optional<Exact> exact = ParseNumber<Exact>(plain);
-  const bool fits = exact && *exact == std::trunc(*exact) && *exact >= std::numeric_limits<Wide>::lowest() &&
-                    *exact <= std::numeric_limits<Wide>::max();
-  return fits ? std::optional(static_cast<Wide>(*exact)) : std::nullopt;
+// Of the inputs that take one column, by position; the others have none. Then those of --columns.
+std::vector<std::string> WantedNames(const std::vector<ValueInfo>& inputs, const std::vector<std::string>& chosen) {
+  const bool alone = inputs.size() == 1;
+  std::vector<std::string> names;
+  for (const ValueInfo& input : inputs)
+    names.push_back(TakesColumnOfItsName(input, alone) && (!alone || chosen.empty()) ? input.name : "");
+  names.insert(names.end(), chosen.begin(), chosen.end());
+  return names;
 }
 
-class Converter {
- public:
-  Converter(const NumberTable& numbers, char separator) : numbers_(numbers), spelling_(separator) {
-    for (const Table::Row& row : numbers.rows) {
-      for (const size_t column : numbers.columns) spelling_.Survey(row.cells[column], row.number, column);
-    }
+std::optional<HeaderPlace> FindHeaderWith(std::string_view text, std::vector<std::string> names) {
+  std::erase(names, "");
+  return names.empty() ? std::nullopt : FindHeader(text, names);
+}
+
+// In the model's order, each input that has no column takes as many of those of --columns as it has room for.
+void ShareOut(const Columns& chosen, const std::vector<size_t>& left, const std::vector<ValueInfo>& inputs,
+              std::vector<Columns>& columns) {
+  if (left.empty()) Invalid("--columns has no input to feed, since each has a column of its name");
+  auto next = chosen.begin();
+  for (const size_t index : left) {
+    const int64_t count = index == left.back() ? chosen.end() - next : ColumnsTakenBy(inputs[index]).value_or(1);
+    if (count == 0 || count > chosen.end() - next)
+      Invalid("--columns leaves too few columns for input {}", Quoted(inputs[index].name));
+    columns[index].assign(next, next + count);
+    next += count;
   }
+}
 
-  // [rows, columns]. Without a type it is int64 or float32, as a typed value is.
-  Tensor As(DType dtype) const {
-    if (dtype == DType::kUndefined) dtype = AllAreIntegers() ? DType::kInt64 : DType::kFloat32;
-    if (dtype == DType::kUint64) return Through<uint64_t>(dtype);
-    return kWholeTypes.Has(dtype) ? Through<int64_t>(dtype) : Through<double>(dtype);
+bool MayBeLeftOut(const std::vector<ValueInfo>& inputs, size_t index) {
+  return inputs[index].optional && inputs.size() > 1;
+}
+
+std::vector<Columns> AssignColumns(const NamedTable& table, const std::vector<ValueInfo>& inputs,
+                                   const std::vector<std::string>& names) {
+  std::vector<std::optional<size_t>> found = table.Find(names);
+  const Columns others = table.OtherColumns(found);
+  Columns chosen;
+  for (size_t index = inputs.size(); index < names.size(); ++index) {
+    if (!found[index]) Invalid("--columns: {}", table.LackText(names[index], others));
+    chosen.push_back(*found[index]);
   }
-
- private:
-  int64_t width() const { return std::ssize(numbers_.columns); }
-  int64_t size() const { return std::ssize(numbers_.rows) * width(); }
-
-  std::string Plain(int64_t position) const {
-    const Table::Row& row = numbers_.rows[position / width()];
-    const size_t column = numbers_.columns[position % width()];
-    return spelling_.Plain(row.cells[column], row.number, column);
+  std::vector<Columns> columns(inputs.size());
+  std::vector<size_t> left;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (found[index]) columns[index] = {*found[index]};
+    if (!found[index] && !MayBeLeftOut(inputs, index)) left.push_back(index);
   }
-
-  [[noreturn]] void Refuse(int64_t position, std::string_view reason) const {
-    const Table::Row& row = numbers_.rows[position / width()];
-    const size_t column = numbers_.columns[position % width()];
-    Invalid("{}: {} {}", PlaceText(row.number, column), Quoted(row.cells[column]), reason);
-  }
-
-  bool AllAreIntegers() const {
-    for (int64_t position = 0; position < size(); ++position) {
-      if (!ParseNumber<int64_t>(Plain(position))) return false;
-    }
-    return true;
-  }
-
-  template <typename Wide>
-  Tensor Through(DType dtype) const {
-    const std::string misfit = fmt::format("does not fit the {} that the model takes", Name(dtype));
-    Tensor wide(kDTypeOf<Wide>, {std::ssize(numbers_.rows), width()});
-    const std::span<Wide> values = wide.values<Wide>();
-    for (int64_t position = 0; position < std::ssize(values); ++position) {
-      const std::string plain = Plain(position);
-      const std::optional<Wide> value = ParseAs<Wide>(plain);
-      if (!value) Refuse(position, misfit);
-      if (std::is_integral_v<Wide> && HasLostDigits(plain, *value))
-        Refuse(position, "lacks the integer's last digits. Save the table with all of them");
-      values[position] = *value;
-    }
-    if (dtype == wide.dtype()) return wide;
-    Tensor converted = ConvertTensor(wide, dtype);
-    if (const std::optional<int64_t> lost = FirstLostValue(wide, converted)) Refuse(*lost, misfit);
-    return converted;
-  }
-
-  const NumberTable& numbers_;
-  NumberSpelling spelling_;
-};
-
-// The first arrangement that the input takes. The elements keep their order in all of them.
-std::optional<Shape> ShapeFor(int64_t rows, int64_t columns, const ValueInfo& declared) {
-  if (!declared.shape) return Shape{rows, columns};
-  const std::vector<Dimension>& axes = *declared.shape;
-  const int rank = static_cast<int>(axes.size());
-  std::vector<Shape> shapes;
-  // Side by side among axes of size 1, and as far back as possible.
-  const auto add_placed = [&](const Shape& sizes) {
-    for (int first = rank - static_cast<int>(sizes.size()); first >= 0; --first)
-      std::ranges::copy(sizes, shapes.emplace_back(rank, 1).begin() + first);
+  const auto is_wide = [&](size_t index) {
+    return kRealTypes.Has(inputs[index].dtype) && ColumnsTakenBy(inputs[index]) > 1;
   };
-  add_placed({rows, columns});
-  if (rows == 1 || columns == 1) add_placed({rows * columns});
-  if (rank == 0) shapes.emplace_back();
-  if (rank > 2) {
-    // A column is more likely one signal than a batch of single numbers.
-    std::ranges::stable_partition(shapes, [](const Shape& shape) { return shape[0] == 1; });
-    // Each row is one flattened sample.
-    Shape& batch = shapes.emplace_back(Shape{rows});
-    for (int axis = 1; axis < rank; ++axis) batch.push_back(axes[axis].size.value_or(1));
+  if (!chosen.empty()) {
+    ShareOut(chosen, left, inputs, columns);
+  } else if (left.size() == 1 && is_wide(left[0])) {
+    columns[left[0]] = NumberColumns(table.header(), table.rows(), others, ColumnsTakenBy(inputs[left[0]]));
+  } else if (!left.empty()) {
+    const auto narrow = std::ranges::find_if_not(left, is_wide);
+    const std::string& name = inputs[narrow != left.end() ? *narrow : left[0]].name;
+    Invalid("{} Give a column that name, choose one with --columns, or pass {}=FILE", table.LackText(name, others),
+            Printable(name));
   }
-  const auto found = std::ranges::find_if(
-      shapes, [&](const Shape& shape) { return Fits(shape, axes) && ElementCount(shape) == rows * columns; });
-  return found != shapes.end() ? std::optional(*found) : std::nullopt;
+  return columns;
 }
 
-Tensor Arrange(const Table& table, const ValueInfo& declared) {
-  const NumberTable numbers = FindNumbers(table);
-  const Tensor tensor = Converter(numbers, table.separator()).As(declared.dtype);
-  const int64_t rows = tensor.shape()[0];
-  const int64_t columns = tensor.shape()[1];
-  const std::optional<Shape> shape = ShapeFor(rows, columns, declared);
-  if (!shape) {
-    Invalid("it has {} of {}, but input {} is {}", Counted(rows, "row"), Counted(columns, "column"),
-            Quoted(declared.name), DescribeType(declared));
-  }
-  Note(fmt::format("input {}: a table of {}{}{}, as {}", Quoted(declared.name), Counted(columns, "column"),
-                   numbers.has_row_numbers ? " beside its row numbers" : "",
-                   numbers.header != nullptr ? fmt::format(", below the header in row {}", numbers.header->number) : "",
-                   ToString(TensorType{tensor.dtype(), *shape})));
-  return tensor.Reshaped(*shape);
+bool TakesText(const ValueInfo& input, const NamedTable& table, const Columns& columns) {
+  if (input.kind != ValueKind::kTensor ||
+      !(input.dtype == DType::kUndefined || input.dtype == DType::kString || kRealTypes.Has(input.dtype)))
+    Invalid("input {} is {}, which no column can be", Quoted(input.name), DescribeType(input));
+  if (input.dtype != DType::kUndefined) return input.dtype == DType::kString;
+  return std::ranges::any_of(columns, [&](size_t column) { return HoldsText(table.rows(), column); });
 }
 
-// As in 1,05. No spreadsheet writes an integer so.
-void RefuseLeadingZeros(const Table& table) {
-  for (const Table::Row& row : table.rows()) {
-    if (row.cells.size() == 2 && row.cells[1].size() > 1 && row.cells[1].starts_with('0'))
-      Invalid("{}: {} may be the end of a number", PlaceText(row.number, 1), Quoted(row.cells[1]));
+std::vector<Feed> ReadNamedColumns(const NamedTable& table, const std::vector<ValueInfo>& inputs,
+                                   const std::vector<std::string>& names) {
+  const std::vector<Columns> columns = AssignColumns(table, inputs, names);
+  std::vector<bool> are_texts(inputs.size());
+  std::vector<std::optional<size_t>> used;
+  Columns numeric;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (columns[index].empty()) continue;
+    are_texts[index] = TakesText(inputs[index], table, columns[index]);
+    used.insert(used.end(), columns[index].begin(), columns[index].end());
+    if (!are_texts[index]) numeric.insert(numeric.end(), columns[index].begin(), columns[index].end());
   }
+  const CellNumbers numbers(table.rows(), numeric, table.separator(), EmptyCell::kNan);
+  std::vector<TablePart> parts;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const Columns& own = columns[index];
+    if (own.empty()) continue;
+    parts.push_back({&inputs[index],
+                     are_texts[index] ? ReadTexts(table.rows(), own) : numbers.Read(own, inputs[index].dtype),
+                     ColumnAdvice(table.header(), own)});
+    if (own.size() > 1)
+      Note(fmt::format("input {}: the columns {}", Quoted(inputs[index].name), ColumnList(table.header(), own)));
+  }
+  std::vector<Feed> feeds = FeedsOf(parts, table.rows());
+  Columns unused = table.OtherColumns(used);
+  std::erase_if(unused, [&](size_t column) { return table.name(column).empty(); });
+  Note(fmt::format("a table with its header in row {} feeds {} by name{}", table.header().number,
+                   Counted(std::ssize(feeds), "input"),
+                   unused.empty() ? "" : ", and leaves out " + ColumnList(table.header(), unused)));
+  return feeds;
 }
 
-Tensor ReadTable(const InputFile& file, const ValueInfo& declared) {
-  if (declared.dtype != DType::kUndefined && !kRealTypes.Has(declared.dtype))
-    Invalid("input {} is {}, and a table gives numbers", Quoted(declared.name), DescribeType(declared));
-  const Table table(DecodeText(ReadFile(file)));
-  const bool may_be_one_column = !kWholeTypes.Has(declared.dtype) && MayBeOneColumn(table);
+std::vector<Feed> ReadTable(std::string text, const std::vector<ValueInfo>& inputs, const InputOptions& options) {
+  const ValueInfo& first = inputs[0];
+  if (inputs.size() == 1 && HoldsMaps(first.kind)) return {ReadMapRows(std::move(text), first, options)};
+  const std::vector<std::string> names = WantedNames(inputs, options.columns);
+  if (const std::optional<HeaderPlace> place = FindHeaderWith(text, names))
+    return ReadNamedColumns(NamedTable(std::move(text), *place), inputs, names);
+  if (!options.columns.empty()) Invalid("--columns: it has no header with {}", QuotedList(options.columns));
+  if (first.dtype == DType::kString) {
+    Invalid("input {} is {}, and takes text from below a header. Give a column that name, or choose with --columns",
+            Quoted(first.name), DescribeType(first));
+  }
+  return {ReadMatrix(text, first)};
+}
+
+template <typename Read>
+auto NamingTheTable(const InputFile& file, const Read& read) {
   try {
-    if (may_be_one_column && ShapeFor(std::ssize(table.rows()), 1, declared)) RefuseLeadingZeros(table);
-    return Arrange(table, declared);
+    return read(DecodeText(ReadFile(file)));
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kInvalid || !may_be_one_column) throw;
-    // A header of one cell and an input that takes no second column leave no doubt.
-    const Table::Row& first = table.rows().front();
-    if (first.cells.size() == 1 && !IsNumber(first.cells[0]) && !ShapeFor(std::ssize(table.rows()) - 1, 2, declared))
-      return Arrange(Table(DecodeText(ReadFile(file)), ';'), declared);
-    Invalid("{}. If it is one column with decimal commas, put the line sep=; at its top", error.what());
+    Fail(error.kind(), "cannot read the table {}: {}", Quoted(file.path()), error.what());
   }
 }
 
 }  // namespace
 
-Tensor ReadTableInput(const InputFile& file, const ValueInfo& declared) {
-  try {
-    return ReadTable(file, declared);
-  } catch (const Error& error) {
-    Fail(error.kind(), "cannot read the table {}: {}", Quoted(file.path()), error.what());
-  }
+int64_t CountNamedColumns(const std::string& path, const std::vector<ValueInfo>& inputs,
+                          const std::vector<std::string>& chosen) {
+  if (!Exists(path) || IsFolder(path)) return 0;
+  const InputFile file(path);
+  const Content content = ContentOf(file);
+  if (content == Content::kOther) RefuseForeignContent(file);
+  if (content != Content::kText) return 0;
+  return NamingTheTable(file, [&](const std::string& text) {
+    return FindHeaderWith(text, WantedNames(inputs, chosen)).value_or(HeaderPlace()).names_found;
+  });
+}
+
+std::vector<Feed> ReadTableInputs(const InputFile& file, const std::vector<ValueInfo>& inputs,
+                                  const InputOptions& options) {
+  return NamingTheTable(file, [&](std::string text) { return ReadTable(std::move(text), inputs, options); });
 }
 
 }  // namespace ortlite::cli

@@ -33,7 +33,8 @@ Json ValuesJson(const Inspection& inspection, const std::vector<ValueInfo>& valu
          {"dtype", value.dtype == DType::kUndefined ? Json() : Json(Name(value.dtype))},
          {"shape", value.shape ? ArrayOf(*value.shape, DimensionJson) : Json()},
          {"planned_shape", actual != inspection.types.end() ? Json::Array(actual->second.shape) : Json()},
-         {"sequence", value.kind == ValueKind::kSequence},
+         {"sequence", value.kind == ValueKind::kSequence || value.kind == ValueKind::kMapSequence},
+         {"key_dtype", value.key_dtype == DType::kUndefined ? Json() : Json(Name(value.key_dtype))},
          {"optional", value.optional},
          {"has_default", value.has_default}});
   });

@@ -34,6 +34,11 @@ const bytesText = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB
 const countText = (count) => scaled(count, 1000, ["", "k", "M", "G", "T", "P"]);
 const shapeText = (shape) => (shape ? `[${shape.map((size) => size ?? "?").join(",")}]` : "");
 
+function declaredText({ dtype, shape, sequence, key_dtype }) {
+  const map = key_dtype ? `${sequence ? "maps" : "map"} from ${key_dtype} to ` : "";
+  return (sequence ? "sequence of " : "") + map + (dtype ?? "any type") + shapeText(shape);
+}
+
 const tensors = new Map(model.tensors.map((tensor) => [tensor.name, tensor]));
 const typeText = (name) => (tensors.has(name) ? tensors.get(name).dtype + shapeText(tensors.get(name).shape) : "");
 const problems = new Map(model.unsupported.map((problem) => [problem.node, problem.reason]));
@@ -71,7 +76,7 @@ function makeBoxes() {
     boxes.push(box);
   };
   const port = (value, kind, inputs, outputs) => {
-    const attributes = { declared: (value.dtype ?? "any type") + shapeText(value.shape) };
+    const attributes = { declared: declaredText(value) };
     add({ name: value.name, op_type: kind, inputs, outputs, attributes }, value.name, true);
   };
   for (const input of model.inputs) if (!input.has_default) port(input, "Input", [], [input.name]);

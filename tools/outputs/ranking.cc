@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/tensor/convert.h"
 #include "core/tensor/shape.h"
+#include "tools/support/maps.h"
 #include "tools/support/numbers.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
@@ -16,10 +17,20 @@ namespace ortlite::cli {
 namespace {
 
 int64_t ClassCount(const Value& value) {
+  if (HoldsMaps(value.kind())) return kRealTypes.Has(value.dtype()) ? value.map_keys().size() : 0;
   if (value.kind() != ValueKind::kTensor || !kRealTypes.Has(value.dtype()) || value.tensor().size() == 0) return 0;
   const Shape& shape = value.tensor().shape();
   const auto axis = std::find_if(shape.rbegin(), shape.rend(), [](int64_t size) { return size > 1; });
   return axis == shape.rend() ? 0 : *axis;
+}
+
+// As a classifier gives it beside its probabilities. Such integers are no scores.
+bool IsLabelOfEachRow(const Value& value, const std::vector<NamedValue>& results) {
+  if (value.kind() != ValueKind::kTensor || value.dtype() != DType::kInt64) return false;
+  return std::ranges::any_of(results, [&](const NamedValue& other) {
+    const int64_t classes = kFloatTypes.Has(other.value.dtype()) ? ClassCount(other.value) : 0;
+    return classes > 0 && ElementTensors(other.value)[0].size() == classes * value.tensor().size();
+  });
 }
 
 // Returns whether a softmax was needed.
@@ -34,8 +45,9 @@ bool MakeProbabilities(std::vector<double>& scores) {
   return true;
 }
 
-Ranking Rank(const std::string& name, const Tensor& tensor, int64_t count, const std::vector<std::string>& labels) {
-  const int64_t classes = ClassCount(tensor);
+Ranking Rank(const std::string& name, const Value& value, int64_t count, const std::vector<std::string>& labels) {
+  const int64_t classes = ClassCount(value);
+  const Tensor tensor = ElementTensors(value)[0];
   Ranking ranking;
   std::vector<double> scores(classes);
   std::vector<int64_t> order(classes);
@@ -67,9 +79,12 @@ std::map<std::string, Ranking> RankResults(const std::vector<NamedValue>& result
   std::vector<std::string> others;
   for (const auto& [name, value] : results) {
     const int64_t classes = ClassCount(value);
-    if (classes == 0) continue;
-    if (labels.empty() || classes == std::ssize(labels)) {
-      rankings[name] = Rank(name, value.tensor(), count, labels);
+    if (classes == 0 || IsLabelOfEachRow(value, results)) continue;
+    // Keys that are text name their classes already, and need not be in the order of the labels.
+    if (HoldsMaps(value.kind()) && (labels.empty() || value.map_keys().dtype() == DType::kString)) {
+      rankings[name] = Rank(name, value, count, KeyTexts(value.map_keys()));
+    } else if (labels.empty() || classes == std::ssize(labels)) {
+      rankings[name] = Rank(name, value, count, labels);
     } else {
       others.push_back(fmt::format("output {} has {} classes", Quoted(name), classes));
     }

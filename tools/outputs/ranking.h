@@ -23,6 +23,7 @@ using Ranking = std::vector<std::vector<RankedClass>>;
 
 // Classes lie along the last axis that is longer than 1. Ranks each of `results` that has classes, or, where there
 // are labels, as many as those; throws if there is none. Scores that are no probabilities get those of a softmax.
+// The keys of maps are their labels, unless they are integers and there are `labels`.
 std::map<std::string, Ranking> RankResults(const std::vector<NamedValue>& results, int64_t count,
                                            const std::vector<std::string>& labels);
 

@@ -8,6 +8,8 @@
 #include "core/tensor/shape.h"
 #include "tools/formats/npy.h"
 #include "tools/inputs/sources.h"
+#include "tools/outputs/table_output.h"
+#include "tools/support/maps.h"
 #include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
@@ -26,9 +28,12 @@ struct PlannedFile {
   std::string path;
   FileFormat format = FileFormat::kNpy;
   std::vector<Piece> pieces;
+  std::vector<NamedValue> outputs;  // Of a table.
 };
 
-std::vector<Piece> Flatten(const std::vector<NamedValue>& results, const std::vector<std::string>& names) {
+// The keys of maps are pieces only where arrays go by name.
+std::vector<Piece> Flatten(const std::vector<NamedValue>& results, const std::vector<std::string>& names,
+                           bool with_keys) {
   std::vector<Piece> pieces;
   std::unordered_set<std::string_view> seen;
   for (const std::string& name : names) {
@@ -36,6 +41,10 @@ std::vector<Piece> Flatten(const std::vector<NamedValue>& results, const std::ve
     const Value& value = std::ranges::find(results, name, &NamedValue::name)->value;
     if (value.kind() == ValueKind::kTensor) {
       pieces.push_back({name, Printable(name), name, value.tensor()});
+    } else if (HoldsMaps(value.kind())) {
+      pieces.push_back({name, Printable(name), name, value.map_values()});
+      const std::string stem = name + std::string(kKeysSuffix);
+      if (with_keys) pieces.push_back({name, Printable(stem), stem, value.map_keys()});
     } else if (value.kind() == ValueKind::kNone || value.sequence().empty()) {
       Note(fmt::format("output {} is an empty {}, so it gets no file", Quoted(name),
                        value.kind() == ValueKind::kNone ? "optional" : "sequence"));
@@ -87,10 +96,21 @@ std::string PathIn(const std::string& folder, const std::string& stem) {
 std::vector<PlannedFile> PlanFiles(const std::vector<NamedValue>& results, const Targets& targets) {
   std::vector<PlannedFile> planned;
   planned.reserve(targets.files.size());
-  for (const FileTarget& file : targets.files)
-    planned.push_back({file.path, file.format, Flatten(results, file.tensors)});
+  for (const FileTarget& file : targets.files) {
+    PlannedFile& plan = planned.emplace_back(
+        PlannedFile{file.path, file.format, Flatten(results, file.tensors, file.format == FileFormat::kNpz)});
+    for (const std::string& name : file.tensors) {
+      const NamedValue& output = *std::ranges::find(results, name, &NamedValue::name);
+      if (IsTable(file.format)) {
+        plan.outputs.push_back(output);
+      } else if (HoldsMaps(output.value.kind()) && file.format != FileFormat::kNpz) {
+        Note(fmt::format("output {} holds maps, whose values are saved without the keys. A .csv or .npz has both",
+                         Quoted(name)));
+      }
+    }
+  }
   if (!targets.folder) return planned;
-  const std::vector<Piece> pieces = Flatten(results, NamesOf(targets.model_outputs));
+  const std::vector<Piece> pieces = Flatten(results, NamesOf(targets.model_outputs), /*with_keys=*/true);
   const std::vector<std::string> stems = SafeStems(StemsOf(pieces));
   for (size_t index = 0; index < pieces.size(); ++index)
     planned.push_back({PathIn(*targets.folder, stems[index]), FileFormat::kNpy, {pieces[index]}});
@@ -113,7 +133,7 @@ void RemoveLeftovers(const std::vector<NamedValue>& results, const Targets& targ
   };
   for (const ValueInfo& output : targets.model_outputs) {
     const Value& value = std::ranges::find(results, output.name, &NamedValue::name)->value;
-    if (value.kind() == ValueKind::kTensor) continue;
+    if (value.kind() == ValueKind::kTensor || HoldsMaps(value.kind())) continue;
     if (value.kind() == ValueKind::kNone) remove(output.name);
     size_t index = value.kind() == ValueKind::kNone ? 0 : value.sequence().size();
     while (remove(fmt::format("{}.{}", output.name, index))) ++index;
@@ -134,7 +154,7 @@ std::vector<std::string> ArrayNames(const std::vector<std::string>& names) {
 }
 
 StagedResults Stage(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style,
-                    const ReadFiles& read_files) {
+                    const std::vector<std::string>& labels, const ReadFiles& read_files) {
   // Only now is it known how many files a sequence needs.
   const std::vector<PlannedFile> planned = PlanFiles(results, targets);
   std::vector<std::string> paths(planned.size());
@@ -143,10 +163,14 @@ StagedResults Stage(const std::vector<NamedValue>& results, const Targets& targe
   RefuseSharedFiles(paths);
 
   StagedResults staged;
-  for (const auto& [path, format, pieces] : planned) {
+  for (const auto& [path, format, pieces, outputs] : planned) {
     CreateFolderFor(path);
     StagedFile& file = staged.files.emplace_back(path);
-    Write(pieces, format, style, file);
+    if (IsTable(format)) {
+      WriteTable(outputs, labels, format == FileFormat::kTsv ? '\t' : ',', file);
+    } else {
+      Write(pieces, format, style, file);
+    }
     file.Close();
     for (const Piece& piece : pieces) staged.saved.push_back({piece.name, piece.label, TypeOf(piece.tensor), path});
   }

@@ -26,10 +26,10 @@ struct StagedResults {
   std::vector<SavedTensor> saved;
 };
 
-// `results` holds each of targets.tensors. In a folder or an .npz, the tensors of a sequence are called <name>.<index>.
-// No file is written if one is among `read_files`.
+// `results` holds each of targets.tensors. In a folder or an .npz, the tensors of a sequence are called <name>.<index>,
+// and the keys of maps <name>.keys. `labels` name columns of a table. No file is written if one is among `read_files`.
 StagedResults Stage(const std::vector<NamedValue>& results, const Targets& targets, const MediaStyle& style,
-                    const ReadFiles& read_files);
+                    const std::vector<std::string>& labels, const ReadFiles& read_files);
 
 // Replaces all earlier files at once. The other arguments are those of Stage.
 void Commit(StagedResults& staged, const std::vector<NamedValue>& results, const Targets& targets,

@@ -84,6 +84,9 @@ std::string CommandDigest(const Arguments& arguments, const ModelProperties& pro
   digest.Add(Version());
   for (const std::string& path : ModelFiles(arguments.model_path, properties)) digest.AddFile(path);
   for (const std::string& path : arguments.plugins) digest.AddFile(path);
+  // Labels name the columns of a table.
+  if (arguments.outputs.labels && std::ranges::any_of(arguments.outputs.words, IsTable, FormatOf))
+    digest.AddFile(*arguments.outputs.labels);
   for (const auto& [name, value] : arguments.typed_flags) {
     if (std::ranges::count(kNeutralFlags, name) == 0) digest.Add(fmt::format("{}={}", name, value));
   }

@@ -53,15 +53,17 @@ std::optional<size_t> TensorNameLength(const std::string& word, const std::vecto
   Invalid("the model has no tensor {}.{} `ortlite inspect --nodes` lists them", Quoted(name), Suggestion(name, names));
 }
 
+bool HoldsSeveral(FileFormat format) { return format == FileFormat::kNpz || IsTable(format); }
+
 void AddFile(Targets& targets, const std::string& path, FileFormat format, const std::vector<std::string>& tensors) {
   const auto same = std::ranges::find_if(
       targets.files, [&](const FileTarget& file) { return Destination(file.path) == Destination(path); });
   if (same == targets.files.end()) {
     AddOnce(targets.files.emplace_back(FileTarget{path, format}).tensors, tensors);
-  } else if (format == FileFormat::kNpz && same->format == format) {
+  } else if (HoldsSeveral(format) && same->format == format) {
     AddOnce(same->tensors, tensors);
   } else {
-    Invalid("{} is named for two outputs. Only an .npz file holds several", Quoted(path));
+    Invalid("{} is named for two outputs. Only an .npz file or a table holds several", Quoted(path));
   }
 }
 
@@ -74,6 +76,8 @@ std::optional<FileFormat> FormatOf(const std::string& path) {
   if (lower.ends_with(".png")) return FileFormat::kPng;
   if (lower.ends_with(".jpg") || lower.ends_with(".jpeg")) return FileFormat::kJpeg;
   if (lower.ends_with(".wav")) return FileFormat::kWav;
+  if (lower.ends_with(".csv")) return FileFormat::kCsv;
+  if (lower.ends_with(".tsv")) return FileFormat::kTsv;
   return std::nullopt;
 }
 
@@ -112,7 +116,7 @@ Targets ChooseTargets(const OutputOptions& options, const std::vector<ValueInfo>
     std::vector<std::string> tensors = names;
     if (length) {
       tensors = {word.substr(0, *length)};
-    } else if (format && format != FileFormat::kNpz) {
+    } else if (format && !HoldsSeveral(*format)) {
       if (next == names.size())
         Invalid("no output is left for {}: the model has {}. Name one, as NAME=FILE", Quoted(path), names.size());
       tensors = {names[next++]};

@@ -11,7 +11,11 @@
 
 namespace ortlite::cli {
 
-enum class FileFormat : uint8_t { kNpy, kNpz, kPng, kJpeg, kWav };
+enum class FileFormat : uint8_t { kNpy, kNpz, kPng, kJpeg, kWav, kCsv, kTsv };
+
+inline bool IsTable(std::optional<FileFormat> format) {
+  return format == FileFormat::kCsv || format == FileFormat::kTsv;
+}
 
 // By the extension.
 std::optional<FileFormat> FormatOf(const std::string& path);
@@ -19,7 +23,7 @@ std::optional<FileFormat> FormatOf(const std::string& path);
 struct FileTarget {
   std::string path;
   FileFormat format = FileFormat::kNpy;
-  std::vector<std::string> tensors;  // Several only in an .npz.
+  std::vector<std::string> tensors;  // Several only in an .npz or a table.
 };
 
 struct Targets {

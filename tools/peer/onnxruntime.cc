@@ -7,6 +7,7 @@
 #include "tools/formats/content.h"
 #include "tools/formats/npy.h"
 #include "tools/support/embedded.h"
+#include "tools/support/maps.h"
 #include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/text.h"
@@ -35,10 +36,14 @@ class ArrayFiles {
     return name;
   }
 
-  // Returns each input's file by its name.
+  // Returns each input's file by its name. Maps have two, for their keys and their values.
   Json Save(const std::vector<NamedValue>& inputs) {
     Json::Members files;
-    for (const auto& [name, value] : inputs) files.emplace_back(name, Save(name, value));
+    for (const auto& [name, value] : inputs) {
+      files.emplace_back(name, HoldsMaps(value.kind()) ? Json::Array(std::vector{Save(name, value.map_keys()),
+                                                                                 Save(name, value.map_values())})
+                                                       : Json(Save(name, value)));
+    }
     return Json::Object(files);
   }
 
@@ -98,8 +103,14 @@ PeerRun RunRequest(const Arguments& arguments, const std::string& folder, size_t
                   number("min_ms"), static_cast<int64_t>(number("runs")), number("runs_per_second"),
                   ReadJsonNumber(result, "prompt_ms")}};
   for (size_t index = 0; index < output_count; ++index) {
-    const std::string path = fmt::format("{}/output_{}.npy", folder, index);
-    run.outputs.push_back(Exists(path) ? std::optional(ReadNpy(InputFile(path), DType::kUndefined)) : std::nullopt);
+    const auto read = [&](std::string_view stem) {
+      const std::string path = fmt::format("{}/{}_{}.npy", folder, stem, index);
+      return Exists(path) ? std::optional(ReadNpy(InputFile(path), DType::kUndefined)) : std::nullopt;
+    };
+    const std::optional<Tensor> values = read("output");
+    const std::optional<Tensor> keys = read("keys");
+    std::optional<Value>& output = run.outputs.emplace_back();
+    if (values) output = keys ? MapsFrom(*keys, *values) : Value(*values);
   }
   return run;
 }

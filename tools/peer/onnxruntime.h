@@ -29,7 +29,7 @@ struct Timing {
 struct PeerRun {
   std::string version;
   Timing timing;
-  std::vector<std::optional<Tensor>> outputs;  // Nothing for one that is no tensor.
+  std::vector<std::optional<Value>> outputs;  // Nothing for one that is neither a tensor nor holds a map.
 };
 
 // In a process of its own, on the device and for as long as `arguments` say.

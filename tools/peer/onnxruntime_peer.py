@@ -1,6 +1,7 @@
 """onnxruntime's side of `ortlite bench --against onnxruntime`, which carries this text and passes it to `python -c`.
 
-The folder holds request.json and the arrays that it names. It gets output_<number>.npy, result.json and version.txt.
+The folder holds request.json and the arrays that it names. It gets output_<number>.npy, result.json and version.txt,
+and keys_<number>.npy for an output that holds maps.
 """
 
 # ruff: noqa: E402
@@ -29,9 +30,29 @@ except ImportError as error:
 Figures = dict[str, float]
 
 
-def load(folder: Path, files: dict[str, str]) -> dict[str, Any]:
-    arrays = {name: np.load(folder / file) for name, file in files.items()}
-    return {name: array.astype(object) if array.dtype.kind == "U" else array for name, array in arrays.items()}
+def load_value(folder: Path, file: str | list[str]) -> Any:
+    if isinstance(file, str):
+        array = np.load(folder / file)
+        return array.astype(object) if array.dtype.kind == "U" else array
+    keys, values = (np.load(folder / part) for part in file)
+    maps = [dict(zip(keys.tolist(), row, strict=True)) for row in np.atleast_2d(values).tolist()]
+    return maps[0] if values.ndim == 1 else maps
+
+
+def load(folder: Path, files: dict[str, Any]) -> dict[str, Any]:
+    return {name: load_value(folder, file) for name, file in files.items()}
+
+
+def save(folder: Path, index: int, output: Any, declared: str) -> None:
+    """A dict's numbers have lost their type, which `declared` tells."""
+    maps = output if isinstance(output, list) else [output]
+    if maps and isinstance(maps[0], dict):
+        keys = list(maps[0])
+        np.save(folder / f"keys_{index}.npy", np.array(keys, np.int64 if "map(int64" in declared else str))
+        rows = np.array([[each[key] for key in keys] for each in maps], np.float32 if "(float)" in declared else None)
+        output = rows if isinstance(output, list) else rows[0]
+    if isinstance(output, np.ndarray):
+        np.save(folder / f"output_{index}.npy", output.astype(str) if output.dtype == object else output)
 
 
 class Generator:
@@ -162,8 +183,7 @@ def main(folder: Path, model: str) -> None:
 
     figures, outputs = (time_generations if "generation" in request else time_runs)(sessions, request, folder)
     for index, output in enumerate(outputs):
-        if isinstance(output, np.ndarray):
-            np.save(folder / f"output_{index}.npy", output.astype(str) if output.dtype == object else output)
+        save(folder, index, output, session.get_outputs()[index].type)
     (folder / "result.json").write_text(json.dumps({"load_ms": load_ms, **figures}))
     (folder / "version.txt").write_text(onnxruntime.__version__)
 

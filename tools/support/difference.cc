@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <vector>
 
 #include "core/error.h"
 #include "core/tensor/shape.h"
+#include "tools/support/maps.h"
 #include "tools/support/numbers.h"
 #include "tools/support/tensor_text.h"
 
@@ -96,9 +98,18 @@ Comparison CompareTensors(const Tensor& got, const Tensor& expected, Tolerance t
   return comparison;
 }
 
-std::string KindText(const Value& value) {
-  if (value.kind() == ValueKind::kSequence) return fmt::format("a sequence of length {}", value.sequence().size());
-  return value.kind() == ValueKind::kTensor ? "a tensor" : "an empty optional";
+Comparison CompareMaps(const Value& got, const Value& expected, Tolerance tolerance) {
+  // A sequence without maps has no keys to show.
+  if (got.kind() == ValueKind::kMapSequence && got.map_values().shape()[0] == 0) return {};
+  const std::optional<Tensor> values = ValuesInOrder(expected, got.map_keys());
+  if (values) return CompareTensors(got.map_values(), *values, tolerance);
+  const std::vector<std::string> known = KeyTexts(expected.map_keys());
+  const std::set<std::string> wanted(known.begin(), known.end());
+  for (const std::string& key : KeyTexts(got.map_keys())) {
+    if (!wanted.contains(key)) return {fmt::format("got the key {}, which is not expected", Quoted(key))};
+  }
+  return {fmt::format("got keys of {}, expected {}", ToString(TypeOf(got.map_keys())),
+                      ToString(TypeOf(expected.map_keys())))};
 }
 
 }  // namespace
@@ -108,6 +119,7 @@ Comparison Compare(const Value& got, const Value& expected, Tolerance tolerance)
     return {fmt::format("got {}, expected {}", KindText(got), KindText(expected))};
   if (got.kind() == ValueKind::kTensor) return CompareTensors(got.tensor(), expected.tensor(), tolerance);
   if (got.kind() == ValueKind::kNone) return {};
+  if (HoldsMaps(got.kind())) return CompareMaps(got, expected, tolerance);
   for (size_t index = 0; index < got.sequence().size(); ++index) {
     Comparison comparison = CompareTensors(got.sequence()[index], expected.sequence()[index], tolerance);
     if (!comparison.difference) continue;

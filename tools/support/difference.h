@@ -31,7 +31,7 @@ struct Comparison {
   std::optional<ErrorStatistics> errors;  // For numeric tensors of one type and shape.
 };
 
-// Kinds, types, shapes, integers and strings must be equal; NaN equals NaN.
+// Kinds, types, shapes, integers and strings must be equal; NaN equals NaN. The order of a map's keys does not count.
 Comparison Compare(const Value& got, const Value& expected, Tolerance tolerance);
 
 }  // namespace ortlite::cli

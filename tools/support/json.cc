@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <sstream>
 
 #include "core/error.h"
 #include "core/system/allocator.h"
@@ -72,6 +73,72 @@ std::vector<std::string> KeysByValue(const nlohmann::json& table) {
 const nlohmann::json& NameIn(const nlohmann::json& entry) {
   return entry.is_array() && entry.size() == 2 && entry[0].is_string() ? entry[1] : entry;
 }
+
+[[noreturn]] void RefuseMalformed(const nlohmann::json::exception& error, std::string_view where = "") {
+  const std::string_view message = error.what();
+  Invalid("its JSON is malformed{}: {}", where, Printable(message.substr(message.find("] ") + 2)));
+}
+
+// A tree would drop a key that repeats, and round a number twice.
+class MapReader final : public nlohmann::json_sax<nlohmann::json> {
+ public:
+  explicit MapReader(FunctionRef<void(const std::vector<JsonEntry>&)> take) : take_(take) {}
+
+  bool null() override { return Put("nan"); }
+  bool boolean(bool value) override { return Put(value ? "1" : "0"); }
+  bool number_integer(number_integer_t value) override { return Put(std::to_string(value)); }
+  bool number_unsigned(number_unsigned_t value) override { return Put(std::to_string(value)); }
+  bool number_float(number_float_t /*value*/, const string_t& text) override { return Put(text); }
+  bool string(string_t& text) override { return Put(text, /*is_text=*/true); }
+  bool binary(binary_t& /*bytes*/) override { RefuseLayout(); }
+
+  bool start_object(size_t /*count*/) override {
+    if (std::exchange(in_object_, true)) RefuseLayout();
+    return true;
+  }
+  bool key(string_t& text) override {
+    entries_.push_back({text});
+    return true;
+  }
+  bool end_object() override {
+    take_(std::exchange(entries_, {}));
+    in_object_ = false;
+    ++count_;
+    return true;
+  }
+  bool start_array(size_t /*count*/) override {
+    if (in_object_ || std::exchange(in_list_, true)) RefuseLayout();
+    return true;
+  }
+  bool end_array() override {
+    in_list_ = false;
+    return true;
+  }
+
+  // Of objects that follow one another, each counts its own lines.
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const nlohmann::json::exception& error) override {
+    RefuseMalformed(error, fmt::format(" at map {}", count_ + 1));
+  }
+
+ private:
+  bool Put(std::string value, bool is_text = false) {
+    if (!in_object_) RefuseLayout();
+    entries_.back().value = std::move(value);
+    entries_.back().is_text = is_text;
+    return true;
+  }
+
+  [[noreturn]] void RefuseLayout() const {
+    if (!in_object_) Invalid("map {} is not an object, such as {{\"age\": 30}}", count_ + 1);
+    Invalid("map {}: the value of {} is neither a number nor a string", count_ + 1, Quoted(entries_.back().key));
+  }
+
+  FunctionRef<void(const std::vector<JsonEntry>&)> take_;
+  std::vector<JsonEntry> entries_;
+  int64_t count_ = 0;
+  bool in_object_ = false;
+  bool in_list_ = false;
+};
 
 }  // namespace
 
@@ -143,8 +210,7 @@ std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text)
   try {
     whole = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/IsMeantAsJson(text));
   } catch (const nlohmann::json::exception& error) {
-    const std::string_view message = error.what();
-    Invalid("its JSON is malformed: {}", Printable(message.substr(message.find("] ") + 2)));
+    RefuseMalformed(error);
   }
   if (!whole.is_structured()) return std::nullopt;
   const nlohmann::json& table = whole.contains("id2label") ? whole.at("id2label") : whole;
@@ -158,6 +224,13 @@ std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text)
     labels.push_back(NameIn(*found).get<std::string>());
   }
   return labels;
+}
+
+void ParseJsonMaps(std::string_view text, FunctionRef<void(const std::vector<JsonEntry>&)> take) {
+  std::istringstream stream{std::string(text)};
+  MapReader reader(take);
+  while ((stream >> std::ws).good())
+    nlohmann::json::sax_parse(stream, &reader, nlohmann::json::input_format_t::json, /*strict=*/false);
 }
 
 std::optional<double> ReadJsonNumber(const std::string& path, const std::string& key) {

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/function_ref.h"
 #include "ortlite/tensor.h"
 
 namespace ortlite::cli {
@@ -64,6 +65,15 @@ class Json {
 // The names in a JSON list, in an object keyed by index, or in the "id2label" of one; or as Keras has them, in pairs of
 // an identifier and a name, or as the keys of their indices. Nothing if `text` is not JSON.
 std::optional<std::vector<std::string>> ParseJsonLabels(const std::string& text);
+
+struct JsonEntry {
+  std::string key;
+  std::string value;  // A number keeps its digits. true and false are 1 and 0, and null is nan.
+  bool is_text = false;
+};
+
+// Calls `take` for an object, for each in a list, or for each of several that follow one another.
+void ParseJsonMaps(std::string_view text, FunctionRef<void(const std::vector<JsonEntry>&)> take);
 
 // A number in the object that a JSON file holds, if it has that key.
 std::optional<double> ReadJsonNumber(const std::string& path, const std::string& key);

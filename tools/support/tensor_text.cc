@@ -4,6 +4,7 @@
 #include "core/tensor/dtype.h"
 #include "core/tensor/element_as.h"
 #include "core/tensor/shape.h"
+#include "tools/support/maps.h"
 #include "tools/support/numbers.h"
 #include "tools/support/text.h"
 
@@ -21,8 +22,11 @@ std::string ComplexText(const Tensor& tensor, int64_t position) {
 std::string DescribeType(const ValueInfo& info) {
   std::string text = info.optional ? "optional " : "";
   if (info.kind == ValueKind::kSequence) text += "sequence of ";
+  if (HoldsMaps(info.kind))
+    text +=
+        fmt::format("{} from {} to ", info.kind == ValueKind::kMap ? "map" : "sequence of maps", Name(info.key_dtype));
   text += info.dtype == DType::kUndefined ? "any type" : Name(info.dtype);
-  if (!info.shape) return text;
+  if (!info.shape || HoldsMaps(info.kind)) return text;
   std::vector<std::string> sizes;
   for (const Dimension& dimension : *info.shape) {
     const std::string name = dimension.name.empty() ? "?" : Printable(dimension.name);

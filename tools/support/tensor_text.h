@@ -8,7 +8,7 @@
 
 namespace ortlite::cli {
 
-// "float32[batch,3,?,?]", "optional sequence of int64"
+// "float32[batch,3,?,?]", "optional sequence of int64", "map from string to float32"
 std::string DescribeType(const ValueInfo& info);
 
 // One element in the fewest digits that identify it, and its place as "[0,2,1]".
