@@ -20,6 +20,7 @@ PARTS = [
     "shapes",
     "quantized",
     "decoding",
+    "classical",
     "operators",
     "kernels",
     "python_call",
@@ -37,6 +38,7 @@ def command_of(part: str, arguments: argparse.Namespace) -> list[str]:
         "startup": rounds,
         "shapes": cache,
         "quantized": [*timing, *cache],
+        "classical": [*rounds, *cache, "--sklearn-python", arguments.sklearn_python],
         "decoding": [
             *timing,
             *cache,
@@ -58,6 +60,7 @@ def main() -> int:
     parser.add_argument("--cache", type=Path, required=True, help="where the exported models are kept")
     parser.add_argument("--torch-python", default=sys.executable, help="an interpreter that can export them")
     parser.add_argument("--genai-python", default=sys.executable, help="one that has onnxruntime-genai")
+    parser.add_argument("--sklearn-python", default=sys.executable, help="one that has requirements/classical.txt")
     arguments = parser.parse_args()
     failed = []
     for part in arguments.only:

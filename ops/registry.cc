@@ -95,6 +95,7 @@ std::string FormOf(const NodeDef& definition) {
   }
   for (const Attribute& attribute : definition.attributes) {
     if (attribute.kind == Attribute::Kind::kGraph || attribute.kind == Attribute::Kind::kType) return "";
+    if (attribute.ints.size() + attribute.floats.size() + attribute.strings.size() > kLongest) return "";
     list(attribute.name);
     number(static_cast<int64_t>(attribute.kind));
     list(attribute.ints);

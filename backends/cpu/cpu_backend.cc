@@ -6,6 +6,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/gemm/experts.h"
 #include "backends/cpu/indexing/panel_gather.h"
+#include "backends/cpu/ml/ml_kernels.h"
 #include "core/system/platform.h"
 
 namespace ortlite {
@@ -20,6 +21,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderDeformConv,
     cpu::ConsiderExpandedDepthwise,
     cpu::ConsiderExpertProduct,
+    cpu::ConsiderForest,
     cpu::ConsiderGatherElements,
     cpu::ConsiderGridSample,
     cpu::ConsiderQuantizedGather,  // Ahead of the Gather that takes any table.
@@ -40,6 +42,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderRoiAlign,
     cpu::ConsiderScatterElements,
     cpu::ConsiderSoftmax,
+    cpu::ConsiderSquaredDistances,
     cpu::ConsiderTopK,
 };
 

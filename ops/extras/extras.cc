@@ -1,4 +1,4 @@
-// ImageDecoder and RegexFullMatch.
+// ImageDecoder, RegexFullMatch, and Tokenizer's regular expressions.
 #include "ops/extras/extras.h"
 
 #include <algorithm>
@@ -118,12 +118,19 @@ class RegexFullMatchOp final : public TensorOp {
   Matcher matches_;
 };
 
+Searcher CompileSearch(const std::string& pattern) {
+  Searcher searcher;
+  CallCodecs([&] { searcher = TheCodecs().compile_search(pattern); });
+  return searcher;
+}
+
 }  // namespace
 
 void RegisterExtras() {
   [[maybe_unused]] static const bool registered = [] {
     Registry::Global().Add({"ImageDecoder", 20, {1, 1}, {1, 1}, {DType::kUint8}, Parse<ImageDecoderOp>});
     Registry::Global().Add({"RegexFullMatch", 20, {1, 1}, {1, 1}, kStringType, Parse<RegexFullMatchOp>});
+    SetSearchCompiler(CompileSearch);
     return true;
   }();
 }

@@ -65,12 +65,21 @@ class StringNormalizerOp final : public DynamicOp {
     }
     if (kept.empty()) kept.emplace_back();
     shape.back() = std::ssize(kept);
-    return {Tensor::From<std::string>(shape, kept)};
+    Tensor result(DType::kString, shape);
+    std::ranges::move(kept, result.values<std::string>().begin());
+    return {std::move(result)};
   }
 
  private:
   std::string InCase(std::string_view text, Case wanted) const {
     if (wanted == Case::kUnchanged) return std::string(text);
+    if (!turkic_ && std::ranges::all_of(text, [](char byte) { return static_cast<uint8_t>(byte) < 0x80; })) {
+      const char first = wanted == Case::kUpper ? 'a' : 'A';
+      std::string changed(text);
+      for (char& letter : changed)
+        letter = static_cast<char>(letter ^ (static_cast<uint8_t>(letter - first) < 26 ? 32 : 0));
+      return changed;
+    }
     std::optional<std::u32string> points = FromUtf8(text);
     if (!points) Invalid("{} is not valid UTF-8", Quoted(text));
     for (char32_t& point : *points) point = ChangeCase(point, wanted, turkic_);

@@ -1,12 +1,13 @@
 // TfIdfVectorizer: counts the n-grams of a pool in each row of tokens.
 #include <algorithm>
-#include <map>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
 #include "core/system/interruption.h"
-#include "core/tensor/convert.h"
-#include "core/tensor/elements.h"
+#include "core/system/threads.h"
+#include "ops/ml/key_index.h"
+#include "ops/ml/lists.h"
 #include "ops/registry.h"
 
 namespace ortlite {
@@ -19,7 +20,8 @@ class TfIdfVectorizerOp final : public TensorOp {
         longest_(node.GetInt("max_gram_length")),
         most_skipped_(node.GetInt("max_skip_count")),
         columns_(node.GetInts("ngram_indexes")),
-        weights_(node.GetFloats("weights")) {
+        weights_(node.GetFloats("weights")),
+        pool_(RequiredList(node, {"pool_int64s", "pool_strings"}), KeyIndex::Repeats::kFirstCounts) {
     if (!node.Has("mode")) Invalid("the attribute mode is missing");
     mode_ = node.GetChoice("mode", {"TF", "IDF", "TFIDF"}, Mode::kTf);
     if (shortest_ < 1 || longest_ < shortest_ || most_skipped_ < 0) {
@@ -35,40 +37,53 @@ class TfIdfVectorizerOp final : public TensorOp {
     }
     if (weights_.empty() || mode_ == Mode::kTf) weights_.assign(columns_.size(), 1);
 
-    std::vector<int64_t> pool = node.GetInts("pool_int64s");
-    const std::vector<std::string> words = node.GetStrings("pool_strings");
-    if (pool.empty() == words.empty()) Invalid("exactly one of pool_int64s and pool_strings must be given");
-    for (const std::string& word : words) pool.push_back(word_ids_.emplace(word, std::ssize(pool)).first->second);
+    std::vector<int64_t> pool(pool_.keys().size());
+    pool_.Find(pool_.keys(), 0, pool);
     BuildTrie(pool, node.GetInts("ngram_counts"));
   }
 
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
-    Shape shape = inputs.Typed(0, "X, to match the pool,", word_ids_.empty() ? kIndexTypes : kStringType).shape();
+    const bool strings = pool_.keys().dtype() == DType::kString;
+    Shape shape = inputs.Typed(0, "X, to match the pool,", strings ? kStringType : kIndexTypes).shape();
     if (shape.size() != 1 && shape.size() != 2)
       Invalid("X must have 1 or 2 axes, but has the shape {}", ToString(shape));
     shape.back() = width_;
     return {{DType::kFloat32, shape}};
   }
 
-  void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
-    const std::vector<int64_t> tokens = Tokens(inputs[0]);
-    const int64_t length = inputs[0].shape().back();
-    FillZero(outputs[0]);
-    for (int64_t row = 0; row * length < std::ssize(tokens); ++row) {
-      float* result = &outputs[0].values<float>()[row * width_];
-      for (const auto& [gram, count] : CountGrams(std::span(tokens).subspan(row * length, length))) {
-        result[columns_[gram]] += weights_[gram] * static_cast<float>(mode_ == Mode::kIdf ? 1 : count);
+  void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
+    const Table table = TableOf(inputs[0].shape());
+    float* results = outputs[0].values<float>().data();
+    context.threads().ParallelFor(table.rows, 40 * table.columns + width_ / 4, [&](int64_t begin, int64_t end, int) {
+      std::vector<int64_t> tokens(table.columns);
+      Counts counts{std::vector<int64_t>(columns_.size())};
+      for (int64_t row = begin; row < end; ++row) {
+        float* result = results + row * width_;
+        std::fill_n(result, width_, 0.0F);
+        pool_.Find(inputs[0], row * table.columns, tokens);
+        CountGrams(tokens, counts);
+        for (const int64_t gram : counts.found) {
+          const int64_t count = std::exchange(counts.by_gram[gram], 0);
+          result[columns_[gram]] += weights_[gram] * static_cast<float>(mode_ == Mode::kIdf ? 1 : count);
+        }
+        counts.found.clear();
       }
-    }
+    });
   }
 
  private:
   enum class Mode : uint8_t { kTf, kIdf, kTfIdf };
-  static constexpr int64_t kNone = -1;
+  static constexpr int64_t kNone = KeyIndex::kAbsent;
+
+  struct Counts {
+    std::vector<int64_t> by_gram;
+    std::vector<int64_t> found;  // The n-grams whose count is not 0.
+  };
 
   // starts[n - 1] is where the n-grams begin in the pool.
   void BuildTrie(const std::vector<int64_t>& pool, std::vector<int64_t> starts) {
     starts.push_back(std::ssize(pool));
+    first_edges_.assign(pool.size(), kNone);
     int64_t gram = 0;
     for (int64_t n = 1; n < std::ssize(starts); ++n) {
       const int64_t begin = starts[n - 1];
@@ -79,9 +94,13 @@ class TfIdfVectorizerOp final : public TensorOp {
       for (int64_t first = begin; first < end; first += n) {
         int64_t prefix = 0;
         for (int64_t i = first; i < first + n; ++i) {
-          const auto [edge, added] = edges_.emplace(std::pair(prefix, pool[i]), std::ssize(grams_));
-          if (added) grams_.push_back(kNone);
-          prefix = edge->second;
+          int64_t& edge =
+              prefix == 0 ? first_edges_[pool[i]] : edges_.try_emplace(EdgeOf(prefix, pool[i]), kNone).first->second;
+          if (edge == kNone) {
+            edge = std::ssize(grams_);
+            grams_.push_back(kNone);
+          }
+          prefix = edge;
         }
         if (grams_[prefix] != kNone) Invalid("the pool repeats the {}-gram at {}", n, first);
         grams_[prefix] = gram++;
@@ -90,34 +109,34 @@ class TfIdfVectorizerOp final : public TensorOp {
     if (gram > std::ssize(columns_)) Invalid("there are {} ngram_indexes for {} n-grams", columns_.size(), gram);
   }
 
-  std::vector<int64_t> Tokens(const Tensor& input) const {
-    if (word_ids_.empty()) return Widen<int64_t>(input);
-    std::vector<int64_t> tokens;
-    for (const std::string& word : input.values<std::string>()) {
-      const auto found = word_ids_.find(word);
-      tokens.push_back(found == word_ids_.end() ? kNone : found->second);
-    }
-    return tokens;
+  int64_t EdgeOf(int64_t prefix, int64_t token) const { return prefix * pool_.keys().size() + token; }
+
+  // The prefix that is one token longer, or kNone.
+  int64_t Extended(int64_t prefix, int64_t token) const {
+    if (token == kNone) return kNone;
+    if (prefix == 0) return first_edges_[token];
+    const auto edge = edges_.find(EdgeOf(prefix, token));
+    return edge == edges_.end() ? kNone : edge->second;
   }
 
-  std::map<int64_t, int64_t> CountGrams(std::span<const int64_t> tokens) const {
-    std::map<int64_t, int64_t> counts;
+  void CountGrams(std::span<const int64_t> tokens, Counts& counts) const {
     const int64_t length = std::ssize(tokens);
     for (int64_t skipped = 0; skipped <= std::min(most_skipped_, length); ++skipped) {
+      CountWork(length);
       // Single tokens are the same whatever is skipped.
       const int64_t shortest = skipped == 0 ? shortest_ : std::max<int64_t>(shortest_, 2);
       for (int64_t first = 0; first < length; ++first) {
-        CountWork(50 * std::min(longest_, length));
+        if (tokens[first] == kNone) continue;
+        CountWork(20 * std::min(longest_, length));
         int64_t prefix = 0;
         for (int64_t n = 1, at = first; n <= longest_ && at < length; ++n, at += skipped + 1) {
-          const auto edge = edges_.find({prefix, tokens[at]});
-          if (edge == edges_.end()) break;
-          prefix = edge->second;
-          if (n >= shortest && grams_[prefix] != kNone) ++counts[grams_[prefix]];
+          prefix = Extended(prefix, tokens[at]);
+          if (prefix == kNone) break;
+          const int64_t gram = grams_[prefix];
+          if (n >= shortest && gram != kNone && counts.by_gram[gram]++ == 0) counts.found.push_back(gram);
         }
       }
     }
-    return counts;
   }
 
   Mode mode_ = Mode::kTf;
@@ -127,9 +146,10 @@ class TfIdfVectorizerOp final : public TensorOp {
   int64_t width_ = 0;
   std::vector<int64_t> columns_;  // This and the next for each n-gram of the pool.
   std::vector<float> weights_;
-  std::map<std::string, int64_t> word_ids_;
-  std::map<std::pair<int64_t, int64_t>, int64_t> edges_;  // From a prefix and a token to the longer prefix.
-  std::vector<int64_t> grams_ = {kNone};                  // The n-gram that each prefix spells; prefix 0 is empty.
+  KeyIndex pool_;                               // A token goes by its first position in the pool.
+  std::vector<int64_t> first_edges_;            // By token: the prefix that is only that.
+  std::unordered_map<int64_t, int64_t> edges_;  // From any other prefix and a token to the longer prefix.
+  std::vector<int64_t> grams_ = {kNone};        // The n-gram that each prefix spells; prefix 0 is empty.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Loads and runs a model. An input is an ordinary .onnx file: what is fed are the defaults of its inputs, and the bits
 // of its model_version choose the options.
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -11,6 +12,7 @@
 
 #include "core/system/allocator.h"
 #include "core/tensor/elements.h"
+#include "core/tensor/value_parts.h"
 #include "ops/registry.h"
 #include "ortlite/ortlite.h"
 #include "tests/fuzz/clock.h"
@@ -58,13 +60,25 @@ RunOptions WithDeadline(std::vector<std::string> outputs = {}) {
   return {std::move(outputs), [end = ProcessorSeconds() + kSecondsPerRun] { return ProcessorSeconds() > end; }};
 }
 
+// A file cannot hold a default for a map. These keys are among those that the seeds know, and beyond them.
+Value AnyValueFor(const ValueInfo& input, Choices& choices) {
+  const DType dtype = input.dtype == DType::kUndefined ? DType::kFloat32 : input.dtype;
+  if (!HoldsMaps(input.kind)) return Tensor(dtype, {2});
+  const int64_t other = std::array<int64_t, 4>{0, 3, -1, INT64_MAX}[choices.Below(4)];
+  const Tensor keys = input.key_dtype == DType::kString ? Tensor::From<std::string>({2}, {"c", ""})
+                                                        : Tensor::From<int64_t>({2}, {4, other});
+  Tensor values(dtype, {2});
+  if (dtype == DType::kString) std::ranges::fill(values.values<std::string>(), "-2.5e3");
+  return input.kind == ValueKind::kMap ? Value::Map(keys, values) : Value::MapSequence(keys, values.Reshaped({1, 2}));
+}
+
 std::vector<NamedValue> ChooseInputs(const Model& model, Session& session, Choices& choices) {
   std::vector<NamedValue> inputs;
   std::vector<std::string> fed;
   const size_t share = choices.Below(4);  // The first, all, some or none.
   for (const ValueInfo& input : model.inputs()) {
     if (!input.has_default) {
-      inputs.emplace_back(input.name, Tensor(input.dtype == DType::kUndefined ? DType::kFloat32 : input.dtype, {2}));
+      inputs.emplace_back(input.name, AnyValueFor(input, choices));
     } else if (share == 0 ? fed.empty() : share == 1 || (share == 2 && choices.Below(2) == 0)) {
       fed.push_back(input.name);
     }
@@ -92,9 +106,7 @@ Outcome Attempt(Session& session, const std::vector<NamedValue>& inputs) {
 }
 
 bool Same(const Value& a, const Value& b) {
-  if (a.kind() != b.kind()) return false;
-  if (a.kind() == ValueKind::kSequence) return std::ranges::equal(a.sequence(), b.sequence(), Identical);
-  return a.kind() == ValueKind::kNone || Identical(a.tensor(), b.tensor());
+  return a.kind() == b.kind() && std::ranges::equal(TensorsOf(a), TensorsOf(b), Identical);
 }
 
 bool MayBeRandom(std::string_view file) {

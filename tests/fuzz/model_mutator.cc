@@ -87,6 +87,9 @@ class Mutator {
     if (attribute.has_f()) attribute.set_f(dice_.Real());
     if (attribute.has_s()) ChangeText(*attribute.mutable_s());
     if (attribute.has_t()) MutateElements(*attribute.mutable_t(), dice_);
+    // The lists of ai.onnx.ml must agree in length.
+    if (dice_.OneIn(12)) RemoveOne(*attribute.mutable_floats(), dice_);
+    if (dice_.OneIn(12)) RemoveOne(*attribute.mutable_strings(), dice_);
     if (!attribute.floats().empty()) dice_.Among(*attribute.mutable_floats()) = dice_.Real();
     if (!attribute.strings().empty()) ChangeText(dice_.Among(*attribute.mutable_strings()));
     if (attribute.ints().empty()) return;
@@ -263,7 +266,10 @@ class Mutator {
   }
 
   void ChangeOpset() {
-    if (!model_.opset_import().empty()) model_.mutable_opset_import(0)->set_version(dice_.Below(kNewestOpset + 3));
+    for (proto::OperatorSetIdProto& import : *model_.mutable_opset_import()) {
+      if (import.domain() == node_->domain())
+        import.set_version(dice_.Below(import.domain().empty() ? kNewestOpset + 3 : 7));
+    }
     if (dice_.OneIn(8)) model_.set_ir_version(dice_.Below(15));
   }
 

@@ -13,9 +13,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tests.python import check, suite, test_microsoft, test_microsoft_quantized
+from tests.python import check, classical, suite, test_microsoft, test_microsoft_quantized
 from tests.python.cases import field, files
 from tests.python.cases.kit import count, floats, ints, op
+from tests.python.contrib import cases as contrib
 from tests.python.networks import Network
 from tests.python.searches.cases import cases
 from tests.python.searches.operators import singles
@@ -71,6 +72,8 @@ def microsoft_operators() -> list[onnx.ModelProto]:
     with mock.patch.object(check, "fault", take_down):
         for module in test_microsoft, test_microsoft_quantized:
             unittest.defaultTestLoader.loadTestsFromModule(module).run(unittest.TestResult())
+    for case in (case for group in contrib.GROUPS for case in contrib.cases_of(group)):
+        models.append(holding(case.model(constant=False), case.fed(constant=False)))
     return models
 
 
@@ -84,6 +87,15 @@ def searches() -> Iterator[onnx.ModelProto]:
             yield holding(case.search.model(), case.search.feeds())
     for single in singles().values():
         yield holding(single.model(), single.feeds())
+
+
+def classical_operators() -> Iterator[onnx.ModelProto]:
+    """A map stays an input, for which the fuzzer makes a value."""
+    for sample in classical.samples():
+        takes_map = isinstance(sample.inputs["x0"], dict)
+        yield sample.model() if takes_map else holding(sample.model(), sample.inputs)
+    for case in suite.classical_cases():
+        yield holding(case.model, case.inputs)
 
 
 def field_cases(folder: Path) -> Iterator[onnx.ModelProto]:
@@ -159,7 +171,8 @@ def write_models(folder: Path) -> None:
     taken: Counter[object] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         models = [*field_cases(Path(scratch)), *networks(), *searches()]
-    for model in sorted([*single_operators(), *microsoft_operators()], key=lambda model: model.ByteSize()):
+    lone_nodes = [*single_operators(), *microsoft_operators(), *classical_operators()]
+    for model in sorted(lone_nodes, key=lambda model: model.ByteSize()):
         node = model.graph.node[-1]
         texts = tuple((attribute.name, attribute.s) for attribute in node.attribute)
         name, form = (node.domain, node.op_type), (node.domain, node.op_type, tuple(map(bool, node.input)), texts)

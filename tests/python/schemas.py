@@ -10,11 +10,11 @@ FLOAT_NAMES = {"float": "float32", "double": "float64"}
 
 
 @cache
-def versions() -> dict[str, list[OpSchema]]:
-    """Of each default-domain operator, oldest first."""
+def versions(domain: str = "") -> dict[str, list[OpSchema]]:
+    """Of each operator of the domain, oldest first."""
     found: dict[str, list[OpSchema]] = {}
     for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda s: (s.name, s.since_version)):
-        if schema.domain == "":
+        if schema.domain == domain:
             found.setdefault(schema.name, []).append(schema)
     return found
 

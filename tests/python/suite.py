@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
@@ -105,24 +106,36 @@ def write_node_cases() -> None:
 
 
 @cache
-def default_domain_cases() -> list[Case]:
+def all_cases() -> list[Case]:
     if not NODE_CASES.exists():
         write_node_cases()
     files = [*sorted(NODE_CASES.glob("*/model.onnx")), *sorted(STORED_CASES.glob("*/*/model.onnx"))]
-    cases = [Case(file.parent, onnx.load(file)) for file in files]
-    return [case for case in cases if all(node.domain in ("", "ai.onnx") for node in case.model.graph.node)]
+    return [Case(file.parent, onnx.load(file)) for file in files]
+
+
+def default_domain_cases() -> list[Case]:
+    return [case for case in all_cases() if all(node.domain in ("", "ai.onnx") for node in case.model.graph.node)]
+
+
+def classical_cases() -> list[Case]:
+    return [case for case in all_cases() if any(node.domain == "ai.onnx.ml" for node in case.model.graph.node)]
 
 
 def message_of(value: Any, declared: onnx.TypeProto) -> Any:
     if declared.HasField("optional_type"):
         return numpy_helper.from_optional(value)
+    if isinstance(value, dict):
+        return numpy_helper.from_dict({key: np.asarray(cell) for key, cell in value.items()})
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        maps = [message_of(entries, onnx.TypeProto()) for entries in value]
+        return onnx.SequenceProto(elem_type=onnx.SequenceProto.MAP, map_values=maps)
     if isinstance(value, list):
         return numpy_helper.from_list(value)
     return value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(value)
 
 
 def write_case(folder: Path, model: onnx.ModelProto, inputs: Iterable[Any], outputs: Iterable[Any]) -> Path:
-    """Each value is an array, a TensorProto, a list of arrays, or None for an empty optional."""
+    """Each value is an array, a TensorProto, a dict, a list of arrays or dicts, or None for an empty optional."""
     data = folder / "test_data_set_0"
     data.mkdir(parents=True)
     (folder / "model.onnx").write_bytes(model.SerializeToString())

@@ -7,14 +7,17 @@ from scripts import operators_page
 from tests.python import schemas
 from tests.python.testing import query
 
+DOMAINS = ("", "ai.onnx.ml")  # They share no name.
+
 
 class RegistryTest(unittest.TestCase):
     def setUp(self) -> None:
-        self.registry = {operator["name"]: operator for operator in query("operators") if not operator["domain"]}
-        self.known = {name: history for name, history in schemas.versions().items() if name in self.registry}
+        self.registry = {operator["name"]: operator for operator in query("operators") if operator["domain"] in DOMAINS}
+        self.versions = {name: history for domain in DOMAINS for name, history in schemas.versions(domain).items()}
+        self.known = {name: history for name, history in self.versions.items() if name in self.registry}
 
     def test_has_every_operator(self) -> None:
-        self.assertEqual(sorted(schemas.versions().keys() - self.registry.keys()), [])
+        self.assertEqual(sorted(self.versions.keys() - self.registry.keys()), [])
 
     def test_first_versions(self) -> None:
         for name, history in self.known.items():

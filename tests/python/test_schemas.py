@@ -13,6 +13,7 @@ import onnx
 from onnx import AttributeProto, NodeProto, helper
 from onnxruntime.capi._pybind_state import get_all_operator_schema
 
+from tests.python import classical
 from tests.python.command import CommandTest, untyped
 from tests.python.testing import query
 
@@ -88,6 +89,7 @@ ALTERNATIVES = {
     "Constant": [{f"value_{kind}{many}"} for kind in ("int", "float", "string") for many in ("", "s")],
     "Crop": [{"border"}],
     "LpPool": [{"kernel_shape"}],
+    "Tokenizer": [{"tokenexp"}, {"separators"}],
     "RegexFullMatch": [{"pattern"}],
     "Pack": [{"bits"}, {"radix", "group_size"}],
     "Unpack": [{"bits"}, {"radix", "group_size"}],
@@ -142,6 +144,8 @@ class Schema:
 
     def node(self, label: str, attributes: Iterable[str] = (), inputs: Iterable[str] = ()) -> NodeProto:
         """The least node that has these attributes and optional inputs too."""
+        if self.domain == classical.ML:
+            return classical.node_with(self.name, set(attributes), label)
         names, given = self.required | set(attributes), set(inputs)
         if groups := ALTERNATIVES.get(self.name):
             names |= next((group for group in groups if group & names), groups[0])
@@ -201,11 +205,12 @@ def all_schemas() -> list[Schema]:
 
 
 def parsed_schemas() -> list[Schema]:
-    """Those that `ortlite inspect` shows to their parsers. The first Constant has nothing but its tensor."""
+    """Those that `ortlite inspect` shows to their parsers. The first Constant and TreeEnsemble need tensors."""
     return [
         schema
         for schema in all_schemas()
-        if schema.name not in CONTROL_FLOW and (schema.name != "Constant" or "value_int" in schema.attributes)
+        if schema.name not in (*CONTROL_FLOW, "TreeEnsemble")
+        and (schema.name != "Constant" or "value_int" in schema.attributes)
     ]
 
 
@@ -221,7 +226,7 @@ class SchemasTest(CommandTest):
         for opset, named in by_opset.items():
             # The output that no node gives keeps the model from loading, so that each node is tried on its own.
             graph = helper.make_graph(list(named.values()), "schemas", [], untyped("missing"))
-            imports = [helper.make_opsetid("", opset), helper.make_opsetid(MICROSOFT, opset)]
+            imports = [helper.make_opsetid(domain, opset) for domain in ("", MICROSOFT, classical.ML)]
             file = self.folder / self.write("model.onnx", helper.make_model(graph, opset_imports=imports))
             reasons |= {problem["node"]: problem["reason"] for problem in query("inspect", file)["unsupported"]}
         return reasons

@@ -1,4 +1,4 @@
-"""Every default-domain case of onnx's backend suite, optimized and not."""
+"""Every case of onnx's backend suite in the default domain and in ai.onnx.ml, optimized and not."""
 
 import copy
 import subprocess
@@ -63,6 +63,10 @@ class OptimizedTest(unittest.TestCase):
 
     def test_cases_at_their_own_tolerance(self) -> None:
         self.assert_all_pass(case.folder for name, case in CASES.items() if name not in self.exceptions)
+
+    def test_classical_cases(self) -> None:
+        self.assertGreaterEqual(len(suite.classical_cases()), 8)
+        self.assert_all_pass(case.folder for case in suite.classical_cases())
 
     def test_fourier_cases(self) -> None:
         self.assert_all_pass((CASES[name].folder for name in FOURIER), "--atol", str(suite.FOURIER_ATOL))

@@ -28,9 +28,9 @@ def copy_package(folder: Path) -> None:
     shutil.copytree(PYTHON_PACKAGES / "ortlite", folder / "ortlite", ignore=left_out)
 
 
-def query(*arguments: str | Path) -> Any:
+def query(*arguments: str | Path, command: str = ORTLITE) -> Any:
     """What the command prints with --json, also where it reports failures by its exit status."""
-    run = subprocess.run([ORTLITE, *arguments, "--json"], capture_output=True, text=True, errors="replace")
+    run = subprocess.run([command, *arguments, "--json"], capture_output=True, text=True, errors="replace")
     if run.returncode not in (0, 1) or not run.stdout:
         raise RuntimeError(f"ortlite {arguments[0]}: exit {run.returncode}: {run.stderr.strip()[-500:]}")
     return json.loads(run.stdout)

@@ -47,16 +47,34 @@ void DecodeImage(EncodedPicture file, AllocatePicture allocate) {
   }
 }
 
-Matcher CompileFullMatch(const std::string& pattern) {
-  auto expression = std::make_shared<const RE2>(pattern, RE2::Quiet);
+std::shared_ptr<const RE2> Compile(const std::string& pattern, bool longest_match) {
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(longest_match);
+  auto expression = std::make_shared<const RE2>(pattern, options);
   if (!expression->ok()) throw std::runtime_error("the pattern is not valid RE2 syntax: " + expression->error());
-  return [expression](const std::string& text) { return RE2::FullMatch(text, *expression); };
+  return expression;
+}
+
+Matcher CompileFullMatch(const std::string& pattern) {
+  return [expression = Compile(pattern, /*longest_match=*/false)](const std::string& text) {
+    return RE2::FullMatch(text, *expression);
+  };
+}
+
+Searcher CompileSearch(const std::string& pattern) {
+  return [expression = Compile(pattern, /*longest_match=*/true)](std::string_view text,
+                                                                 size_t from) -> std::optional<std::string_view> {
+    re2::StringPiece match;
+    if (!expression->Match({text.data(), text.size()}, from, text.size(), RE2::UNANCHORED, &match, 1))
+      return std::nullopt;
+    return std::string_view(match.data(), match.size());
+  };
 }
 
 }  // namespace
 }  // namespace ortlite
 
 const ortlite::Codecs* OrtliteCodecs() {
-  static constexpr ortlite::Codecs kCodecs = {ortlite::DecodeImage, ortlite::CompileFullMatch};
+  static constexpr ortlite::Codecs kCodecs = {ortlite::DecodeImage, ortlite::CompileFullMatch, ortlite::CompileSearch};
   return &kCodecs;
 }

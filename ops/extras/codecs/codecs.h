@@ -7,6 +7,7 @@
 #include <string>
 
 #include "ops/extras/pictures/pictures.h"
+#include "ops/text/tokenizer.h"
 
 namespace ortlite {
 
@@ -20,6 +21,7 @@ using Matcher = std::function<bool(const std::string& text)>;
 struct Codecs {
   void (*decode_image)(EncodedPicture file, AllocatePicture allocate);
   Matcher (*compile_full_match)(const std::string& pattern);
+  Searcher (*compile_search)(const std::string& pattern);
 };
 
 }  // namespace ortlite

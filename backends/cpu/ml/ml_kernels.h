@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/cpu/cpu.h"
+
+namespace ortlite::cpu {
+
+Consideration ConsiderForest;
+Consideration ConsiderSquaredDistances;
+
+}  // namespace ortlite::cpu
