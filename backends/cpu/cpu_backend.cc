@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/attention/linear.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/gemm/experts.h"
 #include "backends/cpu/indexing/panel_gather.h"
@@ -28,6 +29,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderPanelGather,      // Likewise.
     cpu::ConsiderIndexKernel,
     cpu::ConsiderIntegerProduct,
+    cpu::ConsiderLinearAttention,
     cpu::ConsiderMatMul,
     cpu::ConsiderNBitsGather,
     cpu::ConsiderNBitsProduct,

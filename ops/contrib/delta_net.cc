@@ -19,41 +19,17 @@
 namespace ortlite {
 namespace {
 
-// The loops over a state's row take so many elements at a time, in a form that compilers make vectors of.
-constexpr int64_t kLanes = 8;
-using Lanes = std::array<float, kLanes>;
-
-// Sets each row[i] to change(i), and returns the dot product of that with `probe`.
-template <typename Change>
-float ChangeAndRead(float* row, const float* probe, int64_t size, const Change& change) {
-  Lanes sums{};
-  int64_t first = 0;
-  for (; first + kLanes <= size; first += kLanes) {
-    Lanes changed;
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kLanes; ++i) changed[i] = change(first + i);
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kLanes; ++i) sums[i] += changed[i] * probe[first + i];
-    std::ranges::copy(changed, row + first);
-  }
-  float sum = std::accumulate(sums.begin(), sums.end(), 0.0F);
-  for (; first < size; ++first) {
-    row[first] = change(first);
-    sum += row[first] * probe[first];
-  }
-  return sum;
-}
-
-// The recurrence, in float32. Whoever adds it has checked the inputs.
-// Outputs: the results [tokens, heads, value size], the final states, and the captures. For each sequence those hold
-// the decays of its first `capacity` tokens, then their keys, then their deltas; what is not wanted is zero.
+// The recurrence in float32, for what LinearAttention cannot do: ragged batches and captures. Whoever adds it has
+// checked the inputs. Outputs: the results [tokens, heads, value size], the final states, and the captures. For each
+// sequence those hold the decays of its first `capacity` tokens, then their keys, then their deltas; what is not wanted
+// is zero.
 class DeltaRuleOp final : public TensorOp {
  public:
   enum Input : uint8_t {
     kQueries,  // [tokens, key heads, key size]
     kKeys,     // The same.
     kValues,   // [tokens, heads, value size]
-    kDecays,   // [tokens, heads, 1 or key size]
+    kDecays,   // [tokens, heads, 1 or key size]: their logarithms.
     kStates,   // [batch, heads, value size, key size]
     kBetas,    // [tokens, heads]. It and those that follow are optional.
     kStarts,   // Without them, all sequences have one length.
@@ -108,19 +84,20 @@ class DeltaRuleOp final : public TensorOp {
       const float* key = &inputs[kKeys].values<float>()[slot / sharers * size];
       const float* value = &inputs[kValues].values<float>()[slot * rows];
       const float* given = &inputs[kDecays].values<float>()[slot * decays];
-      for (int64_t i = 0; i < size; ++i) decay[i] = given[decays == 1 ? 0 : i];
+      for (int64_t i = 0; i < size; ++i) decay[i] = std::exp(given[decays == 1 ? 0 : i]);
       const float* beta = inputs.has(kBetas) ? &inputs[kBetas].values<float>()[slot] : nullptr;
       float* result = &outputs[0].values<float>()[slot * rows];
       for (int64_t index = 0; index < rows; ++index) {
         float* row = state + index * size;
-        const float recalled =
-            ChangeAndRead(row, key, size, [row, by = decay.data()](int64_t i) { return row[i] * by[i]; });
-        const float change = delta[index] = beta == nullptr ? value[index] : *beta * (value[index] - recalled);
-        result[index] = ChangeAndRead(row, query, size, [=](int64_t i) { return row[i] + change * key[i]; });
+        for (int64_t i = 0; i < size; ++i) row[i] *= decay[i];
+        delta[index] =
+            beta == nullptr ? value[index] : *beta * (value[index] - std::inner_product(row, row + size, key, 0.0F));
+        for (int64_t i = 0; i < size; ++i) row[i] += delta[index] * key[i];
+        result[index] = std::inner_product(row, row + size, query, 0.0F);
       }
       if (step >= captured) continue;
       float* part = &outputs[2].values<float>()[sequence * outputs[2].shape()[1]];
-      std::copy_n(given, decays, part + (step * states[1] + head) * decays);
+      std::copy_n(decay.begin(), decays, part + (step * states[1] + head) * decays);
       part += capacity_ * PerToken(inputs[kDecays]);
       if (head % sharers == 0) std::copy_n(key, size, part + (step * states[1] + head) / sharers * size);
       part += capacity_ * PerToken(inputs[kKeys]);
@@ -177,7 +154,7 @@ class GatedDeltaNetOp final : public CompositeOp {
               scale_ != 0 ? scale_ : 1 / std::sqrt(size)),
         Normalized(builder, flat(key, {tokens, key_heads, size})),
         flat(value, {tokens, heads, LastSize(value)}),
-        inputs[kDecay] ? Decays(builder, inputs, value, size) : Filled(builder, DType::kFloat32, {tokens, heads, 1}, 1),
+        inputs[kDecay] ? Decays(builder, inputs, value, size) : Filled(builder, DType::kFloat32, {tokens, heads, 1}, 0),
         inputs[kState] ? inputs[kState] : Filled(builder, DType::kFloat32, states, 0),
         inputs[kBeta] ? flat(inputs[kBeta], {tokens, heads}) : Wire(),
         inputs[kStarts],
@@ -188,7 +165,8 @@ class GatedDeltaNetOp final : public CompositeOp {
       counts = builder.Add("Where",
                            {builder.Cast(inputs[kCapturing], DType::kBool), counts, builder.Scalar(counts.dtype(), 0)});
     }
-    std::vector<Wire> outputs = builder.AddOp(rule_, operands);
+    std::vector<Wire> outputs = inputs[kStarts] || inputs[kCaptureCounts] ? builder.AddOp(rule_, operands)
+                                                                          : AsLinearAttention(builder, operands);
     outputs[0] = builder.Cast(builder.Reshape(outputs[0], value.shape()), value.dtype());
     return outputs;
   }
@@ -237,6 +215,30 @@ class GatedDeltaNetOp final : public CompositeOp {
     return batch;
   }
 
+  // The outputs of DeltaRuleOp for sequences of one length. LinearAttention has a fast kernel, and transposed states.
+  static std::vector<Wire> AsLinearAttention(Builder& builder, const std::vector<Wire>& operands) {
+    using enum DeltaRuleOp::Input;
+    const Shape& states = operands[kStates].shape();
+    const int64_t key_heads = operands[kKeys].shape()[1];
+    const auto by_sequence = [&](DeltaRuleOp::Input input) {
+      const Wire& wire = operands[input];
+      return wire ? builder.Reshape(
+                        wire, {states[0], wire.shape()[0] / states[0], ElementCount(wire.shape(), 1, wire.rank())})
+                  : wire;
+    };
+    const std::vector<Wire> outputs =
+        builder.AddMany("LinearAttention", 2,
+                        {by_sequence(kQueries), by_sequence(kKeys), by_sequence(kValues),
+                         builder.Transpose(operands[kStates], {0, 1, 3, 2}), by_sequence(kDecays), by_sequence(kBetas)},
+                        {{"q_num_heads", key_heads},
+                         {"kv_num_heads", key_heads},
+                         {"v_num_heads", states[1]},
+                         {"scale", 1.0},
+                         {"update_rule", operands[kBetas] ? "gated_delta" : "gated"}});
+    return {outputs[0], builder.Transpose(outputs[1], {0, 1, 3, 2}),
+            Filled(builder, DType::kFloat32, {states[0], 0}, 0)};
+  }
+
   Wire Normalized(Builder& builder, const Wire& heads) const {
     if (!normalizes_) return heads;
     const Wire squares = SumAlong(builder, builder.Add("Mul", {heads, heads}), -1, true);
@@ -244,7 +246,7 @@ class GatedDeltaNetOp final : public CompositeOp {
     return builder.Add("Div", {heads, builder.Add("Sqrt", {WithNumber(builder, "Add", squares, epsilon)})});
   }
 
-  // As DeltaRuleOp takes them. The input holds their logarithms, or what the gate makes those of.
+  // As DeltaRuleOp takes them, after the gate if there is one.
   Wire Decays(Builder& builder, const std::vector<Wire>& inputs, const Wire& value, int64_t key_size) const {
     const Inputs tensors = TensorInputs(inputs);
     const int64_t heads = value.shape().end()[-2];
@@ -254,7 +256,7 @@ class GatedDeltaNetOp final : public CompositeOp {
     Wire gate = builder.Reshape(builder.Cast(inputs[kDecay], DType::kFloat32), {-1, heads, each});
     if (gate_ == Gate::kNone) {
       if (inputs[kLogRates] || inputs[kGateBias]) Invalid("a_log and dt_bias need a gate_activation");
-      return builder.Add("Exp", {gate});
+      return gate;
     }
     tensors.Typed(kLogRates, "a_log", {DType::kFloat32});
     RequireShape(tensors, kLogRates, "a_log", {heads});
@@ -262,10 +264,9 @@ class GatedDeltaNetOp final : public CompositeOp {
       RequireShape(tensors, kGateBias, "dt_bias", {heads});
     const Wire rates = builder.Add("Exp", {builder.Reshape(inputs[kLogRates], {heads, 1})});
     gate = Plus(builder, gate, builder.Reshape(inputs[kGateBias], {heads, -1}));
-    gate = gate_ == Gate::kSoftplus
+    return gate_ == Gate::kSoftplus
                ? builder.Add("Mul", {builder.Add("Softplus", {gate}), Times(builder, rates, -1)})
                : Times(builder, builder.Add("Sigmoid", {builder.Add("Mul", {gate, rates})}), least_gate_);
-    return builder.Add("Exp", {gate});
   }
 
   Gate gate_;

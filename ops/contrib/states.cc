@@ -68,7 +68,13 @@ class MicrosoftLinearAttentionOp final : public CompositeOp {
     operands[kQuery] = Repeated(builder, inputs[kQuery], size, std::max(query_heads_, heads_));
     operands[kKey] = Repeated(builder, inputs[kKey], size, heads_);
     operands[kState] = window_.Newest(builder, inputs[kState]);
-    if (window_.size() == 0) return builder.AddMany("LinearAttention", 2, operands, attributes_);
+    // The fast kernel takes float32, which also keeps a state from being rounded between the pieces below.
+    for (Wire& operand : operands) operand = Widened(builder, operand);
+    const auto narrowed = [&](const std::vector<Wire>& outputs) {
+      return std::vector{builder.Cast(outputs[0], inputs[kQuery].dtype()),
+                         builder.Cast(outputs[1], inputs[inputs[kState] ? kState : kQuery].dtype())};
+    };
+    if (window_.size() == 0) return narrowed(builder.AddMany("LinearAttention", 2, operands, attributes_));
 
     // The first piece ends with the oldest token of the window, and each further one is a single token.
     std::vector<Wire> results;
@@ -85,7 +91,7 @@ class MicrosoftLinearAttentionOp final : public CompositeOp {
       states.push_back(operands[kState] = outputs[1]);
       begin = end;
     } while (begin < shape[1]);
-    return {builder.Add("Concat", results, {{"axis", 1}}), window_.Present(builder, states)};
+    return narrowed({builder.Add("Concat", results, {{"axis", 1}}), window_.Present(builder, states)});
   }
 
  private:

@@ -10,17 +10,18 @@
 #include "core/tensor/convert.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
+#include "ops/transformer/linear_attention.h"
 
 namespace ortlite {
 namespace {
 
-class LinearAttentionOp final : public TensorOp {
+class LinearAttentionOp final : public LinearAttentionBase {
  public:
   explicit LinearAttentionOp(NodeDef& node)
-      : query_heads_(node.GetInt("q_num_heads")),
+      : LinearAttentionBase(node.GetFloat("scale", 0)),
+        query_heads_(node.GetInt("q_num_heads")),
         key_heads_(node.GetInt("kv_num_heads")),
         heads_(key_heads_),
-        scale_(node.GetFloat("scale", 0)),
         wants_states_(node.HasOutput(2)) {
     node.Ignore({"chunk_size"});  // A hint for another algorithm.
     if (key_heads_ <= 0 || query_heads_ <= 0 || query_heads_ % key_heads_ != 0) {
@@ -78,7 +79,6 @@ class LinearAttentionOp final : public TensorOp {
   }
 
  private:
-  enum Input : uint8_t { kQuery, kKey, kValue, kState, kDecay, kBeta };
   enum class Rule : uint8_t { kLinear, kGated, kDelta, kGatedDelta };
 
   struct Sizes {
@@ -107,7 +107,7 @@ class LinearAttentionOp final : public TensorOp {
     // Either several queries read this state, or several states share a query and a key.
     const int64_t readers = std::max<int64_t>(query_heads_ / heads_, 1);
     const int64_t sharers = heads_ / key_heads_;
-    const double scale = scale_ != 0 ? scale_ : 1 / std::sqrt(std::max<int64_t>(sizes.key, 1));
+    const double scale = ScaleFor(sizes.key);
     const int64_t state_position = (sequence * heads_ + head) * sizes.key * sizes.value;
     std::vector<double> state = ScratchVector<double>(sizes.key * sizes.value);
     if (inputs.has(kState)) Widen<double>(inputs[kState], state_position, state);
@@ -152,7 +152,6 @@ class LinearAttentionOp final : public TensorOp {
   int64_t query_heads_;
   int64_t key_heads_;
   int64_t heads_;  // Of the values, and so of the state.
-  float scale_;
   bool wants_states_;
 };
 

@@ -74,6 +74,9 @@ def linear_attention() -> Cases:
         state = floats(2, heads, 4, 3)
         options: dict[str, Any] = {"q_num_heads": query_heads, "kv_num_heads": heads, "update_rule": rule, "outputs": 2}
         yield node("LinearAttention", *tokens, state, *rates, **options)
+    halves = [x if x is None else x.astype(np.float16) for x in (*tokens, state, *rates)]
+    whole_answer = node("LinearAttention", *tokens, state, *rates, **options).answer()
+    yield node("LinearAttention", *halves, **options).gives(*whole_answer, dtype=np.float16).within(5e-3)
     # onnxruntime's kernels for the CPU have no window, so it runs each beginning of the tokens.
     steps = [
         node(
