@@ -8,6 +8,7 @@ void RegisterDeltaNet(Registry& registry);
 void RegisterEarlyForms(Registry& registry);
 void RegisterFused(Registry& registry);
 void RegisterFusedAttention(Registry& registry);
+void RegisterFusedLayers(Registry& registry);
 void RegisterFusedNorms(Registry& registry);
 void RegisterGates(Registry& registry);
 void RegisterGroupQueryAttention(Registry& registry);
@@ -30,6 +31,7 @@ void RegisterContribOps(Registry& registry) {
   RegisterEarlyForms(registry);
   RegisterFused(registry);
   RegisterFusedAttention(registry);
+  RegisterFusedLayers(registry);
   RegisterFusedNorms(registry);
   RegisterGates(registry);
   RegisterGroupQueryAttention(registry);

@@ -1,6 +1,6 @@
 """Small seeded models, as onnxruntime's quantizers and optimizers rewrite them.
 
-`./dev rewritten-models` does the same with networks that PyTorch exports.
+`./dev rewritten` does the same with networks that PyTorch exports.
 """
 
 import copy

@@ -73,7 +73,11 @@ VALUES: dict[str, Any] = (
     | dict.fromkeys(["order_B", "order_weight", "rotary_offset", "v_head_size"], 0)
 )
 # Where an operator means something else by a name than the others do.
-OWN_VALUES = {("GroupNorm", "activation"): 1, ("SkipGroupNorm", "activation"): 1}
+OWN_VALUES = {
+    ("GroupNorm", "activation"): 1,
+    ("SkipGroupNorm", "activation"): 1,
+    ("MatMulNBitsMlp", "activation"): "silu",
+}
 BY_TYPE = {
     AttributeProto.INT: 1,
     AttributeProto.FLOAT: 1.0,

@@ -149,7 +149,7 @@ def longformer() -> Cases:
     mask[1, 6:], chosen[:, 0], chosen[0, 5] = -10000, 1, 1
     seen = (abs(np.arange(8) - np.arange(8)[:, None]) <= 2) | (chosen[:, None, None] == 1)
     results = []
-    for which, window in enumerate([hiding(seen), 0]):
+    for which, window in enumerate([hiding(seen), np.zeros(1)]):
         query, key, value = thirds(x @ weights[which] + biases[which])
         results.append(attend(query, key, value, mask[:, None, None] + window))
     result = np.where(chosen[..., None], results[1], results[0]) * (mask[..., None] == 0)

@@ -71,7 +71,7 @@ class Case:
         graph = helper.make_graph(
             [node], "case", [info(*item) for item in fed.items()], untyped(*filter(None, results)), stored
         )
-        opsets = [helper.make_opsetid("", 17 if self.domain else 9), helper.make_opsetid(MICROSOFT, 1)]
+        opsets = [helper.make_opsetid("", 17 if self.domain else 7), helper.make_opsetid(MICROSOFT, 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def answer(self) -> list[Array]:
@@ -88,7 +88,7 @@ def node(op_type: str, *inputs: Array | None, outputs: int | Sequence[bool] = 1,
 
 
 def standard(op_type: str, *inputs: Array | None, **attributes: Any) -> Case:
-    """A node of the default domain, at opset 9."""
+    """A node of the default domain, at opset 7, from before any was retired."""
     return replace(node(op_type, *inputs, **attributes), domain="")
 
 

@@ -133,7 +133,7 @@ def delta_nets() -> Cases:
 
 
 def hashes() -> Cases:
-    for dtype, resets in product([np.int32, np.int64], [0, 1]):
+    for dtype, resets in product(["int32", "int64"], [0, 1]):
         most = np.iinfo(dtype).max
         tables = whole(most // 2, most, 3, dtype=dtype), ints([101, 103, 107, 109], dtype)
         ids, past, segments = whole(0, 6, 2, 7, dtype=dtype), whole(0, 6, 2, 2, dtype=dtype), whole(0, 4, 2, 7) // 3

@@ -17,6 +17,7 @@ from tests.python.contrib.kit import (
     merge_heads,
     node,
     number,
+    sigmoid,
     softmax,
     split_heads,
     whole,
@@ -81,6 +82,43 @@ def four_bits() -> Cases:
         matrix = ((codes.reshape(*shape[:2], block) - zeros.astype(float)) * factors).reshape(5, -1)[:, :150]
         yield node("MatMulFpQ4", x, blob, ints([150, 5], np.int64), blk_quant_type=kind).gives(x @ matrix.T)
     yield node("MatMulFpQ4", x, blob, ints([150, 5], np.int64)).fails("takes 525")
+
+
+def published() -> Cases:
+    """In the forms that published models have them."""
+    table = some_bytes(6, 16), ints([[3, 0, 5]], np.int64), floats(6, 2)
+    yield node("GatherBlockQuantized", *table, bits=4, block_size=16, gather_axis=0, quantize_axis=1)
+    layer = some_bytes(2, 5, 8), whole(-60, 60, 8, 24, dtype=np.int8), floats(24), number(0.01), number(0.01)
+    yield node("QAttention", *layer, None, ints(128, np.uint8), ints(0, np.int8), num_heads=2)
+    yield node("MatMulBnb4", floats(3, 32), some_bytes(64), abs(floats(8)), K=32, N=4, block_size=16, quant_type=1)
+
+
+def fused_layers() -> Cases:
+    x, skip, norm = floats(2, 3, 64), floats(2, 3, 64), floats(64)
+    layers = [(some_bytes(n, 2, 16), scales(n, 2, near=0.03), floats(n)) for n in (12, 4, 4)]
+    total = x + skip
+    normalized = total / np.sqrt((total * total).mean(-1, keepdims=True) + np.float32(0.1)) * norm
+
+    def projected(data: Array) -> list[Array]:
+        return [
+            node("MatMulNBits", data, codes, factors, None, None, bias, K=64, N=len(bias), block_size=32).answer()[0]
+            for codes, factors, bias in layers
+        ]
+
+    sizes: dict[str, Any] = {"K": 64, "block_size": 32, "epsilon": 0.1}
+    case = node("MatMulNBitsQkv", x, skip, norm, *layers[0], *layers[1], *layers[2], Nq=12, Nkv=4, **sizes)
+    yield case.gives(*projected(normalized), total)
+    for first, data in ((x, skip, norm), normalized), ((x, None, None), x):
+        _, gate, up = projected(data)
+        case = node("MatMulNBitsMlp", *first, *layers[1], *layers[2], N=4, activation="silu", **sizes)
+        yield case.gives(gate * sigmoid(gate) * up)
+    yield node("MatMulNBitsMlp", *first, *layers[0], *layers[2], N=4, activation="silu", **sizes).fails("N=4")
+
+    yield node("SwiGLU", x, skip).gives(x * sigmoid(x) * skip)
+    gate, up = np.minimum(x, 1), skip.clip(-1, 1)
+    case = node("SwiGLU", np.concatenate([x, skip], -1), limit=1.0, activation_alpha=1.7, activation_beta=1.0)
+    yield case.gives(gate * sigmoid(1.7 * gate) * (up + 1))
+    yield node("SwiGLU", floats(3)).fails("two halves")
 
 
 def small_floats() -> Cases:
@@ -152,4 +190,4 @@ def ordered() -> Cases:
     yield node("QOrderedAttention", *layer, num_heads=4, order_input=1, order_weight=0, order_output=1).gives(result)
 
 
-GROUPS = [transformer, four_bits, small_floats, packed_tables, ordered]
+GROUPS = [transformer, four_bits, published, fused_layers, small_floats, packed_tables, ordered]
