@@ -6,6 +6,7 @@
 
 #include "core/system/allocator.h"
 #include "core/tensor/shape.h"
+#include "core/tensor/units.h"
 
 namespace ortlite {
 namespace {
@@ -13,14 +14,6 @@ namespace {
 // The text in the string tensor that this thread is filling. The allocator sees only the std::string objects, and one
 // long string can be repeated into a huge tensor.
 thread_local int64_t text_bytes = 0;
-
-template <int kBytes>
-void CopyRow(const void* from, int64_t from_stride, void* to, int64_t to_stride, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    std::memcpy(static_cast<char*>(to) + i * to_stride * kBytes,
-                static_cast<const char*>(from) + i * from_stride * kBytes, kBytes);
-  }
-}
 
 void CopyRow(const Tensor& from, int64_t from_position, int64_t from_stride, Tensor& to, int64_t to_position,
              int64_t to_stride, int64_t count) {
@@ -43,16 +36,9 @@ void CopyRow(const Tensor& from, int64_t from_position, int64_t from_stride, Ten
     }
   } else if (from_stride == 1 && to_stride == 1) {
     std::memmove(destination, source, count * bytes);
-  } else if (bytes == 1) {
-    CopyRow<1>(source, from_stride, destination, to_stride, count);
-  } else if (bytes == 2) {
-    CopyRow<2>(source, from_stride, destination, to_stride, count);
-  } else if (bytes == 4) {
-    CopyRow<4>(source, from_stride, destination, to_stride, count);
-  } else if (bytes == 8) {
-    CopyRow<8>(source, from_stride, destination, to_stride, count);
   } else {
-    CopyRow<16>(source, from_stride, destination, to_stride, count);
+    CopyUnits(static_cast<const std::byte*>(source), from_stride * bytes, static_cast<std::byte*>(destination),
+              to_stride * bytes, count, bytes);
   }
 }
 
@@ -95,7 +81,14 @@ void CopyStrided(const Shape& shape, const Tensor& from, const Layout& from_layo
   } while (NextIndex(index, nest.sizes));
 }
 
-void Fill(Tensor& tensor, const Tensor& value) { CopyRow(value, 0, 0, tensor, 0, 1, tensor.size()); }
+void Fill(Tensor& tensor, const Tensor& value) {
+  // The first run serves as the pattern for the others, which are then copied in whole vectors.
+  constexpr int64_t kRun = 1024;
+  const int64_t size = tensor.size();
+  CopyRow(value, 0, 0, tensor, 0, 1, std::min(size, kRun));
+  for (int64_t done = kRun; done < size; done += kRun)
+    CopyElements(tensor, 0, tensor, done, std::min(kRun, size - done));
+}
 
 void FillZero(Tensor& tensor) {
   if (tensor.dtype() == DType::kString) {

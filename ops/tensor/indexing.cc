@@ -1,45 +1,21 @@
 #include "ops/tensor/indexing.h"
 
 #include <cstddef>
-#include <cstring>
 #include <utility>
 
 #include "core/system/allocator.h"
 #include "core/tensor/convert.h"
 #include "core/tensor/elements.h"
+#include "core/tensor/units.h"
 
 namespace ortlite {
-namespace {
-
-// With the size known, each copy is one load and one store.
-template <size_t kBytes>
-void GatherSmallBlocks(const std::byte* from, std::span<const int64_t> offsets, int64_t element_bytes, std::byte* to) {
-  for (const int64_t offset : offsets) {
-    std::memcpy(to, from + offset * element_bytes, kBytes);
-    to += kBytes;
-  }
-}
-
-}  // namespace
 
 void GatherBlocks(const Tensor& from, int64_t base, std::span<const int64_t> offsets, int64_t block, Tensor& to,
                   int64_t to_position) {
   if (IsPlain(from.dtype())) {
     const int64_t bytes = BitWidth(from.dtype()) / 8;
-    const std::byte* source = static_cast<const std::byte*>(from.data()) + base * bytes;
-    std::byte* target = static_cast<std::byte*>(to.data()) + to_position * bytes;
-    switch (block * bytes) {
-      case 1:
-        return GatherSmallBlocks<1>(source, offsets, bytes, target);
-      case 2:
-        return GatherSmallBlocks<2>(source, offsets, bytes, target);
-      case 4:
-        return GatherSmallBlocks<4>(source, offsets, bytes, target);
-      case 8:
-        return GatherSmallBlocks<8>(source, offsets, bytes, target);
-      default:
-        break;
-    }
+    return GatherUnits(static_cast<const std::byte*>(from.data()) + base * bytes, offsets, bytes, block * bytes,
+                       static_cast<std::byte*>(to.data()) + to_position * bytes);
   }
   for (const int64_t offset : offsets) {
     CopyElements(from, base + offset, to, to_position, block);

@@ -174,8 +174,11 @@ class Placer {
         const auto order_for = [](const Tensor& from, const Layout& lying, const Tensor& to) {
           return OrderForReshape(from.shape(), lying.strides, to.shape());
         };
+        // A result leaves row-major, so any other order would take a second copy.
         const AxisOrder order =
-            deriver_.Decide(order_for, slots_[source].tensor, slots_[source].layout, graph_.TermOf(output));
+            std::ranges::count(graph_.outputs, output) > 0
+                ? RowMajorOrder(slots_.RankOf(source))
+                : deriver_.Decide(order_for, slots_[source].tensor, slots_[source].layout, graph_.TermOf(output));
         source = router_.Provide(source, LayoutNeed::Dense(order), router_.CopyHome(source));
         layout = ViewOf(node, index, source);
       }

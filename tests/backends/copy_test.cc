@@ -1,28 +1,14 @@
 #include <gtest/gtest.h>
 
-#include <cstring>
-
 #include "core/tensor/elements.h"
+#include "tests/backends/noise.h"
 #include "tests/harness/dice.h"
 #include "tests/harness/graph_case.h"
 
 namespace ortlite::testing {
 namespace {
 
-constexpr auto kTypes = {DType::kUint8, DType::kInt16, DType::kInt32, DType::kInt64, DType::kComplex128};
 constexpr auto kModes = {"constant", "reflect", "edge", "wrap"};
-
-// Every byte varies, so that one out of place shows.
-Tensor Noise(DType dtype, const Shape& shape, Dice& dice) {
-  Tensor tensor(dtype, shape);
-  auto* bytes = static_cast<uint8_t*>(tensor.data());
-  const int64_t period = std::min<int64_t>(tensor.byte_size(), 4099);
-  for (int64_t index = 0; index < period; ++index) bytes[index] = static_cast<uint8_t>(dice.Between(0, 255));
-  for (int64_t done = period; done < tensor.byte_size(); done += period) {
-    std::memcpy(bytes + done, bytes, std::min(period, tensor.byte_size() - done));
-  }
-  return tensor;
-}
 
 Shape RandomShape(Dice& dice) {
   Shape shape(dice.Between(1, 4));
@@ -53,7 +39,7 @@ TEST(CpuCopy, RandomViews) {
   ForEachSeed(250, [](Dice& dice) {
     Shape shape = RandomShape(dice);
     GraphCase graph;
-    ValueId x = AddView(graph, graph.Input(Noise(dice.Pick(kTypes), shape, dice)), shape, dice);
+    ValueId x = AddView(graph, graph.Input(Noise(dice.Pick(kTypesOfEachSize), shape, dice)), shape, dice);
     if (dice.OneIn(3)) {
       for (int64_t& size : shape) size = size == 1 && ElementCount(shape) < 2000 ? dice.Pick({3, 70}) : size;
       x = graph.Add("Expand", {x, graph.IntList(shape)});
@@ -80,10 +66,50 @@ TEST(CpuCopy, TransposesOfSmallMatrices) {
   });
 }
 
+// Sides around each size of square, with elements and short runs as units.
+TEST(CpuCopy, TransposesOfAnyUnit) {
+  ForEachSeed(60, [](Dice& dice) {
+    const auto side = [&] { return dice.Pick({3, 4, 7, 8, 9, 16, 17, 33, 70, 129}); };
+    const Shape shape = {dice.Between(1, 2), side(), side(), dice.Pick({1, 1, 2, 3, 4})};
+    const Tensor data = Noise(dice.Pick(kTypesOfEachSize), shape, dice);
+    OpCase("Transpose").Attr("perm", Ints{0, 2, 1, 3}).Input(data).ExpectSameAsReference();
+  });
+}
+
+TEST(CpuCopy, NarrowChannels) {
+  ForEachSeed(200, [](Dice& dice) {
+    const int64_t channels = dice.Pick({1, 2, 3, 3, 4, 5, 7, 12});
+    const bool planar = dice.OneIn(3);
+    const int64_t pixels = dice.Pick({16, 47, 130, 1031, 6007});
+    Shape shape = {dice.Between(1, 3), planar ? channels : pixels, planar ? pixels : channels};
+    GraphCase graph;
+    ValueId x = graph.Input(Noise(dice.Pick(kTypesOfEachSize), shape, dice));
+    if (dice.OneIn(2)) x = AddView(graph, x, shape, dice);
+    if (dice.OneIn(2)) x = graph.Add("Transpose", {x}, {{"perm", Ints{0, 2, 1}}});
+    if (dice.OneIn(4)) x = graph.Add("Tile", {x, graph.IntList({1, 1, dice.Between(2, 4)})});
+    if (dice.OneIn(4)) x = graph.Add("Concat", {x, x, x}, {{"axis", 2}});
+    graph.Output(x).ExpectSameAsReference();
+  });
+}
+
+TEST(CpuCopy, BlocksOfSpaceAndDepthTakeOneCopy) {
+  ForEachSeed(30, [](Dice& dice) {
+    const int64_t block = dice.Between(2, 4);
+    const bool to_depth = dice.OneIn(2);
+    const Shape shape = {1, to_depth ? 3 : 3 * block * block, 2 * block, block * dice.Pick({5, 37})};
+    GraphCase graph;
+    const ValueId x = graph.Input(Noise(dice.Pick(kTypesOfEachSize), shape, dice));
+    graph.Output(graph.Add(to_depth ? "SpaceToDepth" : "DepthToSpace", {x},
+                           {{"blocksize", block}, {"mode", dice.Pick({"CRD", "DCR"})}}));
+    EXPECT_EQ(graph.Kernels().size(), 1U);
+    graph.ExpectSameAsReference();
+  });
+}
+
 TEST(CpuPad, EveryModeAndElementSize) {
   ForEachSeed(250, [](Dice& dice) {
     Shape shape = RandomShape(dice);
-    const DType dtype = dice.Pick(kTypes);
+    const DType dtype = dice.Pick(kTypesOfEachSize);
     const std::string mode = dice.Pick(kModes);
     GraphCase graph;
     ValueId x = graph.Input(Noise(dtype, shape, dice));

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "backends/cpu/copy/copy_engine.h"
+#include "backends/cpu/copy/narrow_copy.h"
 #include "ops/tensor/cast.h"
 
 namespace ortlite::cpu {
@@ -17,6 +18,8 @@ class CopyKernel final : public Kernel {
         engine_(cpu, AxesOf(extents, operands), mode, element_bytes_) {
     info_ = {fmt::format("{} {}", operation, Name(operands.outputs[0].dtype())), 0, CopyEngine::kWorkerScratchBytes};
   }
+
+  bool MovesVectors() const { return engine_.MovesVectors(); }
 
   void SetFill(const Tensor& value) { fill_ = PatternOf(value.data()); }
   void ReadFillInEachRun() { reads_fill_ = true; }
@@ -53,10 +56,13 @@ class CopyKernel final : public Kernel {
 std::optional<Offer> ConsiderCopy(const Cpu& cpu, const Op& op, const Operands& operands) {
   if (As<CopyOp>(op) == nullptr) return std::nullopt;
   const LayoutNeed any = LayoutNeed::AnyStrides(RowMajorOrder(operands.inputs[0].rank()));
-  return Offer{{any}, {any}, {}, [&cpu](const Operands& placed, WeightCache&) {
+  return Offer{{any}, {any}, {}, [&cpu](const Operands& placed, WeightCache&) -> std::unique_ptr<Kernel> {
                  std::vector<PadAxis> extents;
                  for (const int64_t size : placed.inputs[0].shape()) extents.push_back({0, 0, size, 0});
-                 return std::make_unique<CopyKernel>(cpu, "copy", extents, PadMode::kConstant, placed);
+                 auto kernel = std::make_unique<CopyKernel>(cpu, "copy", extents, PadMode::kConstant, placed);
+                 if (kernel->MovesVectors()) return kernel;
+                 if (std::unique_ptr<Kernel> narrow = PrepareNarrowCopy(cpu, placed)) return narrow;
+                 return kernel;
                }};
 }
 

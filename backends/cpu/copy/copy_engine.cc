@@ -1,5 +1,6 @@
 #include "backends/cpu/copy/copy_engine.h"
 
+#include <bit>
 #include <ranges>
 #include <utility>
 
@@ -9,10 +10,13 @@ namespace ortlite::cpu {
 namespace {
 
 constexpr int64_t kBatchBytes = 2048;
-constexpr int64_t kLongestShortRow = 4096;
+constexpr int64_t kLongestStagedRow = 4096;
 constexpr int64_t kMostBatchRows = 64;
 constexpr int64_t kLongRowPartBytes = 64 << 10;
 constexpr int64_t kLargestUnit = 64;
+
+// The units that fill a lane of a vector.
+bool IsLaneSize(int64_t bytes) { return bytes <= 8 && std::has_single_bit(static_cast<uint64_t>(bytes)); }
 
 PadAxis Whole(int64_t size) { return {0, 0, size, 0}; }
 
@@ -45,13 +49,15 @@ std::vector<RowPiece> PiecesOf(const CopyAxis& axis, PadMode mode) {
 }  // namespace
 
 CopyEngine::CopyEngine(const Cpu& cpu, std::vector<CopyAxis> axes, PadMode mode, int64_t element_bytes)
-    : simd_(cpu.simd), mode_(mode), element_bytes_(element_bytes) {
+    : simd_(cpu.simd), shuffles_(ShuffleRoutinesFor(cpu.isa)), mode_(mode), element_bytes_(element_bytes) {
   Simplify(std::move(axes));
   int64_t dense_bytes = element_bytes;
   for (const auto& axis : std::views::reverse(outer_)) {
     dense_bytes = axis.to_stride == dense_bytes ? dense_bytes * axis.extent.size() : -1;
   }
-  streams_ = dense_bytes >= Sink::kStreamingBytes;
+  // A broadcast reads next to nothing, so the caches have room for twice as much of its output.
+  const bool repeats = std::ranges::count(outer_, 0, &CopyAxis::from_stride) > 0;
+  streams_ = dense_bytes >= Sink::kStreamingBytes * (repeats ? 2 : 1);
   SplitOffRow();
   if (outer_.empty()) outer_.push_back({Whole(1)});
   for (const CopyAxis& axis : outer_) rows_ *= axis.extent.size();
@@ -99,12 +105,30 @@ void CopyEngine::SplitOffRow() {
 
   const auto contiguous =
       std::find_if(outer_.begin(), outer_.end(), [&](const CopyAxis& axis) { return axis.from_stride == unit_bytes_; });
-  transposes_ = unit_bytes_ == sizeof(float) && element_bytes_ == sizeof(float) && row.from_stride > unit_bytes_ &&
-                !row.padded() && contiguous != outer_.end() &&
-                std::none_of(outer_.begin(), outer_.end(), [](const CopyAxis& axis) { return axis.padded(); });
+  if (contiguous == outer_.end() || row.from_stride <= unit_bytes_ || row.padded() || !IsLaneSize(unit_bytes_) ||
+      std::ranges::any_of(outer_, &CopyAxis::padded)) {
+    return;
+  }
+  // Only floats have routines for matrices that are narrower than a square.
+  const int64_t side = std::max<int64_t>(ShuffleBlock::kBytes / unit_bytes_, 4);
+  transposes_ = UnitIsFloat() || std::min(row_units_, contiguous->extent.size()) >= side;
   if (!transposes_) return;
   std::rotate(contiguous, contiguous + 1, outer_.end());
   if (outer_.size() == 1) outer_.insert(outer_.begin(), {Whole(1)});
+}
+
+bool CopyEngine::MovesVectors() const {
+  const int64_t step = pieces_[0].step;
+  if (transposes_) {
+    // Two or three rows or columns of floats are interleaved or parted in vectors, if they lie without gaps.
+    const CopyAxis& columns = outer_.back();
+    const auto [narrow, wide] = std::minmax({row_units_, columns.extent.size()});
+    return narrow >= 4 ||
+           (wide >= kMostLanes && (narrow == row_units_ ? columns.to_stride : step) == narrow * unit_bytes_);
+  }
+  const bool in_lanes = IsLaneSize(unit_bytes_) && (step == 0 || step == -unit_bytes_ || step == 2 * unit_bytes_);
+  return row_units_ * unit_bytes_ >= kLargestUnit &&
+         (step == unit_bytes_ || in_lanes || unit_bytes_ > ShuffleBlock::kBytes);
 }
 
 int64_t CopyEngine::SourceOffset(int64_t position, size_t axes) const {
@@ -131,7 +155,7 @@ void CopyEngine::Run(const void* from, void* to, const Pattern& fill, const Kern
   const auto* source = static_cast<const std::byte*>(from);
   if (transposes_) return Transpose(source, static_cast<std::byte*>(to), context.threads());
   const RowCopy copy{pieces_.data(), std::ssize(pieces_), unit_bytes_, row_units_ * unit_bytes_, fill.data()};
-  const bool short_rows = copy.row_bytes <= kLongestShortRow;
+  const bool short_rows = copy.row_bytes <= (streams_ ? kLongestStagedRow : kLongRowPartBytes);
   const int64_t parts = CeilDiv(copy.row_bytes, kLongRowPartBytes);
   context.threads().ParallelFor(
       rows_ * parts, copy.row_bytes / parts / 8 + 4, [&](int64_t begin, int64_t end, int worker) {
@@ -174,7 +198,13 @@ void CopyEngine::CopyLongRow(const std::byte* from, int64_t row, Range units, co
   int64_t piece_begin = 0;
   for (const RowPiece& piece : pieces_) {
     const int64_t end = std::min(units.end, piece_begin + piece.units);
-    for (int64_t first = std::max(units.begin, piece_begin); first < end; first += batch) {
+    int64_t first = std::max(units.begin, piece_begin);
+    if (streams_ && start != nullptr && piece.step == unit_bytes_ && (end - first) * unit_bytes_ >= kBatchBytes) {
+      sink.Copy(target + first * unit_bytes_, start + piece.source + (first - piece_begin) * unit_bytes_,
+                (end - first) * unit_bytes_);
+      first = end;
+    }
+    for (; first < end; first += batch) {
       const RowPiece part{piece.source + (first - piece_begin) * piece.step, piece.step, std::min(batch, end - first)};
       const int64_t bytes = part.units * unit_bytes_;
       simd_.copy_rows({&part, 1, unit_bytes_, bytes, copy.fill}, &start, 1, sink.Reserve(target + first * unit_bytes_),
@@ -185,8 +215,16 @@ void CopyEngine::CopyLongRow(const std::byte* from, int64_t row, Range units, co
   }
 }
 
-void CopyEngine::Transpose(const std::byte* from, std::byte* to, Threads& threads) const {
+void CopyEngine::TransposeBlock(const std::byte* from, std::byte* to, int64_t rows, int64_t columns) const {
   constexpr int64_t kFloat = sizeof(float);
+  const int64_t from_pitch = pieces_[0].step;
+  const int64_t to_pitch = outer_.back().to_stride;
+  if (!UnitIsFloat()) return shuffles_.transpose(from, from_pitch, to, to_pitch, rows, columns, unit_bytes_);
+  simd_.transpose(reinterpret_cast<const float*>(from), from_pitch / kFloat, reinterpret_cast<float*>(to),
+                  to_pitch / kFloat, rows, columns);
+}
+
+void CopyEngine::Transpose(const std::byte* from, std::byte* to, Threads& threads) const {
   const CopyAxis& axis = outer_.back();
   const int64_t length = axis.extent.size();
   // Blocks of a few thousand elements, as square as the sizes allow.
@@ -205,13 +243,12 @@ void CopyEngine::Transpose(const std::byte* from, std::byte* to, Threads& thread
       const int64_t unit = index % across * block_units;
       const int64_t position = index / blocks / parts;
       const std::byte* source =
-          from + SourceOffset(position, outer_.size() - 2) + unit * pieces_[0].step + row * kFloat;
-      std::byte* target = to + TargetOffset(position, outer_.size() - 2) + row * axis.to_stride + unit * kFloat;
+          from + SourceOffset(position, outer_.size() - 2) + unit * pieces_[0].step + row * unit_bytes_;
+      std::byte* target = to + TargetOffset(position, outer_.size() - 2) + row * axis.to_stride + unit * unit_bytes_;
       const Range matrices = PartOf(height, parts, index / blocks % parts);
       for (int64_t matrix = matrices.begin; matrix < matrices.end; ++matrix) {
-        simd_.transpose(reinterpret_cast<const float*>(source + matrix * stack.from_stride), pieces_[0].step / kFloat,
-                        reinterpret_cast<float*>(target + matrix * stack.to_stride), axis.to_stride / kFloat,
-                        std::min(block_units, row_units_ - unit), std::min(block_rows, length - row));
+        TransposeBlock(source + matrix * stack.from_stride, target + matrix * stack.to_stride,
+                       std::min(block_units, row_units_ - unit), std::min(block_rows, length - row));
       }
     }
   });

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/copy/sink.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/simd/shuffle.h"
 #include "ops/tensor/pad.h"
 
 namespace ortlite::cpu {
@@ -27,6 +28,9 @@ class CopyEngine {
   // Strides count elements.
   CopyEngine(const Cpu& cpu, std::vector<CopyAxis> axes, PadMode mode, int64_t element_bytes);
 
+  // Whether it moves whole vectors at a time. If not, the kernel of narrow_copy.h may be faster.
+  bool MovesVectors() const;
+
   void Run(const void* from, void* to, const Pattern& fill, const KernelContext& context) const;
 
  private:
@@ -35,12 +39,15 @@ class CopyEngine {
   void CopyShortRows(const std::byte* from, Range rows, const RowCopy& copy, Sink& sink) const;
   void CopyLongRow(const std::byte* from, int64_t row, Range units, const RowCopy& copy, Sink& sink) const;
   void Transpose(const std::byte* from, std::byte* to, Threads& threads) const;
+  void TransposeBlock(const std::byte* from, std::byte* to, int64_t rows, int64_t columns) const;
+  bool UnitIsFloat() const { return unit_bytes_ == sizeof(float) && element_bytes_ == sizeof(float); }
 
   // The offset in bytes of the `position`th element, row-major, of the first `axes` axes of outer_.
   int64_t SourceOffset(int64_t position, size_t axes) const;
   int64_t TargetOffset(int64_t position, size_t axes) const;
 
   const Routines& simd_;
+  const ShuffleRoutines& shuffles_;
   PadMode mode_;
   int64_t element_bytes_;
   int64_t first_byte_ = 0;

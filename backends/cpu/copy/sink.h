@@ -46,6 +46,19 @@ class Sink {
     held_ -= whole;
   }
 
+  // Only while streaming, for a line's worth of bytes or more. The whole lines among them skip the staging.
+  void Copy(int64_t offset, const std::byte* from, int64_t bytes) {
+    std::byte* to = Reserve(offset);
+    const int64_t head = kLine - held_;
+    std::memcpy(to, from, head);
+    Commit(head);
+    const int64_t whole = (bytes - head) / kLine * kLine;
+    simd_.stream_lines(from + head, line_, whole);
+    line_ += whole;
+    held_ = bytes - head - whole;
+    std::memcpy(staging_, from + head + whole, held_);
+  }
+
   void Close() {
     if (line_ == nullptr) return;
     std::memcpy(line_, staging_ + skipped_, held_ - skipped_);

@@ -37,6 +37,8 @@ HWY_INLINE void CopyShort(const std::byte* from, std::byte* to, int64_t bytes) {
 
 HWY_INLINE void CopyBytes(const std::byte* from, std::byte* to, int64_t bytes) {
   if (bytes < kVectorBytes) return CopyShort<kVectorBytes / 2>(from, to, bytes);
+  // From about here on, the C library wins, since it lets the processor write lines without reading them.
+  if (bytes >= 16 << 10) return static_cast<void>(std::memcpy(to, from, bytes));
   for (int64_t i = 0; i < bytes - kVectorBytes; i += kVectorBytes) StoreBytes(LoadBytes(from + i), to + i);
   StoreBytes(LoadBytes(from + bytes - kVectorBytes), to + bytes - kVectorBytes);
 }
