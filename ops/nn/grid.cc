@@ -137,21 +137,25 @@ class AffineGridOp final : public TensorOp {
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     const std::vector<double> theta = Widen<double>(inputs[0]);
-    const Shape points(outputs[0].shape().begin(), outputs[0].shape().end() - 1);
-    const int64_t rank = outputs[0].shape().back();
-    std::vector<double> results;
-    RequireRoom(outputs[0].size(), sizeof(double));
-    results.reserve(outputs[0].size());
-    std::vector<int64_t> index(points.size());
+    const Shape& shape = outputs[0].shape();
+    const int64_t rank = shape.back();
+    const Shape lines(shape.begin(), shape.end() - 2);
+    std::vector<double> xs = ScratchVector<double>(shape[rank]);
+    for (int64_t at = 0; at < shape[rank]; ++at) xs[at] = Normalized(at, shape[rank]);
+    std::vector<double> results = ScratchVector<double>(shape[rank] * rank);
+    std::vector<int64_t> index(lines.size());
+    int64_t written = 0;
     do {
       for (int64_t row = 0; row < rank; ++row) {
         const double* factors = &theta[(index[0] * rank + row) * (rank + 1)];
-        double sum = factors[rank];
-        for (int64_t i = 0; i < rank; ++i) sum += factors[i] * Normalized(index[rank - i], points[rank - i]);
-        results.push_back(sum);
+        double rest = factors[rank];
+        for (int64_t i = 1; i < rank; ++i) rest += factors[i] * Normalized(index[rank - i], lines[rank - i]);
+        const double slope = factors[0];
+        for (size_t at = 0; at < xs.size(); ++at) results[at * rank + row] = rest + slope * xs[at];
       }
-    } while (NextIndex(index, points));
-    Narrow(results, outputs[0]);
+      Narrow<double>(results, outputs[0], written);
+      written += std::ssize(results);
+    } while (NextIndex(index, lines));
   }
 
  private:

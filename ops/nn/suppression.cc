@@ -5,16 +5,29 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <memory>
+#include <utility>
 
 #include "core/system/counted_order.h"
 #include "core/system/interruption.h"
-#include "core/tensor/convert.h"
+#include "core/system/scratch.h"
+#include "core/system/threads.h"
 #include "ops/counted.h"
 #include "ops/registry.h"
+#include "ops/tensor/cast.h"
+#include "ops/tensor/order_key.h"
 
 namespace ortlite {
 namespace {
+
+// The compiler tests a group at once, and gives each of its members a bit of the answer.
+constexpr int64_t kGroup = 32;
+constexpr std::array<uint32_t, kGroup> kBits = [] {
+  std::array<uint32_t, kGroup> bits{};
+  for (size_t i = 0; i < kGroup; ++i) bits[i] = uint32_t{1} << i;
+  return bits;
+}();
 
 // Most pairs of boxes lie apart. With each side in an array of its own, the compiler tests a group of them at once.
 class KeptBoxes {
@@ -51,13 +64,6 @@ class KeptBoxes {
   }
 
  private:
-  static constexpr size_t kGroup = 32;
-  static constexpr std::array<uint32_t, kGroup> kBits = [] {
-    std::array<uint32_t, kGroup> bits{};
-    for (size_t i = 0; i < kGroup; ++i) bits[i] = uint32_t{1} << i;
-    return bits;
-  }();
-
   struct Sides {
     std::array<std::array<float, kGroup>, 2> low = {};
     std::array<std::array<float, kGroup>, 2> high = {};
@@ -67,30 +73,109 @@ class KeptBoxes {
   std::vector<Sides> groups_;
 };
 
-// Rows of image, class and box.
-Ints SelectBoxes(const Inputs& inputs, const SuppressionRule& rule) {
-  const Shape& shape = inputs[1].shape();
-  const std::vector<float> corners = Widen<float>(inputs[0]);
-  const std::vector<float> scores = Widen<float>(inputs[1]);
-  Ints selected;
-  for (int64_t first = 0; first < std::ssize(scores); first += shape[2]) {
-    const int64_t image = first / shape[2] / shape[1];
-    const float* score = &scores[first];
-    Ints candidates;
-    for (int64_t i = 0; i < shape[2]; ++i) {
-      if (rule.Considers(score[i])) candidates.push_back(i);
+// Hands out the boxes of one class by falling score. Suppression mostly ends after a few of them, so they are sorted in
+// bands of scores, each about four times as long as the last. A sample of the scores sets the borders.
+class Candidates {
+ public:
+  Candidates(std::span<const float> scores, const SuppressionRule& rule)
+      : scores_(scores),
+        rule_(rule),
+        lowest_(rule.filters ? static_cast<float>(rule.least_score) : -kInfinity),
+        rank_(2 * rule.most / kGroup + 1) {
+    for (size_t box = 0; box < scores.size(); box += kGroup) {
+      if (const float score = scores[box]; rule.Considers(score)) sample_.push_back(score);
     }
-    CountedOrder order([&](int64_t a, int64_t b) { return score[a] != score[b] ? score[a] > score[b] : a < b; });
-    std::sort(candidates.begin(), candidates.end(), std::ref(order));
-    KeptBoxes kept;
-    for (const int64_t candidate : candidates) {
-      if (kept.size() >= rule.most) break;
+  }
+
+  // The boxes of the next band, or none at the end.
+  std::span<const int64_t> NextBand() {
+    band_.clear();
+    while (band_.empty() && !ended_) {
+      float low = lowest_;
+      if (rank_ < std::ssize(sample_)) {
+        std::nth_element(sample_.begin(), sample_.begin() + rank_, sample_.end(), std::greater());
+        low = sample_[rank_];
+        rank_ *= 4;
+      }
+      Collect(low, high_);
+      ended_ = !(low > lowest_);
+      high_ = std::nextafter(low, -kInfinity);
+    }
+    CountedOrder order;
+    std::sort(band_.begin(), band_.end(), std::ref(order));
+    boxes_.resize(band_.size());
+    std::ranges::transform(band_, boxes_.begin(), &Entry::second);
+    return boxes_;
+  }
+
+ private:
+  using Entry = std::pair<uint32_t, int64_t>;  // A key that rises as the score falls, and the box.
+
+  static constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+  void Collect(float low, float high) {
+    const auto inside = [=](float score) { return static_cast<int>(score >= low) & static_cast<int>(score <= high); };
+    const auto add = [&](int64_t box) {
+      if (const float score = scores_[box]; rule_.Considers(score)) band_.emplace_back(~OrderKey(score), box);
+    };
+    int64_t first = 0;
+    for (; first + kGroup <= std::ssize(scores_); first += kGroup) {
+      uint32_t hits = 0;
+      for (int64_t i = 0; i < kGroup; ++i) hits |= -inside(scores_[first + i]) & kBits[i];
+      for (; hits != 0; hits &= hits - 1) add(first + std::countr_zero(hits));
+    }
+    for (; first < std::ssize(scores_); ++first) {
+      if (inside(scores_[first]) != 0) add(first);
+    }
+  }
+
+  std::span<const float> scores_;
+  const SuppressionRule& rule_;
+  float lowest_;            // No score below it is considered.
+  float high_ = kInfinity;  // Of the next band.
+  int64_t rank_;            // In the sample, of the next band's lowest score.
+  bool ended_ = false;
+  std::vector<float> sample_;
+  std::vector<Entry> band_;
+  Ints boxes_;
+};
+
+Ints SelectInClass(const float* corners, std::span<const float> scores, const SuppressionRule& rule) {
+  Candidates candidates(scores, rule);
+  KeptBoxes kept;
+  Ints selected;
+  for (auto band = candidates.NextBand(); !band.empty(); band = candidates.NextBand()) {
+    for (const int64_t candidate : band) {
       CountWork(4 * kept.size());
-      const Box box = Box::From(&corners[(image * shape[2] + candidate) * 4], rule.centred);
+      const Box box = Box::From(corners + candidate * 4, rule.centred);
       if (kept.Suppress(box, rule.most_overlap)) continue;
       kept.Add(box);
-      selected.insert(selected.end(), {image, first / shape[2] % shape[1], candidate});
+      selected.push_back(candidate);
+      if (kept.size() == rule.most) return selected;
     }
+  }
+  return selected;
+}
+
+// Rows of image, class and box.
+Ints SelectBoxes(const Inputs& inputs, const SuppressionRule& rule, Threads& threads) {
+  const Shape& shape = inputs[1].shape();
+  if (rule.most == 0 || inputs[1].size() == 0) return {};
+  const auto in_float32 = [](const Tensor& tensor) {
+    return tensor.dtype() == DType::kFloat32 ? tensor : CastTensor(tensor, DType::kFloat32);
+  };
+  const Tensor corners = in_float32(inputs[0]);
+  const Tensor scores = in_float32(inputs[1]);
+  std::vector<Ints> boxes = ScratchVector<Ints>(shape[0] * shape[1]);
+  threads.ParallelFor(std::ssize(boxes), shape[2] + 100 * rule.most, [&](int64_t begin, int64_t end, int) {
+    for (int64_t line = begin; line < end; ++line) {
+      boxes[line] = SelectInClass(&corners.values<float>()[line / shape[1] * shape[2] * 4],
+                                  scores.values<float>().subspan(line * shape[2], shape[2]), rule);
+    }
+  });
+  Ints selected;
+  for (int64_t line = 0; line < std::ssize(boxes); ++line) {
+    for (const int64_t box : boxes[line]) selected.insert(selected.end(), {line / shape[1], line % shape[1], box});
   }
   return selected;
 }
@@ -111,9 +196,9 @@ class NonMaxSuppressionOp final : public DynamicOp, public Counted {
 
   bool IsSharp() const override { return true; }
 
-  std::vector<Value> Evaluate(std::vector<Value>& values, DynamicContext& /*context*/) const override {
+  std::vector<Value> Evaluate(std::vector<Value>& values, DynamicContext& context) const override {
     const Inputs inputs = TensorInputs(values);
-    const Ints selected = SelectBoxes(inputs, listing_->Rule(inputs));
+    const Ints selected = SelectBoxes(inputs, listing_->Rule(inputs), context.threads());
     return {Tensor::From<int64_t>({std::ssize(selected) / 3, 3}, selected)};
   }
 
@@ -147,8 +232,8 @@ std::vector<TensorType> ListBoxesOp::Infer(const Inputs& inputs) const {
           {DType::kInt64, {1}}};
 }
 
-void ListBoxesOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const {
-  const Ints selected = SelectBoxes(inputs, Rule(inputs));
+void ListBoxesOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const {
+  const Ints selected = SelectBoxes(inputs, Rule(inputs), context.threads());
   const std::span<int64_t> list = outputs[0].values<int64_t>();
   std::fill(std::ranges::copy(selected, list.begin()).out, list.end(), 0);
   outputs[1].values<int64_t>()[0] = std::ssize(selected) / 3;

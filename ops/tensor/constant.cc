@@ -7,9 +7,9 @@
 #include <limits>
 
 #include "core/graph/builder.h"
-#include "core/system/scratch.h"
 #include "core/tensor/convert.h"
 #include "core/tensor/elements.h"
+#include "ops/math/runs.h"
 #include "ops/registry.h"
 #include "ops/tensor/positional.h"
 
@@ -144,9 +144,12 @@ class RangeOp final : public ProgressionOp {
   static void Generate(const Inputs& inputs, Tensor& output) {
     const Wide start = Widen<Wide>(inputs[0])[0];
     const Wide delta = Widen<Wide>(inputs[2])[0];
-    std::vector<Wide> values = ScratchVector<Wide>(output.size());
-    for (size_t index = 0; index < values.size(); ++index) values[index] = start + static_cast<Wide>(index) * delta;
-    Narrow(values, output);
+    RunBuffer<Wide> buffer;
+    ForEachRun(output.shape(), {}, [&](const Run& run) {
+      int64_t index = run.first;
+      for (Wide& value : buffer.Take(run)) value = start + static_cast<Wide>(index++) * delta;
+      Narrow<Wide>(buffer.Take(run), output, run.first);
+    });
   }
 };
 

@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "core/function_ref.h"
 #include "core/tensor/elements.h"
@@ -21,61 +22,84 @@ namespace {
 // Gets some ascending row-major positions, one at least, and may overwrite them.
 using VisitPositions = FunctionRef<void(std::span<int64_t> positions)>;
 
+// A group's length is known to the compiler, which then tests its elements in vectors.
+constexpr int64_t kGroup = 32;
+
 template <typename Predicate>
-void ForEachBatchWhere(int64_t size, const Predicate& holds, VisitPositions visit) {
-  constexpr int64_t kBatch = 1024;
-  std::array<int64_t, kBatch> positions;
-  for (int64_t first = 0; first < size; first += kBatch) {
-    size_t found = 0;
-    for (int64_t position = first, end = std::min(first + kBatch, size); position < end; ++position) {
-      positions[found] = position;
-      found += holds(position) ? 1 : 0;
-    }
-    if (found > 0) visit(std::span(positions).first(found));
+int64_t CountInGroup(const Predicate& holds, int64_t first, int64_t size) {
+  uint8_t count = 0;
+  if (first + kGroup <= size) {
+    for (int64_t i = 0; i < kGroup; ++i) count += holds(first + i) ? 1 : 0;
+  } else {
+    for (int64_t position = first; position < size; ++position) count += holds(position) ? 1 : 0;
   }
+  return count;
 }
 
 // For elements of kParts numbers, each as wide as Bits. A number is zero if all its bits are, but for a float's sign.
 template <typename Bits, int kParts = 1>
-void ForEachBatchWithBits(const Tensor& tensor, VisitPositions visit) {
+auto HasBits(const Tensor& tensor) {
   const Bits mask = std::numeric_limits<Bits>::max() >> ((kFloatTypes | kComplexTypes).Has(tensor.dtype()) ? 1 : 0);
-  const auto* bytes = static_cast<const std::byte*>(tensor.data());
-  const auto has_bits = [=](int64_t position) {
-    std::array<Bits, kParts> parts;
-    std::memcpy(parts.data(), bytes + position * sizeof(parts), sizeof(parts));
-    return ((parts.front() | parts.back()) & mask) != 0;
+  return [mask, bytes = static_cast<const std::byte*>(tensor.data())](int64_t position) {
+    Bits all = 0;
+    for (int part = 0; part < kParts; ++part) {
+      Bits bits = 0;
+      std::memcpy(&bits, bytes + (position * kParts + part) * sizeof(Bits), sizeof(Bits));
+      all |= bits;
+    }
+    return (all & mask) != 0;
   };
-  ForEachBatchWhere(tensor.size(), has_bits, visit);
 }
 
-// The zero of strings is the empty one.
-void ForEachNonZeroBatch(const Tensor& tensor, VisitPositions visit) {
-  if (tensor.dtype() == DType::kString) {
-    const std::span<const std::string> texts = tensor.values<std::string>();
-    const auto has_text = [&](int64_t position) { return !texts[position].empty(); };
-    return ForEachBatchWhere(tensor.size(), has_text, visit);
-  }
-  if (tensor.dtype() == DType::kComplex64) return ForEachBatchWithBits<uint32_t, 2>(tensor, visit);
-  if (tensor.dtype() == DType::kComplex128) return ForEachBatchWithBits<uint64_t, 2>(tensor, visit);
+// Calls `use` with the test of whether the element at a position is not zero. The zero of strings is the empty one.
+template <typename Use>
+void WithNonZeroTest(const Tensor& tensor, const Use& use) {
+  if (tensor.dtype() == DType::kString)
+    return use([texts = tensor.values<std::string>()](int64_t position) { return !texts[position].empty(); });
+  if (tensor.dtype() == DType::kComplex64) return use(HasBits<uint32_t, 2>(tensor));
+  if (tensor.dtype() == DType::kComplex128) return use(HasBits<uint64_t, 2>(tensor));
   switch (BitWidth(tensor.dtype())) {
     case 8:
-      return ForEachBatchWithBits<uint8_t>(tensor, visit);
+      return use(HasBits<uint8_t>(tensor));
     case 16:
-      return ForEachBatchWithBits<uint16_t>(tensor, visit);
+      return use(HasBits<uint16_t>(tensor));
     case 32:
-      return ForEachBatchWithBits<uint32_t>(tensor, visit);
+      return use(HasBits<uint32_t>(tensor));
     default:
-      return ForEachBatchWithBits<uint64_t>(tensor, visit);
+      return use(HasBits<uint64_t>(tensor));
   }
+}
+
+void ForEachNonZeroBatch(const Tensor& tensor, VisitPositions visit) {
+  WithNonZeroTest(tensor, [&](const auto holds) {
+    constexpr int64_t kBatch = 32 * kGroup;
+    std::array<int64_t, kBatch + kGroup> positions;
+    int64_t found = 0;
+    for (int64_t first = 0, size = tensor.size(); first < size; first += kGroup) {
+      if (CountInGroup(holds, first, size) == 0) continue;
+      const int64_t end = std::min(first + kGroup, size);
+#pragma GCC unroll 4
+      for (int64_t position = first; position < end; ++position) {
+        positions[found] = position;
+        found += holds(position) ? 1 : 0;
+      }
+      if (found >= kBatch) visit(std::span(positions).first(std::exchange(found, 0)));
+    }
+    if (found > 0) visit(std::span(positions).first(found));
+  });
 }
 
 // The elements of a tensor that are not zero.
 class NonZeros {
  public:
   explicit NonZeros(const Tensor& tensor) : tensor_(tensor) {
-    ForEachNonZeroBatch(tensor, [&](std::span<int64_t> positions) {
-      count_ += std::ssize(positions);
-      last_ = positions.back();
+    WithNonZeroTest(tensor, [&](const auto holds) {
+      int64_t count = 0;
+      for (int64_t first = 0, size = tensor.size(); first < size; first += kGroup)
+        count += CountInGroup(holds, first, size);
+      count_ = count;
+      last_ = count > 0 ? tensor.size() - 1 : -1;
+      while (last_ >= 0 && !holds(last_)) --last_;
     });
   }
 
@@ -156,10 +180,16 @@ class NonZeroOp final : public DynamicOp, public Counted {
       for (int axis = input.rank() - 1; axis > 0; --axis) {
         const int64_t size = input.shape()[axis];
         int64_t* coordinate = coordinates + axis * found.count() + first;
+        // Positions ascend, so only the first of each line needs a division.
+        int64_t line = 0;
+        int64_t start = 0;
         for (int64_t& position : positions) {
-          const int64_t outer = position / size;
-          *coordinate++ = position - outer * size;
-          position = outer;
+          if (position - start >= size) {
+            line = position / size;
+            start = line * size;
+          }
+          *coordinate++ = position - start;
+          position = line;
         }
       }
       std::ranges::copy(positions, coordinates + first);

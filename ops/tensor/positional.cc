@@ -65,12 +65,15 @@ class TriluOp final : public TriangleOp {
     const Tensor& input = inputs[0];
     const auto [matrices, rows, columns] = AroundAxis(input.shape(), input.rank() - 2);
     const int64_t diagonal = inputs.has(1) ? std::clamp(inputs.Int(1, "k"), -rows, columns) : 0;
-    FillZero(outputs[0]);
+    Tensor zeros = UninitializedTensor(input.dtype(), {columns});
+    FillZero(zeros);
     for (int64_t matrix = 0; matrix < matrices; ++matrix) {
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t border = std::clamp<int64_t>(row + diagonal + (upper() ? 0 : 1), 0, columns);
-        const int64_t first = (matrix * rows + row) * columns + (upper() ? border : 0);
-        CopyElements(input, first, outputs[0], first, upper() ? columns - border : border);
+        const int64_t first = (matrix * rows + row) * columns;
+        CopyElements(upper() ? zeros : input, upper() ? 0 : first, outputs[0], first, border);
+        CopyElements(upper() ? input : zeros, upper() ? first + border : 0, outputs[0], first + border,
+                     columns - border);
       }
     }
   }

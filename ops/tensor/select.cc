@@ -62,6 +62,37 @@ Tensor OrderKeys(const Tensor& tensor) {
   return result;
 }
 
+// Gives each key the number of different ones that are smaller. A hash table finds those, so only they are sorted.
+void RankKeys(std::span<const uint64_t> keys, std::span<int64_t> ranks) {
+  std::vector<std::pair<uint64_t, int64_t>> distinct;  // Each key with its number, which counts up on first sight.
+  std::vector<int64_t> table;                          // Numbers, or -1. It is at most a quarter full.
+  int bits = 0;
+  const auto slot_of = [&](uint64_t key) -> int64_t& {
+    for (size_t slot = (key ^ (key >> 32)) * 0x9e3779b97f4a7c15 >> (64 - bits), probes = 1;; ++probes) {
+      if (table[slot] < 0 || distinct[table[slot]].first == key) return table[slot];
+      slot = (slot + probes) & (table.size() - 1);
+      if (probes % 64 == 0) CountWork(1000);
+    }
+  };
+  for (size_t index = 0; index < keys.size(); ++index) {
+    if (4 * distinct.size() >= table.size()) {
+      bits = std::max(bits + 1, 6);
+      table = ScratchVector<int64_t>(int64_t{1} << bits, -1);
+      RequireRoom(std::ssize(table) / 4, sizeof(distinct[0]));
+      distinct.reserve(table.size() / 4);
+      for (const auto& [key, number] : distinct) slot_of(key) = number;
+    }
+    int64_t& number = slot_of(keys[index]);
+    if (number < 0) number = distinct.emplace_back(keys[index], std::ssize(distinct)).second;
+    ranks[index] = number;
+  }
+  CountedOrder order;
+  std::sort(distinct.begin(), distinct.end(), std::ref(order));
+  std::vector<int64_t>& rank_of_number = table;
+  for (int64_t rank = 0; rank < std::ssize(distinct); ++rank) rank_of_number[distinct[rank].second] = rank;
+  for (int64_t& rank : ranks) rank = rank_of_number[rank];
+}
+
 class TopKOp final : public RankingOp {
  public:
   explicit TopKOp(NodeDef& node) : RankingOp(node) {
@@ -152,6 +183,12 @@ class UniqueOp final : public SlicesOp {
     if (data.size() == 0) return {DType::kInt64, {view.size}};
     const Tensor key_tensor = OrderKeys(data);
     const std::span<const uint64_t> keys = key_tensor.values<uint64_t>();
+    Tensor result(DType::kInt64, {view.size});
+    const std::span<int64_t> ranks = result.values<int64_t>();
+    if (view.outer * view.inner == 1) {
+      RankKeys(keys, ranks);
+      return result;
+    }
     const auto less = [&](int64_t a, int64_t b) {
       for (int64_t row = 0; row < view.outer; ++row) {
         const uint64_t* first = &keys[(row * view.size + a) * view.inner];
@@ -162,8 +199,6 @@ class UniqueOp final : public SlicesOp {
     };
     const Tensor sorted = SortedPositions(view.size, less, 20 + view.outer * view.inner);
     const std::span<const int64_t> order = sorted.values<int64_t>();
-    Tensor result(DType::kInt64, {view.size});
-    const std::span<int64_t> ranks = result.values<int64_t>();
     for (int64_t place = 1; place < view.size; ++place) {
       ranks[order[place]] = ranks[order[place - 1]] + (less(order[place - 1], order[place]) ? 1 : 0);
     }

@@ -62,7 +62,8 @@ TEST(Interruption, OfSorts) {
   ExpectStops("Unique", {numbers});
   ExpectStops("Unique", {numbers.Reshaped({kLong / 4, 4})}, {{"axis", 0}});
   ExpectStops("Unique", {texts});
-  ExpectStops("NonMaxSuppression", {Zeros({1, kLong, 4}), numbers.Reshaped({1, 1, kLong}), IntsTensor({1})});
+  // Equal scores are all sorted at once.
+  ExpectStops("NonMaxSuppression", {Zeros({1, kLong, 4}), Zeros({1, 1, kLong}), IntsTensor({1})});
 }
 
 TEST(Interruption, OfTopK) {
