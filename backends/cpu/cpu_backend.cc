@@ -6,8 +6,13 @@
 #include "backends/cpu/attention/linear.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/gemm/experts.h"
+#include "backends/cpu/indexing/gather.h"
 #include "backends/cpu/indexing/panel_gather.h"
+#include "backends/cpu/indexing/scatter.h"
 #include "backends/cpu/ml/ml_kernels.h"
+#include "backends/cpu/sampling/resize_elements.h"
+#include "backends/cpu/signal/signal.h"
+#include "backends/cpu/window/col2im.h"
 #include "core/system/platform.h"
 
 namespace ortlite {
@@ -17,32 +22,39 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderArgReduce,
     cpu::ConsiderAttention,
     cpu::ConsiderProgram,
+    cpu::ConsiderCol2Im,
     cpu::ConsiderConv,
     cpu::ConsiderCopy,
     cpu::ConsiderDeformConv,
     cpu::ConsiderExpandedDepthwise,
     cpu::ConsiderExpertProduct,
     cpu::ConsiderForest,
+    cpu::ConsiderFourier,
     cpu::ConsiderGatherElements,
     cpu::ConsiderGridSample,
     cpu::ConsiderQuantizedGather,  // Ahead of the Gather that takes any table.
     cpu::ConsiderPanelGather,      // Likewise.
+    cpu::ConsiderGatherSlices,
     cpu::ConsiderIndexKernel,
     cpu::ConsiderIntegerProduct,
     cpu::ConsiderLinearAttention,
     cpu::ConsiderMatMul,
     cpu::ConsiderNBitsGather,
     cpu::ConsiderNBitsProduct,
+    cpu::ConsiderNoise,
     cpu::ConsiderNorm,
     cpu::ConsiderPad,
     cpu::ConsiderPool,
     cpu::ConsiderProductSum,
     cpu::ConsiderQuantization,
+    cpu::ConsiderRange,
     cpu::ConsiderRecurrence,
     cpu::ConsiderReduce,
     cpu::ConsiderResize,
+    cpu::ConsiderResizeElements,
     cpu::ConsiderRoiAlign,
     cpu::ConsiderScatterElements,
+    cpu::ConsiderScatterSlices,
     cpu::ConsiderSoftmax,
     cpu::ConsiderSquaredDistances,
     cpu::ConsiderTopK,

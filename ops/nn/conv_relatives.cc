@@ -7,6 +7,7 @@
 #include "core/system/scratch.h"
 #include "core/tensor/convert.h"
 #include "ops/nn/deform_conv.h"
+#include "ops/nn/fold.h"
 #include "ops/nn/interpolation.h"
 #include "ops/nn/patches.h"
 #include "ops/registry.h"
@@ -92,8 +93,7 @@ class DeformConvOp final : public DeformingOp {
   }
 };
 
-// Inputs: columns [N, C * taps, windows], the image's spatial sizes, the kernel's.
-class Col2ImOp final : public TensorOp {
+class Col2ImOp final : public FoldingOp {
  public:
   explicit Col2ImOp(NodeDef& node) : window_(node) {}
 
@@ -120,13 +120,13 @@ class Col2ImOp final : public TensorOp {
     }
   }
 
- private:
-  Window Geometry(const Inputs& inputs) const {
+  Window Geometry(const Inputs& inputs) const override {
     const Shape image = inputs.Ints(1, "image_shape");
     if (image.empty() || std::ranges::min(image) < 0) Invalid("image_shape {} is no list of sizes", ToString(image));
     return window_.Slide(image, inputs.Ints(2, "block_shape"));
   }
 
+ private:
   template <typename Wide>
   static void Sum(const Window& window, const Tensor& columns, Tensor& output) {
     const std::vector<Wide> values = Widen<Wide>(RealParts(columns));

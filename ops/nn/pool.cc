@@ -12,6 +12,7 @@
 #include "core/tensor/elements.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"
+#include "ops/tensor/cast.h"
 
 namespace ortlite {
 namespace {
@@ -131,16 +132,25 @@ class MaxUnpoolOp final : public TensorOp {
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
     FillZero(outputs[0]);
-    int64_t position = 0;
-    for (const int64_t index : Widen<int64_t>(inputs[1])) {
-      if (index < 0 || index >= outputs[0].size()) {
-        Invalid("index {} is outside an output of shape {}", index, ToString(outputs[0].shape()));
-      }
-      CopyElements(inputs[0], position++, outputs[0], index);
-    }
+    const Tensor indices = inputs[1].dtype() == DType::kInt64 ? inputs[1] : CastTensor(inputs[1], DType::kInt64);
+    const int width = BitWidth(inputs[0].dtype());
+    if (width == 16) return Place<uint16_t>(inputs[0], indices, outputs[0]);
+    width == 32 ? Place<uint32_t>(inputs[0], indices, outputs[0]) : Place<uint64_t>(inputs[0], indices, outputs[0]);
   }
 
  private:
+  template <typename Bits>
+  static void Place(const Tensor& data, const Tensor& indices, Tensor& output) {
+    const auto* from = static_cast<const Bits*>(data.data());
+    auto* to = static_cast<Bits*>(output.data());
+    const int64_t size = output.size();
+    for (const int64_t index : indices.values<int64_t>()) {
+      if (index < 0 || index >= size)
+        Invalid("index {} is outside an output of shape {}", int64_t{index}, ToString(output.shape()));
+      to[index] = *from++;
+    }
+  }
+
   WindowAttributes window_;
 };
 

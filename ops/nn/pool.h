@@ -22,6 +22,9 @@ class PoolOp final : public TensorOp {
   // Whether an average divides by the taps in [-pad_begin, input + pad_end) rather than by those in the input.
   bool counts_padding() const { return counts_padding_; }
 
+  bool column_major_indices() const { return column_major_indices_; }
+  double power() const { return power_; }
+
   // What a window that is all padding gives in an output of this type.
   double EmptyResult(DType dtype) const;
 

@@ -18,11 +18,6 @@ class UpdatingOp : public TensorOp {
   // The axis that each index names, if each update is one element. Else the last axis of the indices holds coordinates.
   virtual std::optional<int> ElementAxis(int /*rank*/) const { return std::nullopt; }
 
-  // The same, if that element replaces another.
-  std::optional<int> ReplacesAlong(int rank) const {
-    return reduction_ == ScatterReduction::kNone ? ElementAxis(rank) : std::nullopt;
-  }
-
  private:
   ScatterReduction reduction_;
 };

@@ -2,7 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <functional>
 
+#include "tests/backends/noise.h"
 #include "tests/backends/random_operands.h"
 
 namespace ortlite::testing {
@@ -36,17 +38,64 @@ TEST(CpuGridSample, EveryModeAndLayout) {
   });
 }
 
-TEST(CpuGridSample, ManyBilinearPoints) {
-  ForEachSeed(40, [](Dice& dice) {
+TEST(CpuGridSample, ManyPoints) {
+  ForEachSeed(80, [](Dice& dice) {
     const Shape shape = {2, dice.Pick({1, 3, 8, 37}), dice.Pick({1, 5, 33}), dice.Pick({1, 9, 40})};
     Tensor grid = Spoiled(dice.Floats({2, dice.Between(1, 9), dice.Between(1, 30), 2}, 1.3F), dice);
     // Exactly on elements and on the edges, where a neighbour has no weight.
     for (float& coordinate : grid.values<float>()) coordinate = dice.OneIn(4) ? std::round(coordinate) : coordinate;
+    const std::string mode = dice.Pick({"nearest", "linear", "linear", "cubic"});
     GraphCase graph;
-    const ValueId x = Shuffled(graph, Spoiled(dice.Floats(shape), dice), dice);
-    ExpectNear(graph.Output(
-        graph.Add("GridSample", {x, graph.Input(grid)},
-                  {{"padding_mode", dice.Pick({"zeros", "border"})}, {"align_corners", dice.Between(0, 1)}})));
+    const ValueId x = Shuffled(graph, mode == "cubic" ? dice.Floats(shape) : Spoiled(dice.Floats(shape), dice), dice);
+    ExpectNear(graph.Output(graph.Add(
+        "GridSample", {x, graph.Input(grid)},
+        {{"mode", mode}, {"padding_mode", dice.Pick({"zeros", "border"})}, {"align_corners", dice.Between(0, 1)}})));
+  });
+}
+
+// A photo, planar or with its channels last, and a Resize of its height and width.
+GraphCase ResizedPhoto(const std::function<Tensor(const Shape&)>& photo, const std::string& mode, Dice& dice) {
+  const bool last = dice.OneIn(2);
+  const int64_t channels = dice.Pick({1, 2, 3, 4, 9});
+  const Ints sides = {dice.Pick({1, 6, 12, 25}), dice.Pick({5, 36, 96, 203})};
+  Ints sizes;
+  for (const int64_t side : sides)
+    sizes.push_back(std::max<int64_t>(dice.Pick({side, 2 * side, side / 2, side * 3 / 2, side / 6, side + 5}), 1));
+  GraphCase graph;
+  const ValueId x =
+      graph.Input(photo(last ? Shape{2, sides[0], sides[1], channels} : Shape{2, channels, sides[0], sides[1]}));
+  graph.Output(graph.Add("Resize", {x, kNoValue, kNoValue, graph.IntList(sizes)},
+                         {{"mode", mode},
+                          {"axes", last ? Ints{1, 2} : Ints{2, 3}},
+                          {"coordinate_transformation_mode", dice.Pick({"half_pixel", "asymmetric", "align_corners"})},
+                          {"antialias", mode != "nearest" && dice.OneIn(3) ? 1 : 0}}));
+  ExpectKernel(graph, "resize");
+  return graph;
+}
+
+TEST(CpuResize, Photos) {
+  ForEachSeed(80, [](Dice& dice) {
+    const std::string mode = dice.Pick({"nearest", "linear", "cubic"});
+    const auto photo = [&](const Shape& shape) {
+      return mode == "cubic" ? dice.Floats(shape) : Spoiled(dice.Floats(shape), dice);
+    };
+    const GraphCase graph = ResizedPhoto(photo, mode, dice);
+    ExpectNear(graph, mode == "nearest" ? 0 : 1e-5);
+    if (dice.OneIn(8)) graph.ExpectSameOnAnyThreads();
+  });
+}
+
+TEST(CpuResize, BytesRoundAsInDouble) {
+  ForEachSeed(100, [](Dice& dice) {
+    const auto photo = [&](const Shape& shape) { return Noise(dice.Pick({DType::kUint8, DType::kInt8}), shape, dice); };
+    ExpectNear(ResizedPhoto(photo, dice.Pick({"linear", "cubic"}), dice));
+  });
+}
+
+TEST(CpuResize, NearestOfAnySize) {
+  ForEachSeed(40, [](Dice& dice) {
+    const auto photo = [&](const Shape& shape) { return Noise(dice.Pick(kTypesOfEachSize), shape, dice); };
+    ExpectNear(ResizedPhoto(photo, "nearest", dice));
   });
 }
 

@@ -44,28 +44,6 @@ TEST(CpuArgReduce, AnyAxisAndSpecialValues) {
   });
 }
 
-TEST(CpuIndexedElements, AnyLayoutAndExpandedIndices) {
-  ForEachSeed(60, [](Dice& dice) {
-    const Shape shape = RandomShape(dice, dice.Between(1, 3));
-    const int64_t axis = dice.Between(0, std::ssize(shape) - 1);
-    Shape taken = shape;
-    for (int64_t& size : taken) size = dice.OneIn(2) ? size : dice.Between(1, size);
-    taken[axis] = dice.Between(1, 9);
-    Tensor indices(DType::kInt64, Shrunk(taken, dice));
-    for (int64_t& index : indices.values<int64_t>()) index = dice.Between(-shape[axis], shape[axis] - 1);
-    GraphCase graph;
-    const ValueId few = graph.Add("Cast", {graph.Input(indices)}, {{"to", dice.Pick({DType::kInt32, DType::kInt64})}});
-    const ValueId all = graph.Add("Expand", {few, graph.IntList(taken)});
-    const ValueId data = Shuffled(graph, dice.Floats(shape), dice);
-    graph.Output(graph.Add("GatherElements", {data, all}, {{"axis", axis}}));
-    graph.Output(
-        graph.Add("ScatterElements", {data, all, Shuffled(graph, dice.Floats(taken), dice)}, {{"axis", axis}}));
-    ExpectKernel(graph, "scatter_elements");
-    ExpectKernel(graph, "gather_elements");
-    ExpectNear(graph, 0);
-  });
-}
-
 TEST(CpuCumSum, LinesSideBySide) {
   for (const int64_t axis : {0, 1, 2}) {
     OpCase("CumSum").Input(Random({3, 5, 301})).Input<int64_t>({axis}).ExpectSameAsReference();

@@ -1,4 +1,4 @@
-// Loops for what language models do with tokens and masks: Gather, comparisons of indices, and CumSum.
+// Loops for what language models do with tokens and masks: comparisons of indices, and CumSum.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -10,7 +10,6 @@
 #include "core/system/threads.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/reduce.h"
-#include "ops/tensor/gather.h"
 #include "ops/tensor/indexing.h"
 
 namespace ortlite::cpu {
@@ -28,46 +27,6 @@ class Indices {
  private:
   const void* data_;
   bool wide_;
-};
-
-class GatherKernel final : public Kernel {
- public:
-  GatherKernel(int axis, const Operands& operands)
-      : axis_(axis),
-        data_(operands.inputs[0].shape(), axis),
-        slice_bytes_(ByteCount(operands.inputs[0].dtype(), data_.inner)),
-        index_type_(operands.inputs[1].dtype()),
-        count_(operands.inputs[1].tensor.size()) {
-    info_.name = fmt::format("gather {}", Name(operands.inputs[0].dtype()));
-  }
-
-  void Run(const KernelContext& context) const override {
-    const Indices indices(context.inputs[1], index_type_);
-    for (int64_t position = 0; position < count_; ++position) CheckedIndex(indices[position], data_.size, axis_);
-    context.threads().ParallelFor(data_.outer * count_, 4 + slice_bytes_ / 16, [&](int64_t begin, int64_t end, int) {
-      if (slice_bytes_ == 4) return Copy(context, indices, begin, end, std::integral_constant<int64_t, 4>());
-      Copy(context, indices, begin, end, slice_bytes_);
-    });
-  }
-
- private:
-  template <typename Size>
-  void Copy(const KernelContext& context, const Indices& indices, int64_t begin, int64_t end, Size bytes) const {
-    const std::byte* from = context.input<std::byte>(0) + begin / count_ * data_.size * bytes;
-    for (int64_t slice = begin, position = begin % count_; slice < end; ++slice) {
-      const int64_t index = CheckedIndex(indices[position], data_.size, axis_);
-      std::memcpy(context.output<std::byte>() + slice * bytes, from + index * bytes, bytes);
-      if (++position < count_) continue;
-      position = 0;
-      from += data_.size * bytes;
-    }
-  }
-
-  int axis_;
-  AroundAxis data_;
-  int64_t slice_bytes_;
-  DType index_type_;
-  int64_t count_;
 };
 
 // Whether a comparison is true if its first operand is less, equal or greater.
@@ -170,9 +129,6 @@ Offer OfferOf(Setting setting, const Operands& operands) {
 std::optional<Offer> ConsiderIndexKernel(const Cpu& /*cpu*/, const Op& op, const Operands& operands) {
   if (operands.inputs.size() != 2) return std::nullopt;
   const DType dtype = operands.inputs[0].dtype();
-  if (const auto* gather = As<GatheringOp>(op); gather != nullptr && gather->takes_slices() && IsPlain(dtype)) {
-    return OfferOf<GatherKernel>(gather->Axis(operands.Tensors()), operands);
-  }
   if (const auto* elementwise = As<ElementwiseOp>(op); elementwise != nullptr && kIndexTypes.Has(dtype)) {
     if (const std::optional<Truth> truth = TruthOf(elementwise->function()))
       return OfferOf<ComparisonKernel>(*truth, operands);

@@ -1,15 +1,15 @@
 // GridSample. The taps of a point are found once, and serve all its channels.
 #include <cstdlib>
+#include <limits>
 #include <type_traits>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/simd/resample.h"
 #include "ops/nn/grid.h"
 #include "ops/nn/window.h"
 
 namespace ortlite::cpu {
 namespace {
-
-constexpr int kMostAxes = 3;
 
 struct PointTaps {
   static constexpr int kMost = 64;  // Cubic on each axis.
@@ -19,27 +19,30 @@ struct PointTaps {
   std::array<float, kMost> weights;
 };
 
-std::optional<BilinearRule> BilinearRuleOf(const GridRule& rule, const Operands& operands) {
+// For a float32 grid without reflection, and an image whose offsets fit 32 bits.
+std::optional<LaneGrid> LaneGridOf(const GridRule& rule, const Operands& operands) {
   const Operand& data = operands.inputs[0];
-  if (data.rank() != 4 || operands.inputs[1].dtype() != DType::kFloat32 || rule.mode != Interpolation::kLinear ||
-      rule.padding == GridPadding::kReflection) {
-    return std::nullopt;
+  if (operands.inputs[1].dtype() != DType::kFloat32 || rule.padding == GridPadding::kReflection) return std::nullopt;
+  LaneGrid grid{.rank = data.rank() - 2,
+                .taps = rule.mode == Interpolation::kNearest ? 1 : (rule.mode == Interpolation::kLinear ? 2 : 4),
+                .align_corners = rule.align_corners,
+                .clamps = rule.padding == GridPadding::kBorder};
+  int64_t reach = 0;
+  for (int index = 0; index < grid.rank; ++index) {
+    const int64_t size = data.shape()[data.rank() - 1 - index];
+    const int64_t pitch = size > 1 ? data.strides[data.rank() - 1 - index] : 0;
+    reach += (size - 1) * std::abs(pitch);
+    if (size >= (1 << 24) - 4 || reach > std::numeric_limits<int32_t>::max()) return std::nullopt;
+    grid.axes[index] = {static_cast<int32_t>(size), static_cast<int32_t>(pitch)};
   }
-  const auto fits = [&](int axis) {
-    return data.shape()[axis] < 1 << 24 && (data.shape()[axis] - 1) * std::abs(data.strides[axis]) < 1 << 30;
-  };
-  if (!fits(2) || !fits(3)) return std::nullopt;
-  const auto along = [&](int axis) {
-    const int64_t size = data.shape()[axis];
-    return BilinearRule::Axis{static_cast<int32_t>(size), static_cast<int32_t>(size > 1 ? data.strides[axis] : 0)};
-  };
-  return BilinearRule{along(3), along(2), rule.align_corners, rule.padding == GridPadding::kBorder};
+  return grid;
 }
 
 class GridSampleKernel final : public Kernel {
  public:
   GridSampleKernel(const Cpu& cpu, const GridRule& rule, const Operands& operands, bool in_runs)
       : simd_(cpu.simd),
+        resample_(ResampleRoutinesFor(cpu.isa)),
         rule_(rule),
         shape_(operands.inputs[0].shape()),
         strides_(operands.inputs[0].strides),
@@ -53,7 +56,9 @@ class GridSampleKernel final : public Kernel {
     order.pop_back();
     points_ = Coalesce(output.shape(), order, {images, output.strides});
     if (points_.strides[0].back() == 0 && (in_runs || points_.strides[1].back() == 1))
-      bilinear_ = BilinearRuleOf(rule, operands);
+      lanes_ = LaneGridOf(rule, operands);
+    if (lanes_ && lanes_->rank == 2 && lanes_->taps == 2)
+      bilinear_ = {lanes_->axes[0], lanes_->axes[1], lanes_->align_corners, lanes_->clamps};
     info_.name = "grid_sample float32";
   }
 
@@ -76,6 +81,7 @@ class GridSampleKernel final : public Kernel {
     const Rows outputs{context.output<float>() + OffsetIn(points_, 1, first), points_.strides[1].back()};
     if constexpr (std::is_same_v<Real, float>) {
       if (bilinear_) return SampleBilinearly(input, grid, outputs, count);
+      if (lanes_ && !in_runs_) return SamplePlanes(input, grid, outputs.data, count);
     }
     PointTaps taps;
     for (int64_t point = 0; point < count; ++point) {
@@ -96,6 +102,18 @@ class GridSampleKernel final : public Kernel {
       }
       for (int64_t channel = 0; channel < shape_[1]; ++channel)
         simd_.blend_corners_of_plane(corners, image + channel * strides_[1], output + channel * channel_pitch_, points);
+    }
+  }
+
+  void SamplePlanes(const float* image, const float* grid, float* output, int64_t count) const {
+    PointLanes taps;
+    for (int64_t first = 0; first < count; first += PointLanes::kMostPoints) {
+      const int64_t points = std::min(PointLanes::kMostPoints, count - first);
+      resample_.find_taps(*lanes_, grid + lanes_->rank * first, points, taps);
+      for (int64_t channel = 0; channel < shape_[1]; ++channel) {
+        resample_.blend_taps(*lanes_, taps, image + channel * strides_[1], output + first + channel * channel_pitch_,
+                             points);
+      }
     }
   }
 
@@ -129,8 +147,10 @@ class GridSampleKernel final : public Kernel {
   }
 
   const Routines& simd_;
+  const ResampleRoutines& resample_;
   GridRule rule_;
-  std::optional<BilinearRule> bilinear_;  // The usual case, which has vector code.
+  std::optional<LaneGrid> lanes_;         // If vector code can find the taps.
+  std::optional<BilinearRule> bilinear_;  // The usual case, which has routines of its own.
   Shape shape_;                           // Of the data.
   Strides strides_;
   LoopNest points_;        // Their images in the data, and their places in the output.
@@ -148,7 +168,8 @@ std::optional<Offer> ConsiderGridSample(const Cpu& cpu, const Op& op, const Oper
   const int rank = data.rank();
   // PyTorch's older exporter makes float64 of a grid that was divided by a size.
   const DType grid = operands.inputs[1].dtype();
-  if (data.dtype() != DType::kFloat32 || (grid != DType::kFloat32 && grid != DType::kFloat64) || rank > 2 + kMostAxes)
+  if (data.dtype() != DType::kFloat32 || (grid != DType::kFloat32 && grid != DType::kFloat64) ||
+      rank > 2 + LaneGrid::kMostAxes)
     return std::nullopt;
   // Moving the channels last pays unless they are few, or little of the data is read.
   const bool runs =

@@ -6,35 +6,23 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each target.
 
 #if ORTLITE_TARGET_IS_USED
-#include "backends/cpu/simd/vector-inl.h"
+#include "backends/cpu/simd/sample-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
 
-using Offsets = hn::RebindToSigned<Floats>;
-
-// Rounds exactly as GridRule::ToPixels does. NaN gives no weight.
+// NaN gives no weight.
 HWY_INLINE void FindNeighbours(const BilinearRule& rule, BilinearRule::Axis axis, Vector coordinates,
                                hn::Vec<Offsets> (&offsets)[2], Vector (&weights)[2]) {
-  const Vector one = Splat(1);
-  const Vector half = Splat(0.5F);
   const Vector size = Splat(static_cast<float>(axis.size));
-  const Vector last = hn::Sub(size, one);
-  const Vector shifted = hn::Add(coordinates, one);
-  const Vector pixels =
-      rule.align_corners ? hn::Mul(hn::Mul(shifted, half), last) : hn::Mul(hn::Sub(hn::Mul(shifted, size), one), half);
+  const Vector pixels = ToPixels(coordinates, size, rule.align_corners);
   const auto known = hn::Eq(pixels, pixels);
   const Vector position = AtMost(AtLeast(hn::IfThenElseZero(known, pixels), Splat(-2)), size);
   const Vector below = hn::Floor(position);
-  const Vector above = hn::Add(below, one);
-  const Vector cells[2] = {below, above};
-  const Vector shares[2] = {hn::Sub(above, position), hn::Sub(position, below)};
-  ORTLITE_UNROLL for (int side = 0; side < 2; ++side) {
-    const Vector inside = AtMost(AtLeast(cells[side], Zeros()), last);
-    offsets[side] = hn::Mul(hn::ConvertTo(Offsets(), inside), hn::Set(Offsets(), axis.pitch));
-    weights[side] = hn::IfThenElseZero(rule.clamps ? known : hn::And(known, hn::Eq(inside, cells[side])), shares[side]);
-  }
+  const Vector above = hn::Add(below, Splat(1));
+  PlaceTap(axis, rule.clamps, known, below, hn::Sub(above, position), offsets[0], weights[0]);
+  PlaceTap(axis, rule.clamps, known, above, hn::Sub(position, below), offsets[1], weights[1]);
 }
 
 void FindCorners(const BilinearRule& rule, const float* grid, int64_t points, Corners& corners) {
@@ -53,11 +41,6 @@ void FindCorners(const BilinearRule& rule, const float* grid, int64_t points, Co
       Store(hn::Mul(down[corner / 2], across[corner % 2]), &corners.weights[corner][first]);
     }
   }
-}
-
-// A corner without weight adds nothing, though it be infinite.
-HWY_INLINE Vector Blended(Vector sum, Vector value, Vector weight) {
-  return hn::MulAdd(hn::IfThenZeroElse(hn::Eq(weight, Zeros()), value), weight, sum);
 }
 
 void BlendCornerRuns(const Corners& corners, const float* image, const Rows& output, int64_t points, int64_t channels) {
