@@ -14,6 +14,7 @@
 #include "runtime/passes/sequence_order.h"
 #include "runtime/passes/sequences.h"
 #include "runtime/passes/simplify.h"
+#include "runtime/passes/token_counts.h"
 #include "runtime/passes/total_lengths.h"
 #include "runtime/plan/memory.h"
 #include "runtime/plan/placement.h"
@@ -72,6 +73,7 @@ Graph Simplified(Graph graph, PlanningContext& context) {
   if (HasDevice(context)) graph = WithCountsApart(std::move(graph));
   graph = Simplify(std::move(graph), context);
   if (context.optimize && DissolveSequences(graph)) graph = Simplify(std::move(graph), context);
+  if (context.optimize) graph = WithTokensCountedAtOnce(std::move(graph));
   return WithSequencesReadFirst(std::move(graph));
 }
 

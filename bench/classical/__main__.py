@@ -22,7 +22,8 @@ RUNTIMES = ("onnxruntime", "ortlite")
 BATCHES = (1, 1000)
 TURN_MS = 10
 ENSEMBLE_TARGET = 2
-TOLERANCE = 1e-5  # Of the largest value of an output, or of 1.
+# Of the largest value of an output, or of 1. Naive Bayes subtracts logarithms near -300, whose last bit is 3e-5.
+TOLERANCE = 1e-4
 CHECKED_SINGLE_ROWS = 50
 
 

@@ -40,10 +40,6 @@ def with_names(data: Data) -> Data:
     return Data(data.features, np.array([f"class {label}" for label in data.answers]))
 
 
-def as_float64(data: Data) -> Data:
-    return Data(data.features.astype(np.float64), data.answers)
-
-
 def categories() -> Data:
     """The first three features are codes of 12 categories, in no order."""
     data, order = classes(2), np.random.default_rng(0).permutation(12)

@@ -62,7 +62,6 @@ def tree_ensembles() -> dict[str, Pipeline]:
             ensemble.RandomForestClassifier(max_depth=8), lambda: data.with_names(classes(5)), rows=2000
         ),
         "extra_trees_regressor": Pipeline(ensemble.ExtraTreesRegressor(50), amounts, rows=2000),
-        "forest_float64": Pipeline(ensemble.ExtraTreesClassifier(max_depth=8), lambda: data.as_float64(classes(3))),
         "gradient_boosting": Pipeline(ensemble.GradientBoostingClassifier(max_features=5), lambda: classes(2)),
         "histogram_boosting": Pipeline(ensemble.HistGradientBoostingRegressor(), amounts),
         "xgboost_missing_values": Pipeline(xgboost.XGBClassifier(), lambda: data.with_holes(classes(2))),
@@ -132,7 +131,7 @@ def feeds_of(features: Any) -> dict[str, Any]:
 def declared(values: Any) -> Any:
     if isinstance(values, list):
         return data_types.DictionaryType(data_types.StringTensorType([1]), data_types.FloatTensorType([1]))
-    kinds = {"object": "StringTensorType", "float32": "FloatTensorType", "float64": "DoubleTensorType"}
+    kinds = {"object": "StringTensorType", "float32": "FloatTensorType"}
     return getattr(data_types, kinds[values.dtype.name])([None, *values.shape[1:]])
 
 

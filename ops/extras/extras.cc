@@ -11,6 +11,7 @@
 #include "core/tensor/elements.h"
 #include "ops/extras/codecs/codecs.h"
 #include "ops/registry.h"
+#include "ops/text/tokenizer.h"
 
 namespace ortlite {
 namespace {

@@ -1,19 +1,22 @@
 // TfIdfVectorizer: counts the n-grams of a pool in each row of tokens.
+#include "ops/text/tfidf.h"
+
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
 #include "core/system/interruption.h"
+#include "core/system/scratch.h"
 #include "core/system/threads.h"
-#include "ops/ml/key_index.h"
-#include "ops/ml/lists.h"
+#include "core/tensor/convert.h"
 #include "ops/registry.h"
 
 namespace ortlite {
 namespace {
 
-class TfIdfVectorizerOp final : public TensorOp {
+class TfIdfVectorizerOp final : public NgramCountingOp {
  public:
   explicit TfIdfVectorizerOp(NodeDef& node)
       : shortest_(node.GetInt("min_gram_length")),
@@ -53,14 +56,23 @@ class TfIdfVectorizerOp final : public TensorOp {
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const override {
     const Table table = TableOf(inputs[0].shape());
-    float* results = outputs[0].values<float>().data();
-    context.threads().ParallelFor(table.rows, 40 * table.columns + width_ / 4, [&](int64_t begin, int64_t end, int) {
-      std::vector<int64_t> tokens(table.columns);
+    const auto find = [&](int64_t row, std::span<int64_t> positions) {
+      pool_.Find(inputs[0], row * table.columns, positions);
+    };
+    Count(table, find, outputs[0].values<float>().data(), context.threads());
+  }
+
+  const KeyIndex& pool() const override { return pool_; }
+  int64_t width() const override { return width_; }
+
+  void Count(Table table, FindTokens find, float* results, Threads& threads) const override {
+    threads.ParallelFor(table.rows, 40 * table.columns + width_ / 4, [&](int64_t begin, int64_t end, int) {
+      std::vector<int64_t> tokens = ScratchVector<int64_t>(table.columns);
       Counts counts{std::vector<int64_t>(columns_.size())};
       for (int64_t row = begin; row < end; ++row) {
         float* result = results + row * width_;
         std::fill_n(result, width_, 0.0F);
-        pool_.Find(inputs[0], row * table.columns, tokens);
+        find(row, tokens);
         CountGrams(tokens, counts);
         for (const int64_t gram : counts.found) {
           const int64_t count = std::exchange(counts.by_gram[gram], 0);
@@ -84,6 +96,7 @@ class TfIdfVectorizerOp final : public TensorOp {
   void BuildTrie(const std::vector<int64_t>& pool, std::vector<int64_t> starts) {
     starts.push_back(std::ssize(pool));
     first_edges_.assign(pool.size(), kNone);
+    std::unordered_map<int64_t, int64_t> edges;
     int64_t gram = 0;
     for (int64_t n = 1; n < std::ssize(starts); ++n) {
       const int64_t begin = starts[n - 1];
@@ -95,7 +108,7 @@ class TfIdfVectorizerOp final : public TensorOp {
         int64_t prefix = 0;
         for (int64_t i = first; i < first + n; ++i) {
           int64_t& edge =
-              prefix == 0 ? first_edges_[pool[i]] : edges_.try_emplace(EdgeOf(prefix, pool[i]), kNone).first->second;
+              prefix == 0 ? first_edges_[pool[i]] : edges.try_emplace(EdgeOf(prefix, pool[i]), kNone).first->second;
           if (edge == kNone) {
             edge = std::ssize(grams_);
             grams_.push_back(kNone);
@@ -107,6 +120,12 @@ class TfIdfVectorizerOp final : public TensorOp {
       }
     }
     if (gram > std::ssize(columns_)) Invalid("there are {} ngram_indexes for {} n-grams", columns_.size(), gram);
+    Ints keys;
+    for (const auto& [edge, prefix] : edges) {
+      keys.push_back(edge);
+      edge_ends_.push_back(prefix);
+    }
+    edges_.emplace(IntsTensor(keys), KeyIndex::Repeats::kFirstCounts);
   }
 
   int64_t EdgeOf(int64_t prefix, int64_t token) const { return prefix * pool_.keys().size() + token; }
@@ -115,8 +134,8 @@ class TfIdfVectorizerOp final : public TensorOp {
   int64_t Extended(int64_t prefix, int64_t token) const {
     if (token == kNone) return kNone;
     if (prefix == 0) return first_edges_[token];
-    const auto edge = edges_.find(EdgeOf(prefix, token));
-    return edge == edges_.end() ? kNone : edge->second;
+    const int64_t edge = edges_->Find(EdgeOf(prefix, token));
+    return edge == kNone ? kNone : edge_ends_[edge];
   }
 
   void CountGrams(std::span<const int64_t> tokens, Counts& counts) const {
@@ -146,10 +165,11 @@ class TfIdfVectorizerOp final : public TensorOp {
   int64_t width_ = 0;
   std::vector<int64_t> columns_;  // This and the next for each n-gram of the pool.
   std::vector<float> weights_;
-  KeyIndex pool_;                               // A token goes by its first position in the pool.
-  std::vector<int64_t> first_edges_;            // By token: the prefix that is only that.
-  std::unordered_map<int64_t, int64_t> edges_;  // From any other prefix and a token to the longer prefix.
-  std::vector<int64_t> grams_ = {kNone};        // The n-gram that each prefix spells; prefix 0 is empty.
+  KeyIndex pool_;                         // A token goes by its first position in the pool.
+  std::vector<int64_t> first_edges_;      // By token: the prefix that is only that.
+  std::optional<KeyIndex> edges_;         // Any other prefix with a next token.
+  std::vector<int64_t> edge_ends_;        // By edge: the longer prefix.
+  std::vector<int64_t> grams_ = {kNone};  // The n-gram that each prefix spells; prefix 0 is empty.
 };
 
 }  // namespace

@@ -14,8 +14,6 @@
 namespace ortlite {
 namespace {
 
-using Tokens = std::vector<std::string_view>;
-
 Searcher (*search_compiler)(const std::string& pattern) = nullptr;
 
 bool StartsCharacter(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) != 0x80; }
@@ -62,7 +60,7 @@ Searcher Compile(const std::string& pattern) {
   return search_compiler(pattern);
 }
 
-class TokenizerOp final : public DynamicOp {
+class TokenizerOp final : public TokenizingOp {
  public:
   explicit TokenizerOp(NodeDef& node)
       : marks_(node.GetInt("mark") != 0),
@@ -84,19 +82,17 @@ class TokenizerOp final : public DynamicOp {
 
   std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& texts = inputs[0].tensor();
-    if (texts.rank() != 1 && texts.rank() != 2)
-      Invalid("X must have the shape [C] or [N,C], not {}", ToString(texts.shape()));
+    CheckShape(texts.shape());
     Tokens tokens;
     std::vector<size_t> starts = {0};
     size_t most = 0;
     for (const std::string& text : texts.values<std::string>()) {
-      if (!IsUtf8(text)) Invalid("{} is not valid UTF-8", Quoted(text));
       RequireRoom(std::ssize(tokens) + std::ssize(text), 2 * sizeof(std::string_view));
       Tokenize(text, tokens);
       most = std::max(most, tokens.size() - starts.back());
       starts.push_back(tokens.size());
     }
-    const size_t width = most > 0 && marks_ ? most + 2 : most;
+    const size_t width = PaddedLength(most);
     Shape shape = texts.shape();
     shape.push_back(static_cast<int64_t>(width));
     RequireRoom(ElementCount(shape), std::ssize(padding_) + 1);
@@ -104,13 +100,21 @@ class TokenizerOp final : public DynamicOp {
     for (int64_t row = 0; row < texts.size() && width > 0; ++row) {
       const std::span<std::string> cells = result.values<std::string>().subspan(row * width, width);
       auto cell = cells.begin();
-      if (marks_) (cell++)->push_back('\x02');
       for (size_t token = starts[row]; token < starts[row + 1]; ++token) (cell++)->append(tokens[token]);
-      if (marks_) (cell++)->push_back('\x03');
       for (; cell != cells.end(); ++cell) cell->append(padding_);
     }
     return {std::move(result)};
   }
+
+  void Tokenize(std::string_view text, Tokens& tokens) const override {
+    if (!IsUtf8(text)) Invalid("{} is not valid UTF-8", Quoted(text));
+    if (marks_) tokens.emplace_back("\x02");
+    Cut(text, tokens);
+    if (marks_) tokens.emplace_back("\x03");
+  }
+
+  size_t PaddedLength(size_t most) const override { return marks_ && most == 2 ? 0 : most; }
+  std::string_view padding() const override { return padding_; }
 
  private:
   bool IsLongEnough(std::string_view token) const {
@@ -118,7 +122,7 @@ class TokenizerOp final : public DynamicOp {
            (least_characters_ == 1 || std::ranges::count_if(token, StartsCharacter) >= least_characters_);
   }
 
-  void Tokenize(std::string_view text, Tokens& tokens) const {
+  void Cut(std::string_view text, Tokens& tokens) const {
     if (token_ != nullptr) return Match(text, tokens);
     if (separators_.empty()) {
       for (size_t from = 0; from < text.size(); from += tokens.back().size())
@@ -163,6 +167,10 @@ class TokenizerOp final : public DynamicOp {
 };
 
 }  // namespace
+
+void TokenizingOp::CheckShape(const Shape& texts) {
+  if (texts.size() != 1 && texts.size() != 2) Invalid("X must have the shape [C] or [N,C], not {}", ToString(texts));
+}
 
 void SetSearchCompiler(Searcher (*compile)(const std::string& pattern)) { search_compiler = compile; }
 

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
-#include "tests/harness/op_case.h"
+#include "tests/harness/dice.h"
+#include "tests/harness/graph_case.h"
 
 namespace ortlite::testing {
 namespace {
@@ -78,6 +80,47 @@ TEST(TfIdfVectorizer, NamesWhatIsWrong) {
   Vectorizer("TF", {0, 2}, {0}).Input(token).ExpectError("1 ngram_indexes for 4");
   Vectorizer("TF", {0, 2}, {0, 1, 2, -3}).Input(token).ExpectError("holds -3");
   Vectorizer("TF").Input<int64_t>({1}).ExpectError("int64");
+}
+
+// Marks and padding count like any token, also where they lie between the texts of a row.
+TEST(Tokenizer, JoinsTheVectorizerThatCountsItsTokens) {
+  ForEachSeed(40, [](Dice& dice) {
+    Tensor texts(DType::kString,
+                 dice.OneIn(2) ? Shape{dice.Pick({1, 5, 200})} : Shape{dice.Between(1, 3), dice.Between(0, 3)});
+    const int64_t longest = dice.Pick({0, 2, 9});
+    for (std::string& text : texts.values<std::string>()) {
+      for (int64_t count = dice.Between(0, longest); count > 0; --count) text += dice.Pick({"a ", "b, ", "ab ", "."});
+    }
+    GraphCase graph;
+    const ValueId tokens =
+        graph.Add("com.microsoft:Tokenizer", {graph.Input(texts)},
+                  {{"tokenexp", "[ab]+"}, {"mark", dice.Between(0, 1)}, {"mincharnum", 1}, {"pad_value", "#"}});
+    const int axis = dice.Pick({1, 1, -1, 0});
+    graph.Output(graph.Add("TfIdfVectorizer", {graph.Add("Flatten", {tokens}, {{"axis", axis}})},
+                           {{"mode", "TF"},
+                            {"min_gram_length", 1},
+                            {"max_gram_length", 2},
+                            {"max_skip_count", dice.Between(0, 2)},
+                            {"pool_strings", Words{"a", "#", "\x02", "a", "b", "b", "#", "\x03", "\x02"}},
+                            {"ngram_counts", Ints{0, 3}},
+                            {"ngram_indexes", Ints{0, 1, 2, 3, 4, 5}}}));
+    graph.ExpectSameAsReference(0);
+    EXPECT_EQ(std::ranges::count(graph.Kernels(), "dynamic"), axis == 1 ? 0 : 1);
+  });
+}
+
+TEST(Tokenizer, NamesWhatIsWrong) {
+  const auto tokenizer = [](const char* pattern, int least) {
+    return OpCase("Tokenizer", "com.microsoft")
+        .Attr("tokenexp", pattern)
+        .Attr("mark", 0)
+        .Attr("mincharnum", least)
+        .Attr("pad_value", "");
+  };
+  tokenizer("[a]+", 1).Input(Text({1}, {"a\xC3"})).ExpectError("UTF-8");
+  tokenizer("[a]+", 1).Input(Text({1, 1, 1}, {"a"})).ExpectError("[1,1,1]");
+  tokenizer("", 1).Input(Text({1}, {"a"})).ExpectError("separators or a tokenexp");
+  tokenizer(".", 2).Input(Text({1}, {"a"})).ExpectError("mincharnum is 2");
 }
 
 }  // namespace

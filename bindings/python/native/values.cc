@@ -86,6 +86,18 @@ nb::object ToArray(const Tensor& tensor, int device_id) {
 
 DType ToDType(nb::handle code) { return static_cast<DType>(nb::cast<int>(code)); }
 
+// Nothing unless the array of objects holds only str.
+Value CopyTexts(const Py_buffer& buffer) {
+  if (reinterpret_cast<uintptr_t>(buffer.buf) % alignof(PyObject*) != 0) return {};
+  Tensor tensor(DType::kString, Shape(buffer.shape, buffer.shape + buffer.ndim));
+  const auto* object = static_cast<PyObject* const*>(buffer.buf);
+  for (std::string& text : tensor.values<std::string>()) {
+    if (*object == nullptr || !PyUnicode_Check(*object)) return {};
+    text = ToText(*object++);
+  }
+  return tensor;
+}
+
 }  // namespace
 
 void SetConverters(nb::handle array_type, nb::handle holder_type, nb::handle encode, nb::handle encode_place,
@@ -156,6 +168,7 @@ Value Lender::LendPlain(nb::handle object) {
   }
   const Py_buffer* buffer = Hold(object);
   if (buffer == nullptr || std::string_view(buffer->format).size() != 1) return {};
+  if (buffer->format[0] == 'O') return CopyTexts(*buffer);
   for (const PlainType& type : kPlainTypes) {
     if (type.formats.find(buffer->format[0]) == std::string_view::npos) continue;
     if (BitWidth(type.dtype) != 8 * buffer->itemsize) continue;
@@ -200,7 +213,7 @@ Value Lender::Lend(nb::handle object, const ValueInfo& declared) {
 
 Tensor Lender::LendPlace(const std::string& name, nb::handle object) {
   if (object.is_none()) return {};
-  if (const Value plain = LendPlain(object); plain.kind() == ValueKind::kTensor) {
+  if (const Value plain = LendPlain(object); plain.kind() == ValueKind::kTensor && plain.dtype() != DType::kString) {
     const bool read_only = plain.tensor().device() == Device::kCuda
                                ? device_tensors_.back()->read_only
                                : PyMemoryView_GET_BUFFER(held_.back().ptr())->readonly != 0;

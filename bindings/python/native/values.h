@@ -33,7 +33,7 @@ class Lender {
   // Lends tensors in device memory too. Their producers are asked to have them ready in `stream`.
   void AllowDevice(void* stream) { stream_ = stream; }
 
-  // `object`, or what it holds, if that needs no conversion, else a Value of kind kNone.
+  // `object`, or what it holds, if that needs no conversion in Python, else a Value of kind kNone.
   Value LendPlain(nb::handle object);
 
   // `declared` gives a type to lists and Python numbers, and a name to errors.

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "ops/extras/pictures/pictures.h"
-#include "ops/text/tokenizer.h"
+#include "ops/text/searcher.h"
 
 namespace ortlite {
 
