@@ -1,8 +1,10 @@
-"""Write docs/operators.md from the registry: `./dev docs`."""
+"""Write docs/operators.md from ortlite's registry and onnxruntime's: `./dev docs`."""
 
+from itertools import groupby
 from typing import Any
 
-from tests.python import schemas
+from scripts import missing_operators
+from tests.python import oracle, schemas
 from tests.python.testing import ROOT, query
 
 PAGE = ROOT / "docs/operators.md"
@@ -10,13 +12,23 @@ PAGE = ROOT / "docs/operators.md"
 INTRODUCTION = """\
 # Operators
 
-`./dev docs` writes this page from `ortlite operators --json`. Do not edit it by hand.
+`./dev docs` writes this page from `ortlite operators --json` and onnxruntime's registry. Do not edit it by hand.
 
 "Versions" are the opsets in which ONNX introduced or changed an operator, and ortlite reads each of them. The counts of
 inputs and outputs, and the element types of the first input, are those that ortlite accepts over all versions.
 [semantics.md](semantics.md) has the rulings where the specification is unclear.
 
-Training operators and the domain `ai.onnx.ml` are refused by name.
+Training operators are refused by name. The [last section](#what-onnxruntime-has-and-ortlite-lacks) lists what else is.
+"""
+
+LACKING = """
+## What onnxruntime has and ortlite lacks
+
+onnxruntime {} knows {} operators, and ortlite runs {} of them. Of the {} that its CPU provider runs, ortlite runs {};
+the rest of those are **bold** here. A model with a listed operator is refused by that name, and
+[semantics.md](semantics.md#refused-options-of-commicrosoft-operators) has the options that are refused.
+
+A file in the `.ort` format is refused too. Use the `.onnx` file that it was made from.
 """
 
 SIGNED = ["int8", "int16", "int32", "int64"]
@@ -56,6 +68,17 @@ def row(operator: Any, everything: set[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def lacking(implemented: set[missing_operators.Operator]) -> list[str]:
+    theirs, on_cpu = missing_operators.onnxruntime_operators(), missing_operators.with_cpu_kernels()
+    counts = (len(each) for group in (theirs, on_cpu) for each in (group, group & implemented))
+    lines = [LACKING.format(oracle.VERSION, *counts), "| Domain | Operators | Reason |", "|---|---|---|"]
+    rows = sorted((domain, reason, name) for (domain, name), reason in missing_operators.explained().items())
+    for (domain, reason), group in groupby(rows, lambda row: row[:2]):
+        names = ", ".join(f"**{name}**" if (domain, name) in on_cpu else name for _, _, name in group)
+        lines.append(f"| {domain or 'Default'} | {names} | {reason} |")
+    return lines
+
+
 def page() -> str:
     operators = query("operators")
     everything = {name for operator in operators for name in operator["types"]}
@@ -65,6 +88,7 @@ def page() -> str:
         rows = [row(operator, everything) for operator in operators if operator["domain"] == domain]
         lines += ["", f"## {domain or 'The default domain'}: {len(rows)} operators", ""]
         lines += ["| Operator | Versions | Inputs | Outputs | First input |", "|---|---|---|---|---|", *rows]
+    lines += lacking({(operator["domain"], operator["name"]) for operator in operators})
     return "\n".join(lines) + "\n"
 
 

@@ -1,9 +1,9 @@
-"""The registry against onnx's schemas, and against its page in the docs."""
+"""The registry against onnx's schemas, against onnxruntime's registry, and against its page in the docs."""
 
 import math
 import unittest
 
-from scripts import operators_page
+from scripts import missing_operators, operators_page
 from tests.python import schemas
 from tests.python.testing import query
 
@@ -44,6 +44,12 @@ class RegistryTest(unittest.TestCase):
                 missing = allowed - set(map(schemas.plain_name, self.registry[name]["types"]))
                 # Col2Im adds, which strings cannot do.
                 self.assertEqual(missing, {"string"} if name == "Col2Im" else set())
+
+    def test_each_operator_of_onnxruntime_runs_or_has_a_reason(self) -> None:
+        implemented = {(operator["domain"], operator["name"]) for operator in query("operators")}
+        self.assertEqual(missing_operators.unexplained(implemented), [], "see scripts/missing_operators.py")
+        lacking = missing_operators.onnxruntime_operators() - implemented
+        self.assertEqual(missing_operators.explained().keys() - lacking, set(), "these need no reason")
 
     def test_page_is_current(self) -> None:
         self.assertTrue(operators_page.PAGE.read_text() == operators_page.page(), "run ./dev docs")
