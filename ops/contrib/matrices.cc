@@ -2,13 +2,17 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "core/backend/weight.h"
+#include "core/graph/builder.h"
 #include "core/system/interruption.h"
 #include "core/system/scratch.h"
 #include "core/system/threads.h"
 #include "core/tensor/convert.h"
+#include "ops/ml/distances.h"
 #include "ops/registry.h"
 #include "ops/require_shape.h"
 
@@ -68,16 +72,9 @@ class InverseOp final : public TensorOp {
   }
 };
 
-// The distance of each row of A to each row of B. It sums squared differences: the expansion into a product of
-// matrices would lose all digits of the distance between near points.
-class DistancesOp final : public TensorOp {
+// SquaredDistancesOp for what its fast kernel does not take: float64, and points that are fed.
+class PlainDistancesOp final : public TensorOp {
  public:
-  explicit DistancesOp(NodeDef& node) {
-    const std::string metric = node.GetString("metric", "sqeuclidean");
-    takes_root_ = metric == "euclidean";
-    if (!takes_root_ && metric != "sqeuclidean") Unsupported("the metric {} is not supported", Quoted(metric));
-  }
-
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
     inputs.RequireSameType(0, 2);
     const Shape& a = inputs.Ranked(0, "A", 2).shape();
@@ -115,8 +112,7 @@ class DistancesOp final : public TensorOp {
                             for (int64_t row = 0; row < rows; ++row) {
                               const std::array<Real, kPanel> sums = SquaresTo(a + row * depth, panel.data(), depth);
                               for (int64_t lane = 0; lane < count; ++lane)
-                                distances[row * others + first + lane] =
-                                    takes_root_ ? std::sqrt(sums[lane]) : sums[lane];
+                                distances[row * others + first + lane] = sums[lane];
                             }
                           }
                         });
@@ -134,8 +130,27 @@ class DistancesOp final : public TensorOp {
     }
     return sums;
   }
+};
 
+// The distance of each row of A to each row of B.
+class DistancesOp final : public CompositeOp {
+ public:
+  explicit DistancesOp(NodeDef& node) {
+    const std::string metric = node.GetString("metric", "sqeuclidean");
+    takes_root_ = metric == "euclidean";
+    if (!takes_root_ && metric != "sqeuclidean") Unsupported("the metric {} is not supported", Quoted(metric));
+  }
+
+  std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    plain_->Infer(TensorInputs(inputs));  // For its checks.
+    const bool packs = inputs[0].dtype() == DType::kFloat32 && IsConstant(inputs[1].tensor());
+    const Wire squares = builder.AddOp(packs ? SquaredDistancesOp::Instance() : OpPointer(plain_), inputs)[0];
+    return {takes_root_ ? builder.Add("Sqrt", {squares}) : squares};
+  }
+
+ private:
   bool takes_root_;
+  std::shared_ptr<const PlainDistancesOp> plain_ = std::make_shared<PlainDistancesOp>();
 };
 
 }  // namespace
