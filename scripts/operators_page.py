@@ -61,7 +61,7 @@ def describe_arity(arity: dict[str, int | None]) -> str:
 
 
 def row(operator: Any, everything: set[str]) -> str:
-    history = [] if operator["domain"] else schemas.versions().get(operator["name"], [])
+    history = schemas.versions(operator["domain"]).get(operator["name"], [])
     versions = ", ".join(str(schema.since_version) for schema in history) or str(operator["since"])
     types = describe_types(operator["types"], everything) if operator["inputs"]["max"] != 0 else ""
     cells = [operator["name"], versions, describe_arity(operator["inputs"]), describe_arity(operator["outputs"]), types]

@@ -56,7 +56,8 @@ std::string_view Remedy(const OperatorName& name) {
   if (domain.empty() && (type == "ImageDecoder" || type == "RegexFullMatch")) {
     return "It is in the optional library ortlite_extras, which this program has not registered.";
   }
-  if (domain == "com.microsoft.nchwc") {
+  const bool compiled = domain == kMicrosoftDomain && (type == "EPContext" || type == "Snpe");
+  if (domain == "com.microsoft.nchwc" || domain == "com.ms.internal.nhwc" || compiled) {
     return "onnxruntime saved this model optimized for one processor. Use the original model.";
   }
   return {};

@@ -126,9 +126,9 @@ class ToolsTest(CommandTest):
         self.assert_agrees(inputs, 5e-2, ["QLinearConv", "NhwcMaxPool"], ["conv int8"])
 
     def test_files_for_one_processor_say_what_to_do(self) -> None:
-        node = op("ReorderInput", "x", domain="com.microsoft.nchwc")
-        model = helper.make_model(helper.make_graph([node], "blocked", untyped("x"), untyped("y")))
-        self.assertIn("Use the original model", self.refusal(model, x=floats(1)))
+        for domain, name in ("com.microsoft.nchwc", "Conv"), ("com.ms.internal.nhwc", "Conv"), (MICROSOFT, "EPContext"):
+            graph = helper.make_graph([op(name, "x", domain=domain)], "fitted", untyped("x"), untyped("y"))
+            self.assertIn("Use the original model", self.refusal(helper.make_model(graph), x=floats(1)))
         options = onnxruntime.SessionOptions()
         options.optimized_model_filepath = str(self.folder / "model.ort")
         onnxruntime.InferenceSession(encoder()[0].SerializeToString(), options, providers=["CPUExecutionProvider"])
