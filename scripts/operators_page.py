@@ -3,8 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from scripts import missing_operators
-from tests.python import oracle, schemas
+from tests.python import missing_operators, oracle, schemas
 from tests.python.testing import ROOT, query
 
 PAGE = ROOT / "docs/operators.md"

@@ -3,8 +3,8 @@
 import math
 import unittest
 
-from scripts import missing_operators, operators_page
-from tests.python import schemas
+from scripts import operators_page
+from tests.python import missing_operators, schemas
 from tests.python.testing import query
 
 DOMAINS = ("", "ai.onnx.ml")  # They share no name.
@@ -47,7 +47,7 @@ class RegistryTest(unittest.TestCase):
 
     def test_each_operator_of_onnxruntime_runs_or_has_a_reason(self) -> None:
         implemented = {(operator["domain"], operator["name"]) for operator in query("operators")}
-        self.assertEqual(missing_operators.unexplained(implemented), [], "see scripts/missing_operators.py")
+        self.assertEqual(missing_operators.unexplained(implemented), [], "see tests/python/missing_operators.py")
         lacking = missing_operators.onnxruntime_operators() - implemented
         self.assertEqual(missing_operators.explained().keys() - lacking, set(), "these need no reason")
 
