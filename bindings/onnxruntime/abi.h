@@ -9,9 +9,11 @@ namespace ortlite::onnxruntime {
 // Clients only point to these.
 struct OrtApi;
 struct OrtArenaCfg;
+struct OrtCompileApi;
 struct OrtCUDAProviderOptionsV2;
 struct OrtCustomOpDomain;
 struct OrtEnv;
+struct OrtInteropApi;
 struct OrtIoBinding;
 struct OrtKernelContext;
 struct OrtKernelInfo;
@@ -19,6 +21,7 @@ struct OrtKeyValuePairs;
 struct OrtLogger;
 struct OrtMapTypeInfo;
 struct OrtMemoryInfo;
+struct OrtModelEditorApi;
 struct OrtModelMetadata;
 struct OrtOpAttr;
 struct OrtOptionalTypeInfo;

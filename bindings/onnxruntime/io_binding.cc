@@ -6,6 +6,7 @@
 #include "bindings/onnxruntime/allocators.h"
 #include "bindings/onnxruntime/request.h"
 #include "bindings/onnxruntime/session.h"
+#include "core/tensor/shape.h"
 #include "ortlite/device.h"
 
 namespace ortlite::onnxruntime {
@@ -14,7 +15,7 @@ namespace {
 struct Bound {
   std::string name;
   OrtValue value;
-  std::optional<Device> device;  // For an output that each run makes anew there.
+  std::optional<Device> device;  // For an output that a run makes there.
 };
 
 }  // namespace
@@ -32,6 +33,17 @@ void Bind(std::vector<Bound>& list, Bound bound) {
   if (bound.name.empty()) Invalid("the name is empty");
   const auto found = std::ranges::find(list, bound.name, &Bound::name);
   (found != list.end() ? *found : list.emplace_back()) = std::move(bound);
+}
+
+// As in onnxruntime, the last run's tensor serves again, so a client that has kept it or its address sees each result.
+// Only the result can tell whether the shape has stayed.
+void Refresh(OrtValue& bound, OrtValue result) {
+  const bool are_tensors = bound.value.kind() == ValueKind::kTensor && result.value.kind() == ValueKind::kTensor;
+  if (are_tensors && TypeOf(bound.value.tensor()) == TypeOf(result.value.tensor())) {
+    CopyTensor(result.value.tensor(), bound.value.tensor());
+  } else {
+    bound = std::move(result);
+  }
 }
 
 void WaitForDevice(const OrtIoBinding& binding) {
@@ -88,7 +100,7 @@ void RunWithBinding(OrtSession& session, const OrtRunOptions* options, const Ort
   std::vector<OrtValue> results = request.Execute(options);
   auto next = results.begin();
   for (Bound& output : binding.outputs) {
-    if (output.device) output.value = std::move(*next++);
+    if (output.device) Refresh(output.value, std::move(*next++));
   }
 }
 

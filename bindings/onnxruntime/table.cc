@@ -1,7 +1,7 @@
 // The table itself, and the answers of the entries that are missing.
 #include <algorithm>
 #include <array>
-#include <string>
+#include <cstdio>
 #include <utility>
 
 #include "bindings/onnxruntime/guard.h"
@@ -16,13 +16,13 @@ constexpr const char* kRelease = "1.32.0";
 
 using Function = void (*)();
 
-constexpr std::array kNames = {
+constexpr auto kNames = std::to_array<const char*>({
 #define ORTLITE_CHECKED(name, ...) #name,
 #define ORTLITE_PLAIN(result, name, ...) #name,
 #define ORTLITE_MISSING(name) #name,
 #define ORTLITE_EMPTY(name) #name,
 #include "bindings/onnxruntime/entries.inc"
-};
+});
 
 enum Place : size_t {
 #define ORTLITE_CHECKED(name, ...) k##name,
@@ -89,7 +89,8 @@ void RequireArguments(Function function, std::initializer_list<bool> missing) {
 const char* GetBuildInfoString() noexcept {
   static const auto text = [] {
     std::array<char, 64> characters{};
-    fmt::format_to_n(characters.data(), characters.size() - 1, "ortlite {}, as onnxruntime {}", Version(), kRelease);
+    std::snprintf(characters.data(), characters.size(), "ortlite %.*s, as onnxruntime %s",
+                  static_cast<int>(Version().size()), Version().data(), kRelease);
     return characters;
   }();
   return text.data();

@@ -165,8 +165,14 @@ TEST_F(Runs, BindOneValueAsInputAndOutput) {
   Ok(api.SynchronizeBoundOutputs(binding));
   EXPECT_EQ(FloatsOf(x_), (Floats{7, 22}));
   EXPECT_EQ(FloatsOf(first.at(0)), (Floats{7, 22}));
-  EXPECT_EQ(FloatsOf(first.at(1)), (Floats{2, 6}));
-  EXPECT_EQ(FloatsOf(BoundValues(binding).at(1)), (Floats{6, 21}));
+  EXPECT_EQ(FloatsOf(first.at(1)), (Floats{6, 21}));
+
+  // A result of another shape takes a new tensor.
+  Ok(api.BindInput(binding, "x", NewFloats({2, 2}, {1, 1, 2, 2})));
+  Ok(api.BindOutputToDevice(binding, "y", Get(api.GetTensorMemoryInfo, x_)));
+  Ok(api.RunWithBinding(session_, nullptr, binding));
+  EXPECT_EQ(FloatsOf(BoundValues(binding).at(1)), (Floats{2, 3, 4, 6}));
+  EXPECT_EQ(FloatsOf(first.at(1)), (Floats{6, 21}));
 
   char* names = nullptr;
   size_t* sizes = nullptr;

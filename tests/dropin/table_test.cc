@@ -46,10 +46,12 @@ SAME_NAME(OrtApi)
 SAME_NAME(OrtArenaCfg)
 SAME_NAME(OrtCUDAProviderOptions)
 SAME_NAME(OrtCUDAProviderOptionsV2)
+SAME_NAME(OrtCompileApi)
 SAME_NAME(OrtCustomOp)
 SAME_NAME(OrtCustomOpDomain)
 SAME_NAME(OrtEnv)
 SAME_NAME(OrtEnvCreationOptions)
+SAME_NAME(OrtInteropApi)
 SAME_NAME(OrtIoBinding)
 SAME_NAME(OrtKernelContext)
 SAME_NAME(OrtKernelInfo)
@@ -57,6 +59,7 @@ SAME_NAME(OrtKeyValuePairs)
 SAME_NAME(OrtLogger)
 SAME_NAME(OrtMapTypeInfo)
 SAME_NAME(OrtMemoryInfo)
+SAME_NAME(OrtModelEditorApi)
 SAME_NAME(OrtModelMetadata)
 SAME_NAME(OrtOpAttr)
 SAME_NAME(OrtOptionalTypeInfo)
@@ -242,6 +245,12 @@ TEST(Table, AnswersToLaterVersions) {
   EXPECT_TRUE(std::string(api.GetBuildInfoString()).starts_with("ortlite "));
   Fails(api.CreateStatus(ORT_EP_FAIL, "mine"), "mine", ORT_EP_FAIL);
   Fails(WithZeros(api.CreateStatus), "", ORT_OK);
+}
+
+TEST(Table, LeadsToOthersThatRefuse) {
+  Fails(WithZeros(api.GetCompileApi()->CompileModel), "OrtCompileApi", ORT_NOT_IMPLEMENTED);
+  Fails(WithZeros(api.GetModelEditorApi()->CreateGraph), "OrtModelEditorApi", ORT_NOT_IMPLEMENTED);
+  Fails(WithZeros(api.GetInteropApi()->ImportMemory), "OrtInteropApi", ORT_NOT_IMPLEMENTED);
 }
 
 // After all tests, each implemented entry has both succeeded and failed.

@@ -13,12 +13,14 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tests.python.command import CommandTest, model_of, untyped
-from tests.python.testing import EMULATED_MODULE, ORTLITE, PYTHON_PACKAGES, ROOT
+from tests.python.testing import EMULATED_MODULE, ORTLITE, ROOT
 
 BIN = Path(ORTLITE).absolute().parent
 LIBRARY = BIN.parent / "dropin/libonnxruntime.so"
 CLIENT = BIN / "ortlite_dropin_tests"
 OPERATORS = BIN / "test_plugins/libonnxruntime_operators.so"
+# `./dev sanitize` builds only the client and the library, and Python cannot load that one.
+IS_SANITIZED = BIN.parent.name == "sanitize"
 NO_HEADER = "onnxruntime's header was not there for the build; ./dev test fetches it"
 
 GRAPHS = {
@@ -85,7 +87,7 @@ class DropInTest(CommandTest):
     def test_every_entry(self) -> None:
         write_models(self.folder)
         variables = os.environ | {"ORTLITE_TEST_OPERATORS": str(OPERATORS)}
-        if EMULATED_MODULE.exists():
+        if EMULATED_MODULE.exists() and not IS_SANITIZED:
             variables |= {"LD_LIBRARY_PATH": str(EMULATED_MODULE.parent), "ORTLITE_EMULATED_DEVICES": "2"}
         command = [str(CLIENT), "--gtest_brief=1"]
         result = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True, text=True, timeout=300)
@@ -105,13 +107,11 @@ class DropInTest(CommandTest):
         self.assertEqual(re.findall(r"SONAME +(\S+)", headers), ["libonnxruntime.so.1"])
         self.assertTrue(LIBRARY.with_suffix(".so.1").samefile(LIBRARY))
 
-    @unittest.skipUnless(
-        (BIN / "ortlite_codecs.so").exists() and PYTHON_PACKAGES.exists(), "not built for Python to load"
-    )
+    @unittest.skipUnless((BIN / "ortlite_codecs.so").exists() and not IS_SANITIZED, "it needs the module")
     def test_finds_its_modules(self) -> None:
         subprocess.run([sys.executable, ROOT / "tests/packages/drop_in_client.py", LIBRARY], check=True)
 
-    @unittest.skipUnless(OPERATORS.exists() and Path(ORTLITE).exists(), NO_HEADER)
+    @unittest.skipUnless(OPERATORS.exists() and not IS_SANITIZED, "it needs the command and the header")
     def test_the_command_loads_onnxruntimes_operators(self) -> None:
         self.run_model(pair(), "--output-dir=out", f"--plugin={OPERATORS}", x=np.array([1, 2], np.float32))
         self.assert_same(self.saved("y"), np.array([1, 2, 1, 2], np.float32))

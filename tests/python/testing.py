@@ -24,7 +24,7 @@ MODES = {"optimized": [], "unoptimized": ["--no-optimize"]}
 
 def copy_package(folder: Path) -> None:
     """Makes the built Python package importable from `folder`, without the modules that its library loads."""
-    left_out = shutil.ignore_patterns("__pycache__", "libortlite_cuda.so", "ortlite_codecs.so")
+    left_out = shutil.ignore_patterns("__pycache__", "libortlite_cuda.so", "ortlite_codecs.so", "libonnxruntime.so")
     shutil.copytree(PYTHON_PACKAGES / "ortlite", folder / "ortlite", ignore=left_out)
 
 
