@@ -1,6 +1,5 @@
 #include "runtime/lent_results.h"
 
-#include <cstdint>
 #include <mutex>
 #include <utility>
 
@@ -8,8 +7,6 @@
 
 namespace ortlite {
 namespace {
-
-constexpr uintptr_t kPerThreadStream = 2;
 
 // Each of these runs may leave results of its own behind, and to free them waits for the whole card.
 constexpr int kMostPassedOver = 8;
@@ -23,9 +20,8 @@ struct LentResults::Returned {
 
 LentResults::LentResults() : returned_(std::make_shared<Returned>()) {}
 
-LentResults::Blocks LentResults::StartRun(std::optional<void*> stream) {
-  const bool per_thread = reinterpret_cast<uintptr_t>(stream.value_or(nullptr)) == kPerThreadStream;
-  stream_ = {stream, per_thread ? std::this_thread::get_id() : std::thread::id()};
+LentResults::Blocks LentResults::StartRun(Stream stream) {
+  stream_ = stream;
   has_stranded_ = false;
   Blocks usable;
   const std::lock_guard lock(returned_->mutex);

@@ -1,10 +1,10 @@
 // The device memory of results that the caller holds.
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <optional>
-#include <thread>
 
 #include "ortlite/tensor.h"
 
@@ -14,12 +14,8 @@ namespace ortlite {
 // or on any stream if that run had none. So that memory is held back from the pool until a run follows those kernels.
 class LentResults {
  public:
-  struct Stream {
-    std::optional<void*> handle;
-    std::thread::id thread;  // For the one handle that names another stream in each thread.
-
-    bool operator==(const Stream&) const = default;
-  };
+  // As SharedDeviceBackend::IdOf gives it, or nothing for a run without a stream.
+  using Stream = std::optional<uint64_t>;
 
   struct Block {
     std::shared_ptr<void> memory;
@@ -33,7 +29,7 @@ class LentResults {
   LentResults();
 
   // Gives what has come back and may be used behind this stream. A run without one must follow all work, and gets all.
-  Blocks StartRun(std::optional<void*> stream);
+  Blocks StartRun(Stream stream);
 
   // The same elements, under an owner that may outlive this and die on any thread.
   Tensor Lend(const Tensor& result);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "backends/cuda/entry.h"
 #include "core/system/allocator.h"
 #include "core/tensor/elements.h"
 #include "core/tensor/value_parts.h"
@@ -22,7 +23,9 @@ void Places::StartRun(PlanningContext& context, Sharing sharing) {
   context_ = &context;
   if (queue_ == nullptr) queue_ = device().OpenQueue();
   if (queue_ == nullptr) return;
-  LentResults::Blocks returned = lent_.StartRun(sharing.stream);
+  LentResults::Stream stream;
+  if (sharing.stream) stream = static_cast<const SharedDeviceBackend&>(device()).IdOf(*sharing.stream);
+  LentResults::Blocks returned = lent_.StartRun(stream);
   if (lent_.has_stranded()) FreeIdleOnDevice();
   sharing.device_memory = sharing.device_memory || !returned.empty();
   try {

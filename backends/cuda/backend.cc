@@ -90,6 +90,15 @@ class CudaBackend final : public SharedDeviceBackend {
   int device_id() const override { return target_.gpu.device(); }
   MemoryPlace PlaceOf(const void* address) const override { return FindPlace(address); }
 
+  uint64_t IdOf(void* stream) const override {
+    const OnDevice scope(target_.gpu.device());
+    // Every run with a stream starts here. The application's graph would keep addresses that a session is free to move.
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    Check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture), "use the stream that it was given");
+    if (capture != cudaStreamCaptureStatusNone) Unsupported("a run cannot join a stream that is being captured");
+    return StreamId(stream);
+  }
+
  private:
   std::optional<Offer> Choose(const OpPointer& op, const Operands& operands) const {
     if (auto offer = OfferAttention(target_, *op, operands)) return offer;

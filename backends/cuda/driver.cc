@@ -94,6 +94,15 @@ MemoryPlace FindPlace(const void* address) {
   return type == kHostType ? MemoryPlace{MemoryKind::kPinned} : MemoryPlace{MemoryKind::kDevice, device};
 }
 
+uint64_t StreamId(void* stream) {
+  static const auto ask =
+      reinterpret_cast<int (*)(void*, unsigned long long*)>(LoadFunction(kDriverLibrary, "cuStreamGetId"));
+  unsigned long long id = 0;
+  if (const int status = ask(stream, &id); status != 0)
+    Invalid("CUDA does not know the stream that was given: its driver's error is {}", status);
+  return id;
+}
+
 bool ManagementShowsUsableGpu() {
   try {
     if (!AskManagement("nvmlInit_v2")) return false;

@@ -1,6 +1,8 @@
 // What the backend asks of the driver's own libraries, because the CUDA runtime cannot do it without side effects.
 #pragma once
 
+#include <cstdint>
+
 #include "ortlite/device.h"
 
 namespace ortlite::cuda {
@@ -20,6 +22,9 @@ int ExchangeCaptureMode(int mode);
 
 // It needs no context, whereas the runtime's function may create one. The runtime must have started the driver.
 MemoryPlace FindPlace(const void* address);
+
+// Unique for the life of the process. The thread must have a context.
+uint64_t StreamId(void* stream);
 
 // True if the driver's management library shows that a GPU can be used, and false if it does not, for whatever reason.
 // Unlike any call of the runtime this does not start CUDA, which would keep forked children from using it.

@@ -1,6 +1,7 @@
 // The one function that the CUDA module exports.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -16,6 +17,10 @@ class SharedDeviceBackend : public Backend {
  public:
   virtual int device_id() const = 0;
   virtual MemoryPlace PlaceOf(const void* address) const = 0;
+
+  // No other stream of the process ever has this number, whereas CUDA gives handles out again. Throws if a run
+  // cannot join the stream, since it is being captured.
+  virtual uint64_t IdOf(void* stream) const = 0;
 };
 
 // What the functions of ortlite/device.h ask of CUDA.

@@ -63,10 +63,6 @@ void Queue::Begin(const Sharing& sharing) {
 
 // The lanes do not block, so only events order them with the legacy default stream too.
 void Queue::FollowCaller(cudaStream_t stream) {
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  Check(cudaStreamIsCapturing(stream, &capture), "use the stream that it was given");
-  // The application's graph would keep addresses that the session is free to move.
-  if (capture != cudaStreamCaptureStatusNone) Unsupported("a run cannot join a stream that is being captured");
   RecordOnGivenStream(callers_work_.get(), stream);
   main_.Follow(callers_work_.get());
 }

@@ -162,6 +162,20 @@ TEST_F(CudaStreams, ADeadResultIsNotOverwrittenByARunOnAnotherStream) {
   }
 }
 
+TEST_F(CudaStreams, ADeadResultIsNotOverwrittenThroughAHandleThatIsGivenOutAgain) {
+  Session session(negation_.Load(CudaOnly()));
+  const Tensor copy = Pinned(Filled(8, 0));
+  void* const handle = stream_.get();
+  const RunOptions options{.stream = handle, .results = Device::kCuda};
+  CopyTensor(session.Run({Filled(8, 1)}, options)[0].tensor(), copy, handle);
+  stream_ = nullptr;
+  stream_ = MakeStream(0);
+  ASSERT_EQ(stream_.get(), handle);
+  session.Run({Filled(8, 9)}, options);
+  WaitForGpu(0);
+  EXPECT_TRUE(IsFilled(copy, -1));
+}
+
 TEST_F(CudaStreams, DeadResultsServeTheirOwnStreamsAndDoNotPileUp) {
   constexpr int64_t kBytes = 4 * kLarge;
   const Tensor x = OnGpu(Filled(kLarge, 1));

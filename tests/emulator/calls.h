@@ -32,6 +32,9 @@ cudaError_t UnsafeCall(const std::function<cudaError_t()>& body);
 // cuThreadExchangeStreamCaptureMode.
 int ExchangeCaptureMode(int* mode);
 
+// cuStreamGetId.
+int GetStreamId(cudaStream_t stream, unsigned long long* id);
+
 // The rest is for such a body. Work is done as late as CUDA allows, unless Settings::streams_run_ahead.
 cudaError_t AddWork(cudaStream_t stream, std::function<void()> work);
 int CardOf(cudaStream_t stream);

@@ -146,6 +146,7 @@ class CountingBackend final : public SharedDeviceBackend {
   std::unique_ptr<DeviceQueue> OpenQueue() const override { return backend_->OpenQueue(); }
   int device_id() const override { return backend_->device_id(); }
   MemoryPlace PlaceOf(const void* address) const override { return backend_->PlaceOf(address); }
+  uint64_t IdOf(void* stream) const override { return backend_->IdOf(stream); }
 
  private:
   std::shared_ptr<const SharedDeviceBackend> backend_;

@@ -33,6 +33,8 @@ ORTLITE_API cudaStream_t EmulatedMakeStream() {
   return stream;
 }
 
+ORTLITE_API void EmulatedDestroyStream(cudaStream_t stream) { Check(cudaStreamDestroy(stream)); }
+
 ORTLITE_API void EmulatedCopy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   Check(cudaMemcpyAsync(to, from, bytes, kind, stream));
 }

@@ -45,6 +45,7 @@ void* ortlite::cuda::LoadFunction(const std::string& file, const char* symbol) {
       {"cuCtxGetCurrent", reinterpret_cast<void*>(cuCtxGetCurrent)},
       {"cuCtxSetCurrent", reinterpret_cast<void*>(cuCtxSetCurrent)},
       {"cuPointerGetAttributes", reinterpret_cast<void*>(cuPointerGetAttributes)},
+      {"cuStreamGetId", reinterpret_cast<void*>(emulator::GetStreamId)},
       {"cuThreadExchangeStreamCaptureMode", reinterpret_cast<void*>(emulator::ExchangeCaptureMode)},
       {"nvmlInit_v2", reinterpret_cast<void*>(emulator::Start)},
       {"nvmlShutdown", reinterpret_cast<void*>(emulator::Stop)},

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "tests/emulator/calls.h"
 #include "tests/emulator/machine.h"
@@ -33,6 +34,7 @@ struct Work {
 struct Timeline {
   int device = 0;
   bool blocking = true;  // Whether it and the legacy default stream wait for each other.
+  unsigned long long id = 0;
   bool capturing = false;
   int64_t done = 0;
   std::deque<Work> work;
@@ -65,7 +67,9 @@ using TimelinesByCard = std::map<int, std::shared_ptr<Timeline>>;
 struct Streams {
   std::list<std::shared_ptr<Timeline>> timelines;
   std::set<cudaStream_t> created;
+  std::vector<cudaStream_t> destroyed;  // Their handles are given out again, as CUDA's are.
   TimelinesByCard legacy;
+  unsigned long long last_id = 0;
 };
 
 Streams& streams() {
@@ -76,7 +80,8 @@ Streams& streams() {
 std::shared_ptr<Timeline> NewTimeline(bool blocking) {
   streams().timelines.remove_if(
       [](const auto& timeline) { return timeline.use_count() == 1 && timeline->work.empty(); });
-  return streams().timelines.emplace_back(std::make_shared<Timeline>(Timeline{CurrentCard(), blocking}));
+  return streams().timelines.emplace_back(
+      std::make_shared<Timeline>(Timeline{CurrentCard(), blocking, ++streams().last_id}));
 }
 
 bool IsLegacy(cudaStream_t stream) { return stream == nullptr || stream == cudaStreamLegacy; }
@@ -161,6 +166,13 @@ int ExchangeCaptureMode(int* mode) {
   return 0;
 }
 
+int GetStreamId(cudaStream_t stream, unsigned long long* id) {
+  const std::lock_guard lock(runtime().mutex);
+  if (TimelineOf(stream)->capturing) Fault("a stream was asked for its number while the application captures it");
+  *id = TimelineOf(stream)->id;
+  return 0;
+}
+
 cudaError_t AddWork(cudaStream_t stream, std::function<void()> work) {
   Append(stream, {{}, std::move(work)});
   return cudaSuccess;
@@ -191,7 +203,10 @@ cudaError_t cudaDeviceSynchronize() {
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return Call([&] {
     if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
-    *stream = new CUstream_st{NewTimeline(flags != cudaStreamNonBlocking)};
+    if (streams().destroyed.empty()) streams().destroyed.push_back(new CUstream_st);
+    *stream = streams().destroyed.back();
+    streams().destroyed.pop_back();
+    (*stream)->timeline = NewTimeline(flags != cudaStreamNonBlocking);
     streams().created.insert(*stream);
     return cudaSuccess;
   });
@@ -200,7 +215,8 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return Call([&] {
     if (streams().created.erase(stream) == 0) return cudaErrorInvalidResourceHandle;
-    delete stream;
+    stream->timeline = nullptr;
+    streams().destroyed.push_back(stream);
     return cudaSuccess;
   });
 }
