@@ -51,8 +51,8 @@ endif()
 # Links, so that an edit to the Python sources needs no build. The library looks for its modules beside itself.
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS ortlite/*.py ortlite/*.pyi)
-foreach(entry ${entries} ortlite/capi ortlite/py.typed ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite_codecs.so
-              ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/libortlite_cuda.so)
+foreach(entry ${entries} ortlite/_startup ortlite/capi ortlite/py.typed
+              ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ortlite_codecs.so ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/libortlite_cuda.so)
   cmake_path(ABSOLUTE_PATH entry)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)

@@ -23,7 +23,7 @@ void Borrow(CudaTensor* self, int code, nb::handle shape, uintptr_t address, int
   Tensor tensor = Tensor::Borrow(DTypeFromCode(code), ToShape(shape), reinterpret_cast<void*>(address), Device::kCuda);
   void* ready_in = stream.is_none() ? nullptr : ToStream(stream);
   const std::shared_ptr<void> unowned(std::shared_ptr<void>(), ready_in);
-  new (self) CudaTensor{std::move(tensor), device_id, read_only, std::move(keeper), ready_in, unowned, hands_back};
+  new (self) CudaTensor{std::move(tensor), device_id, read_only, std::move(keeper), unowned, hands_back};
 }
 
 CudaTensor Allocate(int code, nb::handle sizes, int device_id) {
@@ -50,7 +50,7 @@ nb::object Download(const CudaTensor& self) {
 
 void OrderBefore(const CudaTensor& self, nb::handle number) {
   void* stream = ToStream(number);
-  if (self.queued_on == nullptr || self.queued_on == stream) return;
+  if (self.finished_in == nullptr || self.finished_in.get() == stream) return;
   LibraryCall().Run([&, earlier = self.finished_in] { OrderStreams(earlier.get(), stream, self.device_id); });
 }
 

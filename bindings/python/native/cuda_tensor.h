@@ -18,9 +18,8 @@ struct CudaTensor {
   bool read_only = false;
   nb::object keeper;  // Keeps another library's memory alive.
 
-  // Work on `queued_on` may still use the elements. That stream is only compared, since it may be gone. Whoever waits
-  // for `finished_in` has waited for that work. Both are null if there is none.
-  void* queued_on = nullptr;
+  // Whoever waits for this stream has waited for all work that uses the elements. Null if there is none. After an
+  // enqueued run it is a stream of ours: the caller's may be destroyed, and its handle given to another.
   std::shared_ptr<void> finished_in;
   bool hands_back =
       false;  // Its producer goes on in `finished_in`, which must therefore follow a run that is enqueued.
@@ -28,9 +27,6 @@ struct CudaTensor {
 
 // CUDA's default stream has the handles 0 and 1, of which the protocols allow only the latter.
 inline void* const kLegacyStream = reinterpret_cast<void*>(1);
-
-// It names another stream in each thread, so it cannot stand for a tensor's work beyond one call.
-inline void* const kPerThreadStream = reinterpret_cast<void*>(2);
 
 // Python has streams as numbers.
 void* ToStream(nb::handle number);

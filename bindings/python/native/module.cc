@@ -14,6 +14,7 @@
 #include "bindings/python/native/operators.h"
 #include "bindings/python/native/runs.h"
 #include "bindings/python/native/session_pool.h"
+#include "bindings/python/native/trace.h"
 #include "bindings/python/native/values.h"
 #include "ops/extras/extras.h"
 #include "ortlite/device.h"
@@ -40,7 +41,7 @@ std::optional<int> ToDeviceId(nb::handle number) {
   return number.is_none() ? std::nullopt : std::optional(nb::cast<int>(number));
 }
 
-ModelOptions ToModelOptions(const nb::dict& settings) {
+ModelOptions ToModelOptions(const nb::dict& settings, Lender& lender) {
   ModelOptions options;
   options.device = nb::cast<bool>(settings["cuda"]) ? Device::kCuda : Device::kCpu;
   options.device_id = ToDeviceId(settings["device_id"]);
@@ -51,6 +52,9 @@ ModelOptions ToModelOptions(const nb::dict& settings) {
   options.memory_limit = nb::cast<int64_t>(settings["memory_limit"]);
   options.limits = {nb::cast<int>(settings["rank_limit"]), nb::cast<int>(settings["nesting_limit"]),
                     nb::cast<int64_t>(settings["node_limit"])};
+  options.fallback = nb::cast<bool>(settings["fallback"]);
+  for (const auto [name, encoded] : nb::cast<nb::dict>(settings["initializers"]))
+    options.initializers[ToText(name)] = lender.LendEncoded(encoded);
   options.mmap = nb::cast<bool>(settings["mmap"]);
   options.load_threads = nb::cast<int>(settings["threads"]);
   options.on_warning = [](std::string_view /*text*/) {};
@@ -70,7 +74,8 @@ std::span<const std::byte> ToBytes(nb::handle object) {
 
 void Load(SessionPool* self, nb::handle path, nb::handle content, const nb::dict& buffers, nb::handle folder,
           const nb::dict& settings) {
-  const ModelOptions options = ToModelOptions(settings);
+  Lender lender;
+  const ModelOptions options = ToModelOptions(settings, lender);
   std::optional<Model> model;
   if (content.is_none()) {
     LibraryCall().Run([&, file = ToText(path)] { model = Model::Load(file, options); });
@@ -126,6 +131,12 @@ nb::dict Properties(const SessionPool& pool) {
   return result;
 }
 
+nb::list InferOutputs(const SessionPool& pool) {
+  std::vector<ValueInfo> outputs;
+  LibraryCall().Run([&] { outputs = pool.model().InferOutputs(); });
+  return Describe(outputs);
+}
+
 bool HasCuda() {
   bool found = false;
   LibraryCall().Run([&] { found = std::ranges::count(AvailableDevices(), Device::kCuda) > 0; });
@@ -154,6 +165,7 @@ void Define(nb::module_& module) {
   module.def("set_converters", SetConverters);
   module.def("set_map_encoder", SetMapEncoder);
   module.def("view_dlpack_bits", ViewDlpackBits);
+  module.def("offer_dlpack_bits", OfferDlpackBits);
 
   nb::class_<Flag>(module, "Flag")
       .def(nb::init<>())
@@ -162,11 +174,15 @@ void Define(nb::module_& module) {
           [](Flag& flag, bool value) { flag.is_set = value; });
 
   DefineCudaTensor(module);
+  Trace::Define(module);
 
   nb::class_<SessionPool> pool(module, "SessionPool");
   pool.def("__init__", Load, nb::arg("path").none(), nb::arg("content").none(), nb::arg("buffers"),
            nb::arg("folder").none(), nb::arg("settings"))
+      .def_prop_ro("device_id",
+                   [](const SessionPool& self) { return self.gpu() ? nb::cast(self.gpu()->device_id) : nb::none(); })
       .def("properties", Properties)
+      .def("infer_outputs", InferOutputs)
       .def("synchronize", &SessionPool::Synchronize)
       .def("clear", &SessionPool::Clear);
   DefineRuns(pool);

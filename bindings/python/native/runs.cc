@@ -1,6 +1,7 @@
 #include "bindings/python/native/runs.h"
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <span>
@@ -10,10 +11,12 @@
 
 #include "bindings/python/native/cuda_tensor.h"
 #include "bindings/python/native/interpreter.h"
+#include "bindings/python/native/trace.h"
 #include "bindings/python/native/values.h"
 #include "core/error.h"
 #include "core/function_ref.h"
 #include "ortlite/device.h"
+#include "runtime/open_scalars.h"
 
 namespace ortlite::python {
 namespace {
@@ -23,9 +26,9 @@ using Streams = std::vector<std::shared_ptr<void>>;
 // What all ways to run share.
 class Request {
  public:
-  // `stream` is None for the session's own choice.
-  Request(SessionPool& pool, const Flag* terminate, nb::handle stream, bool on_device)
-      : pool_(pool), terminate_(terminate) {
+  // `stream` is None for the session's own choice. `trace` may be null.
+  Request(SessionPool& pool, const Flag* terminate, Trace* trace, nb::handle stream, bool on_device)
+      : pool_(pool), terminate_(terminate), trace_(trace) {
     if (IsTerminated()) Fail(ErrorKind::kCancelled, "the run was cancelled: RunOptions.terminate is set");
     if (!pool.gpu()) return;
     options.stream = stream.is_none() ? pool.gpu()->stream : ToStream(stream);
@@ -64,11 +67,18 @@ class Request {
     const Streams earlier = OtherStreams(/*only_handed_back=*/false);
     LibraryCall call;
     options.cancelled = [this, &call] { return call.Interrupted() || IsTerminated(); };
+    Trace::Run timed;
+    options.profile = trace_ != nullptr ? &timed.steps : nullptr;
     const auto work = [&](Session& session) {
+      const OpenScalarsScope open_scalars;
       for (const auto& stream : earlier) OrderStreams(stream.get(), *options.stream, pool_.gpu()->device_id);
+      if (trace_ != nullptr) timed.start = std::chrono::steady_clock::now();
       use(session);
+      if (trace_ != nullptr) timed.end = std::chrono::steady_clock::now();
     };
     pool_.Use(call, std::cref(work));
+    options.profile = nullptr;
+    if (trace_ != nullptr) trace_->Add(std::move(timed));
   }
 
   // Those in which the arguments become ready. A run without a stream waits for the whole card anyway, and any run
@@ -77,7 +87,7 @@ class Request {
     Streams streams;
     if (!options.stream) return streams;
     for (const CudaTensor* tensor : lender.device_tensors()) {
-      if (tensor->queued_on == nullptr || tensor->queued_on == *options.stream) continue;
+      if (tensor->finished_in == nullptr || tensor->finished_in.get() == *options.stream) continue;
       if (tensor->device_id != pool_.gpu()->device_id || (only_handed_back && !tensor->hands_back)) continue;
       if (std::ranges::count(streams, tensor->finished_in) == 0) streams.push_back(tensor->finished_in);
     }
@@ -95,11 +105,12 @@ class Request {
 
   SessionPool& pool_;
   const Flag* terminate_;
+  Trace* trace_;
 };
 
-nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Flag* terminate, nb::handle stream,
-             bool on_device) {
-  Request request(pool, terminate, stream, on_device);
+nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Flag* terminate, Trace* trace,
+             nb::handle stream, bool on_device) {
+  Request request(pool, terminate, trace, stream, on_device);
   request.Name(names);
   request.Feed(feed);
   std::vector<Value> outputs;
@@ -124,9 +135,9 @@ bool IsInTheWay(const Tensor& place, std::span<const NamedValue> others, bool ar
   });
 }
 
-nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate,
+nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate, Trace* trace,
                  bool on_device) {
-  Request request(pool, terminate, nb::none(), on_device);
+  Request request(pool, terminate, trace, nb::none(), on_device);
   request.Feed(feed);
   const nb::list names = places.keys();
   nb::list results = places.values();
@@ -154,9 +165,9 @@ nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed
   return results;
 }
 
-void Enqueue(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate,
+void Enqueue(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate, Trace* trace,
              nb::handle stream) {
-  Request request(pool, terminate, stream, /*on_device=*/false);
+  Request request(pool, terminate, trace, stream, /*on_device=*/false);
   if (pool.gpu() && !request.options.stream) request.options.stream = kLegacyStream;
   request.Feed(feed);
   std::vector<NamedValue> outputs;
@@ -180,39 +191,19 @@ void Enqueue(SessionPool& pool, const nb::dict& places, const nb::dict& feed, co
     OrderStreams(queue, marker.get(), device_id);
     for (const auto& producer : producers) OrderStreams(queue, producer.get(), device_id);
   });
-  for (CudaTensor* tensor : request.lender.device_tensors()) {
-    tensor->queued_on = queue == kPerThreadStream ? marker.get() : queue;
-    tensor->finished_in = marker;
-  }
+  for (CudaTensor* tensor : request.lender.device_tensors()) tensor->finished_in = marker;
   pool.Remember({std::move(request.lender), std::move(marker)});
-}
-
-nb::list Profile(SessionPool& pool, nb::handle names, const nb::dict& feed) {
-  Request request(pool, nullptr, nb::none(), /*on_device=*/false);
-  request.Name(names);
-  request.Feed(feed);
-  std::vector<StepProfile> steps;
-  request.Execute([&](Session& session) { steps = session.Profile(request.inputs, request.options); });
-  nb::list results;
-  for (const StepProfile& step : steps) {
-    nb::list nodes;
-    nb::list op_types;
-    for (const std::string& node : step.nodes) nodes.append(ToPython(node));
-    for (const std::string& op_type : step.op_types) op_types.append(ToPython(op_type));
-    results.append(nb::make_tuple(ToPython(step.kernel), nodes, op_types, step.start_seconds, step.seconds));
-  }
-  return results;
 }
 
 }  // namespace
 
 void DefineRuns(nb::class_<SessionPool>& pool) {
-  pool.def("run", Run, nb::arg("names").none(), nb::arg("feed"), nb::arg("terminate").none(),
+  pool.def("run", Run, nb::arg("names").none(), nb::arg("feed"), nb::arg("terminate").none(), nb::arg("trace").none(),
            nb::arg("stream") = nb::none(), nb::arg("on_device") = false)
-      .def("run_into", RunInto, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(), nb::arg("on_device"))
-      .def("enqueue", Enqueue, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(),
-           nb::arg("stream").none())
-      .def("profile", Profile, nb::arg("names").none(), nb::arg("feed"));
+      .def("run_into", RunInto, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(),
+           nb::arg("trace").none(), nb::arg("on_device"))
+      .def("enqueue", Enqueue, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(), nb::arg("trace").none(),
+           nb::arg("stream").none());
 }
 
 }  // namespace ortlite::python

@@ -233,4 +233,12 @@ nb::tuple ViewDlpackBits(nb::handle object) {
                                                       array.dtype().bits, Keep(array)));
 }
 
+nb::object OfferDlpackBits(nb::handle bits, uint8_t dlpack_code) {
+  const auto array = nb::cast<nb::ndarray<nb::device::cpu>>(bits, /*convert=*/false);
+  const std::vector<size_t> sizes(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  return nb::ndarray<nb::array_api>(array.data(), sizes.size(), sizes.data(), bits, array.stride_ptr(),
+                                    {dlpack_code, array.dtype().bits, 1}, nb::device::cpu::value)
+      .cast(nb::rv_policy::reference);
+}
+
 }  // namespace ortlite::python

@@ -59,4 +59,7 @@ class Lender {
 // For types that numpy cannot take through DLPack: DLPack's type code, and the elements as unsigned integers.
 nb::tuple ViewDlpackBits(nb::handle object);
 
+// The other way: an object that offers such an array through DLPack as the type of that code.
+nb::object OfferDlpackBits(nb::handle bits, uint8_t dlpack_code);
+
 }  // namespace ortlite::python

@@ -1,4 +1,4 @@
-"""IOBinding."""
+"""IOBinding, and the native class behind it in onnxruntime."""
 
 import ctypes
 import math
@@ -10,8 +10,9 @@ import numpy as np
 from ortlite import _errors, _native
 from ortlite._dtypes import ELEMENT_TYPES, STRING, as_dtype, to_code
 from ortlite._errors import InvalidArgument
+from ortlite._memory import OrtDevice, card_named
 from ortlite._native import CudaTensor
-from ortlite._ort_value import OrtValue, Tensor, assign, card_named, check_fits, moved
+from ortlite._ort_value import OrtValue, Tensor, assign, check_fits, fits, moved
 
 
 class _Session(Protocol):
@@ -42,6 +43,11 @@ class IOBinding:
         self._places: dict[str, Tensor | None] = {}  # None for an output that each run allocates.
         self._cards: dict[str, int] = {}  # Of those among the latter that are wanted on a GPU.
         self._results: dict[str, OrtValue] = {}
+        self._shown: set[str] = set()  # The allocated outputs that the caller may hold.
+
+    @property
+    def _iobinding(self) -> "SessionIOBinding":
+        return SessionIOBinding(self)
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         self._inputs[name] = arr_on_cpu
@@ -50,7 +56,13 @@ class IOBinding:
         self._inputs[name] = ortvalue._value
 
     def bind_input(
-        self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
+        self,
+        name: str,
+        device_type: str | OrtDevice,
+        device_id: int,
+        element_type: Any,
+        shape: Sequence[int],
+        buffer_ptr: int,
     ) -> None:
         """The caller keeps the memory at `buffer_ptr` alive."""
         self._inputs[name] = _at_address(card_named(device_type, device_id), element_type, shape, buffer_ptr)
@@ -62,16 +74,17 @@ class IOBinding:
     def bind_output(
         self,
         name: str,
-        device_type: str = "cpu",
+        device_type: str | OrtDevice = "cpu",
         device_id: int = 0,
         element_type: Any = None,
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each run allocates the output on that device."""
+        """Without `buffer_ptr`, a run allocates the output on that device. Later ones update it while it fits."""
         card = card_named(device_type, device_id)
         if buffer_ptr is None:
             self._places[name], self._results[name] = None, OrtValue(None)
+            self._shown.discard(name)
             self._cards.pop(name, None)
             if card is not None:
                 self._cards[name] = card
@@ -91,13 +104,19 @@ class IOBinding:
             if place is not None:
                 check_fits(result, place, f"the output {name!r}")
         for name, place, result in left:
-            if place is None:
-                self._results[name] = OrtValue(moved(result, self._cards.get(name)))
-            else:
+            if place is not None:
                 assign(place, result)
+            elif name in self._shown and fits(result, earlier := self._results[name]._value):
+                assign(earlier, result)
+            else:
+                self._results[name] = OrtValue(moved(result, self._cards.get(name)))
+                self._shown.discard(name)
 
     def get_outputs(self) -> list[OrtValue]:
+        self._shown.update(self._results)
         return list(self._results.values())
+
+    get_outputs_as_ortvaluevector = get_outputs
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         self.synchronize_outputs()
@@ -111,6 +130,7 @@ class IOBinding:
         self._places.clear()
         self._cards.clear()
         self._results.clear()
+        self._shown.clear()
 
     def synchronize_inputs(self) -> None:
         """Waits for all work on the cards that hold inputs."""
@@ -120,3 +140,24 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Waits for the session's runs that were enqueued, and raises an error that they have met."""
         self._session.synchronize()
+
+
+class SessionIOBinding:
+    """An IOBinding whose methods take an OrtDevice. It is made for a session, or shows the bindings of an IOBinding."""
+
+    def __init__(self, owner: _Session | IOBinding) -> None:
+        self._binding = binding = owner if isinstance(owner, IOBinding) else IOBinding(owner)
+        self.bind_ortvalue_input, self.bind_ortvalue_output = binding.bind_ortvalue_input, binding.bind_ortvalue_output
+        self.clear_binding_inputs = binding.clear_binding_inputs
+        self.clear_binding_outputs = binding.clear_binding_outputs
+        self.synchronize_inputs, self.synchronize_outputs = binding.synchronize_inputs, binding.synchronize_outputs
+        self.get_outputs, self.copy_outputs_to_cpu = binding.get_outputs, binding.copy_outputs_to_cpu
+
+    def bind_input(self, name: str, value_or_device: Any, /, *type_shape_and_address: Any) -> None:
+        if type_shape_and_address:
+            self._binding.bind_input(name, value_or_device, 0, *type_shape_and_address)
+        else:
+            self._binding.bind_cpu_input(name, value_or_device)
+
+    def bind_output(self, name: str, device: OrtDevice, /, *type_shape_and_address: Any) -> None:
+        self._binding.bind_output(name, device, 0, *type_shape_and_address)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ortlite import _native
-from ortlite._dtypes import DLPACK_TYPES, ELEMENT_TYPES, FIRST_OF_ML_DTYPES, STRING, to_code, to_dtype
+from ortlite._dtypes import DLPACK_CODES, DLPACK_TYPES, ELEMENT_TYPES, FIRST_OF_ML_DTYPES, STRING, to_code, to_dtype
 from ortlite._errors import InvalidArgument
 from ortlite._native import CudaTensor
 
@@ -20,7 +20,6 @@ DLPACK_HOST_DEVICES = (DLPACK_CPU, 3)  # Ordinary and pinned memory.
 _DLPACK_CUDA_DEVICES = (DLPACK_CUDA, 13)  # Ordinary and managed memory.
 _DLPACK_VERSION = (1, 1)
 _DLPACK_UNORDERED = -1  # As a stream: the consumer sees to the order itself.
-_DLPACK_CODES = {code: dlpack_code for (dlpack_code, _), code in DLPACK_TYPES.items()}
 
 
 def _check_dense(shape: Sequence[int], strides: Sequence[int], step: int) -> None:
@@ -34,6 +33,10 @@ def _check_dense(shape: Sequence[int], strides: Sequence[int], step: int) -> Non
                 "be contiguous in row-major order. PyTorch's contiguous() makes such a copy"
             )
         step *= size
+
+
+def is_capsule(value: Any) -> bool:
+    return type(value).__name__ == "PyCapsule"
 
 
 def open_capsule(capsule: Any, stream: int) -> Any:
@@ -98,7 +101,7 @@ def borrow(value: Any, stream: int) -> CudaTensor | None:
 
 def to_capsule(tensor: CudaTensor, stream: int | None, max_version: tuple[int, int] | None) -> Any:
     """The consumer's stream then follows the runs that were enqueued with the tensor."""
-    if tensor.code not in _DLPACK_CODES:
+    if tensor.code not in DLPACK_CODES:
         raise BufferError(f"elements of type {ELEMENT_TYPES[tensor.code].onnx_name} cannot pass through DLPack")
     if tensor.read_only and (max_version is None or max_version[0] < 1):
         raise BufferError("the tensor is read-only, which DLPack can tell only from version 1 on")
@@ -106,7 +109,7 @@ def to_capsule(tensor: CudaTensor, stream: int | None, max_version: tuple[int, i
         raise InvalidArgument(f"the stream is {stream}, but must be None, -1, or 1 or more")
     if stream != _DLPACK_UNORDERED:
         tensor.order_before(stream or DEFAULT_STREAM)
-    return tensor.export(_DLPACK_CODES[tensor.code]).__dlpack__(max_version=max_version)
+    return tensor.export(DLPACK_CODES[tensor.code]).__dlpack__(max_version=max_version)
 
 
 def to_interface(tensor: CudaTensor) -> dict[str, Any]:

@@ -69,6 +69,7 @@ DLPACK_TYPES = {
     (13, 8): _CODES["float8_e5m2fnuz"],
     (14, 8): _CODES["float8_e8m0fnu"],
 }
+DLPACK_CODES = {code: dlpack_code for (dlpack_code, _), code in DLPACK_TYPES.items()}
 
 
 @cache

@@ -66,6 +66,14 @@ def set_default_logger_verbosity(verbosity: int) -> None:
     """Has no effect."""
 
 
+def set_global_thread_pool_sizes(intra_op_num_threads: int = 0, inter_op_num_threads: int = 0) -> None:
+    """Has no effect: each session takes its own number from the helper threads, which all share."""
+
+
+def has_collective_ops() -> bool:
+    return False
+
+
 def enable_telemetry_events() -> None:
     """Has no effect: ortlite reports to nobody."""
 

@@ -3,17 +3,20 @@
 import os
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from operator import index
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ortlite import _native
-from ortlite._dtypes import type_string
+from ortlite._dtypes import UNDEFINED, type_string
 from ortlite._environment import CUDA, INFO, WARNING, CudaOptions, defaults
 from ortlite._errors import InvalidArgument, InvalidGraph, InvalidProtobuf
 from ortlite._operators import Adaptor, CustomOperator
 from ortlite._options import SessionOptions
 from ortlite._source import Source
+from ortlite._values import encode_tensor
 
 # Each in the order of its enum in model.h.
 _CHOICES = {
@@ -22,6 +25,7 @@ _CHOICES = {
     "memory": ("fast", "low"),
 }
 _MOST_THREADS = 1024
+NO_FALLBACK_ENTRY = "session.disable_cpu_ep_fallback"
 
 # The library has one kind of error for both a bad file and a bad graph.
 _BAD_FILE = re.compile(r"not an ONNX model|is truncated|Git LFS pointer|is an HTML page|is empty\. ")
@@ -37,6 +41,27 @@ class NodeArg:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    @staticmethod
+    def _deferred(declared: "NodeArg", is_typed: bool, infer: Callable[[], "NodeArg"]) -> "NodeArg":
+        """Most callers want only the name, and should not wait for inference."""
+        deferred = object.__new__(NodeArg)
+        vars(deferred).update({"type": declared.type} if is_typed else {}, name=declared.name, _infer=infer)
+        return deferred
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NodeArg, (self.name, self.type, self.shape)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            infer = vars(self).get("_infer")
+            if infer is None or name not in ("type", "shape"):
+                return object.__getattribute__(self, name)
+            inferred = infer()
+            vars(self).update(type=inferred.type, shape=list(inferred.shape))
+            vars(self).pop("_infer", None)
+            return getattr(self, name)
 
 
 @dataclass
@@ -64,6 +89,7 @@ class Settings:
     memory_limit: int
     mmap: bool
     limits: dict[str, int]
+    nodes_may_fall_back: bool = True
 
     @property
     def cuda(self) -> CudaOptions | None:
@@ -87,6 +113,8 @@ def _native_settings(settings: Settings, adaptors: list[Adaptor]) -> dict[str, A
     for name, limit in settings.limits.items():
         if not 0 <= index(limit) < 2**31:
             raise InvalidArgument(f"{name} is {limit}, but must be from 0 to {2**31 - 1}")
+    if not settings.nodes_may_fall_back and CUDA not in settings.providers:
+        raise InvalidArgument(f"the model would run on the CPU, which {NO_FALLBACK_ENTRY} forbids")
     if settings.precision in ("tf32", "fp16", "bf16") and CUDA not in settings.providers:
         raise InvalidArgument(f"precision is {settings.precision!r}, but the CPU has only fp32")
     return {name: _choice(name, getattr(settings, name)) for name in _CHOICES} | {
@@ -94,6 +122,8 @@ def _native_settings(settings: Settings, adaptors: list[Adaptor]) -> dict[str, A
         **(settings.cuda or CudaOptions.of({}))._asdict(),
         "memory_limit": index(settings.memory_limit),
         **{name: index(limit) for name, limit in settings.limits.items()},
+        "fallback": settings.nodes_may_fall_back,
+        "initializers": {name: encode_tensor(array) for name, array in options._initializers.items()},
         "mmap": bool(settings.mmap),
         "threads": max(threads, 0),
         "seed": defaults.seed,
@@ -121,7 +151,7 @@ class Model:
         self._properties = self.pool.properties()
         source.remember(self._properties["external_files"], start_ns)
 
-    def _describe(self, which: str, defaulted: bool = False) -> list[NodeArg]:
+    def _describe(self, values: list[Any], defaulted: bool = False) -> list[NodeArg]:
         sizes = self.settings.options._dimensions
         return [
             NodeArg(
@@ -129,19 +159,30 @@ class Model:
                 type_string(code, sequence, optional, key),
                 [] if sequence or key else [sizes.get(n, n) for n in shape],
             )
-            for name, code, shape, sequence, optional, has_default, key in self._properties[which]
+            for name, code, shape, sequence, optional, has_default, key in values
             if has_default == defaulted
         ]
 
     def inputs(self) -> list[NodeArg]:
-        return self._describe("inputs")
+        return self._describe(self._properties["inputs"])
 
     def outputs(self) -> list[NodeArg]:
-        return self._describe("outputs")
+        declared = self._properties["outputs"]
+        return [
+            NodeArg._deferred(output, code != UNDEFINED, partial(self._inferred_output, position))
+            for position, (output, (_, code, *_)) in enumerate(zip(self._describe(declared), declared, strict=True))
+        ]
+
+    @cached_property
+    def _inferred_outputs(self) -> list[NodeArg]:
+        return self._describe(self.pool.infer_outputs())
+
+    def _inferred_output(self, position: int) -> NodeArg:
+        return self._inferred_outputs[position]
 
     def overridable_initializers(self) -> list[NodeArg]:
         # Until IR version 4, every weight had to be listed as an input.
-        return self._describe("inputs", defaulted=True) if self._properties["ir_version"] >= 4 else []
+        return self._describe(self._properties["inputs"], defaulted=True) if self._properties["ir_version"] >= 4 else []
 
     def metadata(self) -> ModelMetadata:
         found = self._properties

@@ -18,6 +18,7 @@ def set_converters(
 ) -> None: ...
 def set_map_encoder(encode: Callable[..., Any], /) -> None: ...
 def view_dlpack_bits(tensor: object, /) -> tuple[int, NDArray[Any] | None]: ...
+def offer_dlpack_bits(bits: NDArray[Any], dlpack_code: int, /) -> Any: ...
 def wait_for_card(device_id: int, /) -> None: ...
 def card_of(address: int, /) -> int:
     """Negative for the host's memory."""
@@ -63,6 +64,14 @@ class Flag:
     is_set: bool
 
 @final
+class Trace:
+    dropped_runs: int
+
+    def runs(self) -> list[tuple[int, int, int, list[tuple[str, list[str], list[str], tuple[int, ...], float, float]]]]:
+        """Each run's thread, start and end in nanoseconds, and steps. Those have a kernel, nodes, operators and a
+        shape, and in seconds their start within the run and their length."""
+
+@final
 class SessionPool:
     def __init__(
         self,
@@ -72,25 +81,32 @@ class SessionPool:
         folder: bytes | None,
         settings: dict[str, Any],
     ) -> None: ...
+
+    device_id: int | None
+
     def properties(self) -> dict[str, Any]: ...
+    def infer_outputs(self) -> list[Any]: ...
     def run(
         self,
         names: Iterable[str] | None,
         feed: dict[str, Any],
         terminate: Flag | None,
+        trace: Trace | None,
         stream: int | None = None,
         on_device: bool = False,
     ) -> list[Any]: ...
     def run_into(
-        self, places: dict[str, Any], feed: dict[str, Any], terminate: Flag | None, on_device: bool
+        self, places: dict[str, Any], feed: dict[str, Any], terminate: Flag | None, trace: Trace | None, on_device: bool
     ) -> list[Any]:
         """For each place, itself if the run has written to it, and else the result. A place may be None."""
 
     def enqueue(
-        self, places: dict[str, Any], feed: dict[str, Any], terminate: Flag | None, stream: int | None
+        self,
+        places: dict[str, Any],
+        feed: dict[str, Any],
+        terminate: Flag | None,
+        trace: Trace | None,
+        stream: int | None,
     ) -> None: ...
     def synchronize(self) -> None: ...
-    def profile(
-        self, names: Iterable[str] | None, feed: dict[str, Any]
-    ) -> list[tuple[str, list[str], list[str], float, float]]: ...
     def clear(self) -> None: ...

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ortlite import _errors, _native
+from ortlite._dtypes import Array
+from ortlite._ort_value import OrtValue
 from ortlite._source import PathLike
 
 
@@ -59,7 +61,14 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _buffers: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
     _plugins: list[bytes] = field(default_factory=list, init=False, repr=False)
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        """A field that is newer than the pickle has its default."""
+        SessionOptions.__init__(self)
+        for name, value in (*(state[0] or {}).items(), *state[1].items()):
+            setattr(self, name, value)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -80,15 +89,22 @@ class SessionOptions:
         for name, buffer, length in zip(names, buffers, lengths, strict=True):
             self._buffers[name] = bytes(buffer)[:length]
 
-    def add_initializer(self, name: str, value: object) -> None:
-        """Refused, since ignoring it would change results."""
-        raise _errors.NotImplemented(f"cannot replace {name!r}. List it among the model's inputs, and feed it")
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """Replaces the main graph's initializer of that name, type and shape. Each session copies it when it loads."""
+        self.add_external_initializers([name], [value])
 
-    def add_external_initializers(self, names: Sequence[str], values: Sequence[object]) -> None:
-        """Refused, since ignoring it would change results."""
-        raise _errors.NotImplemented(
-            "cannot replace initializers. Pass their files as InferenceSession's external_data"
-        )
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """As add_initializer. The files that the model names for them need not exist."""
+        if len(names) != len(values):
+            raise _errors.InvalidArgument(f"there are {len(names)} names, but {len(values)} values")
+        added: dict[str, Array] = {}
+        for name, value in zip(names, values, strict=True):
+            if not isinstance(value, OrtValue) or not value.is_tensor():
+                raise _errors.InvalidArgument(f"the initializer {name!r} must be an OrtValue that holds a tensor")
+            if name in added or name in self._initializers:
+                raise _errors.InvalidArgument(f"the initializer {name!r} has been added already")
+            added[name] = value.numpy()
+        self._initializers |= added
 
     def register_custom_ops_library(self, path: PathLike) -> None:
         """Adds the operators of a plug-in of ortlite, or of a library of onnxruntime's custom operators."""

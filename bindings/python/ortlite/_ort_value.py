@@ -1,65 +1,39 @@
-"""OrtValue and OrtDevice."""
+"""OrtValue."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from operator import index
 from typing import Any
 
 import numpy as np
 
-from ortlite import _cuda, _errors
-from ortlite._dtypes import ELEMENT_TYPES, STRING, UNDEFINED, Array, as_dtype, to_code, to_dtype, type_string
-from ortlite._environment import has_cuda
+from ortlite import _cuda, _native
+from ortlite._dtypes import (
+    DLPACK_CODES,
+    ELEMENT_TYPES,
+    FIRST_OF_ML_DTYPES,
+    STRING,
+    UNDEFINED,
+    Array,
+    as_dtype,
+    to_code,
+    to_dtype,
+    type_string,
+)
 from ortlite._errors import InvalidArgument
 from ortlite._maps import holds_maps, types_of
+from ortlite._memory import OrtDevice, OrtMemoryInfo, card_named
 from ortlite._native import CudaTensor
 from ortlite._values import Holder, encode_tensor, from_dlpack, is_read_only, to_array, to_tensor
 
 Tensor = Array | CudaTensor
 
-_NVIDIA = 0x10DE  # Its number among the vendors of PCI devices.
-
-
-@dataclass(frozen=True)
-class OrtDevice:
-    """The host, or one GPU. Make one with `make`."""
-
-    _card: int | None
-
-    @staticmethod
-    def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
-        if ort_device_name.lower() not in ("cpu", "cuda"):
-            raise _errors.NotImplemented(f"the device {ort_device_name!r} is not available")
-        if ort_device_name.lower() == "cpu":
-            return OrtDevice(None)
-        if not 0 <= index(device_id) < 2**31:
-            raise InvalidArgument(f"device_id is {device_id}, but must be the number of a GPU")
-        return OrtDevice(index(device_id))
-
-    def device_id(self) -> int:
-        return self._card or 0
-
-    def device_type(self) -> int:
-        """0 for the CPU, and 1 for a GPU."""
-        return int(self._card is not None)
-
-    def device_vendor_id(self) -> int:
-        return 0 if self._card is None else _NVIDIA
-
-    def device_mem_type(self) -> int:
-        return 0
-
-
-def card_named(device_type: str, device_id: int) -> int | None:
-    """None for the host."""
-    card = OrtDevice.make(device_type, device_id)._card
-    if card is not None and not has_cuda():
-        raise _errors.NotImplemented(f"the device {device_type!r} is not available")
-    return card
-
 
 def _type_of(tensor: Tensor) -> tuple[int, tuple[int, ...]]:
     return tensor.code if isinstance(tensor, CudaTensor) else to_code(tensor.dtype), tensor.shape
+
+
+def fits(source: Any, place: Any) -> bool:
+    tensors = isinstance(source, np.ndarray | CudaTensor) and isinstance(place, np.ndarray | CudaTensor)
+    return tensors and _type_of(source) == _type_of(place) and not is_read_only(place)
 
 
 def check_fits(source: Any, place: Tensor, what: str) -> None:
@@ -104,7 +78,7 @@ class OrtValue(Holder):
 
     @staticmethod
     def ortvalue_from_numpy(
-        numpy_obj: Any, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+        numpy_obj: Any, /, device_type: str | OrtDevice = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
         """On the CPU, it shares the memory of a contiguous array."""
         card, array = card_named(device_type, device_id), to_array(numpy_obj)
@@ -120,16 +94,21 @@ class OrtValue(Holder):
 
     @staticmethod
     def ortvalue_from_shape_and_type(
-        shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str | OrtDevice = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
         """It holds zeros, or empty strings."""
-        card, dtype = card_named(device_type, device_id), as_dtype(element_type)
+        card, dtype = card_named(memory_info._device if memory_info else device_type, device_id), as_dtype(element_type)
         return OrtValue(moved(np.full(shape, "", dtype) if dtype.hasobject else np.zeros(shape, dtype), card))
 
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
         """Shares the memory of a tensor, or of a capsule."""
-        if type(data).__name__ == "PyCapsule":
+        if _cuda.is_capsule(data):
             data = _cuda.open_capsule(data, _cuda.DEFAULT_STREAM)
         elif not hasattr(data, "__dlpack__"):
             raise TypeError(f"a {type(data).__name__} does not support DLPack")
@@ -153,7 +132,17 @@ class OrtValue(Holder):
 
     def __dlpack__(self, **options: Any) -> Any:
         tensor = self._tensor()
-        return _device_capsule(tensor, **options) if isinstance(tensor, CudaTensor) else tensor.__dlpack__(**options)
+        return _device_capsule(tensor, **options) if isinstance(tensor, CudaTensor) else _host_capsule(tensor, options)
+
+    def to_dlpack(self) -> Any:
+        """A capsule that shares the memory, and is ready in CUDA's default stream."""
+        return self.__dlpack__()
+
+    # onnxruntime's class wraps a native one, which packages reach for.
+    def _get_c_value(self) -> "OrtValue":
+        return self
+
+    _ortvalue = property(_get_c_value)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         tensor = self._tensor()
@@ -206,6 +195,16 @@ class OrtValue(Holder):
 
     def is_sparse_tensor(self) -> bool:
         return False
+
+
+def _host_capsule(array: Array, options: dict[str, Any]) -> Any:
+    code = to_code(array.dtype)
+    if code < FIRST_OF_ML_DTYPES or code not in DLPACK_CODES or not array.flags.writeable:
+        return array.__dlpack__(**options)
+    # numpy itself offers none of these types.
+    bits = np.array(array, copy=True) if options.get("copy") else array
+    offered = _native.offer_dlpack_bits(bits.view(f"u{array.itemsize}"), DLPACK_CODES[code])
+    return offered.__dlpack__(max_version=options.get("max_version"), dl_device=options.get("dl_device"))
 
 
 def _device_capsule(

@@ -2,15 +2,18 @@
 
 import copy
 import dataclasses
+import importlib
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from ortlite import _background
-from ortlite._binding import IOBinding
+from ortlite._binding import IOBinding, SessionIOBinding
 from ortlite._environment import CPU, STREAM_OPTION, ProviderOptions, Providers, choose_providers, require_cuda
-from ortlite._errors import InvalidArgument
-from ortlite._model import Model, ModelMetadata, NodeArg, Settings
+from ortlite._errors import Fail, InvalidArgument
+from ortlite._memory import OrtAllocatorType, OrtMemoryInfo, OrtMemType
+from ortlite._model import NO_FALLBACK_ENTRY, Model, ModelMetadata, NodeArg, Settings
 from ortlite._operators import CustomOperator
 from ortlite._options import RunOptions, SessionOptions
 from ortlite._ort_value import OrtValue, moved
@@ -30,6 +33,13 @@ def _as_dict(values: Mapping[str, Any], what: str) -> dict[str, Any]:
     return dict(values)
 
 
+class _Itself:
+    """An attribute that gives its object, until a subclass sets one of that name."""
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else instance
+
+
 class InferenceSession:
     """A loaded model. Any number of threads may run it at once, and it can be pickled.
 
@@ -45,6 +55,9 @@ class InferenceSession:
     mmap: maps weights where it can, so that processes share them. Their files must then stay unchanged.
     rank_limit, nesting_limit, node_limit: the most axes of a tensor, depth of subgraphs and calls, and nodes.
     """
+
+    # onnxruntime's class wraps a native one, which packages reach for.
+    _sess = _Itself()
 
     # Its state is under mangled names, which no subclass's attribute can clash with.
     def __init__(
@@ -74,8 +87,6 @@ class InferenceSession:
         options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         for keyword in sorted(kwargs.keys() - _TUNING_KEYWORDS):
             warnings.warn(f"the argument {keyword!r} is unknown, and ignored", stacklevel=2)
-        if options.optimized_model_filepath:
-            warnings.warn("optimized_model_filepath is ignored: ortlite writes no model", stacklevel=2)
 
         if device is None:
             chosen = choose_providers(providers, provider_options, stacklevel=3)
@@ -97,14 +108,24 @@ class InferenceSession:
             memory_limit=memory_limit,
             mmap=mmap,
             limits={"rank_limit": rank_limit, "nesting_limit": nesting_limit, "node_limit": node_limit},
+            nodes_may_fall_back=options._entries.get(NO_FALLBACK_ENTRY) != "1",
         )
         self.__open(source, settings)
+        if options.optimized_model_filepath:
+            try:
+                importlib.import_module("ortlite._saving").save(source, options)
+            except (Fail, OSError, ImportError, ValueError) as error:
+                warnings.warn(f"optimized_model_filepath is not written: {error}", stacklevel=2)
         # Private in onnxruntime too, but other packages read it.
         self._model_path = str(source.path) if source.path else None
 
     def __open(self, source: Source, settings: Settings) -> None:
+        start_ns = time.monotonic_ns()
         self.__model = Model(source, settings)
-        self.__profile = Profile() if settings.options.enable_profiling else None
+        self.__profile = None
+        if settings.options.enable_profiling:
+            self.__profile = Profile(settings.options.profile_file_prefix, time.monotonic_ns() - start_ns)
+        self.__trace = self.__profile.trace if self.__profile else None
 
     def run(
         self,
@@ -114,19 +135,14 @@ class InferenceSession:
     ) -> list[Any]:
         """The named tensors, which may be any of the graph's, or else all outputs. They belong to the caller."""
         model = self.__model
-        if type(input_feed) is not dict or self.__profile is not None:
-            input_feed = self.__noted(output_names, input_feed)
-        return model.pool.run(output_names, input_feed, None if run_options is None else run_options._flag)
+        if type(input_feed) is not dict:
+            input_feed = _as_dict(input_feed, "inputs")
+        return model.pool.run(
+            output_names, input_feed, None if run_options is None else run_options._flag, self.__trace
+        )
 
     # The other ways to run do not pass through a subclass's `run`.
     __run = run
-
-    def __noted(self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any]) -> dict[str, Any]:
-        """The inputs as a dict. A profile will repeat this run."""
-        feed = _as_dict(input_feed, "inputs")
-        if self.__profile is not None:
-            self.__profile.last_run = None if output_names is None else list(output_names), dict(feed)
-        return feed
 
     def run_on_device(
         self,
@@ -137,8 +153,9 @@ class InferenceSession:
         stream: int | None = None,
     ) -> list[OrtValue]:
         """As `run`, but tensors stay on the session's device. They are complete when it returns."""
-        model, feed = self.__model, self.__noted(output_names, input_feed)
-        results = model.pool.run(output_names, feed, run_options._flag if run_options else None, stream, True)
+        model, feed = self.__model, _as_dict(input_feed, "inputs")
+        flag = run_options._flag if run_options else None
+        results = model.pool.run(output_names, feed, flag, self.__trace, stream, True)
         return [OrtValue(moved(result, None) if isinstance(result, list) else result) for result in results]
 
     def enqueue(
@@ -155,7 +172,8 @@ class InferenceSession:
         `synchronize`, or by a later run. On the CPU the run is complete when it returns.
         """
         model, places = self.__model, _as_dict(outputs, "outputs")
-        model.pool.enqueue(places, self.__noted(places, input_feed), run_options._flag if run_options else None, stream)
+        flag = run_options._flag if run_options else None
+        model.pool.enqueue(places, _as_dict(input_feed, "inputs"), flag, self.__trace, stream)
 
     __enqueue = enqueue
 
@@ -186,7 +204,11 @@ class InferenceSession:
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
-    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+    def run_with_iobinding(
+        self, iobinding: IOBinding | SessionIOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if isinstance(iobinding, SessionIOBinding):
+            iobinding = iobinding._binding
         if not iobinding._places:
             raise InvalidArgument("no output is bound")
         model, places = self.__model, iobinding._places
@@ -194,8 +216,8 @@ class InferenceSession:
         if may_enqueue and model.is_on_cuda and iobinding._writes_only_to_devices():
             self.__enqueue(places, iobinding._inputs, run_options)
             return
-        feed, flag = self.__noted(places, iobinding._inputs), run_options._flag if run_options else None
-        iobinding._store(model.pool.run_into(places, feed, flag, bool(iobinding._cards)))
+        feed, flag = iobinding._inputs, run_options._flag if run_options else None
+        iobinding._store(model.pool.run_into(places, feed, flag, self.__trace, bool(iobinding._cards)))
 
     def release_memory(self) -> None:
         """Frees the working memory that finished runs have left for the next."""
@@ -209,6 +231,19 @@ class InferenceSession:
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return self.__model.overridable_initializers()
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where a run can use each input without a copy."""
+        return [self.__memory_info(each) for each in self.__model.inputs()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [self.__memory_info(each) for each in self.__model.outputs()]
+
+    def __memory_info(self, value: NodeArg) -> OrtMemoryInfo:
+        card = self.__model.pool.device_id
+        if card is None or not value.type.startswith("tensor") or "string" in value.type:
+            return OrtMemoryInfo("Cpu", OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, OrtMemType.DEFAULT)
+        return OrtMemoryInfo("Cuda", OrtAllocatorType.ORT_ARENA_ALLOCATOR, card, OrtMemType.DEFAULT)
 
     def get_modelmeta(self) -> ModelMetadata:
         return self.__model.metadata()
@@ -233,7 +268,7 @@ class InferenceSession:
             model.settings = settings
         else:
             model.source.check_unchanged()
-            self.__open(copy.copy(model.source), settings)
+            self.__model = Model(copy.copy(model.source), settings)
 
     def enable_fallback(self) -> None:
         """Has no effect: a failed run is never tried again on another device."""
@@ -245,9 +280,9 @@ class InferenceSession:
         return self.__profile.start_ns if self.__profile else 0
 
     def end_profiling(self) -> str:
-        """With SessionOptions.enable_profiling, times the last run once more and returns the name of its trace."""
-        profile, self.__profile = self.__profile, None
-        return profile.write(self.__model) if profile else ""
+        """With SessionOptions.enable_profiling, writes the trace of all runs so far, and returns the file's name."""
+        profile, self.__profile, self.__trace = self.__profile, None, None
+        return profile.end() if profile else ""
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if not name.startswith("_InferenceSession__")}

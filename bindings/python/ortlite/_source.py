@@ -75,6 +75,9 @@ class Source:
                     "Make a new session, from bytes if its files will not stay"
                 )
 
+    def has_file(self, path: Path) -> bool:
+        return path.exists() and any(file.exists() and file.samefile(path) for file in self._stamps)
+
     def in_memory(self) -> "Source":
         """The same model, needing no file."""
         self.check_unchanged()

@@ -83,6 +83,8 @@ def to_tensor(value: Any, declared: int, stream: int | None) -> Array | CudaTens
     """With a stream, what lies in device memory stays there, and is ready in that stream."""
     if isinstance(value, Holder):
         value = value._value
+    if _cuda.is_capsule(value):
+        value = _cuda.open_capsule(value, _cuda.DEFAULT_STREAM)
     on_device = None if stream is None or isinstance(value, np.ndarray) else _cuda.borrow(value, stream)
     return to_array(value, declared) if on_device is None else on_device
 

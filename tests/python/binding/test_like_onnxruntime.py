@@ -87,6 +87,7 @@ class LikeOnnxruntimeTest(BindingTest):
         cases: list[tuple[str, Any]] = [(f"{name}[2,2]", (X - 1).astype(dtype)) for name, dtype in numbers]
         cases += [
             ("float", np.array(3, np.float32)),
+            ("float", X[0, :1]),
             ("float[N,2]", X[:0]),
             ("float[N,2]", [[1, 2.5]]),
             ("float[N,2]", [X[1], X[0]]),
@@ -137,6 +138,11 @@ class LikeOnnxruntimeTest(BindingTest):
             options.terminate = True
             runtime.InferenceSession(NEGATE).run(None, {"x": X}, options)
 
+        def without_fallback(runtime: Any) -> None:
+            options = runtime.SessionOptions()
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+            runtime.InferenceSession(NEGATE, options)
+
         def nothing_bound(runtime: Any) -> None:
             session = runtime.InferenceSession(NEGATE)
             session.run_with_iobinding(session.io_binding())
@@ -168,6 +174,7 @@ class LikeOnnxruntimeTest(BindingTest):
             "reshape": running(model(pair + "{ y = Reshape(x, z) }"), {"x": X[0], "z": [5]}),
             "terminated": terminated,
             "nothing bound": nothing_bound,
+            "no fallback": without_fallback,
             "no such entry": lambda runtime: runtime.SessionOptions().get_session_config_entry("a"),
             "misspelt option": lambda runtime: setattr(runtime.SessionOptions(), "threads", 1),
             "no such library": lambda runtime: runtime.SessionOptions().register_custom_ops_library("./absent.so"),
@@ -184,7 +191,8 @@ class LikeOnnxruntimeTest(BindingTest):
         for name, value in vars(onnxruntime.capi.onnxruntime_pybind11_state).items():
             if inspect.isclass(value) and issubclass(value, Exception):
                 self.assertTrue(issubclass(getattr(ortlite.capi.onnxruntime_pybind11_state, name), ortlite.Fail))
-        for name in ("GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder"):
+        enums = "GraphOptimizationLevel ExecutionMode ExecutionOrder OrtAllocatorType OrtMemType OrtDeviceMemoryType"
+        for name in [*enums.split(), "OrtMemoryInfoDeviceType"]:
             theirs = {key: int(value) for key, value in getattr(onnxruntime, name).__members__.items()}
             self.assertEqual(dict(getattr(ortlite, name).__members__), theirs)
 
@@ -274,3 +282,68 @@ class LikeOnnxruntimeTest(BindingTest):
             return [*first, b, c.numpy().copy(), *(output.numpy().copy() for output in binding.get_outputs())]
 
         self.assert_same_results(call)
+
+    def test_an_output_that_a_run_has_allocated_is_updated_in_place(self) -> None:
+        def call(runtime: Any) -> Any:
+            session = runtime.InferenceSession(NEGATE)
+            binding, held, seen = session.io_binding(), [], []
+            for turn in range(4):
+                if turn % 3 == 0:
+                    binding.bind_output("y")
+                binding.bind_cpu_input("x", X + turn)
+                session.run_with_iobinding(binding)
+                held.append(binding.get_outputs()[0])
+                seen += [each.numpy().copy() for each in held]
+            return seen
+
+        self.assert_same_results(call)
+
+    def test_the_native_classes_behind_the_usual_ones(self) -> None:
+        def call(runtime: Any) -> Any:
+            native = runtime.capi._pybind_state
+            session, y = runtime.InferenceSession(NEGATE), np.zeros_like(X)
+            host = native.OrtDevice(native.OrtDevice.cpu(), native.OrtDevice.default_memory(), 0)
+            binding = runtime.SessionIOBinding(session._sess)
+            binding.bind_input("x", host, np.float32, X.shape, X.ctypes.data)
+            binding.bind_output("y", host, np.float32, y.shape, y.ctypes.data)
+            session._sess.run_with_iobinding(binding, None)
+
+            usual = session.io_binding()
+            capsule = runtime.OrtValue.ortvalue_from_numpy(doubled := 2 * X)._ortvalue.to_dlpack()
+            usual._iobinding.bind_ortvalue_input("x", value := native.OrtValue.from_dlpack(capsule))
+            usual._iobinding.bind_output("y", runtime.OrtDevice.make("cpu", 0)._get_c_device())
+            session.run_with_iobinding(usual)
+            self.assertEqual(value.data_ptr(), doubled.ctypes.data)
+            return [y, *usual.copy_outputs_to_cpu()]
+
+        self.assert_same_results(call)
+
+    def test_memory_infos(self) -> None:
+        def call(runtime: Any) -> Any:
+            kind = runtime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+            info = runtime.OrtMemoryInfo("Cpu", kind, 0, runtime.OrtMemType.DEFAULT)
+            card = runtime.OrtMemoryInfo("Cuda", kind, 1, runtime.OrtMemType.DEFAULT)
+            session = runtime.InferenceSession(NEGATE)
+            runtime.create_and_register_allocator(info, runtime.OrtArenaCfg(0, -1, -1, -1))
+            value = runtime.OrtValue.ortvalue_from_shape_and_type([2], np.int32, memory_info=info)
+            facts = "device_id", "mem_type", "device_mem_type", "device_vendor_id"
+            infos = info, card, *session.get_input_memory_infos(), *session.get_output_memory_infos()
+            return value.device_name(), [(each.name, *(int(getattr(each, fact)) for fact in facts)) for each in infos]
+
+        self.assert_agree(call)
+
+    def test_replaced_initializers(self) -> None:
+        path, other = self.save_in_two_files(), WEIGHTS[::-1].copy()
+
+        def replacing(source: Any, add: Callable[[Any, Any], None]) -> Call:
+            def call(runtime: Any) -> Any:
+                add(options := runtime.SessionOptions(), value := runtime.OrtValue.ortvalue_from_numpy(other))
+                results = runtime.InferenceSession(source, options).run(None, {"x": X})
+                self.assert_same(results, [X @ value.numpy()])
+                return results
+
+            return call
+
+        (self.folder / "weights.bin").unlink()
+        self.assert_same_results(replacing(product().SerializeToString(), lambda to, w: to.add_initializer("w", w)))
+        self.assert_same_results(replacing(path.read_bytes(), lambda to, w: to.add_external_initializers(["w"], [w])))

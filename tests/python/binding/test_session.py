@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import json
 import os
 import pickle
 import threading
@@ -244,10 +243,6 @@ class SessionTest(BindingTest):
         self.assertGreater(before - resident_bytes(), x.nbytes / 2)
         self.assertEqual(session.run(None, {"x": x[:5]})[0], 5)
 
-    def test_options_that_would_change_results_are_refused(self) -> None:
-        with self.assertRaises(ortlite.NotImplemented):
-            ortlite.SessionOptions().add_initializer("w", ortlite.OrtValue.ortvalue_from_numpy(X))
-
     def test_logging(self) -> None:
         proto = parse("(float x) => (float y) { y = Neg(x) }")
         proto.ir_version = 99
@@ -293,14 +288,6 @@ class SessionTest(BindingTest):
         copied = pickle.loads(pickle.dumps(session))
         self.assert_same([copied.run(None, {}) for _ in range(2)], want)
         self.assertFalse(np.array_equal(want[0], want[1]))
-
-    def test_profile(self) -> None:
-        options = ortlite.SessionOptions(enable_profiling=True, profile_file_prefix=str(self.folder / "trace"))
-        session = ortlite.InferenceSession(product().SerializeToString(), options)
-        session.run(None, {"x": X})
-        events = json.loads(Path(session.end_profiling()).read_text())
-        self.assertIn("MatMul", [event["args"]["op_name"] for event in events])
-        self.assertEqual(session.end_profiling(), "")
 
     def test_optional_operators_are_registered(self) -> None:
         if not (Path(ortlite.__file__).parent / "ortlite_codecs.so").exists():

@@ -1,2 +1,2 @@
-from ortlite import *  # noqa: F403
-from ortlite._errors import *  # noqa: F403
+from .onnxruntime_pybind11_state import *  # noqa: F403
+from .onnxruntime_pybind11_state import __getattr__ as __getattr__

@@ -22,6 +22,7 @@ _counter = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(("EmulatedCounter",
 _content = ctypes.PYFUNCTYPE(_pointer, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 make_stream = ctypes.CFUNCTYPE(_pointer)(("EmulatedMakeStream", _library))
+destroy_stream = ctypes.CFUNCTYPE(None, _pointer)(("EmulatedDestroyStream", _library))
 order = ctypes.CFUNCTYPE(None, _pointer, _pointer)(("EmulatedOrder", _library))
 wait = ctypes.CFUNCTYPE(None, _pointer)(("EmulatedWait", _library))
 

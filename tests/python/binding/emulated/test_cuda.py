@@ -247,6 +247,32 @@ class EnqueueTest(BindingTest):
                 first.enqueue({"y": y}, {"x": uploaded(X)}, stream=2)
                 self.assert_same(other_thread.submit(read, y).result(), -X)
 
+    def test_a_handle_that_is_given_out_again_is_another_stream(self) -> None:
+        def by_dlpack(y: OrtValue, stream: int) -> Any:
+            y.__dlpack__(stream=stream)
+            return foreign.read(y.data_ptr(), X, stream)
+
+        def by_a_run(y: OrtValue, stream: int) -> Any:
+            return -second.run_on_device(None, {"x": y}, stream=stream)[0].numpy()
+
+        first, second = warmed(), warmed()
+        for read in by_dlpack, by_a_run:
+            with self.subTest(read.__name__):
+                y, stream = uploaded(0 * X), make_stream()
+                first.enqueue({"y": y}, {"x": uploaded(X)}, stream=stream)
+                foreign.destroy_stream(stream)
+                self.assertEqual(make_stream(), stream)
+                self.assert_same(read(y, stream), -X)
+
+    def test_falling_back_to_the_cpu_can_be_forbidden(self) -> None:
+        options = ortlite.SessionOptions(log_severity_level=3)
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        self.assert_same(ortlite.InferenceSession(NEGATE, options, [CUDA]).run(None, {"x": X})[0], -X)
+        session = ortlite.InferenceSession(model("(float[2,2] x) => (float y) { y = Det(x) }"), options, [CUDA])
+        for each in session, pickle.loads(pickle.dumps(session)):
+            with self.assertRaisesRegex(ortlite.NotImplemented, "Det.*falling back to the CPU is off"):
+                each.run(None, {"x": X})
+
     def test_tensors_live_until_their_run_is_done_and_not_for_ever(self) -> None:
         session, stream, alive = warmed(), make_stream(), []
         outputs = [uploaded(0 * X) for _ in range(40)]

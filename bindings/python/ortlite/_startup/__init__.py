@@ -1,0 +1,1 @@
+"""Not a package of ortlite's: stand_in() puts this folder on the PYTHONPATH of children."""
