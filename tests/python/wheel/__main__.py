@@ -3,7 +3,7 @@
 installed  the wheel runs a zoo model from Python and from its command, and needs no library that it does not carry
 cards      it holds kernels for every supported GPU, and is not too large
 git        the same as `installed` after `pip install` of the committed sources by a git URL
-packages   piper-tts and silero-vad, unmodified, agree with onnxruntime when ortlite stands in
+pytorch    beside PyTorch, it takes that library's tensors and passes the tests of sessions and of standing in
 """
 
 import argparse
@@ -16,7 +16,6 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from bench.zoo import build
@@ -24,9 +23,8 @@ from tests.packages import cards
 from tests.python import check
 from tests.python.testing import ROOT, ZOO
 
-HERE = Path(__file__).parent
 DROP_IN = "_alias/onnxruntime/capi/libonnxruntime.so"
-CHECKS = ["installed", "cards", "git", "packages"]
+CHECKS = ["installed", "cards", "git", "pytorch"]
 
 # What the manylinux standard lets a wheel take from the system.
 SYSTEM_LIBRARY = re.compile(r"(libc|libm|libmvec|libdl|librt|libpthread|libz|libgcc_s|libstdc\+\+|ld-linux.*)\.so")
@@ -104,28 +102,8 @@ def check_cards(folder: Path, wheel: Path) -> None:
     require(not problem, problem)
 
 
-def compare_runtimes(folder: Path, python: Path, script: str, tolerance: float, *arguments: Path) -> Path:
-    """Runs a script as it is and with ortlite standing in. Returns the file of onnxruntime's results."""
-    files = {runtime: folder / f"{script}-{runtime}.npz" for runtime in ("onnxruntime", "ortlite")}
-    call(python, HERE / script, files["onnxruntime"], *arguments, folder=folder)
-    call(python, "-m", "ortlite", HERE / script, files["ortlite"], *arguments, folder=folder)
-    results = {runtime: dict(np.load(file)) for runtime, file in files.items()}
-    for runtime, found in results.items():
-        require(str(found.pop("runtime")).startswith(runtime), f"{script} did not use {runtime}")
-    for name, theirs in results["onnxruntime"].items():
-        ours = results["ortlite"][name]
-        require(ours.shape == theirs.shape, f"{script}: {name} is {ours.shape}, but {theirs.shape} in onnxruntime")
-        difference = np.abs(ours - theirs).max()
-        print(f"{script}: {name} {list(ours.shape)} differs by at most {difference:.2g}", flush=True)
-        require(difference <= tolerance, f"that is more than {tolerance}")
-    return files["onnxruntime"]
-
-
-def check_packages(folder: Path, base: Path, wheel: Path) -> None:
-    python = install(folder, base, wheel, "--requirement", ROOT / "requirements/wheel.txt", inherit=True)
-    # Samples and probabilities both reach 1.
-    speech = compare_runtimes(folder, python, "speak.py", 1e-3)
-    compare_runtimes(folder, python, "detect_speech.py", 1e-4, speech)
+def check_beside_pytorch(folder: Path, base: Path, wheel: Path) -> None:
+    python = install(folder, base, wheel, inherit=True)
     # With this command, the tests find no build folder, and import the installed package.
     installed = {"ORTLITE": str(python.with_name("ortlite"))}
     call(python, "-m", "tests.python.wheel.torch_tensors", folder=ROOT, **installed)
@@ -141,16 +119,16 @@ def main() -> None:
     parser.add_argument("--wheel", type=Path, help="check this wheel instead of building one")
     arguments = parser.parse_args()
     python, torch_python = arguments.python, arguments.torch_python
-    if "packages" in arguments.only and not torch_python:
-        parser.error("the check of packages needs --torch-python")
+    if "pytorch" in arguments.only and not torch_python:
+        parser.error("the check beside PyTorch needs --torch-python")
 
     wheel = arguments.wheel.absolute() if arguments.wheel else build_wheel(python)
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            if name == "packages":
+            if name == "pytorch":
                 fits = f"-{version(torch_python)}-" in wheel.name
-                check_packages(folder, torch_python, wheel if fits else build_wheel(torch_python))
+                check_beside_pytorch(folder, torch_python, wheel if fits else build_wheel(torch_python))
             elif name == "cards":
                 check_cards(folder, wheel)
             else:

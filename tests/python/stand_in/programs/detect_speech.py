@@ -1,13 +1,14 @@
-"""A user of silero-vad, who knows nothing of ortlite: `detect_speech.py OUT.npz SPEECH.npz`."""
+"""silero-vad, on what speak.py has said."""
 
-import sys
 from typing import Any
 
 import numpy as np
 import torch
 from silero_vad import get_speech_timestamps, load_silero_vad
 
-speech = np.load(sys.argv[2])
+from tests.python.stand_in.programs.common import CACHE, save
+
+speech = np.load(CACHE / "speak.npz")
 
 
 def resampled(rate: int) -> Any:
@@ -24,4 +25,4 @@ for opset, rate in ((16, 16000), (16, 8000), (15, 16000)):
     results[f"spans_{opset}_{rate}"] = np.array([[span["start"], span["end"]] for span in spans])
     results[f"probabilities_{opset}_{rate}"] = model.audio_forward(audio, rate).numpy()
 results["probabilities_sequence"] = load_silero_vad(sequence=True).audio_forward(resampled(16000))
-np.savez(sys.argv[1], runtime=type(model.session).__module__, **results)
+save(**results)

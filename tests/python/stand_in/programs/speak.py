@@ -1,10 +1,10 @@
-"""A user of piper-tts, who knows nothing of ortlite: `speak.py OUT.npz`."""
-
-import sys
+"""piper-tts."""
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
+
+from tests.python.stand_in.programs.common import save
 
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SENTENCES = ["The quick brown fox jumps over the lazy dog.", "After a pause, it speaks again."]
@@ -16,6 +16,4 @@ pause = np.zeros(voice.config.sample_rate, np.float32)
 parts = [
     part for text in SENTENCES for chunk in voice.synthesize(text, config) for part in (pause, chunk.audio_float_array)
 ]
-np.savez(
-    sys.argv[1], runtime=type(voice.session).__module__, rate=voice.config.sample_rate, audio=np.concatenate(parts)
-)
+save(rate=voice.config.sample_rate, audio=np.concatenate(parts))
