@@ -3,11 +3,20 @@
 #include <utf8/checked.h>
 #include <utf8/unchecked.h>
 
+#include <cstdint>
+#include <cstring>
 #include <iterator>
 
 namespace ortlite {
 
-bool IsUtf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
+bool IsUtf8(std::string_view text) {
+  // Most text is ASCII, which is passed over a word at a time.
+  for (uint64_t word = 0; text.size() >= sizeof(word); text.remove_prefix(sizeof(word))) {
+    std::memcpy(&word, text.data(), sizeof(word));
+    if ((word & 0x8080808080808080) != 0) break;
+  }
+  return utf8::is_valid(text.begin(), text.end());
+}
 
 std::optional<std::u32string> FromUtf8(std::string_view text) {
   if (!IsUtf8(text)) return std::nullopt;

@@ -115,6 +115,13 @@ def others() -> dict[str, Pipeline]:
             data.texts,
             rows=1000,
         ),
+        "text_own_pattern": Pipeline(
+            make_pipeline(
+                TfidfVectorizer(token_pattern=r"[a-z][a-z'-]+", max_features=1000), linear_model.SGDClassifier()
+            ),
+            data.texts,
+            rows=1000,
+        ),
         "hashed_words": Pipeline(
             make_pipeline(FeatureHasher(64, input_type="string", dtype=np.float32), logistic()),
             lambda: Data(np.array([text.split()[:1] for text in data.texts().features], object), data.texts().answers),

@@ -26,14 +26,14 @@ size_t NextCharacter(std::string_view text, size_t position) {
   return position;
 }
 
-// For a pattern such as [a-zA-Z0-9_]+, which is the converter's default and needs no library.
-std::optional<Searcher> CompileRun(std::string_view pattern) {
-  if (pattern.size() < 4 || !pattern.starts_with('[') || !pattern.ends_with("]+")) return std::nullopt;
-  std::string_view list = pattern.substr(1, pattern.size() - 3);
+using ByteSet = std::array<bool, 256>;
+
+// What stands between the brackets of [a-z0-9_]. Nothing if it has anything but ASCII characters and ranges.
+std::optional<ByteSet> ParseClass(std::string_view list) {
   const auto is_plain = [](char c) {
     return c >= ' ' && c <= '~' && std::string_view("[]\\^-").find(c) == std::string_view::npos;
   };
-  std::array<bool, 256> members{};
+  ByteSet members{};
   while (!list.empty()) {
     const bool is_range = list.size() >= 3 && list[1] == '-';
     const char low = list[0];
@@ -42,17 +42,39 @@ std::optional<Searcher> CompileRun(std::string_view pattern) {
     std::fill(members.begin() + low, members.begin() + high + 1, true);
     list.remove_prefix(is_range ? 3 : 1);
   }
-  return [members](std::string_view text, size_t from) -> std::optional<std::string_view> {
+  return members;
+}
+
+Searcher SearcherOfRuns(const ByteSet& members, size_t shortest) {
+  return [members, shortest](std::string_view text, size_t from) -> std::optional<std::string_view> {
     const auto is_member = [&](size_t position) { return members[static_cast<uint8_t>(text[position])]; };
-    while (from < text.size() && !is_member(from)) ++from;
-    size_t end = from;
-    while (end < text.size() && is_member(end)) ++end;
-    return end > from ? std::optional(text.substr(from, end - from)) : std::nullopt;
+    for (size_t end = from; end < text.size(); from = end) {
+      while (from < text.size() && !is_member(from)) ++from;
+      for (end = from; end < text.size() && is_member(end);) ++end;
+      if (end - from >= shortest) return text.substr(from, end - from);
+    }
+    return std::nullopt;
   };
 }
 
+// The usual patterns only ask for runs of some characters, which needs no library: the converter's [a-zA-Z0-9_]+, and
+// scikit-learn's \b\w\w+\b with its variants. A whole run of \w has a \b at each end.
+std::optional<Searcher> CompileRuns(std::string_view pattern) {
+  if (pattern.size() >= 4 && pattern.starts_with('[') && pattern.ends_with("]+")) {
+    const std::optional<ByteSet> members = ParseClass(pattern.substr(1, pattern.size() - 3));
+    return members ? std::optional(SearcherOfRuns(*members, 1)) : std::nullopt;
+  }
+  if (pattern.size() > 4 && pattern.starts_with("\\b") && pattern.ends_with("\\b"))
+    pattern = pattern.substr(2, pattern.size() - 4);
+  size_t shortest = pattern == "\\w+" ? 1 : pattern == "\\w\\w+" ? 2 : 0;
+  for (size_t count = 1; count < 10; ++count) {
+    if (pattern == fmt::format("\\w{{{},}}", count)) shortest = count;
+  }
+  return shortest > 0 ? std::optional(SearcherOfRuns(*ParseClass("a-zA-Z0-9_"), shortest)) : std::nullopt;
+}
+
 Searcher Compile(const std::string& pattern) {
-  if (std::optional<Searcher> run = CompileRun(pattern)) return *std::move(run);
+  if (std::optional<Searcher> runs = CompileRuns(pattern)) return *std::move(runs);
   if (search_compiler == nullptr) {
     Unsupported("the pattern {} needs the optional library ortlite_extras, which this program has not registered",
                 Quoted(pattern));

@@ -276,9 +276,10 @@ def maps() -> Iterator[Sample]:
 def text() -> Iterator[Sample]:
     sentences = words([["One two, thrée.", ""], ["a bb;;ccc", "日本語 x_1"]])
     ways: list[dict[str, Any]] = [
-        {"tokenexp": pattern} for pattern in ("[a-zA-Z0-9_]+", r"\b\w\w+\b", "a|a b|c*", "[^ ]+")
+        {"tokenexp": pattern}
+        for pattern in ("[a-zA-Z0-9_]+", r"\b\w\w+\b", r"\b\w{3,}\b", r"\w+", r"\b[a-z]{2,}\b", "a|a b|c*", "[^ ]+")
     ]
-    ways += [{"separators": [" ", "[;,.]"]}, {"separators": ["b+", "x*"]}]
+    ways += [{"separators": [" ", "[;,.]"]}, {"separators": ["b+", "x*"]}, {"separators": [r"\b\w\w+\b"]}]
     for way, (mark, least) in itertools.product(ways, [(0, 1), (1, 2)]):
         yield sample("Tokenizer", sentences, mark=mark, mincharnum=least, pad_value="#", **way)
     for x in sentences[1], words([""]):
