@@ -15,8 +15,9 @@ std::optional<TypedInstruction> InstructionOf(const ElementwiseOp& op, std::span
                                      rare != nullptr ? rare->rare() : RareFunction::kNone,
                                      inputs[op.function() == Function::kWhere ? 1 : 0]};
   // An exponent may have any type, but must lose nothing in that of its base.
-  const bool rounds =
-      op.function() == Function::kPow && inputs[1] != inputs[0] && BitWidth(inputs[1]) >= BitWidth(inputs[0]);
+  const bool holds =
+      BitWidth(inputs.back()) < BitWidth(inputs[0]) && (kFloatTypes.Has(inputs[0]) || kIntegerTypes.Has(inputs.back()));
+  const bool rounds = op.function() == Function::kPow && inputs[1] != inputs[0] && !holds;
   return instruction.IsCast() || rounds ? std::nullopt : std::optional(instruction);
 }
 
@@ -28,8 +29,8 @@ bool TypedInstruction::IsPredicate() const {
 }
 
 bool TypedInstruction::DividesIntegers() const {
-  return kIntegerTypes.Has(dtype) &&
-         (function == Function::kDiv || rare == RareFunction::kTruncatedMod || rare == RareFunction::kFlooredMod);
+  return kIntegerTypes.Has(dtype) && (function == Function::kDiv || function == Function::kPow ||
+                                      rare == RareFunction::kTruncatedMod || rare == RareFunction::kFlooredMod);
 }
 
 TypedProgram WithTypes(const ElementProgram& program, std::span<const DType> inputs) {

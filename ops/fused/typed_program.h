@@ -20,7 +20,7 @@ struct TypedInstruction : Instruction {
   bool IsPredicate() const;
   DType result_type() const { return IsPredicate() ? DType::kBool : dtype; }
 
-  // Whether it stops with an error at a second argument of zero.
+  // Whether it may divide by zero, which is an error, unless its second argument is positive.
   bool DividesIntegers() const;
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <concepts>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -10,6 +11,7 @@
 
 #include "core/graph/builder.h"
 #include "core/tensor/elements.h"
+#include "ops/math/integer_power.h"
 #include "ops/math/rare_formula.h"
 #include "ops/math/remainder.h"
 #include "ops/math/runs.h"
@@ -130,19 +132,7 @@ class EqualOp final : public FormulaOp {
   }
 };
 
-int64_t Power(int64_t base, uint64_t exponent) {
-  int64_t result = 1;
-  for (; exponent != 0; exponent >>= 1) {
-    if ((exponent & 1) != 0) result = WrappingMultiply(result, base);
-    base = WrappingMultiply(base, base);
-  }
-  return result;
-}
-
-int64_t Power(int64_t base, int64_t exponent) {
-  if (base == 0 && exponent < 0) Invalid("integer division by zero: 0 to the power of {}", exponent);
-  return exponent >= 0 || base == 1 || base == -1 ? Power(base, static_cast<uint64_t>(exponent)) : 0;
-}
+int64_t Power(int64_t base, std::integral auto exponent) { return IntegerPower(base, exponent); }
 
 int64_t Power(int64_t base, double exponent) {
   if (exponent == std::trunc(exponent) && std::abs(exponent) < 0x1p63)

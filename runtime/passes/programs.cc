@@ -117,8 +117,8 @@ bool MayFail(const GraphEditor& editor, const TypedProgram& program, ValueIds in
   if (last.arguments[1].kind != Argument::Kind::kInput) return true;
   const ValueId divisor = inputs[last.arguments[1].index];
   if (!editor.HasElements(divisor) || !editor.HasOneElement(divisor)) return true;
-  const auto is_zero = [](const Tensor& number) { return Widen<double>(number)[0] == 0; };
-  return editor.graph().deriver().Decide(is_zero, editor.graph().TermOf(divisor));
+  const auto is_positive = [](const Tensor& number) { return Widen<double>(number)[0] > 0; };
+  return !editor.graph().deriver().Decide(is_positive, editor.graph().TermOf(divisor));
 }
 
 }  // namespace

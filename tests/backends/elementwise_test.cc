@@ -204,6 +204,20 @@ TEST(CpuElementwise, ClipsWithAnyBounds) {
   }
 }
 
+TEST(CpuElementwise, Thresholds) {
+  ExpectLikeReference(Node("ThresholdedRelu", {Edges(kFloat32)}, {{"alpha", 1.5}}));
+  // The comparison's first operand in either place, and the comparison with a second use.
+  for (int form = 0; form < 3; ++form) {
+    GraphCase graph;
+    const ValueId x = graph.Input(Edges(kFloat32));
+    const ValueId y = graph.Input(AsColumn(Edges(kFloat32)));
+    const ValueId greater = graph.Add("Greater", {x, y});
+    ValueId chosen = graph.Add("Where", {greater, form == 1 ? y : x, form == 1 ? x : graph.Scalar(-7)});
+    if (form == 2) chosen = graph.Add("Where", {greater, y, chosen});
+    ExpectLikeReference(graph.Output(chosen));
+  }
+}
+
 TEST(CpuElementwise, DivisionByZeroNamesItsNode) {
   for (const DType dtype : {kUint8, kInt32, kInt64}) {
     for (const std::string name : {"Div", "Mod"}) {
@@ -306,6 +320,15 @@ TEST(CpuElementwise, Powers) {
   ExpectLikeReference(Node("Pow", {AsColumn(bases), ListOf<double>(kFloat32, {0, 1, 2, 3, 4, 5, 6, 7, 8})}));
 }
 
+TEST(CpuElementwise, PowersOfIntegers) {
+  for (const DType dtype : {kInt32, kInt64}) {
+    ExpectLikeReference(Node("Pow", {Edges(dtype, false), AsColumn(Edges(dtype))}));
+    ExpectLikeReference(Node("Pow", {Edges(dtype), AsColumn(ListOf<double>(kUint8, {0, 1, 2, 3, 200}))}));
+    Node("Pow", {Edges(dtype), ScalarTensor(dtype, -2)}).ExpectError("0 to the power of -2");
+    ExpectNear(Node("Pow", {ListOf<double>(dtype, {4, 9, 10}), ScalarTensor(kFloat32, 0.5)}));
+  }
+}
+
 Tensor WholeNumbers(Dice& dice, const Shape& shape, DType dtype) {
   return CastTensor(CastTensor(dice.Floats(shape, dtype == kBool ? 2 : 5, dtype == kBool ? 0 : 6), kInt32), dtype);
 }
@@ -372,6 +395,15 @@ TEST(CpuElementwise, ChainsGiveTheSameBitsOnAnyThreads) {
   graph.Output(graph.Add("Pow", {x, graph.Input(dice.Floats({3}, 4))}));
   graph.Output(graph.Add("Log", {graph.Add("Cast", {x}, {{"to", kFloat64}})}));
   graph.ExpectSameOnAnyThreads();
+}
+
+TEST(CpuQuantize, EdgesIntoBytes) {
+  for (const DType codes : {kInt8, kUint8}) {
+    for (const int zero_point : {0, 1, 127, 128, 255}) {
+      const Tensor zero = ListOf<int64_t>(codes, {zero_point});
+      ExpectLikeReference(Node("QuantizeLinear", {WholeRange(kFloat32), ScalarTensor(kFloat32, 1), zero}));
+    }
+  }
 }
 
 TEST(CpuQuantize, AnyTypesAxisBlocksAndLayout) {

@@ -68,6 +68,15 @@ bool IsClamp(std::span<const TypedInstruction> instructions, int position) {
          instructions[position + 1].function == Function::kMin;
 }
 
+// Whether it is the comparison of Where(x > least, x, otherwise), which is how ThresholdedRelu arrives.
+bool IsThreshold(std::span<const TypedInstruction> instructions, int position) {
+  const TypedInstruction& greater = instructions[position];
+  return greater.function == Function::kGreater && greater.dtype == DType::kFloat32 &&
+         SoleUse(instructions, position) == 0 && instructions[position + 1].function == Function::kWhere &&
+         Same(instructions[position + 1].arguments[1], greater.arguments[0]);
+}
+
+// There is one instruction set for each width of a vector.
 Isa IsaOf(const Routines& simd) {
   return simd.lanes == 16 ? Isa::kAvx512 : simd.lanes == 8 ? Isa::kAvx2 : Isa::kBaseline;
 }
@@ -107,6 +116,10 @@ class CompiledProgram::Compiler {
         Step step{ClampRoutine(isa_, instruction.dtype), nullptr, instruction};
         step.instruction.arguments[2] = instructions[++position].arguments[1];
         results_[position] = Emit(step, instruction.dtype, instruction.dtype);
+      } else if (IsThreshold(instructions, position)) {
+        Step step{ThresholdRoutine(isa_), nullptr, instruction};
+        step.instruction.arguments[2] = instructions[++position].arguments[2];
+        results_[position] = Emit(step, DType::kFloat32, DType::kFloat32);
       } else {
         results_[position] = Compute(instruction);
       }

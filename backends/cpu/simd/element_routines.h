@@ -36,6 +36,9 @@ ElementRoutine* ArithmeticRoutine(Isa isa, Function function, RareFunction rare,
 // Min(Max(x, y), z).
 ElementRoutine* ClampRoutine(Isa isa, DType dtype);
 
+// x > y ? x : z, of float32.
+ElementRoutine* ThresholdRoutine(Isa isa);
+
 // Roots, powers, roundings and transcendental functions of float32 and float64.
 ElementRoutine* MathRoutine(Isa isa, Function function, RareFunction rare, DType dtype);
 

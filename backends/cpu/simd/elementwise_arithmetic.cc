@@ -12,6 +12,7 @@
 
 #include "backends/cpu/simd/element_loop-inl.h"
 #include "core/error.h"
+#include "ops/math/integer_power.h"
 #include "ops/math/remainder.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -113,6 +114,10 @@ struct LessOrEqual {
 template <typename T>
 struct Where {
   T operator()(Flag condition, T a, T b) const { return condition != 0 ? a : b; }
+};
+
+struct Threshold {
+  float operator()(float x, float least, float otherwise) const { return x > least ? x : otherwise; }
 };
 
 struct Not {
@@ -231,6 +236,18 @@ struct Mod<float, kFloored> {
 };
 
 template <typename T>
+struct Power {
+  static bool Covers(T /*base*/, T exponent) { return static_cast<Wrapping<T>>(exponent) < 4; }
+
+  T operator()(T base, T exponent) const {
+    const Multiply<T> times;
+    return times((exponent & 1) != 0 ? base : 1, (exponent & 2) != 0 ? times(base, base) : 1);
+  }
+
+  static T InGeneral(T base, T exponent) { return static_cast<T>(IntegerPower(base, int64_t{exponent})); }
+};
+
+template <typename T>
 using TruncatedMod = Mod<T, false>;
 template <typename T>
 using FlooredMod = Mod<T, std::is_signed_v<T>>;
@@ -308,6 +325,8 @@ ElementRoutine* Find(Function function, RareFunction rare, DType dtype) {
       return ForSignless<Multiply>(dtype);
     case kDiv:
       return dtype == DType::kFloat64 ? kLoop<DivideFloat64> : ForWide<Divide>(dtype);
+    case kPow:
+      return ForSigned<Power>(dtype);
     case kMax:
       return ForOrdered<Max>(dtype);
     case kMin:
@@ -332,6 +351,7 @@ ElementRoutine* Find(Function function, RareFunction rare, DType dtype) {
 }
 
 ElementRoutine* FindClamp(DType dtype) { return ForOrdered<Clamp, float>(dtype); }
+ElementRoutine* FindThreshold() { return kLoop<Threshold>; }
 
 }  // namespace
 }  // namespace ortlite::cpu::HWY_NAMESPACE
@@ -349,6 +369,8 @@ ElementRoutine* ArithmeticRoutine(Isa isa, Function function, RareFunction rare,
 }
 
 ElementRoutine* ClampRoutine(Isa isa, DType dtype) { return ORTLITE_FOR_ISA(isa, FindClamp)(dtype); }
+
+ElementRoutine* ThresholdRoutine(Isa isa) { return ORTLITE_FOR_ISA(isa, FindThreshold)(); }
 
 }  // namespace ortlite::cpu
 #endif

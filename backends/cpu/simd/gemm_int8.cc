@@ -299,8 +299,49 @@ HWY_INLINE hn::Vec<Uint8s> QuantizedBytes(Vector value, const Int8Form& form) {
   return hn::TruncateTo(Uint8s(), hn::BitCast(hn::RebindToUnsigned<Floats>(), code));
 }
 
+// x86's own conversion and packing, which saturates and works within each 128 bits.
+#if HWY_TARGET == HWY_AVX3
+HWY_INLINE __m512i Nearest(Vector value) { return _mm512_maskz_cvtps_epi32(0xffff, value.raw); }
+HWY_INLINE __m512i PackWords(__m512i a, __m512i b) { return _mm512_packs_epi32(a, b); }
+HWY_INLINE __m512i PackBytes(__m512i a, __m512i b) { return _mm512_packus_epi16(a, b); }
+#elif HWY_TARGET == HWY_AVX2
+HWY_INLINE __m256i Nearest(Vector value) { return _mm256_cvtps_epi32(value.raw); }
+HWY_INLINE __m256i PackWords(__m256i a, __m256i b) { return _mm256_packs_epi32(a, b); }
+HWY_INLINE __m256i PackBytes(__m256i a, __m256i b) { return _mm256_packus_epi16(a, b); }
+#endif
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// As QuantizedBytes for four vectors, in fewer instructions. A quotient below int32 converts to its lowest number, so
+// only the upper bound is left to set.
+HWY_INLINE void QuantizeFour(const float* from, uint8_t* to, const Int8Form& form, IntVector order) {
+  const hn::Repartition<int16_t, Floats> words;
+  const hn::Repartition<uint8_t, Floats> bytes;
+  hn::Vec<decltype(words)> codes[2];
+  ORTLITE_UNROLL for (int pair = 0; pair < 2; ++pair) {
+    Vector ratios[2];
+    ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
+      const Vector ratio = hn::Div(Load(from + (2 * pair + half) * kLanes), Splat(form.scale));
+      ratios[half] = hn::IfThenElseZero(hn::Eq(ratio, ratio), hn::Min(ratio, Splat(512)));
+    }
+    const hn::Vec<decltype(words)> steps{PackWords(Nearest(ratios[0]), Nearest(ratios[1]))};
+    codes[pair] = hn::SaturatedAdd(steps, hn::Set(words, static_cast<int16_t>(form.zero_point)));
+  }
+  const IntVector packed{PackBytes(codes[0].raw, codes[1].raw)};
+  const auto ordered = hn::BitCast(bytes, hn::TableLookupLanes(packed, hn::IndicesFromVec(Ints(), order)));
+  hn::StoreU(hn::Xor(ordered, hn::Set(bytes, form.flip)), bytes, to);
+}
+#endif
+
 void Quantize(const float* from, uint8_t* to, int64_t count, Int8Form form) {
   int64_t i = 0;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  // Packing leaves unit u of vector v in the place 4 * u + v.
+  constexpr int kUnits = kLanes / 4;
+  const IntVector place = hn::Iota(Ints(), 0);
+  const IntVector order = hn::Add(hn::ShiftLeft<2>(hn::And(place, hn::Set(Ints(), kUnits - 1))),
+                                  hn::ShiftRight < kUnits == 4 ? 2 : 1 > (place));
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) QuantizeFour(from + i, to + i, form, order);
+#endif
   for (; i + kLanes <= count; i += kLanes) hn::StoreU(QuantizedBytes(Load(from + i), form), Uint8s(), to + i);
   if (i == count) return;
   uint8_t last[kLanes];
