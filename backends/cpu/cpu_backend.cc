@@ -21,7 +21,6 @@ namespace {
 constexpr std::array kConsiderations = {
     cpu::ConsiderArgReduce,
     cpu::ConsiderAttention,
-    cpu::ConsiderProgram,
     cpu::ConsiderCol2Im,
     cpu::ConsiderConv,
     cpu::ConsiderCopy,
@@ -46,6 +45,7 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderPad,
     cpu::ConsiderPool,
     cpu::ConsiderProductSum,
+    cpu::ConsiderProgram,
     cpu::ConsiderQuantization,
     cpu::ConsiderRange,
     cpu::ConsiderRecurrence,

@@ -1,4 +1,4 @@
-// Loops for what language models do with tokens and masks: comparisons of indices, and CumSum.
+// CumSum.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -8,74 +8,11 @@
 #include "backends/cpu/cpu.h"
 #include "core/graph/op_cast.h"
 #include "core/system/threads.h"
-#include "ops/math/elementwise.h"
 #include "ops/math/reduce.h"
 #include "ops/tensor/indexing.h"
 
 namespace ortlite::cpu {
 namespace {
-
-// The elements of a tensor of int32 or int64.
-class Indices {
- public:
-  Indices(const void* data, DType dtype) : data_(data), wide_(dtype == DType::kInt64) {}
-
-  int64_t operator[](int64_t position) const {
-    return wide_ ? static_cast<const int64_t*>(data_)[position] : static_cast<const int32_t*>(data_)[position];
-  }
-
- private:
-  const void* data_;
-  bool wide_;
-};
-
-// Whether a comparison is true if its first operand is less, equal or greater.
-using Truth = std::array<bool, 3>;
-
-std::optional<Truth> TruthOf(Function function) {
-  if (function == Function::kLess) return Truth{true, false, false};
-  if (function == Function::kLessOrEqual) return Truth{true, true, false};
-  if (function == Function::kEqual) return Truth{false, true, false};
-  if (function == Function::kGreaterOrEqual) return Truth{false, true, true};
-  if (function == Function::kGreater) return Truth{false, false, true};
-  return std::nullopt;
-}
-
-class ComparisonKernel final : public Kernel {
- public:
-  ComparisonKernel(Truth truth, const Operands& operands)
-      : truth_(truth), dtype_(operands.inputs[0].dtype()), size_(operands.outputs[0].tensor.size()) {
-    info_.name = fmt::format("compare {}", Name(operands.inputs[0].dtype()));
-    const Shape& shape = operands.outputs[0].shape();
-    nest_ = Coalesce(
-        shape, RowMajorOrder(operands.outputs[0].rank()),
-        {BroadcastStrides(operands.inputs[0].shape(), shape), BroadcastStrides(operands.inputs[1].shape(), shape)});
-  }
-
-  void Run(const KernelContext& context) const override {
-    const Indices a(context.inputs[0], dtype_);
-    const Indices b(context.inputs[1], dtype_);
-    const int64_t length = nest_.sizes.back();
-    const int64_t a_step = nest_.strides[0].back();
-    const int64_t b_step = nest_.strides[1].back();
-    for (int64_t first = 0; first < size_; first += length) {
-      const int64_t a_first = OffsetAt(first, nest_.sizes, nest_.strides[0]);
-      const int64_t b_first = OffsetAt(first, nest_.sizes, nest_.strides[1]);
-      bool* results = context.output<bool>() + first;
-      for (int64_t column = 0; column < length; ++column) {
-        const int64_t left = a[a_first + column * a_step];
-        const int64_t right = b[b_first + column * b_step];
-        results[column] = truth_[(left >= right ? 1 : 0) + (left > right ? 1 : 0)];
-      }
-    }
-  }
-
- private:
-  Truth truth_;
-  DType dtype_;
-  int64_t size_;
-  LoopNest nest_;
-};
 
 template <typename Element, typename Total>
 class CumSumKernel final : public Kernel {
@@ -129,10 +66,6 @@ Offer OfferOf(Setting setting, const Operands& operands) {
 std::optional<Offer> ConsiderIndexKernel(const Cpu& /*cpu*/, const Op& op, const Operands& operands) {
   if (operands.inputs.size() != 2) return std::nullopt;
   const DType dtype = operands.inputs[0].dtype();
-  if (const auto* elementwise = As<ElementwiseOp>(op); elementwise != nullptr && kIndexTypes.Has(dtype)) {
-    if (const std::optional<Truth> truth = TruthOf(elementwise->function()))
-      return OfferOf<ComparisonKernel>(*truth, operands);
-  }
   if (const auto* sum = As<CumulativeOp>(op);
       sum != nullptr && !sum->product() && !sum->exclusive() && !sum->reverse()) {
     const int axis = CumulativeOp::Axis(operands.Tensors());
