@@ -36,7 +36,7 @@ TEXT_OPTIONS = {kind: {"locale": "C.UTF-8"} for kind in (CountVectorizer, TfidfV
 @dataclass
 class Pipeline:
     estimator: Any
-    data: Callable[[], Data]
+    source: Callable[[], Data]
     is_ensemble: bool = False  # Whether it is little else than a tree ensemble.
     rows: int = data.FITTED_ROWS
     fit_options: dict[str, Any] = field(default_factory=dict)
@@ -152,7 +152,7 @@ def convert(estimator: Any, feeds: dict[str, Any]) -> Any:
 
 
 def write(pipeline: Pipeline, folder: Path) -> None:
-    source = pipeline.data()
+    source = pipeline.source()
     seeds = {name: 0 for name in pipeline.estimator.get_params() if name.endswith("random_state")}
     pipeline.estimator.set_params(**seeds)
     pipeline.estimator.fit(source.features[: pipeline.rows], source.answers[: pipeline.rows], **pipeline.fit_options)

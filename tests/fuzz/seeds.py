@@ -89,6 +89,18 @@ def searches() -> Iterator[onnx.ModelProto]:
         yield holding(single.model(), single.feeds())
 
 
+def mixtures() -> Iterator[onnx.ModelProto]:
+    """Those of the tests are too large."""
+    routed = {"x": count(3, 16) / 50, "router": count(3, 2)}
+    plain = {"up": count(2, 16, 16) / 500, "down": count(2, 16, 16) / 500}
+    codes = count(2, 16, 8).astype(np.int64).astype(np.uint8)
+    quantized = {"up": codes, "down": codes, "scales": count(2, 16) / 100}
+    for kind, names, weights in ("MoE", "up,,down", plain), ("QMoE", "up,scales,,down,scales", quantized):
+        node = op(kind, f"x,router,{names}", domain="com.microsoft", k=1)
+        graph = helper.make_graph([node], "seed", [], untyped("y"))
+        yield holding(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), routed | weights)
+
+
 def classical_operators() -> Iterator[onnx.ModelProto]:
     """A map stays an input, for which the fuzzer makes a value."""
     for sample in classical.samples():
@@ -171,7 +183,7 @@ def write_models(folder: Path) -> None:
     taken: Counter[object] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         models = [*field_cases(Path(scratch)), *networks(), *searches()]
-    lone_nodes = [*single_operators(), *microsoft_operators(), *classical_operators()]
+    lone_nodes = [*single_operators(), *microsoft_operators(), *mixtures(), *classical_operators()]
     for model in sorted(lone_nodes, key=lambda model: model.ByteSize()):
         node = model.graph.node[-1]
         texts = tuple((attribute.name, attribute.s) for attribute in node.attribute)

@@ -134,7 +134,7 @@ def linear_models() -> Iterator[Sample]:
     yield sample("LinearRegressor", X[:0], coefficients=reals(0, 3))
     yield sample("LinearRegressor", floats([[0]]), 1, [floats([[0.5]])], coefficients=[1.0], post_transform="LOGISTIC")
     tie: dict[str, Any] = {"coefficients": [0.0, 1.0, 1.0], "intercepts": [0.0] * 3, "classlabels_ints": [7, 8, 9]}
-    yield sample("LinearClassifier", floats([[1], [0], [np.nan], [-1]]), **tie, post_transform="NONE")
+    yield sample("LinearClassifier", floats([1, 0, np.nan, -1], 4, 1), **tie, post_transform="NONE")
 
 
 def support_vector_machines() -> Iterator[Sample]:
@@ -182,6 +182,7 @@ def stumps(prefix: str, targets: list[int], low: float, high: float, suffix: str
 
 
 def tree_ensembles() -> Iterator[Sample]:
+    trees: dict[str, Any]
     for version, aggregate, count in itertools.product([1, 3], AGGREGATES, [1, 3]):
         trees = stumps("target", [0, 2, 1][:count], -1, 1) | {"n_targets": count, "aggregate_function": aggregate}
         x = X if count == 1 else WITH_NAN

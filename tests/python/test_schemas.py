@@ -173,8 +173,8 @@ def sensible(operator: str, name: str, kind: int, default: AttributeProto) -> At
         return default
     if kind not in BY_TYPE:
         return AttributeProto(name=name, type=kind)  # type: ignore[arg-type]
-    value = OWN_VALUES.get((operator, name), VALUES.get(name, BY_TYPE[kind]))
-    return helper.make_attribute(name, value, attr_type=kind)  # type: ignore[index]
+    value = OWN_VALUES.get((operator, name), VALUES.get(name, BY_TYPE[kind]))  # type: ignore[index]
+    return helper.make_attribute(name, value, attr_type=kind)
 
 
 @cache
