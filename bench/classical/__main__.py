@@ -114,7 +114,7 @@ def main() -> int:
         version = contenders["onnxruntime"].greeting
     method = (
         f"{turns.processor()}, beside onnxruntime {version}. All {len(folders)} pipelines give its labels, and its "
-        f"scores to within {TOLERANCE:g}."
+        f"scores to within {TOLERANCE:g} of the largest, or of 1."
     )
     blocks = [method, *(table(results, threads) for threads in arguments.threads)]
     print(*blocks, sep="\n\n")
