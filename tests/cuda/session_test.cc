@@ -43,7 +43,7 @@ class Lookup {
 };
 
 void ExpectRepeatedRunsRight(const Lookup& lookup, int seed) {
-  const Lookup reference({.optimize = false});
+  const Lookup reference(ModelOptions{});  // Its Asinh is the very kernel that CUDA falls back to.
   Executor executor(1, 0);
   Executor host(1, 0);
   // A shape is recorded as it comes again, and the arena grows under the recordings.
