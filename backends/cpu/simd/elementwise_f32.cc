@@ -47,7 +47,11 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, Vector z, Vector alpha, Vector be
   if constexpr (kFunction == kSign) return hn::IfThenElse(hn::Gt(hn::Abs(x), Zeros()), hn::CopySign(one, x), x);
   if constexpr (kFunction == kReciprocal) return hn::Div(one, x);
   if constexpr (kFunction == kSqrt) return hn::Sqrt(x);
-  if constexpr (kFunction == kExp) return Exp(x);
+  if constexpr (kFunction == kExp) {
+    // Both give the same bits, and without AVX-512 the first takes little more than half the instructions.
+    const bool moderate = HWY_TARGET != HWY_AVX3 && hn::AllTrue(Floats(), hn::Le(hn::Abs(x), Splat(87.0F)));
+    return moderate ? ExpModerate(x) : Exp(x);
+  }
   if constexpr (kFunction == kLog) {
     return Completed(hn::Log(Floats(), x),
                      Within(x, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()), x,
