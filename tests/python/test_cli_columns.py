@@ -171,6 +171,7 @@ class FeatureTest(TableCommandTest):
             [
                 (model, "a,b,target\n5,2,3\n", 'They are "a", "b", "target"; --columns chooses'),
                 (model, "id,a,sex\n1,5,male\n2,6,male\n3,8,female\n", 'row 1, column 1: "id" counts the rows'),
+                (model, "age,sex\n31,male\n45,female\n", 'row 1, column 2: "sex" holds text'),
                 (model, "a,b,c\n1,2,3\n4,5,six\n", 'row 3, column 3: "six" is not a number'),
                 (model, "a,b,price\n1,2,$3\n", '"$3" is not a number'),
                 (model, ",a\n7,1\n3,2\n", "the column has no name"),

@@ -142,6 +142,11 @@ std::vector<size_t> NumberColumns(const Row& header, std::span<const Row> rows, 
   }
   if (numbers.empty()) Invalid("it holds no numbers");
   if (texts.empty()) return numbers;
+  // Without them, the lone column could pass for one sample, with a row for each feature.
+  if (numbers.size() == 1 && wanted == 1 + std::ssize(texts)) {
+    Invalid("{}: {} holds text, but the input takes {} columns of numbers", PlaceText(header.number, texts[0]),
+            Quoted(header.cells[texts[0]]), 1 + texts.size());
+  }
   // Were a feature's text left out, a column of identifiers could take its place unnoticed.
   for (const size_t column : numbers) {
     if (rows.size() < 3 || !CountsRows(rows, column)) continue;
