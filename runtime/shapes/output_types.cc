@@ -122,6 +122,8 @@ class TypeInference {
     if (As<DynamicOp>(*node.op) != nullptr) return InferDynamic(node, inputs);
     if (all(HasKnownElements) || inputs[0] == nullptr) return ProbeNode(node, inputs, symbols_);
     if (As<IdentityOp>(*node.op) != nullptr) return {*inputs[0]};
+    // Its scale fits two widths of the data, of which probing would find only one.
+    if (node.op_type == "BranchwiseRMSNorm") return {{inputs[0]->dtype, inputs[0]->shape}};
     if (std::optional<PartialType> list = InferList(node, inputs)) return {std::move(*list)};
     if (IsOneOf(node, {"Reshape", "Expand", "ConstantOfShape"}) && inputs.back() != nullptr) {
       return {InferFromList(node, inputs)};

@@ -10,6 +10,7 @@ import onnxruntime
 
 import ortlite
 from tests.python.binding.support import BindingTest, model
+from tests.python.contrib.cases import GROUPS, cases_of
 from tests.python.random_graphs.peer.case import Case
 from tests.python.random_graphs.peer.generate import generate
 
@@ -58,6 +59,17 @@ class InferredOutputsTest(BindingTest):
                         told += 1
                         self.assertEqual(sizes.get(claim, [claim] * len(real)), real, f"seed {seed}: {output}")
         self.assertGreater(told, axes / 2)
+
+    def test_holds_for_the_operators_of_com_microsoft(self) -> None:
+        for case in (case for group in GROUPS for case in cases_of(group) if not case.error):
+            proto, inputs = case.model(constant=True), case.fed(constant=True)
+            for info in proto.graph.input:
+                for declared in info.type.tensor_type.shape.dim:
+                    declared.dim_param = f"is {declared.dim_value}"
+            session = ortlite.InferenceSession(proto.SerializeToString())
+            for output, result in zip(session.get_outputs(), session.run(None, inputs), strict=True):
+                for claim, size in zip(output.shape, result.shape, strict=bool(output.shape)):
+                    self.assertIn(claim, (None, size, f"is {size}"), case.op_type)
 
     def test_only_when_asked(self) -> None:
         asked = []
