@@ -78,7 +78,7 @@ OWN_VALUES = {
     ("SkipGroupNorm", "activation"): 1,
     ("MatMulNBitsMlp", "activation"): "silu",
 }
-BY_TYPE = {
+BY_TYPE: dict[int, Any] = {
     AttributeProto.INT: 1,
     AttributeProto.FLOAT: 1.0,
     AttributeProto.STRING: "FLOAT",
@@ -173,7 +173,7 @@ def sensible(operator: str, name: str, kind: int, default: AttributeProto) -> At
         return default
     if kind not in BY_TYPE:
         return AttributeProto(name=name, type=kind)  # type: ignore[arg-type]
-    value = OWN_VALUES.get((operator, name), VALUES.get(name, BY_TYPE[kind]))  # type: ignore[index]
+    value = OWN_VALUES.get((operator, name), VALUES.get(name, BY_TYPE[kind]))
     return helper.make_attribute(name, value, attr_type=kind)
 
 
