@@ -89,6 +89,7 @@ class ActivatedOp final : public CompositeOp {
         activation_(node) {}
 
   std::vector<Wire> Expand(Builder& builder, const std::vector<Wire>& inputs) const override {
+    if (op_type_ == "Gemm") TensorInputs(inputs).Ranked(0, "A", 2);  // Only the newest Gemm takes other ranks.
     const auto arriving = [&](const Wire& wire) { return channels_last_ ? ToChannelsFirst(builder, wire) : wire; };
     Wire result = builder.Add(op_type_, {arriving(inputs[0]), inputs[1], inputs[2]}, attributes_);
     if (const Inputs tensors = TensorInputs(inputs); tensors.has(3)) {

@@ -104,7 +104,12 @@ class TokenizerOp final : public TokenizingOp {
 
   std::vector<Value> Evaluate(std::vector<Value>& inputs, DynamicContext& /*context*/) const override {
     const Tensor& texts = inputs[0].tensor();
-    CheckShape(texts.shape());
+    Shape shape = texts.shape();
+    CheckShape(shape);
+    if (texts.size() == 0) {
+      shape.back() = 0;  // By the operator's definition there is then no axis of tokens.
+      return {Tensor(DType::kString, shape)};
+    }
     Tokens tokens;
     std::vector<size_t> starts = {0};
     size_t most = 0;
@@ -115,7 +120,6 @@ class TokenizerOp final : public TokenizingOp {
       starts.push_back(tokens.size());
     }
     const size_t width = PaddedLength(most);
-    Shape shape = texts.shape();
     shape.push_back(static_cast<int64_t>(width));
     RequireRoom(ElementCount(shape), std::ssize(padding_) + 1);
     Tensor result = UninitializedTensor(DType::kString, shape);

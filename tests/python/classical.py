@@ -283,7 +283,7 @@ def text() -> Iterator[Sample]:
     ways += [{"separators": [" ", "[;,.]"]}, {"separators": ["b+", "x*"]}, {"separators": [r"\b\w\w+\b"]}]
     for way, (mark, least) in itertools.product(ways, [(0, 1), (1, 2)]):
         yield sample("Tokenizer", sentences, mark=mark, mincharnum=least, pad_value="#", **way)
-    for x in sentences[1], words([""]):
+    for x in sentences[1], words([""]), words([]), sentences[:0], sentences[:, :0]:
         yield sample("Tokenizer", x, mark=1, mincharnum=1, pad_value="", tokenexp=".")
         yield sample("Tokenizer", x, mark=0, mincharnum=1, pad_value="", separators=[""])
     yield sample("MurmurHash3", words(["abcdefghi"[:length] for length in range(10)] + ["é"]), seed=42, positive=0)

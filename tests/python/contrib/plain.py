@@ -54,6 +54,7 @@ def early_forms() -> Cases:
     yield node("TransposeMatMul", floats(2, 4, 3), floats(5, 4), transA=1, transB=1, alpha=0.3)
     for name in "ScaledTanh", "ParametricSoftplus":
         yield node("FusedGemm", floats(3, 4), floats(4, 5), activation=name, activation_alpha=1.5, activation_beta=0.7)
+    yield node("FusedGemm", floats(4), floats(4, 5), activation="Relu").fails("A must have rank 2")
 
 
 def last(x: Array) -> Array:
