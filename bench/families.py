@@ -19,11 +19,9 @@ from tests.python.testing import ORTLITE, ROOT
 NAMES = [*cases.PUBLISHED, *cases.EXPORTED, *cases.SEEDED]
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("./dev bench families", description=__doc__)
+def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
     known = [*NAMES, *cases.TWINS]
     parser.add_argument("--only", nargs="+", choices=known, default=NAMES, metavar="NAME", help=", ".join(known))
-    parser.add_argument("--json", action="store_true", help="print every round's times in place of the table")
     parser.add_argument("--cache", type=Path, required=True, help="where the exported models are kept")
     parser.add_argument("--torch-python", default=sys.executable, help="an interpreter that can export them")
     add_timing_options(parser, seconds=1.5)
@@ -34,11 +32,17 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def prepare(arguments: argparse.Namespace) -> None:
     if missing := [name for name in arguments.only if not cases.is_prepared(arguments.cache / name)]:
         command = [arguments.torch_python, "-m", "tests.python.models", "--cache", arguments.cache, "--prepare"]
         subprocess.run([*command, "--only", *missing], check=True, stdout=sys.stderr, cwd=ROOT)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("./dev bench families", description=__doc__)
+    parser.add_argument("--json", action="store_true", help="print every round's times in place of the table")
+    arguments = parse_arguments(parser)
+    prepare(arguments)
     results, wrong, refusals = [], [], {}
     versions: dict[str, str] = {}
     for name in arguments.only:

@@ -15,6 +15,7 @@ from bench.page import ROOT
 PARTS = [
     "zoo",
     "families",
+    "bfloat16",
     "cores",
     "startup",
     "shapes",
@@ -35,6 +36,7 @@ def command_of(part: str, arguments: argparse.Namespace) -> list[str]:
     options = {
         "zoo": timing,
         "families": [*timing, *cache, "--torch-python", arguments.torch_python],
+        "bfloat16": [*timing, *cache, "--torch-python", arguments.torch_python],
         "startup": rounds,
         "shapes": cache,
         "quantized": [*timing, *cache],

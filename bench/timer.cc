@@ -1,4 +1,4 @@
-// ortlite's side of `./dev bench`: `ortlite_timer CASE_FOLDER THREADS [ISA]`.
+// ortlite's side of `./dev bench`: `ortlite_timer CASE_FOLDER THREADS [ISA or bf16]`.
 //
 // It loads the case, runs it once and prints a line. Then each line that it reads is the length of a turn in
 // milliseconds, and it answers with the time of one Session::Run in that turn.
@@ -33,9 +33,13 @@ double TakeTurn(Session& session, const std::vector<NamedValue>& inputs, double 
 }
 
 void Serve(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 2) Invalid("usage: ortlite_timer CASE_FOLDER THREADS [ISA]");
+  if (arguments.size() < 2) Invalid("usage: ortlite_timer CASE_FOLDER THREADS [ISA or bf16]");
   ModelOptions options;
-  if (arguments.size() > 2) options.isa = IsaNamed(arguments[2]);
+  if (arguments.size() > 2 && arguments[2] == "bf16") {
+    options.precision = Precision::kBfloat16;
+  } else if (arguments.size() > 2) {
+    options.isa = IsaNamed(arguments[2]);
+  }
   Session session(Model::Load(arguments[0] + "/model.onnx", options), {.threads = std::stoi(arguments[1])});
   std::vector<NamedValue> inputs;
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(arguments[0])) {

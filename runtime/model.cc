@@ -92,10 +92,17 @@ void Configure(PlanningContext& context, const ModelOptions& options) {
     if (!options.optimize) Invalid("without optimization the reference kernels run, which cannot use CUDA");
     context.backends.push_back(
         MakeCudaBackend(options.precision, context, options.device_id, options.gpu_memory_limit));
-  } else if (options.precision != Precision::kFloat32 && options.precision != Precision::kAuto) {
-    Invalid("a precision other than float32 needs the device CUDA");
+  } else if (options.precision == Precision::kTf32 || options.precision == Precision::kFloat16) {
+    Invalid("the precisions tf32 and fp16 need the device CUDA; the CPU has fp32 and bf16");
   }
-  std::shared_ptr<const Backend> cpu = MakeCpuBackend(options.isa, options.conv, options.memory, options.precision);
+  // What a GPU leaves to the CPU is not rounded there.
+  const bool unrounded = options.precision == Precision::kBfloat16 && !WeightOptionsFor(options).bfloat16;
+  std::shared_ptr<const Backend> cpu =
+      MakeCpuBackend(options.isa, options.conv, options.memory, unrounded ? Precision::kAuto : options.precision);
+  if (unrounded && options.device == Device::kCpu) {
+    context.Warn(
+        "the precision bf16 needs the optimized kernels for AVX-512 BF16 or NEON's bfloat16, so products stay float32");
+  }
   if (options.optimize && cpu != nullptr) context.backends.push_back(std::move(cpu));
   context.backends.push_back(MakeReferenceBackend());
 }

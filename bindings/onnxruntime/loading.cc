@@ -33,9 +33,6 @@ constexpr auto kRefusedEntries = std::to_array<RefusedEntry>({
     {"session.set_denormal_as_zero", "1", "ortlite flushes denormals only within products"},
     {"optimization.enable_gelu_approximation", "1", "ortlite computes the GELU that the model states"},
     {"optimization.enable_cast_chain_elimination", "1", "ortlite keeps the rounding of every Cast"},
-#ifdef __aarch64__
-    {"mlas.enable_gemm_fastmath_arm64_bfloat16", "1", "ortlite multiplies float32 as it is"},
-#endif
     {"session.load_model_format", "ORT", "ortlite reads only ONNX files"},
     {"ep.context_enable", "1", "ortlite saves no model"},
 });
@@ -75,6 +72,10 @@ ModelOptions ModelOptionsOf(const OrtSessionOptions& options, const OrtLogger& l
     model.gpu_memory_limit = options.cuda->memory_limit;
     model.fallback = !HasEntry(options, "session.disable_cpu_ep_fallback", "1");
   }
+#ifdef __aarch64__
+  if (!options.cuda && HasEntry(options, "mlas.enable_gemm_fastmath_arm64_bfloat16", "1"))
+    model.precision = Precision::kBfloat16;
+#endif
   model.load_threads = threads;
   model.initializers = options.initializers;
   model.operators = OperatorsOf(options, logger);

@@ -51,7 +51,7 @@ void ValidateRotation(const Inputs& inputs, const AttentionSizes& sizes) {
 
 bool AttentionOp::Equals(const Op& other) const {
   const auto settings = [](const AttentionOp& op) {
-    return std::tie(op.scale, op.softcap, op.without_keys, op.alignment, op.lengths_less_one, op.interleaved,
+    return std::tie(op.scale, op.softcap, op.without_keys, op.alignment, op.lengths_less_one, op.interleaved, op.exact,
                     op.left_window, op.right_window, op.regrouped_heads);
   };
   const auto* like = As<AttentionOp>(other);

@@ -128,6 +128,7 @@ class AttentionOp final : public ComparableOp {
   Alignment alignment = Alignment::kBehindPast;
   bool lengths_less_one = false;  // kLengths is seqlens_k, which holds the last valid key, and not nonpad_kv_seqlen.
   bool interleaved = false;       // A rotated pair is two neighbours. Else its members lie R apart.
+  bool exact = false;             // A sharp reader depends on the result, so the CPU never rounds its factors.
 
   // A query sees the key at which it stands, and so many before and after. Causal is right_window = 0.
   int64_t left_window = kOpen;

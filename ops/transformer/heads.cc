@@ -142,6 +142,7 @@ Attended Attend(Builder& builder, const Wire& query, const Wire& key, const Wire
   }
 
   const auto op = std::make_shared<AttentionOp>(options.op);
+  op->exact = builder.exact();
   op->scale = options.scale ? *options.scale : 1 / std::sqrt(std::max<int64_t>(shape[3], 1));
   std::vector<Wire> outputs;
   Attended attended{.present_key = key, .present_value = value};

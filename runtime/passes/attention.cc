@@ -184,6 +184,7 @@ void FuseAttention(GraphEditor& editor, const TypedNode& node) {
   }
   std::optional<Reading> whole = ReadScores(editor, editor.InputOf(normalized), std::move(reading), true);
   if (!whole) return;
+  whole->op.exact = node.source->exact;
   if (whole->current_heads != output) {
     for (const ValueId value : whole->heads) whole->op.regrouped_heads.push_back(HeadsOf(editor, value));
   }

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <deque>
 
+#include "backends/cpu/bfloat16/pair_panels.h"
 #include "backends/cpu/gemm/narrowing.h"
 #include "backends/cpu/gemm/panel_packing.h"
 #include "backends/cpu/gemm/panels.h"
@@ -29,7 +30,7 @@ constexpr int64_t kLeastNarrowedTableBytes = 1 << 20;
 std::optional<DType> GuessNarrowType(const WeightRequest& request, std::optional<Isa> isa) {
   const Tensor& source = request.source;
   const bool pays = request.panel_axis || (request.is_table && source.byte_size() >= kLeastNarrowedTableBytes);
-  if (!isa || !pays || source.dtype() != DType::kFloat32 || source.rank() != 2) return std::nullopt;
+  if (!isa || !pays || request.as_pairs || source.dtype() != DType::kFloat32 || source.rank() != 2) return std::nullopt;
   std::array<float, 256> sample;
   static_assert(2 * sizeof(sample) <= kLargeTensorBytes);
   ByteSource(source).Read(ByteCount(DType::kFloat32, source.size() / 2), sizeof(sample), sample.data());
@@ -41,8 +42,13 @@ class Job {
  public:
   Job(const WeightRequest& request, std::optional<DType> narrow_type, std::optional<Isa> isa, MemoryMode memory,
       int64_t place)
-      : source_(request.source), dtype_(narrow_type.value_or(source_.dtype())), isa_(isa), place_(place) {
-    if (request.panel_axis && isa) packer_.emplace(*isa, dtype_, source_.shape(), *request.panel_axis, memory);
+      : source_(request.source),
+        dtype_(narrow_type.value_or(source_.dtype())),
+        isa_(isa),
+        as_pairs_(request.as_pairs),
+        place_(place) {
+    if (request.panel_axis && isa)
+      packer_.emplace(*isa, dtype_, source_.shape(), *request.panel_axis, memory, as_pairs_);
   }
 
   int64_t bytes() const { return packer_ ? packer_->bytes() : ByteCount(dtype_, source_.size()); }
@@ -72,6 +78,7 @@ class Job {
     const std::shared_ptr<void> own(memory, static_cast<std::byte*>(memory.get()) + place_);
     if (!packer_ && !narrows()) return Tensor::Borrow(dtype_, source_.shape(), own.get(), Device::kCpu, own);
     const PanelFormat format = packer_ ? packer_->format() : PanelFormat{1, {0}, source_.shape()[1], 1};
+    if (as_pairs_) return std::make_shared<cpu::PairPanels>(TypeOf(source_), format, own)->AsTensor();
     return std::make_shared<Panels>(TypeOf(source_), format, packer_ ? packer_->storage() : dtype_, own)->AsTensor();
   }
 
@@ -90,6 +97,7 @@ class Job {
   const Tensor& source_;
   DType dtype_;  // Of what is read from the source.
   std::optional<Isa> isa_;
+  bool as_pairs_;
   int64_t place_;  // In the block that all results share.
   std::optional<PanelPacker> packer_;
   std::atomic<bool> inexact_ = false;

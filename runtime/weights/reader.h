@@ -16,6 +16,7 @@ struct WeightRequest {
   Tensor source;                  // A stored tensor, or for panels also one with elements.
   std::optional<int> panel_axis;  // Of the columns. Without one, the result is row-major.
   bool is_table = false;          // Only Gather reads it, so it may be one panel of all its columns.
+  bool as_pairs = false;          // Its panels are PairPanels, and so rounded to bfloat16.
 };
 
 class WeightReader {

@@ -6,12 +6,14 @@
 #include <set>
 #include <utility>
 
+#include "backends/cpu/simd/gemm_bfloat16.h"
 #include "core/backend/weight.h"
 #include "ops/tensor/constant.h"
 #include "runtime/onnx/stored_tensor.h"
 #include "runtime/weights/folding.h"
 #include "runtime/weights/nbits.h"
 #include "runtime/weights/reader.h"
+#include "runtime/weights/rounding.h"
 #include "runtime/weights/uses.h"
 
 namespace ortlite {
@@ -44,6 +46,7 @@ class Loader {
   void Load(Graph& main, PlanningContext& context) {
     if (options_.panels) ForEachGraph(main, [&](Graph& graph) { FoldIntoWeights(graph, reader_, context, consumed_); });
     if (options_.panels) PackNBitsWeights(main, reader_);
+    if (options_.bfloat16) rounding_.emplace(main);
     ForEachGraph(main, [&](Graph& graph) { Collect(graph); });
     for (Demand& weight : weights_) {
       if (StoredOf(weight.source) != nullptr) Request(weight);
@@ -119,11 +122,16 @@ class Loader {
     return Tensor::Borrow(weight.source.dtype(), weight.source.shape(), own.get(), Device::kCpu, own);
   }
 
+  bool Rounds(const Demand& weight, std::optional<int> axis) const {
+    return rounding_ && axis && rounding_->Rounds(weight.source, *axis);
+  }
+
   // Gather reads panels that keep a matrix's type, so a table that is tied to a product needs no form of its own.
   void TieTable(Demand& weight) const {
     const bool is_matrix = weight.source.rank() == 2 && kFloatTypes.Has(weight.source.dtype());
     if (!is_matrix || weight.plain_uses != kGatheredTable || weight.forms.size() < 2) return;
     if (reader_.StorageOfPanels(weight.source) != weight.source.dtype()) return;
+    if (Rounds(weight, std::next(weight.forms.begin())->first)) return;
     const std::vector<Holder> gathers = std::move(weight.forms.extract(std::nullopt).mapped());
     std::vector<Holder>& products = weight.forms.begin()->second;
     products.insert(products.end(), gathers.begin(), gathers.end());
@@ -140,7 +148,7 @@ class Loader {
       if (const std::optional<Tensor> ready = axis ? std::nullopt : AsItLies(weight)) {
         for (const Holder& holder : holders) holder.tensor() = *ready;
       } else {
-        requests_.push_back({weight.source, axis, !axis && weight.plain_uses == kGatheredTable});
+        requests_.push_back({weight.source, axis, !axis && weight.plain_uses == kGatheredTable, Rounds(weight, axis)});
         waiting_.push_back(std::move(holders));
       }
     }
@@ -158,6 +166,7 @@ class Loader {
 
   const WeightOptions& options_;
   WeightReader reader_;
+  std::optional<WeightRounding> rounding_;
   std::set<std::shared_ptr<void>> consumed_;
   std::deque<Demand> weights_;
   std::map<ConstantIdentity, Demand*> by_identity_;
@@ -172,6 +181,8 @@ WeightOptions WeightOptionsFor(const ModelOptions& options) {
   const std::vector<Isa> available = AvailableIsas();
   if (options.optimize && options.device == Device::kCpu && !available.empty()) {
     weights.panels = options.isa.value_or(available.front());
+    weights.bfloat16 =
+        options.precision == Precision::kBfloat16 && cpu::Bfloat16RoutinesFor(*weights.panels) != nullptr;
   }
   return weights;
 }

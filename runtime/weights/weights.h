@@ -14,6 +14,7 @@ struct WeightOptions {
   MemoryMode memory = {};
   bool mmap = false;
   int threads = 0;
+  bool bfloat16 = false;  // Whether those kernels round the factors of products.
 };
 
 // With panels if the CPU's vector kernels will run the model's products.

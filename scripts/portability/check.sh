@@ -50,6 +50,7 @@ aarch64() {
   export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
   emulate aarch64 cortex-a53 build/aarch64 "-$large_tests"
   emulate aarch64 neoverse-n1 build/aarch64 "$integer_tests"
+  emulate aarch64 max build/aarch64 '*Bfloat16.*-*.Statistics*'
 }
 
 old_x86() {

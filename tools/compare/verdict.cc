@@ -9,8 +9,8 @@
 namespace ortlite::cli {
 namespace {
 
-// Whether each layer rounds to bfloat16, which has three bits less than float16.
-bool StoresBfloat16(const ModelOptions& options, DType result) {
+// Whether each layer rounds its factors or its results to bfloat16, which has three bits less than float16.
+bool RoundsToBfloat16(const ModelOptions& options, DType result) {
   return options.precision == Precision::kBfloat16 ||
          (options.precision == Precision::kAuto && options.device == Device::kCuda && result == DType::kBfloat16);
 }
@@ -19,7 +19,7 @@ bool StoresBfloat16(const ModelOptions& options, DType result) {
 
 Tolerance ToleranceFor(const Arguments& arguments, DType dtype) {
   const bool coarse = kHalfTypes.Has(dtype) || RoundsFloat32(arguments.model_options.precision);
-  const double share = StoresBfloat16(arguments.model_options, dtype) ? 8 * 3e-2 : (coarse ? 3e-2 : 1e-3);
+  const double share = RoundsToBfloat16(arguments.model_options, dtype) ? 8 * 3e-2 : (coarse ? 3e-2 : 1e-3);
   return {arguments.rtol.value_or(share), arguments.atol.value_or(0), arguments.atol ? 0 : share};
 }
 

@@ -181,7 +181,7 @@ FlagGroup Runtime() {
        {"--device-id", "N", "The GPU, as CUDA numbers them (default: 0)",
         [](Arguments& to, Text text) { to.model_options.device_id = Whole(text, 0, std::numeric_limits<int>::max()); }},
        Choice("--precision", {"fp32", "tf32", "fp16", "bf16", "auto"},
-              "How CUDA stores and multiplies floats (default: auto, the model's own types)",
+              "How floats are multiplied; the CPU has fp32 and bf16 (default: auto, the model's types)",
               [](Arguments& to, size_t choice) { to.model_options.precision = static_cast<Precision>(choice); }),
        Switch("--no-fallback", "Refuse a node that CUDA would leave to the CPU",
               [](Arguments& to) { to.model_options.fallback = false; }),

@@ -24,7 +24,7 @@ class AttentionKernel final : public Kernel {
     if (problem_.sizes.cached) cache_.emplace(cpu, problem_, operands, method_->block_queries, method_->worker);
     slot_floats_ = method_->packed_floats + (cache_ ? cache_->widened_floats() : 0);
     packed_groups_ = PackedGroups();
-    info_ = {cache_ ? "attention float32 +cache" : "attention float32",
+    info_ = {fmt::format("attention {}{}", Name(method_->factors), cache_ ? " +cache" : ""),
              ByteCount(DType::kFloat32, CheckedMultiply(packed_groups_, slot_floats_)), method_->worker.bytes(),
              problem_.Flops()};
   }

@@ -1,11 +1,14 @@
 // Attention, transposed: each query has a lane, and the keys pass by in chunks whose scores fit the first-level cache.
 // Maxima and sums then never cross lanes, heads of any width fill the vectors, and the weights are a packed panel as
 // they stand. When a chunk raises a query's maximum, what was summed before is scaled down to match.
+//
+// For bfloat16, each factor is turned into pairs where it lies, at the front of its rows or of its panel.
 #include <cmath>
 #include <limits>
 
 #include "backends/cpu/attention/careful.h"
 #include "backends/cpu/attention/score_tiles.h"
+#include "backends/cpu/bfloat16/product.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -19,18 +22,29 @@ StridedMatrix Transposed(const StridedMatrix& matrix, int64_t row, int64_t colum
           matrix.row_stride};
 }
 
+// Null for float32. With a left window, a block's first key could be the second of a pair.
+const Bfloat16Routines* RoundingFor(const Cpu& cpu, const AttentionProblem& problem) {
+  const AttentionSizes& sizes = problem.sizes;
+  const bool pays = std::min({sizes.depth, sizes.width, sizes.keys}) >= kLeastBfloat16Depth;
+  return pays && !problem.op.exact && problem.op.left_window >= sizes.keys + sizes.queries ? Bfloat16RoutinesOf(cpu)
+                                                                                           : nullptr;
+}
+
 class LaneAttention final : public AttentionMethod {
  public:
   LaneAttention(const Cpu& cpu, const AttentionProblem& problem)
       : simd_(cpu.simd),
+        bfloat16_(RoundingFor(cpu, problem)),
         problem_(problem),
         careful_(problem, worker),
         chunk_keys_(RoundUp(CeilDiv(problem.sizes.keys, CeilDiv(problem.sizes.keys, kMostChunkKeys)), kChunkUnit)),
-        packs_keys_(problem.sizes.queries > kBlockQueries || problem.inputs[AttentionOp::kKeys].row_stride() != 1),
+        packs_keys_(bfloat16_ != nullptr || problem.sizes.queries > kBlockQueries ||
+                    problem.inputs[AttentionOp::kKeys].row_stride() != 1),
         key_floats_(problem.sizes.width + (packs_keys_ ? problem.sizes.depth : 0)),
         may_skip_(packs_keys_ && problem.mask_count() == 1 && problem.sizes.keys > chunk_keys_),
         masks_(simd_, problem, true, chunk_keys_, simd_.panel_columns, worker) {
     packed_floats = RoundUp(CheckedMultiply(problem.sizes.keys, key_floats_) + 1, kMostLanes);
+    if (bfloat16_ != nullptr) factors = DType::kBfloat16;
     block_queries = kBlockQueries;
     block_unit = simd_.lanes;
     queries_ = worker.Add<float>(problem.sizes.depth * kBlockQueries);
@@ -51,6 +65,12 @@ class LaneAttention final : public AttentionMethod {
       }
     }
     if (may_skip_ && seen.size() > 0) packed[packed_floats - 1] = Magnitude(packed, seen.size() * key_floats_);
+    for (int64_t first = 0; first < seen.size() && bfloat16_ != nullptr; first += chunk_keys_) {
+      const int64_t count = std::min(chunk_keys_, seen.size() - first);
+      float* chunk = packed + first * key_floats_;
+      RoundInPlace({chunk, count}, problem_.sizes.width, count);
+      RoundInPlace({chunk + count * problem_.sizes.width, problem_.sizes.depth}, count, problem_.sizes.depth);
+    }
   }
 
   void Attend(const AttentionHead& head, Range queries, const float* packed, std::byte* scratch) const override {
@@ -71,6 +91,9 @@ class LaneAttention final : public AttentionMethod {
       // Twice the true bound covers all rounding. The factors come in the order in which a score may overflow.
       block.score_bound = magnitude * packed[packed_floats - 1] * static_cast<float>(2 * depth) * std::abs(head.scale);
     }
+    ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) {
+      PairInPlace(queries_.In(scratch) + panel.begin * problem_.sizes.depth, problem_.sizes.depth, pitch);
+    });
     for (int64_t first = keys.begin - (keys.begin - seen.begin) % chunk_keys_; first < keys.end; first += chunk_keys_) {
       const Chunk chunk{packed + (first - seen.begin) * key_floats_, {first, std::min(first + chunk_keys_, seen.end)}};
       ForEachPanel(queries.size(), [&](Range panel, int64_t pitch) { AddChunk(block, chunk, panel, pitch); });
@@ -119,6 +142,20 @@ class LaneAttention final : public AttentionMethod {
     }
   }
 
+  void RoundInPlace(const Rows& rows, int64_t count, int64_t columns) const {
+    bfloat16_->round_rows({rows.data, rows.pitch}, rows, count, columns);
+  }
+
+  void PairInPlace(float* panel, int64_t rows, int64_t width) const {
+    if (bfloat16_ != nullptr) bfloat16_->pair_rows(panel, rows, width, panel);
+  }
+
+  // Its depth counts elements, in either type.
+  void MultiplyPanel(Product product) const {
+    if (bfloat16_ != nullptr) product.a.depth = PairsOf(product.a.depth);
+    (bfloat16_ != nullptr ? bfloat16_->simd : simd_).multiply_panel(product);
+  }
+
   float Magnitude(const float* data, int64_t count) const {
     return static_cast<float>(std::max(simd_.combine_row(Combination::kMax, data, count),
                                        -simd_.combine_row(Combination::kMin, data, count)));
@@ -165,25 +202,27 @@ class LaneAttention final : public AttentionMethod {
                       .blend_rows = starts ? 0 : problem_.sizes.width};
     scores.mask_count = masks_.Fill(head, queries, keys, block.scratch, scores.masks);
     if (may_skip_ && !starts && IsMaskedOut(scores, block.score_bound)) return;
-    simd_.multiply_panel({count,
-                          pitch,
-                          {.data = key_rows.data, .pitch = key_rows.row_stride, .depth = depth},
-                          queries_.In(block.scratch) + panel.begin * depth,
-                          {weights, pitch}});
+    MultiplyPanel({count,
+                   pitch,
+                   {.data = key_rows.data, .pitch = key_rows.row_stride, .depth = depth},
+                   queries_.In(block.scratch) + panel.begin * depth,
+                   {weights, pitch}});
     if (const float softcap = problem_.op.softcap; softcap > 0) {
       CapScores(simd_, weights, count * pitch, head.scale, softcap);
       scores.scale = softcap;
     }
     simd_.exp_lanes(scores);
-    simd_.multiply_panel({problem_.sizes.width,
-                          pitch,
-                          {.data = chunk.packed + skipped, .pitch = chunk.keys.size(), .depth = count},
-                          weights,
-                          {blends, pitch},
-                          {starts ? nullptr : blends, pitch}});
+    PairInPlace(weights, count, pitch);
+    MultiplyPanel({problem_.sizes.width,
+                   pitch,
+                   {.data = chunk.packed + skipped, .pitch = chunk.keys.size(), .depth = count},
+                   weights,
+                   {blends, pitch},
+                   {starts ? nullptr : blends, pitch}});
   }
 
   const Routines& simd_;
+  const Bfloat16Routines* bfloat16_;
   const AttentionProblem& problem_;
   CarefulAttention careful_;
   int64_t chunk_keys_;

@@ -115,6 +115,7 @@ class AttentionMethod {
   int64_t packed_floats = 0;  // For one group.
   int64_t block_queries = 0;  // The most in a block...
   int64_t block_unit = 0;     // ...which starts at a multiple of this.
+  DType factors = DType::kFloat32;
   ScratchLayout worker;
 };
 

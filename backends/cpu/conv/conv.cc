@@ -1,4 +1,5 @@
 // Conv and ConvTranspose of any rank: one method for each problem, with the prologue and the epilogue that they share.
+#include "backends/cpu/bfloat16/conv.h"
 #include "backends/cpu/conv/direct.h"
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/winograd.h"
@@ -24,7 +25,7 @@ std::vector<ConvProblem> PartsOf(const Cpu& cpu, const FusedConvOp& op, const Op
 class ConvKernel final : public Kernel {
  public:
   ConvKernel(const Cpu& cpu, const FusedConvOp& op, const Operands& operands,
-             const std::vector<std::optional<Tiling>>& tilings, WeightCache& cache)
+             const std::vector<std::optional<Tiling>>& tilings, bool bfloat16, WeightCache& cache)
       : channels_(op.geometry.output_channels),
         epilogue_(cpu.simd, op.epilogue, channels_),
         prologue_(cpu.simd, PrologueOf(op), op.geometry.input_channels),
@@ -45,7 +46,10 @@ class ConvKernel final : public Kernel {
       // The methods run one after the other, so each has the rest of the scratch to itself.
       ScratchLayout own_shared = shared;
       ScratchLayout own_worker = worker;
-      if (const std::optional<Tiling>& tiling = tilings[methods_.size()]) {
+      if (bfloat16) {
+        methods_.push_back(MakeBfloat16Conv(cpu, problem, operands.inputs[0], {methods_.size(), tilings.size()}, cache,
+                                            own_shared, own_worker));
+      } else if (const std::optional<Tiling>& tiling = tilings[methods_.size()]) {
         methods_.push_back(std::make_unique<WinogradConv>(cpu, problem, *tiling, cache, own_shared, own_worker));
       } else if (SlidingConv::Takes(cpu, problem)) {
         methods_.push_back(std::make_unique<SlidingConv>(cpu, problem, cache, own_worker));
@@ -56,7 +60,8 @@ class ConvKernel final : public Kernel {
       info_.worker_scratch_bytes = std::max(info_.worker_scratch_bytes, own_worker.bytes());
       info_.flops += 2 * problem.Pixels() * problem.Taps() * problem.inputs * channels_;
     }
-    info_.name = fmt::format("{} float32 {}", op.transposed ? "conv_transpose" : "conv", methods_.back()->name());
+    info_.name = fmt::format("{} {} {}", op.transposed ? "conv_transpose" : "conv", bfloat16 ? "bfloat16" : "float32",
+                             methods_.back()->name());
     if (statistics_) info_.name += " +norm";
     if (summary_) info_.name += " +statistics";
   }
@@ -139,12 +144,17 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
   // The choice of method depends on sizes alone, so any strides will do for making it.
   Operands sized = operands;
   sized.outputs[0].strides = DenseStrides(output.shape(), order);
+  const std::vector<ConvProblem> problems = PartsOf(cpu, *conv, sized);
   std::vector<std::optional<Tiling>> tilings;
+  tilings.reserve(problems.size());
+  for (const ConvProblem& problem : problems) tilings.push_back(ChooseTiling(cpu, problem));
+  const bool bfloat16 = Bfloat16Pays(cpu, *conv, operands.inputs[0], problems, tilings);
+  if (bfloat16) std::ranges::fill(tilings, std::nullopt);
   int64_t summary_parts = 64;
-  for (const ConvProblem& problem : PartsOf(cpu, *conv, sized)) {
-    tilings.push_back(ChooseTiling(cpu, problem));
-    if (problem.has_prologue && !PrologueIsCheap(problem, tilings.back())) return std::nullopt;
-    summary_parts = std::min(summary_parts, SummaryParts(cpu, problem, tilings.back()));
+  for (size_t index = 0; index < problems.size(); ++index) {
+    // In bfloat16 the prologue is applied once, ahead of the rounding.
+    if (conv->HasPrologue() && !bfloat16 && !PrologueIsCheap(problems[index], tilings[index])) return std::nullopt;
+    summary_parts = std::min(summary_parts, SummaryParts(cpu, problems[index], tilings[index]));
   }
 
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
@@ -161,8 +171,8 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
     offer.summary = ChannelTotals::Type(geometry.batch, summary_parts, geometry.output_channels);
   }
   offer.reads_summary = conv->prologue_norm != nullptr;
-  offer.prepare = [&cpu, conv, tilings = std::move(tilings)](const Operands& placed, WeightCache& cache) {
-    return std::make_unique<ConvKernel>(cpu, *conv, placed, tilings, cache);
+  offer.prepare = [&cpu, conv, bfloat16, tilings = std::move(tilings)](const Operands& placed, WeightCache& cache) {
+    return std::make_unique<ConvKernel>(cpu, *conv, placed, tilings, bfloat16, cache);
   };
   return offer;
 }

@@ -36,30 +36,51 @@ std::optional<LoopNest> EvenNest(const TapAxes& axes) {
 
 }  // namespace
 
-DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, ScratchLayout& shared,
-                       ScratchLayout& worker, std::optional<int64_t> most_rows)
+DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, Style style,
+                       FunctionRef<ConvPanels(const DirectConv&)> weights, ScratchLayout& worker,
+                       std::optional<int64_t> most_rows)
     : cpu_(cpu),
       problem_(std::move(problem)),
-      style_(ChooseStyle()),
-      weights_(ConstantWeights(cache)),
+      style_(style),
+      weights_(weights(*this)),
       merged_channels_(MergedChannels()),
       table_(problem_.axes, most_rows.value_or(MostRows()), merged_channels_, worker),
       depth_(problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
       fill_(ScratchVector<float>(problem_.groups * depth_, problem_.fill)) {
   if (style_ == Style::kPanels) even_ = EvenNest(problem_.axes);
+  if (problem_.has_prologue)
+    prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
+}
+
+DirectConv::DirectConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& shared,
+                       ScratchLayout& worker, std::optional<int64_t> most_rows)
+    : DirectConv(
+          cpu, problem, ChooseStyle(cpu.simd, problem),
+          [&](const DirectConv& conv) { return conv.ConstantWeights(cache); }, worker, most_rows) {
   if (even_) {
     const int64_t floats = StagingFloats(cpu, table_.most_rows(), even_->strides[0][0], problem_.outputs);
     if (floats > 0) staging_ = worker.Add<float>(floats);
   }
-  if (problem_.has_prologue)
-    prologue_results_ = worker.Add<float>(table_.taps() * table_.most_rows() * std::ssize(fill_));
   if (weights_.data == nullptr) fed_weights_ = shared.Add<float>(AllFloats());
 }
 
-DirectConv::Style DirectConv::ChooseStyle() const {
-  if (problem_.IsDepthwise()) return Style::kDepthwise;
-  if (HasSmallGroups(cpu_.simd, problem_)) return Style::kSmallGroups;
-  return problem_.IsNarrow(cpu_.simd) ? Style::kNarrow : Style::kPanels;
+DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, ConvPanels panels,
+                       std::shared_ptr<const Bfloat16Product> rounding, ScratchLayout& worker)
+    : DirectConv(
+          cpu, std::move(problem), Style::kPanels, [&](const DirectConv&) { return std::move(panels); }, worker,
+          std::nullopt) {
+  rounding_ = std::move(rounding);
+  if (rounding_ != nullptr) staging_ = worker.Add<float>(rounding_->ScratchFloats(table_.most_rows()));
+}
+
+bool DirectConv::IsMatrixProduct(const ConvProblem& problem) {
+  return problem.groups == 1 && EvenNest(problem.axes).has_value();
+}
+
+DirectConv::Style DirectConv::ChooseStyle(const Routines& simd, const ConvProblem& problem) {
+  if (problem.IsDepthwise()) return Style::kDepthwise;
+  if (HasSmallGroups(simd, problem)) return Style::kSmallGroups;
+  return problem.IsNarrow(simd) ? Style::kNarrow : Style::kPanels;
 }
 
 // With few channels, loading a tap's address would take as long as its products, so the taps along a line are read as
@@ -233,10 +254,13 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
       product.addend = product.addend.From(problem_.outputs);
       product.epilogue = product.epilogue.From(problem_.outputs);
     }
+    float* staging = staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr;
     if (style_ == Style::kNarrow) {
       cpu_.simd.multiply_narrow(product);
+    } else if (rounding_ != nullptr) {
+      rounding_->Multiply(product, columns, staging);
     } else {
-      Multiply(cpu_, product, columns, staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr,
+      Multiply(cpu_, product, columns, staging,
                {weights_.rows, weights_.tap_rows.empty() ? nullptr : weights_.tap_rows.data()});
     }
     run.prepared_epilogue.SecondPass(product.output.From(columns.begin), product.rows, columns.size());

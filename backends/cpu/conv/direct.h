@@ -1,6 +1,7 @@
 // Convolution as sums of products: the indirect GEMM, or its relatives for small groups and few output channels.
 #pragma once
 
+#include "backends/cpu/bfloat16/product.h"
 #include "backends/cpu/conv/problem.h"
 
 namespace ortlite::cpu {
@@ -8,8 +9,16 @@ namespace ortlite::cpu {
 class DirectConv final : public ConvMethod {
  public:
   // With `most_rows` it serves only Redo, for up to that many pixels at a time, and takes little scratch.
-  DirectConv(const Cpu& cpu, ConvProblem problem, WeightCache& cache, ScratchLayout& shared, ScratchLayout& worker,
-             std::optional<int64_t> most_rows = std::nullopt);
+  DirectConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& shared,
+             ScratchLayout& worker, std::optional<int64_t> most_rows = std::nullopt);
+
+  // For panels that the caller has packed for cpu.simd.multiply_panel. With `rounding` they are packed for that
+  // instead, and the problem must be a matrix product.
+  DirectConv(const Cpu& cpu, ConvProblem problem, ConvPanels panels, std::shared_ptr<const Bfloat16Product> rounding,
+             ScratchLayout& worker);
+
+  // Whether it has one group and one tap, on evenly spaced pixels.
+  static bool IsMatrixProduct(const ConvProblem& problem);
 
   std::string name() const override;
   void Run(const ConvRun& run) const override;
@@ -20,7 +29,10 @@ class DirectConv final : public ConvMethod {
  private:
   enum class Style : uint8_t { kPanels, kNarrow, kSmallGroups, kDepthwise };
 
-  Style ChooseStyle() const;
+  DirectConv(const Cpu& cpu, ConvProblem problem, Style style, FunctionRef<ConvPanels(const DirectConv&)> weights,
+             ScratchLayout& worker, std::optional<int64_t> most_rows);
+
+  static Style ChooseStyle(const Routines& simd, const ConvProblem& problem);
   bool TakesGroupsTogether() const { return style_ == Style::kSmallGroups || style_ == Style::kDepthwise; }
   int64_t MergedChannels() const;
   int64_t MostRows() const;
@@ -48,6 +60,7 @@ class DirectConv final : public ConvMethod {
   ScratchLayout::Part<float> fed_weights_;
   ScratchLayout::Part<float> prologue_results_;
   std::optional<ScratchLayout::Part<float>> staging_;
+  std::shared_ptr<const Bfloat16Product> rounding_;
 };
 
 }  // namespace ortlite::cpu

@@ -2,6 +2,7 @@
 // its current output line reads, and of a wide layer only a slice of the channels.
 #include <utility>
 
+#include "backends/cpu/bfloat16/conv.h"
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/gemm/gemm.h"
 #include "core/system/allocator.h"
@@ -62,13 +63,15 @@ class ExpandedDepthwiseKernel final : public Kernel {
       for (int64_t at = 0; at < phase.depthwise.InputsFor(line.outputs); ++at) phase.columns.push_back(line.Offset(at));
     }
     const ConvProblem expansion = ProblemsOf(op.expansion, ExpansionOperands(operands))[0];
-    weights_ = expansion.ConstantPanels(cpu.simd, cache);
+    bfloat16_ = Bfloat16Product::For(cpu, op.expansion, depth_, channels_);
+    weights_ = bfloat16_ != nullptr ? PairPanelsOf(cpu, expansion, cache) : expansion.ConstantPanels(cpu.simd, cache);
+    if (bfloat16_ != nullptr) rounded_ = worker_.Add<float>(bfloat16_->ScratchFloats(pixels_));
     progress_ = worker_.Add<Progress>(1);
     held_ = worker_.Add<const float*>(held_lines_);
     table_ = worker_.Add<const float*>(lines_.taps() * std::ssize(phases_[0].columns));
     expanded_ = worker_.Add<float>(held_lines_ * pixels_ * std::min(widest_slice_, channels_));
-    info_ = {"conv float32 depthwise +pointwise", 0, worker_.bytes(),
-             2 * channels_ * (expansion.Pixels() * depth_ + problem.Pixels() * problem.Taps())};
+    info_ = {fmt::format("conv {} depthwise +pointwise", bfloat16_ != nullptr ? "bfloat16" : "float32"), 0,
+             worker_.bytes(), 2 * channels_ * (expansion.Pixels() * depth_ + problem.Pixels() * problem.Taps())};
   }
 
   // A thread must expand the lines around its own too. So where each would get few, they share out channels as well.
@@ -134,15 +137,15 @@ class ExpandedDepthwiseKernel final : public Kernel {
     } while (held[place] != nullptr && std::count(needed, needed + lines_.taps(), held[place]) > 0);
     held[place] = source;
     const Rows line{line_at(place), channels.size()};
-    Multiply(cpu_,
-             {.rows = pixels_,
-              .columns = channels.size(),
-              .a = {.data = source, .pitch = pixel_pitch_, .depth = depth_},
-              .b = weights_.data + channels.begin * depth_,
-              .output = line,
-              .epilogue = expansion_.ScaledInRegisters().From(channels.begin),
-              .ahead = NextRows(pixels_, pixel_pitch_, depth_)},
-             {0, channels.size()});
+    const Product product{.rows = pixels_,
+                          .columns = channels.size(),
+                          .a = {.data = source, .pitch = pixel_pitch_, .depth = depth_},
+                          .b = weights_.data + channels.begin * weights_.rows,
+                          .output = line,
+                          .epilogue = expansion_.ScaledInRegisters().From(channels.begin),
+                          .ahead = NextRows(pixels_, pixel_pitch_, depth_)};
+    bfloat16_ != nullptr ? bfloat16_->Multiply(product, {0, channels.size()}, rounded_.In(scratch))
+                         : Multiply(cpu_, product, {0, channels.size()});
     expansion_.SecondPass(line, pixels_, channels.size());
     return line.data;
   }
@@ -161,6 +164,8 @@ class ExpandedDepthwiseKernel final : public Kernel {
   WindowTable lines_;  // For each line of the output, those of the data that it reads.
   std::vector<Phase> phases_;
   ConvPanels weights_;
+  std::shared_ptr<const Bfloat16Product> bfloat16_;  // If the weights are pairs.
+  ScratchLayout::Part<float> rounded_;
   ScratchLayout::Part<Progress> progress_;
   ScratchLayout::Part<const float*> held_;  // For each line of expanded_, the line of the data that it was made from.
   ScratchLayout::Part<const float*> table_;

@@ -227,6 +227,12 @@ std::string Tiling::ToString() const {
   return fmt::format("F({},{})", outputs, taps);
 }
 
+double ExpectedCycles(const Cpu& cpu, const ConvProblem& problem, const std::optional<Tiling>& tiling) {
+  if (!tiling) return DirectCycles(cpu, problem);
+  const Counts counts(cpu, problem, *tiling);
+  return WinogradCycles(cpu, problem, *tiling, counts, TransformCycles(cpu, problem, *tiling, counts, 1));
+}
+
 std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem) {
   constexpr size_t kMostAxes = 4;  // With the batch.
   constexpr int64_t kFewestChannels = 8;

@@ -57,6 +57,9 @@ struct Tiling {
   std::string ToString() const;
 };
 
+// What the model expects of a tiling, or without one of the direct method.
+double ExpectedCycles(const Cpu& cpu, const ConvProblem& problem, const std::optional<Tiling>& tiling);
+
 // Nothing if the direct method is expected to be faster.
 std::optional<Tiling> ChooseTiling(const Cpu& cpu, const ConvProblem& problem);
 

@@ -1,4 +1,5 @@
 // MatMul with an epilogue. A constant right operand is packed once, unless it is quantized; any other in each run.
+#include "backends/cpu/bfloat16/product.h"
 #include "backends/cpu/elementwise/epilogue.h"
 #include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/gemm/panels.h"
@@ -61,6 +62,16 @@ class MatMulKernel final : public LayerKernel {
       info_.worker_scratch_bytes = ByteCount(DType::kFloat32, quantized_->scratch_floats());
       return;
     }
+    bfloat16_ = Bfloat16Product::For(cpu, op, depth_, columns_);
+    if (bfloat16_ != nullptr) {
+      packed_ = bfloat16_->MatricesOf(b, cache);
+      packed_floats_ = bfloat16_->packed_pairs();
+      most_rows_ = bfloat16_->most_rows();
+      info_.name = "matmul bfloat16";
+      info_.worker_scratch_bytes =
+          ByteCount(DType::kFloat32, bfloat16_->ScratchFloats(std::min(most_rows_, nest_->sizes.back())));
+      return;
+    }
     DType storage = DType::kFloat32;
     if (!b.is_constant()) {
       info_.scratch_bytes = ByteCount(DType::kFloat32, floats);
@@ -113,6 +124,8 @@ class MatMulKernel final : public LayerKernel {
       float* staging = staging_floats_ > 0 ? scratch : nullptr;
       if (quantized_ != nullptr) {
         quantized_->Multiply(product, task.columns, scratch);
+      } else if (bfloat16_ != nullptr) {
+        bfloat16_->Multiply(product, task.columns, scratch);
       } else if (streamed_ != nullptr) {
         MultiplyStreamed(cpu_, *streamed_, product, task.columns, scratch + staging_floats_, staging);
       } else {
@@ -166,6 +179,7 @@ class MatMulKernel final : public LayerKernel {
   std::shared_ptr<void> packed_;
   const StreamedRoutines* streamed_ = nullptr;        // If it is read by MultiplyStreamed.
   std::shared_ptr<const QuantizedFactor> quantized_;  // In place of a packed form.
+  std::shared_ptr<const Bfloat16Product> bfloat16_;   // If the packed form holds pairs.
 };
 
 }  // namespace

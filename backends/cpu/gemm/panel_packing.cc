@@ -4,6 +4,7 @@
 #include <cstring>
 #include <span>
 
+#include "backends/cpu/bfloat16/pair_panels.h"
 #include "backends/cpu/simd/gemm_streamed.h"
 #include "backends/cpu/simd/routines.h"
 #include "core/tensor/convert.h"
@@ -27,24 +28,27 @@ DType StorageFor(Isa isa, DType dtype, const Shape& shape, MemoryMode memory) {
 
 }  // namespace
 
-PanelPacker::PanelPacker(Isa isa, DType dtype, const Shape& shape, int column_axis, MemoryMode memory)
+PanelPacker::PanelPacker(Isa isa, DType dtype, const Shape& shape, int column_axis, MemoryMode memory, bool pairs)
     : simd_(cpu::RoutinesFor(isa)),
       dtype_(dtype),
-      storage_(StorageFor(isa, dtype, shape, memory)),
+      storage_(pairs ? DType::kFloat32 : StorageFor(isa, dtype, shape, memory)),
       halves_(storage_ == DType::kFloat32 ? nullptr : &cpu::StreamedRoutinesFor(isa, DType::kBfloat16)),
+      pairs_(pairs ? cpu::Bfloat16RoutinesFor(isa) : nullptr),
       format_{column_axis, {}, simd_.panel_columns, simd_.lanes},
       columns_(shape[column_axis]),
       channels_(shape[1 - column_axis]),
       taps_(ElementCount(shape) / columns_ / channels_) {
   for (int axis = 2; axis < std::ssize(shape); ++axis) format_.row_axes.push_back(axis);
   format_.row_axes.push_back(1 - column_axis);
-  bytes_ = ByteCount(storage_, Panels::Count(shape, format_));
+  bytes_ = ByteCount(
+      storage_, pairs ? cpu::PackedFloats(simd_, cpu::PairsOf(channels_), columns_) : Panels::Count(shape, format_));
   // As far as they fit, blocks take whole runs of the original, which need few reads.
   const int64_t panel = simd_.panel_columns;
   const int64_t panels = column_axis == 0 ? 1 : std::max<int64_t>(kBlockFloats / taps_ / panel, 1);
   block_columns_ = std::min(panels * panel, columns_);
   const int64_t most_channels = std::max<int64_t>(kBlockFloats / taps_ / block_columns_, 1);
   block_channels_ = CeilDiv(channels_, CeilDiv(channels_, most_channels));
+  if (pairs) block_channels_ = RoundUp(block_channels_, 2);
 }
 
 int64_t PanelPacker::blocks() const { return CeilDiv(columns_, block_columns_) * CeilDiv(channels_, block_channels_); }
@@ -62,6 +66,7 @@ void PanelPacker::Pack(int64_t block, Source source, float* scratch, void* panel
                    std::min(block_channels_, channels_ - channel)};
   float* spare = scratch + RoundUp(BlockFloats(), simd_.lanes);
   Fetch(part, source, scratch, spare);
+  if (pairs_ != nullptr) return PackAsPairs(part, scratch, panels);
   format_.column_axis == 0 ? PackFromColumns(part, scratch, spare, panels) : PackFromChannels(part, scratch, panels);
 }
 
@@ -86,6 +91,14 @@ void PanelPacker::Fetch(const Block& block, Source source, float* to, float* spa
   } else if (dtype_ != DType::kFloat32) {
     Widen<float>(Tensor::Borrow(dtype_, {count}, raw), 0, std::span(to, count));
   }
+}
+
+void PanelPacker::PackAsPairs(const Block& block, const float* from, void* panels) const {
+  const cpu::StridedMatrix matrix = format_.column_axis == 0 ? cpu::StridedMatrix{from, 1, block.channels}
+                                                             : cpu::StridedMatrix{from, block.columns, 1};
+  const int64_t rows = cpu::PairsOf(channels_);
+  cpu::PackPairs(*pairs_, matrix, block.channels, block.columns,
+                 {static_cast<float*>(panels) + block.column * rows, rows, block.channel / 2});
 }
 
 // One row of a panel, with its padding.

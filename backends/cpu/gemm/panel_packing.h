@@ -10,6 +10,7 @@
 namespace ortlite {
 
 namespace cpu {
+struct Bfloat16Routines;
 struct Routines;
 struct StreamedRoutines;
 }  // namespace cpu
@@ -20,8 +21,8 @@ class PanelPacker {
   using Source = FunctionRef<void(int64_t first, int64_t count, void* to)>;
 
   // The columns lie along axis 0 or 1, the channels along the other, and the taps along any further ones. `dtype` is
-  // float32 or a 16-bit float.
-  PanelPacker(Isa isa, DType dtype, const Shape& shape, int column_axis, MemoryMode memory = {});
+  // float32 or a 16-bit float. With `pairs` it makes the memory of PairPanels instead, of a weight that has one tap.
+  PanelPacker(Isa isa, DType dtype, const Shape& shape, int column_axis, MemoryMode memory = {}, bool pairs = false);
 
   // What the kernels for `isa` read.
   const PanelFormat& format() const { return format_; }
@@ -47,12 +48,14 @@ class PanelPacker {
   void Fetch(const Block& block, Source source, float* to, float* spare) const;
   void PackFromColumns(const Block& block, const float* from, float* spare, void* panels) const;
   void PackFromChannels(const Block& block, const float* from, void* panels) const;
+  void PackAsPairs(const Block& block, const float* from, void* panels) const;
   void PutRow(const float* from, int64_t count, void* panels, int64_t place) const;
 
   const cpu::Routines& simd_;
   DType dtype_;
   DType storage_;
   const cpu::StreamedRoutines* halves_;  // Null unless the panels keep 16 bits.
+  const cpu::Bfloat16Routines* pairs_;   // Null unless they hold pairs.
   PanelFormat format_;
   int64_t columns_;
   int64_t channels_;

@@ -115,8 +115,8 @@ def _native_settings(settings: Settings, adaptors: list[Adaptor]) -> dict[str, A
             raise InvalidArgument(f"{name} is {limit}, but must be from 0 to {2**31 - 1}")
     if not settings.nodes_may_fall_back and CUDA not in settings.providers:
         raise InvalidArgument(f"the model would run on the CPU, which {NO_FALLBACK_ENTRY} forbids")
-    if settings.precision in ("tf32", "fp16", "bf16") and CUDA not in settings.providers:
-        raise InvalidArgument(f"precision is {settings.precision!r}, but the CPU has only fp32")
+    if settings.precision in ("tf32", "fp16") and CUDA not in settings.providers:
+        raise InvalidArgument(f"precision is {settings.precision!r}, but the CPU has only fp32 and bf16")
     return {name: _choice(name, getattr(settings, name)) for name in _CHOICES} | {
         "cuda": CUDA in settings.providers,
         **(settings.cuda or CudaOptions.of({}))._asdict(),

@@ -49,7 +49,7 @@ class InferenceSession:
     external_data: for a model given as bytes, a folder, or the content of each file by its location.
     operators: custom operators written in Python.
     conv: "direct" avoids Winograd convolution, for the smallest rounding error.
-    precision: how CUDA stores and multiplies floats. "auto" keeps the types of the model.
+    precision: how floats are multiplied. "auto" keeps the types of the model. The CPU has "fp32" and "bf16".
     memory: "low" holds weights at their own size, at some cost in speed.
     memory_limit: the most bytes for weights and runs together. 0 allows what the machine has.
     mmap: maps weights where it can, so that processes share them. Their files must then stay unchanged.

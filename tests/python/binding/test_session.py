@@ -214,8 +214,8 @@ class SessionTest(BindingTest):
         for name, value in bad.items():
             with self.assertRaisesRegex(ortlite.InvalidArgument, name):
                 run(source, X, **{name: value})
-        with self.assertRaisesRegex(ortlite.InvalidArgument, "precision is 'bf16', but the CPU has only fp32"):
-            run(source, X, precision="bf16")
+        with self.assertRaisesRegex(ortlite.InvalidArgument, "precision is 'tf32', but the CPU has only fp32 and bf16"):
+            run(source, X, precision="tf32")
         with self.assertWarnsRegex(UserWarning, "devcie"):
             run(source, X, devcie="cuda")
 
