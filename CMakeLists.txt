@@ -85,6 +85,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_source_files_properties(backends/cpu/simd/elementwise_f32.cc backends/cpu/simd/elementwise_math.cc
                               backends/cpu/simd/reduce_f32.cc backends/cpu/simd/softmax_f32.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  # Parsers, shape functions and passes are mostly calls into the standard library, which gain nothing by being inlined.
+  # This makes them a quarter smaller. Unlike -Os, it leaves their loops as they are.
+  file(GLOB compact_sources CONFIGURE_DEPENDS ops/*.cc ops/*/*.cc runtime/*/*.cc)
+  set(compact_options -fno-inline-functions --param=early-inlining-insns=2 --param=max-inline-insns-single=20
+                      -freorder-blocks-algorithm=simple -fno-reorder-blocks-and-partition -falign-functions=1 -falign-jumps=1)
+  set_source_files_properties(${compact_sources} PROPERTIES COMPILE_OPTIONS "${compact_options}")
 endif()
 # The compiler vectorizes these. GCC must be free to compute both sides of a choice, and clang to leave a loop scalar.
 set_source_files_properties(backends/cpu/simd/elementwise_arithmetic.cc backends/cpu/simd/elementwise_casts.cc

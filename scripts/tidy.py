@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # The commands are g++'s, and warnings are the compilers' own business.
 EXTRA_FLAGS = ["-w", "-Wno-unknown-warning-option"]
-GCC_ONLY_PREFIX = "-fsched"
+GCC_ONLY_PREFIXES = ("-fsched", "-freorder", "-fno-reorder", "-falign", "--param")
 
 # conda-forge's clang would take headers of its own, and not those that the build uses.
 SYSTEM_FLAGS = [
@@ -32,7 +32,7 @@ def compile_flags(build: Path) -> dict[Path, list[str]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
         if source.suffix == ".cc" and not source.is_relative_to(build):
-            words = [word for word in shlex.split(entry["command"]) if not word.startswith(GCC_ONLY_PREFIX)]
+            words = [word for word in shlex.split(entry["command"]) if not word.startswith(GCC_ONLY_PREFIXES)]
             flags[source] = words[1 : words.index("-o")] + EXTRA_FLAGS + SYSTEM_FLAGS
     return flags
 

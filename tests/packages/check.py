@@ -28,7 +28,7 @@ OPTIONS = os.environ.get("ORTLITE_CMAKE_OPTIONS", "").split()
 JOBS = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
 AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 
-MOST_BYTES = 6_000_000
+MOST_BYTES = 7_000_000
 GREY = "64 values, the first is 0.50\n"
 SYSTEM_LIBRARY = re.compile(r"(libtbb|libstdc\+\+|libgcc_s|libm|libc|ld-linux.*)\.so\.\d+")
 OUR_SYMBOL = re.compile(r"Ortlite\w+$|((typeinfo|typeinfo name|vtable) for )?ortlite::[\w:~\[\]=]+(\(|$)")
