@@ -110,7 +110,6 @@ inline AxisOrder WithAxesTogether(AxisOrder order, const Shape& shape, const std
 using Consideration = std::optional<Offer>(const Cpu& cpu, const Op& op, const Operands& operands);
 Consideration ConsiderArgReduce;
 Consideration ConsiderAttention;
-Consideration ConsiderCast;
 Consideration ConsiderConv;
 Consideration ConsiderCopy;
 Consideration ConsiderDeformConv;

@@ -384,17 +384,14 @@ struct Routines {
   bool (*pixel_energies)(const TileSource& from, const int64_t* offsets, int64_t pixels, int64_t channels,
                          float* energies) = nullptr;
 
-  // An element-wise function of `count` elements. The output may be one of the arguments.
+  // An activation or an arithmetic function of `count` elements. The output may be one of the arguments.
   void (*apply)(Function function, float alpha, float beta, const Stream* arguments, float* output,
                 int64_t count) = nullptr;
   // x * function(x), for kSigmoid and kHardSigmoid.
   void (*apply_gate)(Function function, float alpha, float beta, const Stream* arguments, float* output,
                      int64_t count) = nullptr;
-  // Fills each row of a dense and padded output with from[row * pitch].
-  void (*spread)(const float* from, int64_t pitch, float* output, int64_t rows, int64_t columns) = nullptr;
-  // Between bools and the floats 0 and 1.
+  // From bools to the floats 0 and 1.
   void (*widen_flags)(const uint8_t* from, float* to, int64_t count) = nullptr;
-  void (*narrow_flags)(const float* from, uint8_t* to, int64_t count) = nullptr;
   void (*widen_float16)(const uint16_t* from, float* to, int64_t count) = nullptr;
 
   // output = affine(input) with an optional addend, for each row.
