@@ -6,7 +6,7 @@
 #include "core/tensor/elements.h"
 #include "core/tensor/value_parts.h"
 #include "runtime/devices.h"
-#include "runtime/open_scalars.h"
+#include "runtime/lenient_inputs.h"
 #include "runtime/places.h"
 
 namespace ortlite {
@@ -25,7 +25,7 @@ std::string ToString(const std::vector<Dimension>& dimensions) {
 void CheckShape(const ValueInfo& declared, const Shape& shape) {
   const auto fits = [](const Dimension& dimension, int64_t size) { return dimension.size.value_or(size) == size; };
   if (declared.shape && !std::ranges::equal(*declared.shape, shape, fits)) {
-    if (declared.shape->empty() && OpenScalarsScope::IsOpen()) return;
+    if (declared.shape->empty() && LenientInputsScope::Current().open_scalars) return;
     Invalid("the input {} has the shape {}, but the model expects {}", Quoted(declared.name), ortlite::ToString(shape),
             ToString(*declared.shape));
   }
@@ -33,12 +33,26 @@ void CheckShape(const ValueInfo& declared, const Shape& shape) {
 
 }  // namespace
 
-Arguments::Arguments(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs,
-                     const Backend& backend)
-    : declared_inputs_(inputs), declared_outputs_(outputs), backend_(backend) {
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    if (!inputs[index].has_default) required_.push_back(index);
+Arguments::Arguments(const ImportedModel& model, const Backend& backend)
+    : graph_(model.graph), declared_inputs_(model.inputs), declared_outputs_(model.outputs), backend_(backend) {
+  for (size_t index = 0; index < declared_inputs_.size(); ++index) {
+    if (!declared_inputs_[index].has_default) required_.push_back(index);
   }
+}
+
+bool Arguments::MayBeMissing(size_t input) {
+  if (declared_inputs_[input].optional) return true;
+  if (!LenientInputsScope::Current().optional_unread) return false;
+  if (is_read_.empty()) {
+    is_read_.resize(graph_.values.size());
+    for (const ValueId value : graph_.outputs) is_read_[value] = true;
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId value : node.inputs) {
+        if (value != kNoValue) is_read_[value] = true;
+      }
+    }
+  }
+  return !is_read_[graph_.inputs[input]];
 }
 
 void Arguments::BindInputs(const std::vector<NamedValue>& given) {
@@ -54,7 +68,7 @@ void Arguments::BindInputs(const std::vector<NamedValue>& given) {
   for (size_t index = 0; index < declared_inputs_.size(); ++index) {
     const ValueInfo& declared = declared_inputs_[index];
     if (matched_[index] == nullptr && declared.has_default) continue;
-    if (matched_[index] == nullptr && !declared.optional) Invalid("the input {} is missing", Quoted(declared.name));
+    if (matched_[index] == nullptr && !MayBeMissing(index)) Invalid("the input {} is missing", Quoted(declared.name));
     fed_[index] = true;
     inputs_.push_back(matched_[index] == nullptr ? &absent : matched_[index]);
   }

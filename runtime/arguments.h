@@ -12,14 +12,15 @@
 #include "core/backend/device_queue.h"
 #include "ortlite/session.h"
 #include "runtime/frame.h"
+#include "runtime/onnx/importer.h"
 
 namespace ortlite {
 
 // Kept from run to run, so that binding like arguments again allocates nothing.
 class Arguments {
  public:
-  // All three must outlive it. Tensors may lie on the host, or on the device of `backend`.
-  Arguments(const std::vector<ValueInfo>& inputs, const std::vector<ValueInfo>& outputs, const Backend& backend);
+  // Both must outlive it. Tensors may lie on the host, or on the device of `backend`.
+  Arguments(const ImportedModel& model, const Backend& backend);
 
   // These refer to `given` until Clear(). Inputs come first.
   void BindInputs(const std::vector<NamedValue>& given);
@@ -45,15 +46,18 @@ class Arguments {
   };
 
   size_t FindInput(const std::string& name, size_t position);
+  bool MayBeMissing(size_t input);
   void CheckInput(const ValueInfo& declared, const Value& value);
   void CheckReachable(std::string_view role, std::string_view name, const Tensor& tensor);
   void CheckOverlaps();
 
+  const Graph& graph_;
   const std::vector<ValueInfo>& declared_inputs_;
   const std::vector<ValueInfo>& declared_outputs_;
   const Backend& backend_;
   std::vector<size_t> required_;  // The inputs without a default.
   std::unordered_map<std::string_view, size_t> input_by_name_;
+  std::vector<bool> is_read_;  // By value of the graph, once an input has been missing.
 
   std::vector<const Value*> matched_;  // By input of the model, or null.
   std::vector<bool> fed_;

@@ -68,7 +68,7 @@ struct Session::State {
 
   State(std::shared_ptr<Model::State> shared, int threads, std::optional<uint64_t> seed)
       : model(std::move(shared)),
-        arguments(model->imported.inputs, model->imported.outputs, *model->context.backends.front()),
+        arguments(model->imported, *model->context.backends.front()),
         executor(threads, seed) {}
 
   // With `outputs`, it returns options.outputs only if `returns_too`.

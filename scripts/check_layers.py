@@ -11,7 +11,9 @@ CLIENTS = ("tools", "bindings", "bench", "examples", "tests")
 LEVELS = {"include": 0, "core": 1, "ops": 2, "backends": 3, "runtime": 4} | dict.fromkeys(CLIENTS, 5)
 SOURCE_SUFFIXES = {".h", ".c", ".cc", ".cu", ".cuh"}
 # The drop-in library is a thin layer: above core/, it uses only these.
-DROP_IN_USES = {"ops/custom.h", "runtime/concurrent_sessions.h", "runtime/open_scalars.h", "runtime/plugin.h"}
+DROP_IN_USES = {"ops/custom.h"} | {
+    f"runtime/{name}.h" for name in ("concurrent_sessions", "lenient_inputs", "output_places", "plugin")
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

@@ -23,7 +23,7 @@ endif()
 # Clients unload it while helper threads still wait in its code, so it refuses to go.
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(ortlite_dropin PRIVATE LINKER:--version-script=${version_script},-soname,libonnxruntime.so.1
-                                           LINKER:--gc-sections,-z,nodelete)
+                                           LINKER:--gc-sections,-z,nodelete,--wrap=__cxa_atexit)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   target_link_options(ortlite_dropin PRIVATE LINKER:--no-undefined)
 endif()

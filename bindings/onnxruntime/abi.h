@@ -11,8 +11,11 @@ struct OrtApi;
 struct OrtArenaCfg;
 struct OrtCompileApi;
 struct OrtCUDAProviderOptionsV2;
+struct OrtCustomHandleType;
 struct OrtCustomOpDomain;
 struct OrtEnv;
+struct OrtEpDevice;
+struct OrtHardwareDevice;
 struct OrtInteropApi;
 struct OrtIoBinding;
 struct OrtKernelContext;
@@ -63,12 +66,16 @@ enum class AllocatorType : int32_t { kInvalid = -1, kDevice, kArena, kReadOnly }
 enum class MemoryType : int32_t { kHostInput = -2, kHostOutput, kDefault };
 enum class DeviceType : int32_t { kCpu, kGpu, kFpga, kNpu };
 enum class DeviceMemoryType : int32_t { kDefault = 0, kHostAccessible = 5 };
+enum class HardwareType : int32_t { kCpu, kGpu, kNpu };
+enum class DevicePolicy : int32_t { kDefault, kCpu, kNpu, kGpu, kFastest, kMostEfficient, kLeastPower };
 enum class Presence : int32_t { kRequired, kOptional, kVariadic };
 
 using OrtLoggingFunction = void (*)(void* argument, Severity level, const char* category, const char* id,
                                     const char* place, const char* message);
 using RunAsyncCallback = void (*)(void* argument, OrtValue** outputs, size_t count, OrtStatus* status);
 using ItemFunction = void (*)(void* argument, size_t item);
+using CreateThreadFunction = const OrtCustomHandleType* (*)(void* options, void (*work)(void*), void* argument);
+using JoinThreadFunction = void (*)(const OrtCustomHandleType* thread);
 
 struct OrtApiBase {
   const OrtApi* (*api)(uint32_t version);

@@ -48,16 +48,16 @@ Value MapAt(const Value& maps, int64_t index) {
   return Value::Map(keys, row);
 }
 
-// The caller may reuse its buffers afterwards.
-Tensor Kept(const OrtValue& part) {
+// As in onnxruntime, a map has its own elements, while a sequence shares those of its tensors.
+Tensor Copied(const OrtValue& part) {
   const Tensor& tensor = part.value.tensor();
   return tensor.device() == Device::kCpu ? tensor.Clone() : tensor;
 }
 
 OrtValue MakeMap(std::span<const OrtValue* const> parts) {
   if (parts.size() != 2) Invalid("a map is made of its keys and its values, and not of {} parts", parts.size());
-  const Tensor keys = Kept(*parts[0]);
-  const Tensor values = Kept(*parts[1]);
+  const Tensor keys = Copied(*parts[0]);
+  const Tensor values = Copied(*parts[1]);
   return {Value::Map(keys.Reshaped({keys.size()}), values.Reshaped({values.size()}))};
 }
 
@@ -85,7 +85,8 @@ OrtValue MakeSequence(std::span<const OrtValue* const> parts) {
   if (parts.empty()) Invalid("a sequence takes its type from its first element, so it needs one");
   if (parts[0]->value.kind() == ValueKind::kMap) return MakeMapSequence(parts);
   std::vector<Tensor> tensors;
-  for (const OrtValue* part : parts) tensors.push_back(Kept(*part));
+  tensors.reserve(parts.size());
+  for (const OrtValue* part : parts) tensors.push_back(part->value.tensor());
   return {Value(parts[0]->value.dtype(), std::move(tensors)), parts[0]->memory};
 }
 

@@ -4,11 +4,13 @@
 
 #include "bindings/onnxruntime/allocators.h"
 #include "bindings/onnxruntime/arguments.h"
+#include "bindings/onnxruntime/providers.h"
 
 namespace ortlite::onnxruntime {
 
 struct OrtThreadingOptions {
   int threads = 0;
+  bool flushes_denormals = false;
 };
 
 namespace {
@@ -21,6 +23,9 @@ int64_t instance_users = 0;
 OrtEnv* ShareEnv(OrtLoggingFunction function, void* argument, Severity level, Text id,
                  const OrtThreadingOptions* threading) {
   const OrtLogger logger{SeverityOf(static_cast<int>(level)), std::string(id), function, argument};
+  if (threading != nullptr && threading->flushes_denormals) {
+    logger.Log(Severity::kWarning, fmt::format("SetGlobalDenormalAsZero has no effect: {}", kOnDenormals));
+  }
   const std::lock_guard lock(instance_mutex);
   if (instance == nullptr) {
     instance = new OrtEnv{.shared_threads = threading != nullptr ? std::optional(threading->threads) : std::nullopt,
@@ -91,8 +96,12 @@ void SetLanguageProjection(const OrtEnv& /*env*/, Language /*language*/) {}
 void CreateThreadingOptions(OrtThreadingOptions*& options) { options = new OrtThreadingOptions; }
 void ReleaseThreadingOptions(OrtThreadingOptions* options) noexcept { delete options; }
 void SetGlobalIntraOpNumThreads(OrtThreadingOptions& options, int threads) { options.threads = threads; }
+void SetGlobalDenormalAsZero(OrtThreadingOptions& options) { options.flushes_denormals = true; }
 
 // These only tune onnxruntime's threads.
+void SetGlobalCustomCreateThreadFn(OrtThreadingOptions& /*options*/, CreateThreadFunction /*function*/) {}
+void SetGlobalCustomThreadCreationOptions(OrtThreadingOptions& /*options*/, void* /*argument*/) {}
+void SetGlobalCustomJoinThreadFn(OrtThreadingOptions& /*options*/, JoinThreadFunction /*function*/) {}
 void SetGlobalInterOpNumThreads(OrtThreadingOptions& /*options*/, int /*threads*/) {}
 void SetGlobalIntraOpThreadAffinity(OrtThreadingOptions& /*options*/, Text /*affinity*/) {}
 void SetGlobalSpinControl(OrtThreadingOptions& /*options*/, int spins) {
@@ -110,7 +119,7 @@ void CreateAndRegisterAllocator(OrtEnv& env, const OrtMemoryInfo& memory, const 
 void CreateAndRegisterAllocatorV2(OrtEnv& env, Text provider, const OrtMemoryInfo& memory, const OrtArenaCfg* arena,
                                   const char* const* keys, const char* const* values, size_t count) {
   EntriesOf(keys, values, count);
-  if (provider != "CPUExecutionProvider" && provider != "CUDAExecutionProvider") {
+  if (provider != kCpuProvider && provider != kCudaProvider) {
     Unsupported("ortlite has no provider {}", Quoted(provider));
   }
   CreateAndRegisterAllocator(env, memory, arena);

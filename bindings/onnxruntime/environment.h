@@ -10,6 +10,8 @@
 
 namespace ortlite::onnxruntime {
 
+inline constexpr Text kOnDenormals = "ortlite flushes denormals only within products";
+
 struct OrtEnv {
   // A session takes its own copy.
   OrtLogger Logger() const;

@@ -18,6 +18,11 @@ void AppendCuda(OrtSessionOptions& options, int device_id) {
 
 extern "C" {
 
+// The linker puts this in the place of __cxa_atexit, so none of the library's static objects is ever destroyed. Clients
+// still run models while the process exits: from their own static destructors, and on threads that nobody has joined.
+int SkipDestructor(void (*destroy)(void*), void* object, void* library) noexcept asm("__wrap___cxa_atexit");
+int SkipDestructor(void (* /*destroy*/)(void*), void* /*object*/, void* /*library*/) noexcept { return 0; }
+
 ORTLITE_API const OrtApiBase* OrtGetApiBase() noexcept { return &ApiBase(); }
 
 ORTLITE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
@@ -30,12 +35,16 @@ ORTLITE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionO
   return Guarded<&AppendCuda>::Call(options, device_id);
 }
 
-// A program that was linked with onnxruntime's build for GPUs would not start without this one.
-ORTLITE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_Tensorrt(OrtSessionOptions* /*options*/,
-                                                                         int /*device_id*/) noexcept {
-  return CreateStatus(ErrorCode::kNotImplemented,
-                      "ortlite does not implement OrtSessionOptionsAppendExecutionProvider_Tensorrt");
-}
+// The header declares these too, and a program that was linked with them would not start without them.
+#define ORTLITE_MISSING_PROVIDER(name)                                                                       \
+  ORTLITE_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_##name(OrtSessionOptions*, int) noexcept { \
+    return CreateStatus(ErrorCode::kNotImplemented,                                                          \
+                        "ortlite does not implement OrtSessionOptionsAppendExecutionProvider_" #name);       \
+  }
+ORTLITE_MISSING_PROVIDER(Dnnl)
+ORTLITE_MISSING_PROVIDER(MIGraphX)
+ORTLITE_MISSING_PROVIDER(ROCM)
+ORTLITE_MISSING_PROVIDER(Tensorrt)
 
 }  // extern "C"
 

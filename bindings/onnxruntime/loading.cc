@@ -8,6 +8,7 @@
 #include "bindings/onnxruntime/custom_operators.h"
 #include "bindings/onnxruntime/environment.h"
 #include "bindings/onnxruntime/key_values.h"
+#include "bindings/onnxruntime/saving.h"
 #include "bindings/onnxruntime/session.h"
 #include "bindings/onnxruntime/status.h"
 #include "core/system/interruption.h"
@@ -21,6 +22,7 @@ struct OrtPrepackedWeightsContainer {};
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr Text kNoFallback = "session.disable_cpu_ep_fallback";
 
 struct RefusedEntry {
   Text key;
@@ -28,13 +30,12 @@ struct RefusedEntry {
   Text reason;
 };
 
-// Any other entry only tunes onnxruntime, or is for a custom operator to read.
+// Any entry that this file does not name only tunes onnxruntime, or is for a custom operator to read.
 constexpr auto kRefusedEntries = std::to_array<RefusedEntry>({
-    {"session.set_denormal_as_zero", "1", "ortlite flushes denormals only within products"},
     {"optimization.enable_gelu_approximation", "1", "ortlite computes the GELU that the model states"},
     {"optimization.enable_cast_chain_elimination", "1", "ortlite keeps the rounding of every Cast"},
     {"session.load_model_format", "ORT", "ortlite reads only ONNX files"},
-    {"ep.context_enable", "1", "ortlite saves no model"},
+    {"ep.context_enable", "1", "ortlite saves no compiled model"},
 });
 
 bool HasEntry(const OrtSessionOptions& options, Text key, Text value) {
@@ -65,12 +66,19 @@ ModelOptions ModelOptionsOf(const OrtSessionOptions& options, const OrtLogger& l
     if (HasEntry(options, entry.key, entry.value))
       Unsupported("{} is {}, but {}", entry.key, entry.value, entry.reason);
   }
+  // It only saves time on some processors, and no program can count on its effect.
+  if (HasEntry(options, "session.set_denormal_as_zero", "1"))
+    logger.Log(Severity::kWarning, fmt::format("session.set_denormal_as_zero has no effect: {}", kOnDenormals));
   ModelOptions model;
+  model.fallback = !HasEntry(options, kNoFallback, "1");
+  if (!model.fallback && !options.cuda) {
+    throw CodedError(ErrorCode::kFail, {ErrorKind::kInvalid,
+                                        fmt::format("the model would run on the CPU, which {} forbids", kNoFallback)});
+  }
   if (options.cuda) {
     model.device = Device::kCuda;
     model.device_id = options.cuda->device_id;
     model.gpu_memory_limit = options.cuda->memory_limit;
-    model.fallback = !HasEntry(options, "session.disable_cpu_ep_fallback", "1");
   }
 #ifdef __aarch64__
   if (!options.cuda && HasEntry(options, "mlas.enable_gemm_fastmath_arm64_bfloat16", "1"))
@@ -92,8 +100,22 @@ ErrorCode CodeOfInvalid(Text message) {
   return ErrorCode::kInvalidGraph;
 }
 
-OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given,
-                       FunctionRef<Model(const OrtSessionOptions&, const ModelOptions&)> load) {
+Model Load(const ModelSource& source, const OrtSessionOptions& options, const ModelOptions& model) {
+  if (!source.path) {
+    // As in onnxruntime, external data is otherwise sought in the current folder.
+    const char* folder = FindEntry(options.entries, "session.model_external_initializers_file_folder_path");
+    return Model::FromBytes(source.bytes, model, {options.files, folder != nullptr && *folder != '\0' ? folder : "."});
+  }
+  if (options.files.empty()) return Model::Load(*source.path, model);
+  // Only a model that comes as bytes can take its external data from memory.
+  const InputFile file(*source.path);
+  std::vector<std::byte> bytes(file.size());
+  file.Read(0, file.size(), bytes.data());
+  return Model::FromBytes(bytes, model,
+                          {options.files, std::filesystem::absolute(*source.path).parent_path().string()});
+}
+
+OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given, const ModelSource& source) {
   const OrtSessionOptions defaults;
   const OrtSessionOptions& options = given != nullptr ? *given : defaults;
   const OrtLogger logger = LoggerOf(env, options);
@@ -106,8 +128,9 @@ OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given,
   const InterruptionScope interruptible(&interruption);
   try {
     check();
-    const Model model = load(options, model_options);
+    const Model model = Load(source, options, model_options);
     check();
+    if (!options.saved_path.empty()) SaveOrWarn(source, model, options, logger);
     return new OrtSession(model, threads, options, logger);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw CodedError(ErrorCode::kLoadCancelled, error);
@@ -116,30 +139,15 @@ OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given,
   }
 }
 
-// Only a model that comes as bytes can take its external data from memory.
-Model LoadWithFilesInMemory(const std::string& path, const OrtSessionOptions& options, const ModelOptions& model) {
-  const InputFile file(path);
-  std::vector<std::byte> bytes(file.size());
-  file.Read(0, file.size(), bytes.data());
-  return Model::FromBytes(bytes, model, {options.files, std::filesystem::absolute(path).parent_path().string()});
-}
-
 }  // namespace
 
 void CreateSession(const OrtEnv& env, Text path, const OrtSessionOptions* options, OrtSession*& session) {
-  session = NewSession(env, options, [file = std::string(path)](const OrtSessionOptions& own, const auto& model) {
-    return own.files.empty() ? Model::Load(file, model) : LoadWithFilesInMemory(file, own, model);
-  });
+  session = NewSession(env, options, {.path = std::string(path)});
 }
 
 void CreateSessionFromArray(const OrtEnv& env, const void* bytes, size_t size, const OrtSessionOptions* options,
                             OrtSession*& session) {
-  const std::span content = ListOf(static_cast<const std::byte*>(bytes), size, "the model");
-  session = NewSession(env, options, [&](const OrtSessionOptions& own, const ModelOptions& model) {
-    // As in onnxruntime, external data is otherwise sought in the current folder.
-    const char* folder = FindEntry(own.entries, "session.model_external_initializers_file_folder_path");
-    return Model::FromBytes(content, model, {own.files, folder != nullptr && *folder != '\0' ? folder : "."});
-  });
+  session = NewSession(env, options, {.bytes = ListOf(static_cast<const std::byte*>(bytes), size, "the model")});
 }
 
 void CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer*& container) {

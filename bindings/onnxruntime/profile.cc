@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <utility>
 
+#include "bindings/onnxruntime/providers.h"
 #include "core/error.h"
 
 namespace ortlite::onnxruntime {
@@ -14,6 +17,9 @@ namespace {
 
 // So that a server that profiles for days does not run out of memory.
 constexpr int64_t kMostEvents = 1'000'000;
+
+// How the names of the kernels that use a GPU begin.
+constexpr std::array kCudaSteps = {"cuda", "upload", "download"};
 
 std::string JsonText(std::string_view text) {
   std::string json = "\"";
@@ -44,10 +50,11 @@ uint64_t Profile::start_nanoseconds() const { return std::chrono::nanoseconds(st
 
 void Profile::AddEvent(std::string_view category, std::string_view name, double start_seconds, double seconds,
                        std::string_view details) {
+  // onnxruntime's scripts need whole microseconds, and divide by their sum.
   events_ += event_count_++ > 0 ? ",\n" : "";
-  events_ +=
-      fmt::format(R"({{"cat":"{}","name":{},"ph":"X","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{{}}}}})",
-                  category, JsonText(name), getpid(), gettid(), start_seconds * 1e6, seconds * 1e6, details);
+  events_ += fmt::format(
+      R"({{"cat":"{}","name":{},"ph":"X","pid":{},"tid":{},"ts":{:.0f},"dur":{:.0f},"args":{{{}}}}})", category,
+      JsonText(name), getpid(), gettid(), start_seconds * 1e6, std::max(1.0, seconds * 1e6), details);
 }
 
 void Profile::Add(Clock::time_point start, std::span<const StepProfile> steps) {
@@ -57,9 +64,13 @@ void Profile::Add(Clock::time_point start, std::span<const StepProfile> steps) {
   const std::lock_guard lock(mutex_);
   if (!prefix_ || event_count_ >= kMostEvents) return;
   for (const StepProfile& step : steps) {
-    AddEvent("Node", step.nodes.empty() ? step.kernel : Joined(step.nodes, ", "), offset + step.start_seconds,
-             step.seconds,
-             fmt::format(R"("op_name":{},"kernel":{})", JsonText(Joined(step.op_types, "+")), JsonText(step.kernel)));
+    const bool is_cuda =
+        std::ranges::any_of(kCudaSteps, [&](const char* word) { return step.kernel.starts_with(word); });
+    const std::string name = step.nodes.empty() ? step.kernel : Joined(step.nodes, ", ");
+    AddEvent("Node", name + (is_cuda ? " (CUDA)" : "") + "_kernel_time", offset + step.start_seconds, step.seconds,
+             fmt::format(R"("op_name":{},"provider":"{}","kernel":{})",
+                         JsonText(step.op_types.empty() ? step.kernel : Joined(step.op_types, "+")),
+                         is_cuda ? kCudaProvider : kCpuProvider, JsonText(step.kernel)));
   }
   AddEvent("Session", "model_run", offset, seconds, "");
 }

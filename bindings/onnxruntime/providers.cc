@@ -1,4 +1,5 @@
-// Choosing between the CPU and CUDA.
+#include "bindings/onnxruntime/providers.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -14,13 +15,13 @@ namespace ortlite::onnxruntime {
 struct OrtCUDAProviderOptionsV2 {
   Entries entries;  // Without the stream.
   void* stream = nullptr;
+  void* arena = nullptr;  // An OrtArenaCfg, whose limit wins over gpu_mem_limit.
 };
 
 namespace {
 
-constexpr const char* kCpu = "CPUExecutionProvider";
-constexpr const char* kCuda = "CUDAExecutionProvider";
 constexpr const char* kStream = "user_compute_stream";
+constexpr const char* kArena = "default_memory_arena_cfg";
 
 // These only tune onnxruntime. use_tf32 allows less precision, and ortlite keeps all of it.
 constexpr auto kTuningKeys = std::to_array<Text>(
@@ -50,8 +51,9 @@ CudaChoice ChoiceOf(int device_id, uint64_t memory_limit, void* stream) {
 }
 
 CudaChoice ChoiceOf(const OrtCUDAProviderOptionsV2& cuda) {
-  return ChoiceOf(NumberIn<int>(cuda.entries, "device_id"), NumberIn<uint64_t>(cuda.entries, "gpu_mem_limit"),
-                  cuda.stream);
+  const auto limit = NumberIn<uint64_t>(cuda.entries, "gpu_mem_limit");
+  return ChoiceOf(NumberIn<int>(cuda.entries, "device_id"),
+                  cuda.arena != nullptr ? static_cast<const OrtArenaCfg*>(cuda.arena)->most_bytes : limit, cuda.stream);
 }
 
 void AppendCuda(OrtSessionOptions& options, const CudaChoice& choice) {
@@ -60,15 +62,20 @@ void AppendCuda(OrtSessionOptions& options, const CudaChoice& choice) {
   options.has_provider = true;
 }
 
-void RequireStreamKey(Text key) {
-  if (key != kStream) Invalid("the CUDA provider has no pointer {}, but only {}", Quoted(key), kStream);
+auto PointerNamed(Text key) {
+  if (key != kStream && key != kArena) {
+    Invalid("the CUDA provider has no pointer {}, but only {} and {}", Quoted(key), kStream, kArena);
+  }
+  return key == kStream ? &OrtCUDAProviderOptionsV2::stream : &OrtCUDAProviderOptionsV2::arena;
 }
 
 }  // namespace
 
+bool HasCuda() { return std::ranges::count(AvailableDevices(), Device::kCuda) > 0; }
+
 void GetAvailableProviders(char**& names, int& count) {
-  static constexpr std::array<const char*, 2> kBestFirst = {kCuda, kCpu};
-  count = std::ranges::count(AvailableDevices(), Device::kCuda) > 0 ? 2 : 1;
+  static constexpr std::array<const char*, 2> kBestFirst = {kCudaProvider, kCpuProvider};
+  count = HasCuda() ? 2 : 1;
   names = const_cast<char**>(kBestFirst.data() + kBestFirst.size() - count);
 }
 
@@ -76,10 +83,11 @@ void ReleaseAvailableProviders(char** /*names*/, int /*count*/) {}
 
 void SessionOptionsAppendExecutionProvider(OrtSessionOptions& options, Text name, const char* const* keys,
                                            const char* const* values, size_t count) {
-  if (name == "CPU" || name == kCpu) {
+  if (name == "CPU" || name == kCpuProvider) {
     EntriesOf(keys, values, count);
+    if (!options.has_provider) options.cuda.reset();
     options.has_provider = true;
-  } else if (name == "CUDA" || name == "cuda" || name == kCuda) {
+  } else if (name == "CUDA" || name == "cuda" || name == kCudaProvider) {
     OrtCUDAProviderOptionsV2 cuda;
     UpdateCUDAProviderOptions(cuda, keys, values, count);
     AppendCuda(options, ChoiceOf(cuda));
@@ -100,10 +108,10 @@ void SessionOptionsAppendExecutionProvider_CUDA_V2(OrtSessionOptions& options, c
 void CreateCUDAProviderOptions(OrtCUDAProviderOptionsV2*& cuda) { cuda = new OrtCUDAProviderOptionsV2; }
 void ReleaseCUDAProviderOptions(OrtCUDAProviderOptionsV2* cuda) noexcept { delete cuda; }
 
-// It replaces all entries. A stream that was given as a pointer stays, so that no run loses its order.
+// It replaces all entries. What was given as a pointer stays, so that no run loses its order.
 void UpdateCUDAProviderOptions(OrtCUDAProviderOptionsV2& cuda, const char* const* keys, const char* const* values,
                                size_t count) {
-  OrtCUDAProviderOptionsV2 updated{EntriesOf(keys, values, count), cuda.stream};
+  OrtCUDAProviderOptionsV2 updated{EntriesOf(keys, values, count), cuda.stream, cuda.arena};
   if (updated.entries.contains(kStream)) {
     updated.stream = reinterpret_cast<void*>(NumberIn<uintptr_t>(updated.entries, kStream));
     updated.entries.erase(kStream);
@@ -128,13 +136,16 @@ void GetCUDAProviderOptionsAsString(const OrtCUDAProviderOptionsV2& cuda, OrtAll
 }
 
 void UpdateCUDAProviderOptionsWithValue(OrtCUDAProviderOptionsV2& cuda, Text key, void* value) {
-  RequireStreamKey(key);
-  cuda.stream = value;
+  cuda.*PointerNamed(key) = value;
 }
 
 void GetCUDAProviderOptionsByName(const OrtCUDAProviderOptionsV2& cuda, Text key, void*& value) {
-  RequireStreamKey(key);
-  value = cuda.stream;
+  value = cuda.*PointerNamed(key);
+}
+
+// They only tell a provider how much power to spend.
+void SetEpDynamicOptions(OrtSession& /*session*/, const char* const* keys, const char* const* values, size_t count) {
+  EntriesOf(keys, values, count);
 }
 
 void GetCurrentGpuDeviceId(int& device_id) { device_id = CurrentGpu(); }

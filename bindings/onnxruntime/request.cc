@@ -1,12 +1,15 @@
 #include "bindings/onnxruntime/request.h"
 
+#include <span>
 #include <utility>
 
 #include "bindings/onnxruntime/key_values.h"
 #include "bindings/onnxruntime/run_options.h"
 #include "bindings/onnxruntime/session.h"
+#include "core/tensor/shape.h"
 #include "ortlite/device.h"
-#include "runtime/open_scalars.h"
+#include "runtime/lenient_inputs.h"
+#include "runtime/output_places.h"
 
 namespace ortlite::onnxruntime {
 namespace {
@@ -22,6 +25,25 @@ Tensor OnHost(const Tensor& tensor) {
   Tensor copy(tensor.dtype(), tensor.shape());
   CopyTensor(tensor, copy);
   return copy;
+}
+
+// All are filled, or none.
+void CopyResults(std::span<const Value> results, std::span<const NamedValue> places) {
+  for (size_t index = 0; index < places.size(); ++index) {
+    const std::string name = Quoted(places[index].name);
+    if (results[index].kind() != ValueKind::kTensor) Invalid("the output {} is no tensor, but is given one", name);
+    const Tensor& result = results[index].tensor();
+    const Tensor& place = places[index].value.tensor();
+    if (result.dtype() != place.dtype() ||
+        (result.shape() != place.shape() && !(IsSingle(result) && IsSingle(place)))) {
+      Invalid("the output {} is {}, but the tensor given for it is {}", name, ToString(TypeOf(result)),
+              ToString(TypeOf(place)));
+    }
+  }
+  for (size_t index = 0; index < places.size(); ++index) {
+    const Tensor& place = places[index].value.tensor();
+    CopyTensor(results[index].tensor().Reshaped(place.shape()), place);
+  }
 }
 
 }  // namespace
@@ -41,6 +63,19 @@ void Request::Return(Text name, Device device) {
   if (device != Device::kCpu) options_.results = device;
 }
 
+std::vector<NamedValue> Request::TakeCopiedOutputs() {
+  std::vector<NamedValue> copied;
+  if (written_.empty()) return copied;
+  OutputPlaces places(inputs_);
+  std::vector<NamedValue> direct;
+  direct.reserve(written_.size());
+  for (NamedValue& output : written_)
+    (places.Take(output.value.tensor()) ? direct : copied).push_back(std::move(output));
+  written_ = std::move(direct);
+  for (const NamedValue& output : copied) options_.outputs.push_back(output.name);
+  return copied;
+}
+
 std::vector<OrtValue> Request::Execute(const OrtRunOptions* options) {
   if (written_.empty() && devices_.empty()) Invalid("the run is asked for no output");
   bool shrinks = false;
@@ -57,12 +92,14 @@ std::vector<OrtValue> Request::Execute(const OrtRunOptions* options) {
     start = Profile::Clock::now();
   }
   std::vector<Value> values;
-  const OpenScalarsScope open_scalars;
+  const std::vector<NamedValue> copied = TakeCopiedOutputs();
+  const LenientInputsScope lenient({.open_scalars = true, .optional_unread = true});
   session_.sessions.Use([&](Session& session) {
     values = written_.empty() ? session.Run(inputs_, options_) : session.RunIntoAndReturn(inputs_, written_, options_);
     if (shrinks) session.ReleaseMemory();
   });
   if (std::exchange(options_.profile, nullptr) != nullptr) session_.profile.Add(start, steps);
+  CopyResults(std::span(values).subspan(devices_.size()), copied);
 
   std::vector<OrtValue> results(devices_.size());
   for (size_t index = 0; index < results.size(); ++index) {

@@ -14,21 +14,24 @@ class Request {
 
   void Feed(Text name, const OrtValue& value);
 
-  // `tensor` may be an input too, as a cache is both past and present.
+  // `tensor` may share memory with an input, as a cache is both past and present, or with another output.
   void WriteInto(Text name, const Tensor& tensor);
 
   // Of the host's memory, or else of the session's device.
   void Return(Text name, Device device);
 
-  // The values that were to be returned, in that order.
+  // The values that were to be returned, in that order. It is called once.
   std::vector<OrtValue> Execute(const OrtRunOptions* options);
 
  private:
+  // Takes those out of written_ that the run cannot write itself, and has it return them after the others.
+  std::vector<NamedValue> TakeCopiedOutputs();
+
   OrtSession& session_;
   std::vector<NamedValue> inputs_;
   std::vector<NamedValue> written_;
   RunOptions options_;
-  std::vector<Device> devices_;  // For each of options_.outputs.
+  std::vector<Device> devices_;  // For each output that the client is to get.
 };
 
 }  // namespace ortlite::onnxruntime

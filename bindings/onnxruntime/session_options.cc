@@ -52,9 +52,7 @@ void SetUserLoggingFunction(OrtSessionOptions& options, OrtLoggingFunction funct
 void EnableProfiling(OrtSessionOptions& options, Text prefix) { options.profile_prefix = prefix; }
 void DisableProfiling(OrtSessionOptions& options) { options.profile_prefix.reset(); }
 
-void SetOptimizedModelFilePath(OrtSessionOptions& /*options*/, Text path) {
-  if (!path.empty()) Unsupported("ortlite cannot write {}: it plans for each shape, and saves no model", Quoted(path));
-}
+void SetOptimizedModelFilePath(OrtSessionOptions& options, Text path) { options.saved_path = path; }
 
 void AddFreeDimensionOverride(OrtSessionOptions& options, Text denotation, int64_t size) {
   AddOverride(options.sizes_by_denotation, denotation, size);
@@ -123,6 +121,9 @@ void SetSessionGraphOptimizationLevel(OrtSessionOptions& /*options*/, Optimizati
 }
 
 void SetInterOpNumThreads(OrtSessionOptions& /*options*/, int /*threads*/) {}
+void SessionOptionsSetCustomCreateThreadFn(OrtSessionOptions& /*options*/, CreateThreadFunction /*function*/) {}
+void SessionOptionsSetCustomThreadCreationOptions(OrtSessionOptions& /*options*/, void* /*argument*/) {}
+void SessionOptionsSetCustomJoinThreadFn(OrtSessionOptions& /*options*/, JoinThreadFunction /*function*/) {}
 void SetSessionLogVerbosityLevel(OrtSessionOptions& /*options*/, int /*level*/) {}
 void SetDeterministicCompute(OrtSessionOptions& /*options*/, bool /*deterministic*/) {}
 void EnableMemPattern(OrtSessionOptions& /*options*/) {}

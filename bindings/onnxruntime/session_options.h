@@ -30,7 +30,7 @@ struct OrtSessionOptions {
   int threads = 0;
   bool uses_shared_threads = false;
 
-  bool has_provider = false;  // The first that is appended takes the model.
+  bool has_provider = false;  // The first that is appended takes the model. Until then, a policy may choose.
   std::optional<CudaChoice> cuda;
 
   // Each in place of the environment's.
@@ -40,6 +40,7 @@ struct OrtSessionOptions {
   void* log_argument = nullptr;
 
   std::optional<std::string> profile_prefix;
+  std::string saved_path;  // For the model, if it is not empty.
   Entries entries;
   std::map<std::string, int64_t> sizes_by_name;
   std::map<std::string, int64_t> sizes_by_denotation;

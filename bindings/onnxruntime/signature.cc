@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "bindings/onnxruntime/providers.h"
 #include "bindings/onnxruntime/types.h"
 #include "core/error.h"
 
@@ -72,7 +73,7 @@ Signature::Signature(const OrtCustomOp& op)
     Invalid("the custom operator {} lacks a function that creates, runs or destroys its kernel", Quoted(name));
   }
   const char* const given_provider = op.provider != nullptr ? op.provider(&op) : nullptr;
-  if (given_provider != nullptr && Text(given_provider) != "CPUExecutionProvider") provider = given_provider;
+  if (given_provider != nullptr && Text(given_provider) != kCpuProvider) provider = given_provider;
   inputs = FormalsOf(op, {&OrtCustomOp::input_count, &OrtCustomOp::input_type, &OrtCustomOp::input_presence,
                           &OrtCustomOp::least_inputs, &OrtCustomOp::inputs_are_alike});
   outputs = FormalsOf(op, {&OrtCustomOp::output_count, &OrtCustomOp::output_type, &OrtCustomOp::output_presence,

@@ -1,5 +1,6 @@
 // Runs: plain, side by side, asynchronous, with bindings, and on emulated CUDA.
 #include <array>
+#include <cstdlib>
 #include <future>
 #include <thread>
 
@@ -60,6 +61,49 @@ TEST_F(Runs, TakeAnyShapeForAScalar) {
   EXPECT_EQ(FloatsOf(y), (Floats{-1, -2}));
 }
 
+TEST_F(Runs, NeedOnlyTheInputsThatAreRead) {
+  const auto session = Load("sums.onnx");
+  const auto x = NewFloats({2}, {1, 2});
+  EXPECT_EQ(FloatsOf(RunFor(session, {"x", "other"}, {x, x})), Floats{3});
+  const OrtValue* input = x;
+  Fails(api.Run(session, nullptr, kX.data(), &input, 1, kY.data(), 1, Unused<OrtValue*>()), "\"other\" is missing");
+}
+
+TEST_F(Runs, WriteIntoTensorsThatOverlapOrHaveOneElement) {
+  const auto session = Load("sums.onnx");
+  const auto host = Make(api.CreateCpuMemoryInfo, OrtArenaAllocator, OrtMemTypeDefault);
+  Floats buffer;
+  const auto view = [&](size_t first, const Sizes& shape) {
+    return Make(api.CreateTensorWithDataAsOrtValue, host, &buffer[first], 8, shape.data(), shape.size(), kFloat);
+  };
+  const auto run = [&](const std::vector<const char*>& names, std::vector<OrtValue*> outputs) {
+    buffer.assign({1, 2, 0, 0, 0, 0});
+    const auto x = view(0, {2});
+    return api.Run(session, nullptr, std::array{"x", "other"}.data(), std::array{x.get(), x.get()}.data(), 2,
+                   names.data(), names.size(), outputs.data());
+  };
+  buffer.resize(6);
+  Ok(run({"z"}, {view(1, {2})}));
+  EXPECT_EQ(buffer, (Floats{1, -1, -2, 0, 0, 0}));
+  Ok(run({"same", "z"}, {view(2, {2}), view(3, {2})}));
+  EXPECT_EQ(buffer, (Floats{1, 2, 1, -1, -2, 0}));
+  Ok(run({"y", "listed"}, {view(0, {1}), view(4, {})}));
+  EXPECT_EQ(buffer, (Floats{3, 2, 0, 0, 3, 0}));
+  Fails(run({"y", "z"}, {view(2, {1}), view(3, {1})}), "float32[2], but the tensor given for it is float32[1]");
+  Fails(run({"y"}, {NewIntegers({0})}), "int64[1]");
+  EXPECT_EQ(buffer, (Floats{1, 2, 0, 0, 0, 0}));
+}
+
+TEST_F(Runs, SeeWhatIsWrittenToTheTensorsOfASequence) {
+  const auto session = Load("joined.onnx");
+  const auto part = NewFloats({2}, {1, 2});
+  const auto list = NewContainer(ONNX_TYPE_SEQUENCE, {part, NewFloats({1}, {3})});
+  const auto first = RunFor(session, {"x"}, {list});
+  *static_cast<float*>(Get(api.GetTensorMutableData, part)) = 5;
+  EXPECT_EQ(FloatsOf(RunFor(session, {"x"}, {list})), (Floats{5, 2, 3}));
+  EXPECT_EQ(FloatsOf(first), (Floats{1, 2, 3}));
+}
+
 TEST_F(Runs, PassStringsSequencesAndOptionals) {
   const auto session = Load("mixed.onnx");
   const auto text = NewTexts({"ab", "c"});
@@ -80,6 +124,29 @@ TEST_F(Runs, PassMaps) {
   const auto map = Make(api.GetValue, maps, 0, DefaultAllocator());
   EXPECT_EQ(IntegersOf(Make(api.GetValue, map, 0, DefaultAllocator())), (Sizes{3, 9}));
   EXPECT_EQ(FloatsOf(Make(api.GetValue, map, 1, DefaultAllocator())), (Floats{5, 0}));
+}
+
+// It is made before any of the library's static objects, and so would outlive them.
+struct RunAtExit {
+  ~RunAtExit() {
+    if (env == nullptr) return;
+    const auto session = Make(api.CreateSession, env, "affine.onnx", nullptr);
+    const auto x = NewFloats({1, 2}, {1, 2});
+    const auto y = Make(api.Run, session, nullptr, kX.data(), std::array{x.get()}.data(), 1, kY.data(), 1);
+    if (FloatsOf(y) != Floats{3, 7}) std::abort();
+  }
+
+  Owned<OrtEnv> env;
+} run_at_exit;
+
+TEST(RunsDeathTest, GoOnWhileTheProcessExits) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_with_work_left = [] {
+    run_at_exit.env = Make(api.CreateEnv, ORT_LOGGING_LEVEL_WARNING, "tests");
+    Make(api.CreateSession, run_at_exit.env, "affine.onnx", nullptr);
+    std::exit(0);
+  };
+  EXPECT_EXIT(exit_with_work_left(), ::testing::ExitedWithCode(0), "");
 }
 
 TEST_F(Runs, GoSideBySide) {
@@ -206,6 +273,10 @@ TEST_F(Providers, KeepTheOptionsOfCuda) {
   EXPECT_EQ(Taken(Get(api.GetCUDAProviderOptionsAsString, cuda, DefaultAllocator())),
             "device_id=0;gpu_mem_limit=1000;user_compute_stream=2");
 
+  const auto arena = Make(api.CreateArenaCfg, 0, -1, -1, -1);
+  Ok(api.UpdateCUDAProviderOptionsWithValue(cuda, "default_memory_arena_cfg", arena));
+  EXPECT_EQ(Get(api.GetCUDAProviderOptionsByName, cuda, "default_memory_arena_cfg"), arena.get());
+
   char** names = nullptr;
   const int count = Get(api.GetAvailableProviders, &names);
   EXPECT_STREQ(names[count - 1], "CPUExecutionProvider");
@@ -215,6 +286,56 @@ TEST_F(Providers, KeepTheOptionsOfCuda) {
   Ok(api.ReleaseAvailableProviders(names, count));
   Ok(api.SessionOptionsAppendExecutionProvider(options_, "CPU", nullptr, nullptr, 0));
   Fails(api.SetCurrentGpuDeviceId(77), "", ORT_NOT_IMPLEMENTED);
+}
+
+TEST_F(Providers, AreChosenByDeviceOrByPolicy) {
+  const auto memory_of_session = [&] {
+    const auto session = Load("affine.onnx");
+    const OrtMemoryInfo* memory = nullptr;
+    Ok(api.SessionGetMemoryInfoForInputs(session, &memory, 1));
+    return std::string(Get(api.MemoryInfoGetName, memory));
+  };
+  const OrtEpDevice* const* devices = nullptr;
+  const size_t count = Get(api.GetEpDevices, env_, &devices);
+  ASSERT_GE(count, HasEmulatedGpu() ? 2U : 1U);
+  for (size_t index = 0; index < count; ++index) {
+    const bool is_cpu = index == 0;
+    const OrtHardwareDevice* hardware = api.EpDevice_Device(devices[index]);
+    EXPECT_STREQ(api.EpDevice_EpName(devices[index]), is_cpu ? "CPUExecutionProvider" : "CUDAExecutionProvider");
+    EXPECT_STREQ(api.EpDevice_EpVendor(devices[index]), "ortlite");
+    EXPECT_EQ(api.EpDevice_MemoryInfo(devices[index], OrtDeviceMemoryType_DEFAULT) == nullptr, is_cpu);
+    EXPECT_EQ(api.HardwareDevice_Type(hardware), is_cpu ? OrtHardwareDeviceType_CPU : OrtHardwareDeviceType_GPU);
+    EXPECT_STREQ(api.HardwareDevice_Vendor(hardware), is_cpu ? "" : "NVIDIA");
+    EXPECT_EQ(api.HardwareDevice_VendorId(hardware), is_cpu ? 0 : 0x10DEU);
+    EXPECT_EQ(api.HardwareDevice_DeviceId(hardware), 0U);
+    for (const auto* pairs : {api.EpDevice_EpMetadata(devices[index]), api.EpDevice_EpOptions(devices[index]),
+                              api.HardwareDevice_Metadata(hardware)}) {
+      EXPECT_NE(pairs, nullptr);
+    }
+
+    options_ = Make(api.CreateSessionOptions);
+    Ok(api.SessionOptionsSetEpSelectionPolicy(options_, OrtExecutionProviderDevicePolicy_PREFER_GPU));
+    EXPECT_EQ(memory_of_session(), count == 2 ? "Cuda" : "Cpu");
+    Ok(api.SessionOptionsAppendExecutionProvider_V2(options_, env_, devices + index, 1, nullptr, nullptr, 0));
+    Ok(api.SessionOptionsSetEpSelectionPolicy(options_, OrtExecutionProviderDevicePolicy_MAX_PERFORMANCE));
+    EXPECT_EQ(memory_of_session(), is_cpu ? "Cpu" : "Cuda");
+  }
+  Fails(api.SessionOptionsAppendExecutionProvider_V2(options_, env_, devices, 0, nullptr, nullptr, 0), "one device");
+  Fails(api.SessionOptionsSetEpSelectionPolicy(options_, static_cast<OrtExecutionProviderDevicePolicy>(7)), "policy 7");
+
+  // Rust's binding sets this one for every session.
+  options_ = Make(api.CreateSessionOptions);
+  Ok(api.SessionOptionsSetEpSelectionPolicy(options_, OrtExecutionProviderDevicePolicy_MAX_EFFICIENCY));
+  EXPECT_EQ(memory_of_session(), "Cpu");
+  const auto session = Load("affine.onnx");
+  std::array answers = {devices[0], devices[0]};
+  Ok(api.SessionGetEpDeviceForInputs(session, answers.data(), 1));
+  Ok(api.SessionGetEpDeviceForOutputs(session, answers.data(), 2));
+  EXPECT_EQ(answers, decltype(answers){});
+  Ok(api.SetEpDynamicOptions(session, std::array{"ep.dynamic.workload_type"}.data(), std::array{"Efficient"}.data(),
+                             1));
+  Ok(api.AddSessionConfigEntry(options_, "session.disable_cpu_ep_fallback", "1"));
+  Fails(TryToLoad("affine.onnx"), "would run on the CPU", ORT_FAIL);
 }
 
 TEST_F(Providers, CudaKeepsBoundValuesOnItsDevice) {

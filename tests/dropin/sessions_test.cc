@@ -48,6 +48,9 @@ TEST(Environment, HasThreadsForSessionsWithoutTheirOwn) {
   Ok(api.SetGlobalIntraOpNumThreads(threading, 2));
   Ok(api.SetGlobalInterOpNumThreads(threading, 2));
   Ok(api.SetGlobalIntraOpThreadAffinity(threading, "1"));
+  Ok(api.SetGlobalCustomCreateThreadFn(threading, nullptr));
+  Ok(api.SetGlobalCustomThreadCreationOptions(threading, nullptr));
+  Ok(api.SetGlobalCustomJoinThreadFn(threading, nullptr));
   Ok(api.SetGlobalSpinControl(threading, 0));
   Fails(api.SetGlobalSpinControl(threading, 2), "0 or 1");
   const auto options = Make(api.CreateSessionOptions);
@@ -64,7 +67,43 @@ TEST(Environment, HasThreadsForSessionsWithoutTheirOwn) {
   Fails(api.CreateSession(Make(api.CreateEnv, kLevel, "d"), "affine.onnx", options, Unused<OrtSession*>()), "global");
 }
 
+TEST(Environment, WarnsThatDenormalsStay) {
+  const auto threading = Make(api.CreateThreadingOptions);
+  Ok(api.SetGlobalDenormalAsZero(threading));
+  Texts lines;
+  const auto env = Make(api.CreateEnvWithCustomLoggerAndGlobalThreadPools, Collect, &lines, ORT_LOGGING_LEVEL_WARNING,
+                        "a", threading);
+  const auto options = Make(api.CreateSessionOptions);
+  Ok(api.AddSessionConfigEntry(options, "session.set_denormal_as_zero", "1"));
+  Make(api.CreateSession, env, "affine.onnx", options);
+  const std::string end = " has no effect: ortlite flushes denormals only within products";
+  EXPECT_EQ(lines, (Texts{"a: SetGlobalDenormalAsZero" + end, "a: session.set_denormal_as_zero" + end}));
+}
+
 using Sessions = ClientTest;
+
+TEST_F(Sessions, SaveTheModelAsItWasLoaded) {
+  Texts lines;
+  Ok(api.SetUserLoggingFunction(options_, Collect, &lines));
+  Ok(api.SetOptimizedModelFilePath(options_, "saved.onnx"));
+  for (const char* model : {"affine.onnx", "saved.onnx"}) {
+    Load(model);
+    EXPECT_EQ(ContentOf("saved.onnx"), ContentOf("affine.onnx"));
+  }
+  const std::string bytes = ContentOf("scalar.onnx");
+  Make(api.CreateSessionFromArray, env_, bytes.data(), bytes.size(), options_);
+  EXPECT_EQ(lines, Texts());
+
+  Load("external/model.onnx");
+  EXPECT_EQ(ContentOf("saved.onnx"), bytes);
+  for (const char* path : {"saved.ort", "absent/saved.onnx"}) {
+    Ok(api.SetOptimizedModelFilePath(options_, path));
+    Load("affine.onnx");
+    EXPECT_FALSE(std::filesystem::exists(path));
+  }
+  ASSERT_EQ(lines.size(), 3U);
+  for (const std::string& line : lines) EXPECT_NE(line.find("is not written"), std::string::npos);
+}
 
 TEST_F(Sessions, ShareRegisteredAllocators) {
   CountingAllocator own;
@@ -94,6 +133,9 @@ TEST_F(Sessions, TakeOptionsThatOnlyTune) {
   for (const auto set : {api.SetIntraOpNumThreads, api.SetInterOpNumThreads, api.SetSessionLogVerbosityLevel}) {
     Ok(set(options_, 2));
   }
+  Ok(api.SessionOptionsSetCustomCreateThreadFn(options_, nullptr));
+  Ok(api.SessionOptionsSetCustomThreadCreationOptions(options_, nullptr));
+  Ok(api.SessionOptionsSetCustomJoinThreadFn(options_, nullptr));
   Ok(api.SetDeterministicCompute(options_, true));
   Ok(api.SetSessionExecutionMode(options_, ORT_PARALLEL));
   Ok(api.SetSessionGraphOptimizationLevel(options_, ORT_ENABLE_ALL));
@@ -112,9 +154,8 @@ TEST_F(Sessions, TakeOptionsThatOnlyTune) {
 }
 
 TEST_F(Sessions, RefuseOptionsThatTheyCannotHonor) {
-  Fails(api.SetOptimizedModelFilePath(options_, "out.onnx"), "out.onnx", ORT_NOT_IMPLEMENTED);
   Fails(api.SessionOptionsAppendExecutionProvider(options_, "QNN", nullptr, nullptr, 0), "QNN", ORT_NOT_IMPLEMENTED);
-  for (const char* key : {"session.set_denormal_as_zero", "optimization.enable_gelu_approximation"}) {
+  for (const char* key : {"optimization.enable_cast_chain_elimination", "optimization.enable_gelu_approximation"}) {
     Ok(api.AddSessionConfigEntry(options_, key, "1"));
     Fails(TryToLoad("affine.onnx"), key, ORT_NOT_IMPLEMENTED);
     Ok(api.AddSessionConfigEntry(options_, key, "0"));

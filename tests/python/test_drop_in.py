@@ -28,6 +28,9 @@ GRAPHS = {
         <float[2] scale = {2, 3}, float[1] bias = {1}> { scaled = Mul(x, scale) y = Add(scaled, bias) }""",
     "external": "(float[2] x) => (float[2] y) { y = Mul(x, scale) }",
     "scalar": "(float x) => (float y) { y = Neg(x) }",
+    "sums": """(float[n] x, float[n] other, int64[n, 3] unread) => (float y, float[1] listed, float[n] z, float[n] same)
+        { y = ReduceSum<keepdims = 0>(x) listed = ReduceSum(x) z = Neg(x) same = Identity(other) }""",
+    "joined": "(seq(float[n]) x) => (float[m] y) { y = ConcatFromSequence<axis = 0>(x) }",
     "cyclic": "(float[2] x) => (float[2] y) { y = Add(x, z) z = Neg(y) }",
     "mixed": """(string[2] text, seq(int64[n]) list, optional(float[1]) maybe)
         => (string[2] twice, seq(int64[n]) rest, optional(float[1]) same)
@@ -97,10 +100,13 @@ class DropInTest(CommandTest):
         events = json.loads(profile.read_text())
         self.assertIn('a "quoted"', events[0]["name"])
         self.assertEqual((events[0]["cat"], events[-1]["name"]), ("Node", "model_run"))
+        self.assertTrue(events[0]["name"].endswith("_kernel_time"))
+        self.assertEqual((events[0]["args"]["provider"], type(events[0]["dur"])), ("CPUExecutionProvider", int))
 
     def test_exports_a_few_symbols_without_versions(self) -> None:
         listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", LIBRARY], text=True)
-        providers = [f"OrtSessionOptionsAppendExecutionProvider_{name}" for name in ("CPU", "CUDA", "Tensorrt")]
+        names = ("CPU", "CUDA", "Dnnl", "MIGraphX", "ROCM", "Tensorrt")
+        providers = [f"OrtSessionOptionsAppendExecutionProvider_{name}" for name in names]
         self.assertEqual(sorted(listing.split()[2::3]), ["OrtGetApiBase", *providers])
         headers = subprocess.check_output(["objdump", "-p", LIBRARY], text=True)
         self.assertNotIn("Version definitions", headers)

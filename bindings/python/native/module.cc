@@ -99,13 +99,15 @@ nb::list Describe(const std::vector<ValueInfo>& values) {
   nb::list described;
   for (const ValueInfo& value : values) {
     nb::list shape;
+    nb::list denotations;
     for (const Dimension& dimension : value.shape.value_or(std::vector<Dimension>())) {
       const nb::object name = dimension.name.empty() ? nb::none() : ToPython(dimension.name);
       shape.append(dimension.size ? nb::cast(*dimension.size) : name);
+      denotations.append(ToPython(dimension.denotation));
     }
     described.append(nb::make_tuple(ToPython(value.name), static_cast<int>(value.dtype), shape,
                                     value.kind == ValueKind::kSequence || value.kind == ValueKind::kMapSequence,
-                                    value.optional, value.has_default, static_cast<int>(value.key_dtype)));
+                                    value.optional, value.has_default, static_cast<int>(value.key_dtype), denotations));
   }
   return described;
 }

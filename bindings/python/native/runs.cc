@@ -4,7 +4,6 @@
 #include <chrono>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,7 +15,8 @@
 #include "core/error.h"
 #include "core/function_ref.h"
 #include "ortlite/device.h"
-#include "runtime/open_scalars.h"
+#include "runtime/lenient_inputs.h"
+#include "runtime/output_places.h"
 
 namespace ortlite::python {
 namespace {
@@ -48,6 +48,11 @@ class Request {
     // Conversion runs Python code, during which another thread could change the dictionary.
     std::vector<std::pair<size_t, nb::object>> unconverted;
     for (const auto [name, object] : feed) {
+      // As in onnxruntime, an entry that is None is not fed, whatever its name.
+      if (object.is_none()) {
+        leniency_.optional_unread = true;
+        continue;
+      }
       inputs.emplace_back(ToText(name), lender.LendPlain(object));
       if (inputs.back().name.empty()) Invalid("the model has no input \"\"");
       if (inputs.back().value.kind() == ValueKind::kNone)
@@ -70,7 +75,7 @@ class Request {
     Trace::Run timed;
     options.profile = trace_ != nullptr ? &timed.steps : nullptr;
     const auto work = [&](Session& session) {
-      const OpenScalarsScope open_scalars;
+      const LenientInputsScope lenient(leniency_);
       for (const auto& stream : earlier) OrderStreams(stream.get(), *options.stream, pool_.gpu()->device_id);
       if (trace_ != nullptr) timed.start = std::chrono::steady_clock::now();
       use(session);
@@ -106,6 +111,7 @@ class Request {
   SessionPool& pool_;
   const Flag* terminate_;
   Trace* trace_;
+  Leniency leniency_{.open_scalars = true};
 };
 
 nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Flag* terminate, Trace* trace,
@@ -120,21 +126,6 @@ nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Fl
   return results;
 }
 
-// A run can write over an input that has the very same memory, but over no other part of an argument.
-bool IsInTheWay(const Tensor& place, std::span<const NamedValue> others, bool are_inputs) {
-  const auto clashes = [&](const Tensor& other) {
-    const auto begin = reinterpret_cast<uintptr_t>(place.data());
-    const auto other_begin = reinterpret_cast<uintptr_t>(other.data());
-    if (are_inputs && begin == other_begin && place.byte_size() == other.byte_size()) return false;
-    return begin < other_begin ? other_begin - begin < static_cast<uintptr_t>(place.byte_size())
-                               : begin - other_begin < static_cast<uintptr_t>(other.byte_size());
-  };
-  return std::ranges::any_of(others, [&](const NamedValue& other) {
-    if (other.value.kind() == ValueKind::kSequence) return std::ranges::any_of(other.value.sequence(), clashes);
-    return other.value.kind() == ValueKind::kTensor && clashes(other.value.tensor());
-  });
-}
-
 nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate, Trace* trace,
                  bool on_device) {
   Request request(pool, terminate, trace, nb::none(), on_device);
@@ -143,13 +134,11 @@ nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed
   nb::list results = places.values();
   std::vector<NamedValue> written;
   std::vector<size_t> returned;
+  OutputPlaces free_places(request.inputs);
   for (size_t index = 0; index < results.size(); ++index) {
     std::string name = ToText(names[index]);
     Tensor place = request.lender.LendPlace(name, results[index]);
-    const bool is_copied = place.dtype() == DType::kUndefined ||
-                           (place.device() == Device::kCpu && (IsInTheWay(place, request.inputs, /*are_inputs=*/true) ||
-                                                               IsInTheWay(place, written, /*are_inputs=*/false)));
-    if (is_copied) {
+    if (place.dtype() == DType::kUndefined || !free_places.Take(place)) {
       request.options.outputs.push_back(std::move(name));
       returned.push_back(index);
     } else {

@@ -31,6 +31,13 @@ def _at_address(card: int | None, element_type: Any, shape: Sequence[int], addre
     return np.ndarray(shape, dtype, memoryview((ctypes.c_char * size).from_address(address)) if size else None)
 
 
+def _shaped_for(place: Tensor | None, result: Any) -> Any:
+    """As in onnxruntime, a scalar and a list of one element stand for each other."""
+    if isinstance(place, np.ndarray) and {place.shape, getattr(result, "shape", None)} == {(), (1,)}:
+        return moved(result, None).reshape(place.shape)
+    return result
+
+
 class IOBinding:
     """Inputs, and places for outputs, for InferenceSession.run_with_iobinding. Use each from one thread at a time.
 
@@ -99,7 +106,11 @@ class IOBinding:
     def _store(self, results: list[Any]) -> None:
         """Takes the results that the run has not written to their places itself."""
         outputs = zip(self._places.items(), results, strict=True)
-        left = [(name, place, result) for (name, place), result in outputs if place is None or result is not place]
+        left = [
+            (name, place, _shaped_for(place, result))
+            for (name, place), result in outputs
+            if place is None or result is not place
+        ]
         for name, place, result in left:
             if place is not None:
                 check_fits(result, place, f"the output {name!r}")

@@ -151,15 +151,29 @@ class Model:
         self._properties = self.pool.properties()
         source.remember(self._properties["external_files"], start_ns)
 
+    def _denoted(self, shape: list[Any], denotations: list[str]) -> list[Any]:
+        sizes = self.settings.options._denoted_dimensions
+        return [n if isinstance(n, int) or not d else sizes.get(d, n) for n, d in zip(shape, denotations, strict=True)]
+
+    @cached_property
+    def _overridden_sizes(self) -> dict[str, int]:
+        """By name. An output that shares a name with an input's denoted dimension shares its size."""
+        return self.settings.options._dimensions | {
+            name: size
+            for _, _, shape, *_, denotations in self._properties["inputs"]
+            for name, size in zip(shape, self._denoted(shape, denotations), strict=True)
+            if isinstance(name, str) and isinstance(size, int)
+        }
+
     def _describe(self, values: list[Any], defaulted: bool = False) -> list[NodeArg]:
-        sizes = self.settings.options._dimensions
+        sizes = self._overridden_sizes
         return [
             NodeArg(
                 name,
                 type_string(code, sequence, optional, key),
-                [] if sequence or key else [sizes.get(n, n) for n in shape],
+                [] if sequence or key else [sizes.get(n, n) for n in self._denoted(shape, denotations)],
             )
-            for name, code, shape, sequence, optional, has_default, key in values
+            for name, code, shape, sequence, optional, has_default, key, denotations in values
             if has_default == defaulted
         ]
 

@@ -60,6 +60,7 @@ class SessionOptions:
 
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _denoted_dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _buffers: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
     _initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
     _plugins: list[bytes] = field(default_factory=list, init=False, repr=False)
@@ -81,7 +82,8 @@ class SessionOptions:
         self._dimensions[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        """Has no effect."""
+        """As add_free_dimension_override_by_name."""
+        self._denoted_dimensions[denotation] = size
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]

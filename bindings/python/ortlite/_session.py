@@ -22,6 +22,11 @@ from ortlite._source import Bytes, PathLike, Source
 
 _FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 _ENQUEUE_ENTRY = "disable_synchronize_execution_providers"
+_APPROXIMATING_ENTRIES = (
+    "optimization.enable_cast_chain_elimination",
+    "optimization.enable_gelu_approximation",
+    "session.set_denormal_as_zero",
+)
 _TUNING_KEYWORDS = {"disabled_optimizers", "enable_fallback", "read_config_from_model"}
 
 
@@ -87,6 +92,9 @@ class InferenceSession:
         options = copy.deepcopy(sess_options) if sess_options else SessionOptions()
         for keyword in sorted(kwargs.keys() - _TUNING_KEYWORDS):
             warnings.warn(f"the argument {keyword!r} is unknown, and ignored", stacklevel=2)
+        for key in _APPROXIMATING_ENTRIES:
+            if options._entries.get(key) == "1":
+                warnings.warn(f"{key} has no effect: ortlite computes what the model states", stacklevel=2)
 
         if device is None:
             chosen = choose_providers(providers, provider_options, stacklevel=3)

@@ -66,13 +66,17 @@ def _unpack(packed: Array, bits: int, count: int) -> Array:
     return np.packbits(stream.reshape(count, bits), axis=1, bitorder="little").ravel()
 
 
-def _encode_array(array: Array) -> Encoded:
+def _as_text(element: Any, declared: int) -> str:
+    """As in onnxruntime, a column of strings may hold numbers, and None or NaN where a value is missing."""
+    if declared != STRING or not isinstance(element, int | float | np.number | np.bool_ | None):
+        raise InvalidArgument(f"it holds a {type(element).__name__}, which is neither a typed number nor a string")
+    return str(element)
+
+
+def _encode_array(array: Array, declared: int = UNDEFINED) -> Encoded:
     code = to_code(array.dtype)
     if code == STRING:
-        texts = array.ravel().tolist()
-        for text in texts:
-            if not isinstance(text, str | bytes):
-                raise InvalidArgument(f"it holds a {type(text).__name__}, which is neither a typed number nor a string")
+        texts = [each if isinstance(each, str | bytes) else _as_text(each, declared) for each in array.ravel().tolist()]
         return code, array.shape, texts
     elements = np.require(array, to_dtype(code), ("C", "A")).reshape(-1).view(np.uint8)
     bits = ELEMENT_TYPES[code].packed_bits
@@ -89,8 +93,8 @@ def to_tensor(value: Any, declared: int, stream: int | None) -> Array | CudaTens
     return to_array(value, declared) if on_device is None else on_device
 
 
-def encode_tensor(tensor: Array | CudaTensor) -> Encoded | CudaTensor:
-    return tensor if isinstance(tensor, CudaTensor) else _encode_array(tensor)
+def encode_tensor(tensor: Array | CudaTensor, declared: int = UNDEFINED) -> Encoded | CudaTensor:
+    return tensor if isinstance(tensor, CudaTensor) else _encode_array(tensor, declared)
 
 
 def encode(
@@ -100,8 +104,8 @@ def encode(
         value = value._value
     try:
         if sequence and isinstance(value, list | tuple):
-            return [encode_tensor(to_tensor(element, declared, stream)) for element in value]
-        return None if value is None else encode_tensor(to_tensor(value, declared, stream))
+            return [encode_tensor(to_tensor(element, declared, stream), declared) for element in value]
+        return None if value is None else encode_tensor(to_tensor(value, declared, stream), declared)
     except (ValueError, TypeError, OverflowError, BufferError) as error:
         raise InvalidArgument(f"cannot use the input {name!r}: {error}") from None
 

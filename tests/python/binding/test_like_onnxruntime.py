@@ -69,6 +69,49 @@ class LikeOnnxruntimeTest(BindingTest):
 
         self.assert_agree(call)
 
+    def test_override_by_denotation(self) -> None:
+        source = parse("(float[N,M,?,2] x) => (float[N,M,?,2] y) { y = Neg(x) }")
+        dimensions = source.graph.input[0].type.tensor_type.shape.dim
+        dimensions[0].denotation = dimensions[2].denotation = "DATA_BATCH"
+
+        def call(runtime: Any) -> Any:
+            options = runtime.SessionOptions()
+            options.add_free_dimension_override_by_denotation("DATA_BATCH", 3)
+            session = runtime.InferenceSession(source.SerializeToString(), options)
+            return session.get_inputs()[0].shape, session.get_outputs()[0].shape[:2]
+
+        self.assert_agree(call)
+
+    def test_none_is_not_fed(self) -> None:
+        unread = model("(float[2] x, int64[N] types) => (float[2] y) { y = Neg(x) }")
+        self.assert_same_results(running(unread, {"x": X[0], "types": None}))
+        self.assert_same_results(running(NEGATE, {"mask": None, "x": X}))
+        self.assert_same_results(running(model(WITH_DEFAULT), {"x": X[0], "w": None}))
+
+    def test_strings_with_numbers_and_missing_values(self) -> None:
+        column = np.array(["a", 1, 2.5, float("nan"), None, True, np.int64(4)], object)
+        for x in column, ["a", 1]:
+            self.assert_same_results(running(identity("string[N]"), {"x": x}))
+
+    def test_a_scalar_and_a_list_of_one_stand_for_each_other(self) -> None:
+        def call(runtime: Any) -> Any:
+            session = runtime.InferenceSession(model("(float x) => (float y) { y = Neg(x) }"))
+            places = [np.zeros(1, np.float32), np.zeros((), np.float32)]
+            for place, x in zip(places, [np.array(2, np.float32), X[1, :1]], strict=True):
+                binding = session.io_binding()
+                binding.bind_cpu_input("x", x)
+                binding.bind_output("y", "cpu", 0, np.float32, place.shape, place.ctypes.data)
+                session.run_with_iobinding(binding)
+            return places
+
+        self.assert_same_results(call)
+
+    def test_says_that_it_does_not_approximate(self) -> None:
+        options = ortlite.SessionOptions()
+        options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
+        with self.assertWarnsRegex(UserWarning, "enable_gelu_approximation has no effect"):
+            ortlite.InferenceSession(NEGATE, options)
+
     def test_metadata(self) -> None:
         proto = product()
         proto.producer_name, proto.domain, proto.doc_string, proto.model_version = "maker", "org.é", "about", 7
