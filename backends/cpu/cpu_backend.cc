@@ -4,12 +4,16 @@
 #include <array>
 
 #include "backends/cpu/attention/linear.h"
+#include "backends/cpu/conv/planar.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/elementwise/rotation.h"
+#include "backends/cpu/gemm/considerations.h"
 #include "backends/cpu/gemm/experts.h"
 #include "backends/cpu/indexing/gather.h"
 #include "backends/cpu/indexing/panel_gather.h"
 #include "backends/cpu/indexing/scatter.h"
 #include "backends/cpu/ml/ml_kernels.h"
+#include "backends/cpu/reduction/considerations.h"
 #include "backends/cpu/sampling/resize_elements.h"
 #include "backends/cpu/signal/signal.h"
 #include "backends/cpu/window/col2im.h"
@@ -20,8 +24,11 @@ namespace {
 
 constexpr std::array kConsiderations = {
     cpu::ConsiderArgReduce,
+    cpu::ConsiderSearch,
     cpu::ConsiderAttention,
     cpu::ConsiderCol2Im,
+    cpu::ConsiderOverlapAdd,
+    cpu::ConsiderPlanarConv,
     cpu::ConsiderConv,
     cpu::ConsiderCopy,
     cpu::ConsiderDeformConv,
@@ -34,13 +41,16 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderQuantizedGather,  // Ahead of the Gather that takes any table.
     cpu::ConsiderPanelGather,      // Likewise.
     cpu::ConsiderGatherSlices,
-    cpu::ConsiderIndexKernel,
     cpu::ConsiderIntegerProduct,
     cpu::ConsiderLinearAttention,
+    cpu::ConsiderTinyMatMul,
+    cpu::ConsiderThinMatMul,
     cpu::ConsiderMatMul,
+    cpu::ConsiderTypedMatMul,
     cpu::ConsiderNBitsGather,
     cpu::ConsiderNBitsProduct,
     cpu::ConsiderNoise,
+    cpu::ConsiderPlanarNorm,
     cpu::ConsiderNorm,
     cpu::ConsiderPad,
     cpu::ConsiderPool,
@@ -50,12 +60,16 @@ constexpr std::array kConsiderations = {
     cpu::ConsiderRange,
     cpu::ConsiderRecurrence,
     cpu::ConsiderReduce,
+    cpu::ConsiderFold,
     cpu::ConsiderResize,
     cpu::ConsiderResizeElements,
     cpu::ConsiderRoiAlign,
+    cpu::ConsiderRotation,
+    cpu::ConsiderScan,
     cpu::ConsiderScatterElements,
     cpu::ConsiderScatterSlices,
     cpu::ConsiderSoftmax,
+    cpu::ConsiderFloat64Rows,
     cpu::ConsiderSquaredDistances,
     cpu::ConsiderTopK,
 };

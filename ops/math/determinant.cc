@@ -9,6 +9,13 @@
 namespace ortlite {
 namespace {
 
+// By cofactors, which are far quicker than a factorization. For narrower floats, float64 has digits and range to spare.
+double SmallDeterminant(const Eigen::MatrixXd& matrix) {
+  if (matrix.rows() == 2) return Eigen::Map<const Eigen::Matrix2d>(matrix.data()).determinant();
+  if (matrix.rows() == 3) return Eigen::Map<const Eigen::Matrix3d>(matrix.data()).determinant();
+  return Eigen::Map<const Eigen::Matrix4d>(matrix.data()).determinant();
+}
+
 class DeterminantOp final : public TensorOp {
  public:
   std::vector<TensorType> Infer(const Inputs& inputs) const override {
@@ -24,9 +31,10 @@ class DeterminantOp final : public TensorOp {
     RequireRoom(order * order, 2 * sizeof(double));  // With its factors.
     Eigen::MatrixXd transposed(order, order);
     std::vector<double> determinants = ScratchVector<double>(outputs[0].size(), 1);
+    const bool small = order >= 2 && order <= 4 && inputs[0].dtype() != DType::kFloat64;
     for (int64_t matrix = 0; order > 0 && matrix < outputs[0].size(); ++matrix) {
       Widen(inputs[0], matrix * transposed.size(), std::span<double>(transposed.data(), transposed.size()));
-      determinants[matrix] = transposed.determinant();
+      determinants[matrix] = small ? SmallDeterminant(transposed) : transposed.determinant();
       CountWork(transposed.size() * order);
     }
     Narrow(determinants, outputs[0]);

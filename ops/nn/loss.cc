@@ -33,7 +33,6 @@ class LikelihoodLossOp final : public TensorOp {
   }
 
   void Compute(const Inputs& inputs, Outputs outputs, OpContext& /*context*/) const override {
-    const std::vector<double> data = Widen<double>(inputs[0]);
     const std::vector<int64_t> targets = Widen<int64_t>(inputs[1]);
     const std::vector<double> weights = inputs.has(2) ? Widen<double>(inputs[2]) : std::vector<double>();
     const int64_t classes = inputs[0].shape()[1];
@@ -46,7 +45,9 @@ class LikelihoodLossOp final : public TensorOp {
       if (target == ignored_) continue;
       if (target < 0 || target >= classes) Invalid("the target {} is not one of {} classes", target, classes);
       const double weight = weights.empty() ? 1 : weights[target];
-      losses[i] = -weight * data[(i / inner * classes + target) * inner + i % inner];
+      double log_probability = 0;
+      Widen(inputs[0], (i / inner * classes + target) * inner + i % inner, std::span(&log_probability, 1));
+      losses[i] = -weight * log_probability;
       total_loss += losses[i];
       total_weight += weight;
     }

@@ -163,9 +163,12 @@ class LayerNormalization final : public CompositeOp {
     std::vector<Wire> results = {builder.Cast(y, inputs[centred_ ? 0 : 1].dtype())};
     if (wants_statistics_) {
       const Moments moments(builder, x, axes);
+      // Squaring the deviation spares a pass over the data.
+      const Wire variance =
+          builder.exact() ? moments.variance : builder.Add("Mul", {moments.deviation, moments.deviation});
       // Epsilon is nothing beside a variance that overflows.
-      const Wire deviation = builder.Add("Where", {builder.Add("IsInf", {moments.variance}), moments.deviation,
-                                                   Deviation(builder, moments.variance, epsilon_)});
+      const Wire deviation = builder.Add(
+          "Where", {builder.Add("IsInf", {variance}), moments.deviation, Deviation(builder, variance, epsilon_)});
       const Wire inverse = builder.Add("Reciprocal", {deviation});
       results.push_back(builder.Cast(moments.mean, stash_type_));
       results.push_back(builder.Cast(inverse, stash_type_));

@@ -2,6 +2,7 @@
 
 #include "runtime/passes/nbits.h"
 #include "runtime/passes/programs.h"
+#include "runtime/passes/rotations.h"
 #include "runtime/passes/rules.h"
 
 namespace ortlite {
@@ -25,6 +26,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   sweep(StartFusions);
   sweep(FuseAttention);
   editor.Sweep(CacheFuser(preferred));
+  if (preferred.device() == Device::kCpu) sweep(FuseRotation);
   sweep(FuseAffine);
   sweep(GroupActivations);
   sweep(FuseResidualAndActivation);

@@ -156,6 +156,57 @@ TEST(CpuConv, EachDirectStyle) {
   }
 }
 
+TEST(CpuConv, PlanarLayers) {
+  int planar = 0;
+  int count = 0;
+  ForEachSeed(100, [&](Dice& dice) {
+    const bool transposed = dice.OneIn(3);
+    Layer layer = RandomLayer(dice, transposed);
+    while (layer.kernel.size() > 2) layer = RandomLayer(dice, transposed);
+    layer.groups = dice.Pick({1, 1, 2, 3, 7});
+    layer.input[0] = dice.Between(1, 2);
+    layer.input[1] = layer.groups * dice.Between(1, std::max<int64_t>(4 / layer.groups, 1));
+    layer.outputs = layer.groups * dice.Between(1, std::max<int64_t>(4 / layer.groups, 1));
+    if (layer.kernel.size() == 2 && dice.OneIn(8)) layer.input[2] += 35;
+    layer.input.back() += layer.kernel.size() == 1 ? dice.Pick({100, 3200}) : 100;
+    const GraphCase graph = Surrounded(layer, dice);
+    planar += Runs(graph, "planar") ? 1 : 0;
+    ++count;
+    graph.ExpectSameAsReference(kWinogradError);
+  });
+  EXPECT_GT(planar, count / 2);  // Not those with a prologue.
+}
+
+TEST(CpuConv, FramesAreAddedWhereTheyOverlap) {
+  ForEachSeed(20, [](Dice& dice) {
+    const int64_t stride = dice.Pick({16, 21, 160});
+    const Layer layer{{dice.Between(1, 2), dice.Pick({5, 34}), dice.Pick({2, 9, 30})},
+                      dice.Between(1, 3),
+                      {dice.Between(stride / 2, 4 * stride)},
+                      {{"strides", Ints{stride}},
+                       {"pads", Ints{dice.Between(0, stride / 2), dice.Between(0, 3)}},
+                       {"output_padding", Ints{dice.Between(0, stride - 1)}}},
+                      1,
+                      true};
+    EXPECT_TRUE(Runs(layer.Alone(), "overlap_add"));
+    layer.Alone().ExpectSameAsReference(kDirectError);
+    Surrounded(layer, dice).ExpectSameAsReference(kWinogradError);
+  });
+}
+
+TEST(CpuConv, PlanarLayersKeepNanInItsWindowAndTheirBitsOnAnyThreads) {
+  const std::vector<Layer> layers = {{{1, 3, 70, 90}, 3, {5, 5}, {{"pads", Ints{2, 2, 2, 2}}}, 3},
+                                     {{1, 5, 9, 50}, 5, {7, 7}, {{"strides", Ints{4, 4}}}, 5, true},
+                                     {{1, 9, 150}, 1, {100}, {{"strides", Ints{40}}}, 1, true}};
+  for (const Layer& layer : layers) {
+    Tensor data = Random(layer.input);
+    layer.On(data).ExpectSameOnAnyThreads();
+    data.values<float>()[data.size() / 3] = kNan;
+    EXPECT_TRUE(Runs(layer.On(data), layer.kernel.size() == 2 ? "planar" : "overlap_add"));
+    layer.On(data).ExpectSameAsReference(kDirectError);
+  }
+}
+
 TEST(CpuConv, SmallGroups) {
   ForEachSeed(100, [](Dice& dice) {
     Layer layer = RandomLayer(dice, dice.OneIn(3));

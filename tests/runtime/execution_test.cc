@@ -218,12 +218,12 @@ TEST(Placement, StackedPicturesAreReshapedWithoutACopy) {
 TEST(Placement, WhatTheDeviceDeclinesRunsOnTheHost) {
   GraphCase graph;
   const ValueId x = graph.Add("MatMul", {graph.Input(Random({3, 5})), graph.Constant(Random({5, 2}))});
-  graph.Output(graph.Add("MatMul", {graph.Add("Softmax", {x}), graph.Constant(Random({2, 4}))})).Output(x);
+  graph.Output(graph.Add("MatMul", {graph.Add("Softmax", {x}), graph.Constant(Random({2, 6}))})).Output(x);
   const auto device = std::make_shared<OtherDevice>();
   EXPECT_EQ(StepsOn(device, graph), (Names{"upload", "matmul float32", "download", "softmax float32 rows", "upload",
                                            "matmul float32", "download"}));
   EXPECT_EQ(device->uploads, (Ints{60, 24}));
-  EXPECT_EQ(device->downloads, (Ints{24, 48}));
+  EXPECT_EQ(device->downloads, (Ints{24, 72}));
 }
 
 // product = x * weights, for x of [batch, 2] and weights that have a default. The other outputs are those three again.

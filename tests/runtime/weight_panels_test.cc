@@ -31,6 +31,13 @@ void ExpectHeldOnce(const Model& model, const Tensor& matrix) {
   EXPECT_LT(model.weight_bytes(), matrix.byte_size() * 3 / 2) << "for " << ToString(TypeOf(matrix));
 }
 
+// A fed matrix is packed only for more than a few rows. So its product gets zeros below them, which are then cut off.
+constexpr int64_t kExtraRows = 8;
+
+std::string WithRows(ModelCase& model, const std::string& matrix, int64_t extra) {
+  return model.Add("Pad", {matrix, model.Constant(IntsTensor({0, 0, extra, 0}))});
+}
+
 // A fed matrix is packed as float32, and is never streamed.
 TEST(WeightPanels, OfAnyFloatGiveTheBitsOfAFedMatrix) {
   ForEachSeed(40, [](Dice& dice) {
@@ -49,10 +56,11 @@ TEST(WeightPanels, OfAnyFloatGiveTheBitsOfAFedMatrix) {
       model.Input("residual");
       std::string b = model.Add("Cast", {fed ? model.Input("w") : model.Constant(matrix)}, {{"to", DType::kFloat32}});
       if (!fed && dtype == DType::kFloat32) b = model.Constant(matrix);
-      std::string y = model.Add("MatMul", {"x", transposed ? model.Add("Transpose", {b}) : b});
+      const auto rows = [&](const std::string& name) { return fed ? WithRows(model, name, kExtraRows) : name; };
+      std::string y = model.Add("MatMul", {rows("x"), transposed ? model.Add("Transpose", {b}) : b});
       if (has_epilogue)
-        y = model.Add("Relu", {model.Add("Add", {model.Add("Add", {y, model.Constant(bias)}), "residual"})});
-      model.Output(y);
+        y = model.Add("Relu", {model.Add("Add", {model.Add("Add", {y, model.Constant(bias)}), rows("residual")})});
+      model.Output(fed ? WithRows(model, y, -kExtraRows) : y);
     };
     ModelCase constant;
     ModelCase fed;
@@ -125,7 +133,11 @@ TEST(WeightPanels, OfFloat32TakeHalfWhereThatLosesNothing) {
       model.Input("x");
       const std::string w = fed ? model.Input("w") : model.Constant(weight);
       if (readers != 2) model.Output(model.Add("Gather", {w, "indices"}, {{"axis", axis}}));
-      if (readers != 1) model.Output(model.Add("MatMul", {"x", transposed ? model.Add("Transpose", {w}) : w}));
+      if (readers != 1) {
+        const std::string y = model.Add(
+            "MatMul", {fed ? WithRows(model, "x", kExtraRows) : "x", transposed ? model.Add("Transpose", {w}) : w});
+        model.Output(fed ? WithRows(model, y, -kExtraRows) : y);
+      }
       return model.Load({.isa = isa});
     };
     const Tensor indices = IntsTensor({0, 449, -1, 64, 3, 3});

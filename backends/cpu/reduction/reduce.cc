@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/reduction/considerations.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -16,6 +16,16 @@ struct Extents {
 };
 
 bool SumsSquares(Reduction reduction) { return reduction == Reduction::kL2 || reduction == Reduction::kSumSquare; }
+
+constexpr int64_t kStrip = 256;  // Columns of one task.
+
+// Whether its vectors would be mostly empty, or its tasks too few for the threads. ConsiderFold suits those.
+bool IsAwkward(const Routines& simd, Reduction reduction, const Extents& extents) {
+  if (extents.inner > 1 && extents.inner < simd.lanes && extents.reduced >= 4 * simd.lanes) return true;
+  const bool long_tasks = extents.reduced * std::min(extents.inner, kStrip) >= 64 << 10;
+  if (SumsSquares(reduction)) return extents.inner == 1 && extents.reduced > Routines::kShortRow;
+  return long_tasks && extents.outer * CeilDiv(extents.inner, kStrip) < 16;
+}
 
 class ReduceKernel final : public Kernel {
  public:
@@ -60,7 +70,6 @@ class ReduceKernel final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kStrip = 256;
   static constexpr int64_t kBand = 32;  // Rows that are summed in float32, or reduced in one call.
   static constexpr int64_t kGroup = 4;  // Sums of squares that go side by side, so that none waits for itself.
 
@@ -180,6 +189,8 @@ std::optional<Offer> ConsiderReduce(const Cpu& cpu, const Op& op, const Operands
     (std::ranges::binary_search(axes, axis) ? extents.reduced : kept) *= input.shape()[axis];
   }
   if (extents.reduced == 1) std::swap(extents.outer, extents.inner);
+  const bool lies_apart = !IsDense(input.shape(), DenseStrides(input.shape(), FoldingOrder(input, axes)), order);
+  if (lies_apart || IsAwkward(cpu.simd, reduction, extents)) return std::nullopt;
   return Offer{{LayoutNeed::Dense(order)},
                {LayoutNeed::Dense(reduce->keep_dims() ? order : WithoutAxes(order, axes))},
                {},

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/simd/planes.h"
 
 namespace ortlite::cpu {
 namespace {
@@ -14,6 +15,7 @@ class SoftmaxKernel final : public Kernel {
  public:
   SoftmaxKernel(const Cpu& cpu, const SoftmaxOp& op, const Operand& input)
       : simd_(cpu.simd),
+        planes_(PlaneRoutinesFor(cpu.isa)),
         logarithm_(op.logarithm()),
         length_(input.shape()[op.axis()]),
         rows_(input.tensor.size() / length_) {
@@ -21,10 +23,11 @@ class SoftmaxKernel final : public Kernel {
   }
 
   void Run(const KernelContext& context) const override {
-    const int64_t cycles = kBand * (length_ + 30);
-    context.threads().ParallelFor(CeilDiv(rows_, kBand), cycles, [&](int64_t begin, int64_t end, int) {
-      for (int64_t first = begin * kBand; first < end * kBand; first += kBand) {
-        const Scores band{std::min(kBand, rows_ - first),
+    const int64_t height = length_ <= kLongestInBand ? kBand : 1;
+    const int64_t cycles = height * (length_ + 30);
+    context.threads().ParallelFor(CeilDiv(rows_, height), cycles, [&](int64_t begin, int64_t end, int) {
+      for (int64_t first = begin * height; first < end * height; first += height) {
+        const Scores band{std::min(height, rows_ - first),
                           length_,
                           {context.input<float>(0) + first * length_, length_},
                           {context.output<float>() + first * length_, length_}};
@@ -33,16 +36,20 @@ class SoftmaxKernel final : public Kernel {
         simd_.exp_rows(band, sums.data(), largest.data());
         for (int64_t row = 0; row < band.rows; ++row) {
           float* output = band.output.Row(row);
-          const float log_sum = logarithm_ ? LogOfSum(output, sums[row] / kWeightScale) : 0;
-          if (logarithm_) simd_.standardize_row(band.input.Row(row), nullptr, output, length_, largest[row], 1, {});
-          simd_.standardize_row(output, nullptr, output, length_, log_sum, logarithm_ ? 1 : 1 / sums[row], {});
+          if (logarithm_) {
+            planes_.finish(band.input.Row(row), {output, length_},
+                           {.centre = largest[row], .bias = -LogOfSum(output, sums[row] / kWeightScale)});
+          } else {
+            planes_.finish(output, {output, length_}, {.scale = 1 / sums[row]});
+          }
         }
       }
     });
   }
 
  private:
-  static constexpr int64_t kBand = 4;  // Rows.
+  static constexpr int64_t kBand = 4;              // Rows.
+  static constexpr int64_t kLongestInBand = 1024;  // Several longer rows would push each other out of the cache.
 
   // The sum is 1, from the largest element, plus a rest. A small rest has lost most of its digits there, so it is
   // summed again on its own.
@@ -54,6 +61,7 @@ class SoftmaxKernel final : public Kernel {
   }
 
   const Routines& simd_;
+  const PlaneRoutines& planes_;
   bool logarithm_;
   int64_t length_;
   int64_t rows_;

@@ -21,7 +21,7 @@ template <DType kType, int kRows>
 HWY_NOINLINE void MultiplyTile(const DotsProduct& product, int64_t row, int64_t column) {
   constexpr int64_t kStep = kVectorBytes<kType>;
   const int64_t depth = product.depth;
-  const int64_t column_bytes = depth * (kStep / kLanes);
+  const int64_t column_bytes = product.weight_pitch * (kStep / kLanes);
   const int64_t columns = std::min<int64_t>(kColumns, product.columns - column);
   const std::byte* first = static_cast<const std::byte*>(product.weights) + column * column_bytes;
   const std::byte* b[kColumns];

@@ -16,9 +16,10 @@ struct DotsProduct {
   int64_t columns = 0;
   int64_t depth = 0;
   ConstRows data;
-  const void* weights = nullptr;  // Dense, of the routine's type.
+  const void* weights = nullptr;  // Of the routine's type.
   const float* bias = nullptr;    // Optional.
   Rows output;
+  int64_t weight_pitch = depth;
 };
 
 using MultiplyByDots = void(const DotsProduct& product);

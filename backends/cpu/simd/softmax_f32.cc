@@ -15,7 +15,11 @@ namespace {
 template <int kRows>
 class ScoreGroup {
  public:
-  HWY_INLINE ScoreGroup(const Scores& scores, int64_t first) : scale_(scores.scale), mask_count_(scores.mask_count) {
+  HWY_INLINE ScoreGroup(const Scores& scores, int64_t first)
+      : scale_(scores.scale),
+        mask_count_(scores.mask_count),
+        plain_(scores.scale == 1 && scores.mask_count == 0),
+        ahead_(kRows * scores.input.pitch) {
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
       inputs_[r] = scores.input.Row(first + r);
       outputs_[r] = scores.output.Row(first + r);
@@ -56,7 +60,7 @@ class ScoreGroup {
       ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) z[r] = hn::Add(z[r], Load(masks_[mask][r] + i, count));
     }
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      Store(z[r], outputs_[r] + i, count);
+      if (!plain_) Store(z[r], outputs_[r] + i, count);
       tops[r] = hn::Max(tops[r], FirstOr(z[r], count, Splat(-kInfinity)));
     }
   }
@@ -64,7 +68,9 @@ class ScoreGroup {
   HWY_INLINE void StoreWeights(int64_t i, int64_t count, const Vector (&tops)[kRows], Vector (&sums)[kRows]) const {
     Vector weights[kRows];
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      weights[r] = FirstOr(SoftmaxWeight(hn::Sub(Load(outputs_[r] + i, count), tops[r])), count, Zeros());
+      if (plain_) __builtin_prefetch(inputs_[r] + i + ahead_, 0, 2);
+      weights[r] = FirstOr(SoftmaxWeight(hn::Sub(Load((plain_ ? inputs_[r] : outputs_[r]) + i, count), tops[r])), count,
+                           Zeros());
       sums[r] = hn::Add(sums[r], weights[r]);
     }
     ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) Store(weights[r], outputs_[r] + i, count);
@@ -72,6 +78,8 @@ class ScoreGroup {
 
   float scale_;
   int mask_count_;
+  bool plain_;  // Whether z is the input. Memory is then read and written while the exponentials are computed.
+  int64_t ahead_;
   const float* inputs_[kRows] = {};
   float* outputs_[kRows] = {};
   const float* masks_[Scores::kMostMasks][kRows] = {};
