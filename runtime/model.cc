@@ -96,7 +96,8 @@ void Configure(PlanningContext& context, const ModelOptions& options) {
     Invalid("the precisions tf32 and fp16 need the device CUDA; the CPU has fp32 and bf16");
   }
   // What a GPU leaves to the CPU is not rounded there.
-  const bool unrounded = options.precision == Precision::kBfloat16 && !WeightOptionsFor(options).bfloat16;
+  context.bfloat16 = WeightOptionsFor(options).bfloat16;
+  const bool unrounded = options.precision == Precision::kBfloat16 && !context.bfloat16;
   std::shared_ptr<const Backend> cpu =
       MakeCpuBackend(options.isa, options.conv, options.memory, unrounded ? Precision::kAuto : options.precision);
   if (unrounded && options.device == Device::kCpu) {

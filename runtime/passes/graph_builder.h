@@ -34,6 +34,7 @@ class GraphBuilder final : public ParsingBuilder {
 
   TypedGraph& graph() const { return graph_; }
   WeightCache& weights() const { return context_.weights; }
+  bool multiplies_bfloat16() const { return context_.bfloat16; }
 
   // A wire shows its tensor, so it pins the value. These two add nodes without that.
   Wire WireOf(ValueId value) const { return value == kNoValue ? Wire() : Wire(value, graph_[value]); }

@@ -22,6 +22,7 @@ class PlanningContext {
  public:
   bool optimize = true;
   bool fallback = true;
+  bool bfloat16 = false;  // Whether the CPU rounds the factors of products with constant weights.
   Limits limits;
   std::vector<std::shared_ptr<const Backend>> backends;  // In order of preference; the last is the reference.
   int64_t guard_bytes = 0;  // For tests: the width of a checked gap on both sides of every buffer that a step writes.

@@ -169,6 +169,9 @@ void GateWeights(GraphEditor& editor, const TypedNode& node) {
       !IsPointwiseConv(editor, node.outputs[0]))
     return;
   GraphBuilder& builder = editor.builder();
+  // Gated weights stay float32, which costs a wide layer more than a pass over its data does.
+  constexpr int64_t kLeastOutputsForBfloat16 = 32;
+  if (builder.multiplies_bfloat16() && editor.ShapeOf(node.inputs[kWeights])[0] >= kLeastOutputsForBfloat16) return;
   std::vector<Wire> inputs = WiresOf(editor, node.inputs);
   inputs[0] = editor.WireOf(data);
   builder.SetSource(*editor.Producer(gated)->source);

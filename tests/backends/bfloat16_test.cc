@@ -173,6 +173,15 @@ TEST_F(CpuBfloat16, ExpansionAheadOfADepthwiseLayer) {
   ExpectAs(graph, graph);
 }
 
+TEST_F(CpuBfloat16, AGateLeavesTheWeightsOfAWideLayerConstant) {
+  GraphCase graph;
+  const ValueId x = graph.Input(dice_.Floats({1, 32, 20, 20}));
+  const ValueId gated = graph.Add("Mul", {x, graph.Input(dice_.Floats({1, 32, 1, 1}))});
+  graph.Output(graph.Add("Conv", {gated, graph.Constant(dice_.Floats({48, 32, 1, 1}))}));
+  EXPECT_TRUE(Runs(graph, "conv bfloat16"));
+  ExpectAs(graph, graph, 0x1p-7);
+}
+
 TEST_F(CpuBfloat16, StatisticsAreGatheredForANorm) {
   GraphCase graph;
   const int64_t side = std::llround(std::sqrt(ProcessorCaches().level2 / 32)) + 1;  // The output dwarfs the cache.

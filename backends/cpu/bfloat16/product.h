@@ -51,12 +51,15 @@ class Bfloat16Product {
   void Multiply(const Product& product, Range columns, float* scratch) const;
 
  private:
+  void MultiplyAndFetch(const Product& pairs, Range columns, const float* next_rows, int64_t pitch) const;
+
   const Bfloat16Routines& routines_;
   Cpu cpu_;
   int64_t depth_;
   int64_t columns_;
   int64_t chunks_;
-  int64_t pitch_;  // Of the scratch.
+  int64_t pitch_;      // Of the scratch.
+  bool stays_cached_;  // Whether the weights are one chunk, which stays in the second-level cache.
 };
 
 }  // namespace ortlite::cpu
