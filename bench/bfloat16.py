@@ -78,7 +78,7 @@ def error_table(errors: Errors) -> str:
 
 def misses(results: list[Result], errors: Errors) -> list[str]:
     speeds = {setting: report.mean_lead(group) for setting, group in report.by_setting(results).items()}
-    missed = [f"the speed on {name} is {speed:.2f}, under {TARGET}" for name, speed in speeds.items() if speed < TARGET]
+    missed = [f"the speed on {name} is {speed:.3f}, under {TARGET}" for name, speed in speeds.items() if speed < TARGET]
     return missed + (["the error is larger than OpenVINO's"] if error_ratio(errors) > 1 else [])
 
 
