@@ -83,7 +83,7 @@ TEST(CpuMatMul, Float64AndIntegers) {
       return may_be_constant && dice.OneIn(2) ? graph.Parameter(tensor) : Shuffled(graph, tensor, dice);
     };
     graph.Output(
-        graph.Add("MatMul", {operand({rows, depth}, false), operand({depth, dice.Pick({1, 3, 16, 70})}, true)}));
+        graph.Add("MatMul", {operand({rows, depth}, false), operand({depth, dice.Pick({1, 3, 16, 70, 150})}, true)}));
     ExpectKernel(graph, "matmul");
     ExpectNear(graph, 1e-13);
   });

@@ -1,4 +1,4 @@
-// MatMul in float64 and in integers of 32 and 64 bits. A task packs one panel of the right operand, a chunk of the
+// MatMul in float64 and in integers of 32 and 64 bits. A task packs a panel of the right operand, a chunk of the
 // depth at a time, and reads the left one where it lies.
 #include <cstring>
 #include <utility>
@@ -11,7 +11,8 @@ namespace ortlite::cpu {
 namespace {
 
 constexpr int64_t kChunkDepth = 128;  // Such a panel stays in the first-level cache.
-constexpr int64_t kMostRows = 384;
+constexpr int64_t kMostRows = 288;
+constexpr int64_t kMostPanels = 4;  // Of a task. They share a chunk of the left operand, from the second-level cache.
 
 // In bytes.
 struct Steps {
@@ -57,44 +58,53 @@ class TypedMatMulKernel final : public Kernel {
     }
     ScratchLayout worker;
     panel_ = worker.Add<std::byte>(std::min(depth_, kChunkDepth) * panel_row_.row);
-    sums_ = worker.Add<std::byte>(std::min(rows_, kMostRows) * panel_row_.row);
+    sums_ = worker.Add<std::byte>(kMostPanels * std::min(rows_, kMostRows) * panel_row_.row);
     // It counts no flops, since steps that do flush denormals.
     info_ = {fmt::format("matmul {}", Name(operands.inputs[0].dtype())), 0, worker.bytes()};
   }
 
+  // No sum depends on how the columns are cut.
   void Run(const KernelContext& context) const override {
-    const int64_t width = panel_row_.row / bytes_;
-    const int64_t across = CeilDiv(columns_, width);
     const int64_t down = CeilDiv(rows_, kMostRows);
-    const int64_t cycles = 2 * (CeilDiv(rows_, down) + 4) * depth_;
-    context.threads().ParallelFor(
-        ElementCount(batches_.sizes) * down * across, cycles, [&](int64_t begin, int64_t end, int worker) {
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t column = task % across * width;
-            Multiply(context, task / across / down, PartOf(rows_, down, task / across % down, 6),
-                     {column, std::min(column + width, columns_)}, context.scratch_of(worker));
-          }
-        });
+    const int64_t blocks = ElementCount(batches_.sizes) * down;
+    const int64_t share = blocks * CeilDiv(columns_, panel_columns()) / (int64_t{4} * context.threads().count());
+    const int64_t width = std::clamp<int64_t>(share, 1, kMostPanels) * panel_columns();
+    const int64_t across = CeilDiv(columns_, width);
+    const int64_t cycles = (CeilDiv(rows_, down) + 4) * depth_ * std::min(width, columns_ + 8) / 8;
+    context.threads().ParallelFor(blocks * across, cycles, [&](int64_t begin, int64_t end, int worker) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t column = task % across * width;
+        Multiply(context, task / across / down, PartOf(rows_, down, task / across % down, 6),
+                 {column, std::min(column + width, columns_)}, context.scratch_of(worker));
+      }
+    });
   }
 
  private:
   static constexpr int kOutput = 2;
+
+  int64_t panel_columns() const { return panel_row_.row / bytes_; }
 
   void Multiply(const KernelContext& context, int64_t batch, Range rows, Range columns, std::byte* scratch) const {
     const auto offset = [&](int array, int64_t row, int64_t column) {
       return OffsetIn(batches_, array, batch) * bytes_ + row * steps_[array].row + column * steps_[array].column;
     };
     std::byte* panel = panel_.In(scratch);
-    if (columns.size() * bytes_ < panel_row_.row) std::memset(panel, 0, std::min(depth_, kChunkDepth) * panel_row_.row);
     for (int64_t first = 0; first < depth_; first += kChunkDepth) {
       const int64_t depth = std::min(kChunkDepth, depth_ - first);
-      CopyMatrix(context.input<std::byte>(right_) + offset(right_, first, columns.begin), steps_[right_], panel,
-                 panel_row_, depth, columns.size(), bytes_);
-      multiply_({rows.size(), depth, context.input<std::byte>(left_) + offset(left_, rows.begin, first),
-                 steps_[left_].row / bytes_, steps_[left_].column / bytes_, panel, sums_.In(scratch), first > 0});
+      for (int64_t column = columns.begin; column < columns.end; column += panel_columns()) {
+        const int64_t count = std::min(panel_columns(), columns.end - column);
+        std::byte* sums = sums_.In(scratch) + (column - columns.begin) * rows.size() * bytes_;
+        if (count < panel_columns()) std::memset(panel, 0, depth * panel_row_.row);
+        CopyMatrix(context.input<std::byte>(right_) + offset(right_, first, column), steps_[right_], panel, panel_row_,
+                   depth, count, bytes_);
+        multiply_({rows.size(), depth, context.input<std::byte>(left_) + offset(left_, rows.begin, first),
+                   steps_[left_].row / bytes_, steps_[left_].column / bytes_, panel, sums, first > 0});
+        if (first + depth < depth_) continue;
+        CopyMatrix(sums, panel_row_, context.output<std::byte>() + offset(kOutput, rows.begin, column), steps_[kOutput],
+                   rows.size(), count, bytes_);
+      }
     }
-    CopyMatrix(sums_.In(scratch), panel_row_, context.output<std::byte>() + offset(kOutput, rows.begin, columns.begin),
-               steps_[kOutput], rows.size(), columns.size(), bytes_);
   }
 
   MultiplyTyped* multiply_;

@@ -134,11 +134,11 @@ HWY_INLINE void FoldVectors(Op op, const T* input, int64_t rows, int64_t pitch, 
     if constexpr (std::is_same_v<T, Total>) {
       StoreAt(op.Turned(Op::Combine(op.Turned(LoadAs<Pack<T>>(totals + v * kStep)), parts[v])), totals + v * kStep);
     } else {
-      Pack<T, kStep / 2> halves[2];
-      std::memcpy(halves, &parts[v], sizeof(halves));
+      T lanes[kStep];
+      StoreAt(parts[v], lanes);
       ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
         Total* to = totals + v * kStep + half * kStep / 2;
-        StoreAt(LoadAs<Pack<Total>>(to) + __builtin_convertvector(halves[half], Pack<Total>), to);
+        StoreAt(LoadAs<Pack<Total>>(to) + LoadAsWide<Total>(lanes + half * kStep / 2), to);
       }
     }
   }
@@ -283,7 +283,7 @@ void Scan(const ScanCall& description) {
     T* to = output + row * call.pitch;
     int64_t at = 0;
     for (; at + kStep <= call.columns; at += kStep) {
-      const auto value = __builtin_convertvector((LoadAs<Pack<T, kStep>>(from + at)), Pack<Total>);
+      const auto value = LoadAsWide<Total>(from + at);
       const auto total = Op::Combine(LoadAs<Pack<Total>>(totals + at), value);
       StoreAt(total, totals + at);
       StoreAt(__builtin_convertvector(total, Pack<T, kStep>), to + at);

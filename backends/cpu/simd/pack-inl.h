@@ -7,6 +7,8 @@
 #define ORTLITE_PACK_INL_H
 #endif
 
+#include <type_traits>
+
 #include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,6 +36,18 @@ HWY_INLINE V LoadAs(const void* from) {
 template <typename V>
 HWY_INLINE void StoreAt(V value, void* to) {
   std::memcpy(to, &value, sizeof(value));
+}
+
+// GCC would convert the two halves of a vector apart.
+template <typename Wide, typename T>
+HWY_INLINE Pack<Wide> LoadAsWide(const T* from) {
+#if HWY_HAVE_FLOAT64
+  if constexpr (std::is_same_v<T, float> && std::is_same_v<Wide, double>) {
+    const hn::ScalableTag<double> doubles;
+    return hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, decltype(doubles)>(), from)).raw;
+  }
+#endif
+  return __builtin_convertvector((LoadAs<Pack<T, kLanesOf<Wide>>>(from)), Pack<Wide>);
 }
 
 template <typename T>
