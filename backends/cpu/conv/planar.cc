@@ -200,6 +200,16 @@ class PlanarConvKernel final : public Kernel {
     }
   }
 
+  // Asks for a row of the tile below, so that memory is read while this one is filtered.
+  void Prefetch(const float* input, const Task& task, int64_t step) const {
+    if (input_[kColumn] != 1 || tile_.channels > 1) return;
+    const int64_t row = (step + task.y.size()) * tile_.y.stride;
+    // Past the last row comes the next plane, if the image is dense.
+    const int64_t offset = task.image * input_[kImage] + task.group * input_[kChannel] + row * input_[kRow];
+    for (int64_t column = task.x.begin; column < task.x.end; column += kMostLanes)
+      __builtin_prefetch(input + offset + column, 0, 2);
+  }
+
   void FilterTile(const KernelContext& context, const Task& task, int64_t output, std::byte* scratch) const {
     const int64_t channel = task.group * outputs_ + output;
     const float* weights =
@@ -210,6 +220,7 @@ class PlanarConvKernel final : public Kernel {
     const int64_t phases = tile_.x.phases;
     const Range columns{task.x.begin * phases, std::min(task.x.end * phases, tile_.x.window.output)};
     for (int64_t step = task.y.begin; step < task.y.end; ++step) {
+      if (output == 0) Prefetch(context.input<float>(0), task, step);
       const float* staged = staged_.In(scratch) + (step - task.y.begin) * tile_.y.stride * tile_.row_pitch();
       for (int64_t phase = 0; phase < tile_.y.phases; ++phase) {
         const int64_t row = step * tile_.y.phases + phase;

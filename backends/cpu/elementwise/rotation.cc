@@ -61,15 +61,21 @@ class RotationKernel final : public Kernel {
   void RotateRows(const KernelContext& context, int64_t first, int64_t count) const {
     static constexpr Steps kUnitSteps = {1, 1, 1, 1, 1};
     const int64_t in_vectors = steps_ == kUnitSteps ? pairs_ & -4 : 0;
-    Steps offsets;
-    for (int array = 0; array <= kOutput; ++array) offsets[array] = OffsetIn(rows_, array, first);
-    for (; count > 0; --count) {
-      Sources from;
-      for (int input = 0; input < kInputs; ++input) from[input] = context.input<float>(input) + offsets[input];
-      float* new_x = context.output<float>() + offsets[kOutput];
-      for (int64_t pair = 0; pair < in_vectors; pair += 4) Rotate<4>(from, kUnitSteps, pair, new_x, new_x + distance_);
-      for (int64_t pair = in_vectors; pair < pairs_; ++pair) Rotate<1>(from, steps_, pair, new_x, new_x + distance_);
-      for (int array = 0; array <= kOutput; ++array) offsets[array] += rows_.strides[array].back();
+    Sources from;
+    Steps pitches;
+    for (int array = 0; array <= kOutput; ++array) pitches[array] = rows_.strides[array].back();
+    for (int input = 0; input < kInputs; ++input)
+      from[input] = context.input<float>(input) + OffsetIn(rows_, input, first);
+    float* output = context.output<float>() + OffsetIn(rows_, kOutput, first);
+    const int64_t pairs = pairs_;
+    const int64_t distance = distance_;
+    for (int64_t row = 0; row < count; ++row) {
+      const auto row_of = [&](int input) { return from[input] + row * pitches[input]; };
+      const Sources sources = {row_of(0), row_of(1), row_of(2), row_of(3)};
+      float* new_x = output + row * pitches[kOutput];
+      for (int64_t pair = 0; pair < in_vectors; pair += 4)
+        Rotate<4>(sources, kUnitSteps, pair, new_x, new_x + distance);
+      for (int64_t pair = in_vectors; pair < pairs; ++pair) Rotate<1>(sources, steps_, pair, new_x, new_x + distance);
     }
   }
 

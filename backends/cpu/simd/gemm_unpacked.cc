@@ -34,8 +34,8 @@ HWY_INLINE void AddRows(const FewRowsProduct& product, int64_t first) {
   int64_t column = 0;
   for (; column + kLanes <= product.columns; column += kLanes) {
     if (fetches && column % kMostLanes == 0) {
-      const float* ahead = product.b.data + (first + 2 * int64_t{kTerms}) * product.b.pitch + column * kTerms;
-      ORTLITE_UNROLL for (int t = 0; t < kTerms; ++t) __builtin_prefetch(ahead + t * kMostLanes, 0, 2);
+      const float* ahead = product.b.data + (first + kTerms) * product.b.pitch + column * kTerms;
+      ORTLITE_UNROLL for (int t = 0; t < kTerms; ++t) __builtin_prefetch(ahead + t * kMostLanes);
     }
     AddTerms<kTerms>(product, first, column, kLanes);
   }
