@@ -7,6 +7,14 @@ target_link_libraries(ortlite_benchmarks PRIVATE ortlite ortlite_settings benchm
 add_executable(ortlite_timer timer.cc)
 target_link_libraries(ortlite_timer PRIVATE ortlite_formats)
 
+# For ./dev bench quantized --without-vnni.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(ortlite_without_vnni MODULE without_vnni.cc)
+  target_compile_features(ortlite_without_vnni PRIVATE cxx_std_20)
+  set_target_properties(ortlite_without_vnni PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  add_dependencies(ortlite_timer ortlite_without_vnni)
+endif()
+
 # A part of ./dev bench startup.
 add_executable(ortlite_sessions sessions.cc)
 target_link_libraries(ortlite_sessions PRIVATE ortlite_formats)

@@ -2,8 +2,10 @@
 
 import argparse
 import logging
+import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -92,16 +94,28 @@ def errors(case: Path, source: Path, isa: str | None) -> list[float]:
     return [float(np.sqrt(np.mean((got - want) ** 2)) / want.std()) for got in (ours, theirs)]
 
 
+def hide_vnni() -> None:
+    """Starts this program again, so that it and all that it starts see a processor with plain AVX2."""
+    library = Path(ORTLITE).absolute().with_name("ortlite_without_vnni.so")
+    if not library.exists():
+        sys.exit(f"--without-vnni needs {library}, which is built on x86-64 Linux")
+    if os.environ.get("LD_PRELOAD") != str(library):
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"LD_PRELOAD": str(library)})
+
+
 def main() -> None:
     names = list(dict(CASES))
     parser = argparse.ArgumentParser("./dev bench quantized", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("--cache", type=Path, required=True, help="where `./dev models` keeps minilm")
+    parser.add_argument("--without-vnni", action="store_true", help="hide VNNI and AVX-512 from both runtimes")
     add_timing_options(parser, seconds=3)
     page.add_publish_option(parser)
     arguments = parser.parse_args()
     if arguments.publish and arguments.only != names:
         parser.error("--publish takes all networks, and so no --only")
+    if arguments.without_vnni:
+        hide_vnni()
     logging.disable(logging.WARNING)  # The quantizer's advice.
     results, versions = [], {}
     distances = [["Distance from float32", "ortlite", "onnxruntime"]]
@@ -124,7 +138,7 @@ def main() -> None:
     ]
     print(*blocks, sep="\n\n")
     if arguments.publish:
-        page.publish("quantized", *blocks)
+        page.publish("quantized-without-vnni" if arguments.without_vnni else "quantized", *blocks)
 
 
 if __name__ == "__main__":

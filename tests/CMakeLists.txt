@@ -8,6 +8,8 @@ target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortl
 # Tests spend their time in the library, and compile several times faster this way.
 target_compile_options(ortlite_tests PRIVATE -O0)
 add_test(NAME unit COMMAND ortlite_tests --gtest_brief=1)
+add_test(NAME unit_without_dot_product COMMAND ortlite_tests --gtest_brief=1 --gtest_filter=CpuIntegers.*)
+set_tests_properties(unit_without_dot_product PROPERTIES ENVIRONMENT ORTLITE_TEST_NO_DOT_PRODUCT=1)
 
 # The part of them that is worth building again with ThreadSanitizer.
 file(GLOB thread_test_sources CONFIGURE_DEPENDS harness/*.cc runtime/threads_test.cc)

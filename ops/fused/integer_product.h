@@ -15,17 +15,18 @@ struct Quantization {
   int zero = 0;
 };
 
-// A convolution or matrix product of int8 with constant weights. It takes its exact sums through as many of these
+// A convolution or matrix product of int8. It takes its exact sums through as many of these
 // stages as it has, and its output is int32, float32 or int8 accordingly:
 //   1. It adds `sum_bias`.
-//   2. It converts to float32, multiplies by the input kScale, and applies the epilogue.
+//   2. It converts to float32, multiplies by `sum_scale` or the input kScale, and applies the epilogue.
 //   3. It quantizes by `result`.
 //   4. It adds the input kResidual, which then holds bytes of the same type, to what those stand for, and quantizes the
 //   total.
 class IntegerProductOp final : public EpilogueOp {
  public:
-  static constexpr int kDataZero = kResidual + 1;  // Optional; one number.
-  static constexpr int kScale = kResidual + 2;     // Optional; one number, or one for each channel.
+  static constexpr int kDataZero = kResidual + 1;     // Optional; one number.
+  static constexpr int kScale = kResidual + 2;        // Optional; one number, or one for each channel.
+  static constexpr int kWeightsZero = kResidual + 3;  // Only with `fed_weights`, and optional.
 
   struct Addition {
     Quantization own;
@@ -41,6 +42,13 @@ class IntegerProductOp final : public EpilogueOp {
   std::vector<int32_t> sum_bias;
   std::optional<Quantization> result;
   std::optional<Addition> addition;
+
+  // The rest is made only for the CPU.
+  bool transposed = false;  // Whether the geometry is a ConvTranspose's.
+  // Whether it is a MatMul of any two operands, whose zero points are inputs that broadcast as IntegerSumsOp's do.
+  // Otherwise the weights are constant.
+  bool fed_weights = false;
+  float sum_scale = 1;
 };
 
 }  // namespace ortlite

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/backend/weight.h"
 #include "ops/quantization/integer_sums.h"
 #include "ops/quantization/parts.h"
 #include "ops/registry.h"
@@ -23,6 +22,11 @@ Wire ZeroOf(const Wire& x, const Wire& zero) {
 Wire Centred(Builder& builder, const Wire& x, const Wire& zero, DType dtype) {
   if (!ZeroOf(x, zero)) return builder.Cast(x, dtype);
   return builder.Add("Sub", {builder.Cast(x, dtype), builder.Cast(zero, dtype)});
+}
+
+Wire CentredProduct(Builder& builder, const Wire& a, const Wire& b, const Wire& a_zero, const Wire& b_zero,
+                    DType dtype) {
+  return builder.Add("MatMul", {Centred(builder, a, a_zero, dtype), Centred(builder, b, b_zero, dtype)});
 }
 
 Wire AsScale(Builder& builder, const Wire& scale) {
@@ -49,7 +53,6 @@ class Product {
  public:
   Product(Builder& builder, const Wire& a, const Wire& b, bool transpose_b = false)
       : builder_(builder),
-        b_is_constant_(IsConstant(b.tensor())),
         a_is_vector_(a.rank() == 1),
         b_is_vector_(b.rank() == 1),
         a_(a_is_vector_ ? builder.Reshape(a, {1, a.shape()[0]}) : a),
@@ -66,23 +69,9 @@ class Product {
     const bool integers = kInt8Types.Has(a_.dtype()) && kInt8Types.Has(b_.dtype());
     const Wire row_zero = ZeroOf(a_, PerRow(a_zero));
     const Wire column_zero = ZeroOf(b_, PerColumn(b_zero));
-    if (integers && b_is_constant_ && b_.rank() == 2 && depth > 0 && (!row_zero || row_zero.rank() == 0)) {
+    if (integers && depth > 0)
       return builder_.AddOp(std::make_shared<IntegerSumsOp>(), {a_, b_, row_zero, column_zero})[0];
-    }
-    const bool sliced = integers && depth > 0 && depth <= kExactDepth * kMostSlices;
-    const DType dtype = integers && !sliced ? DType::kInt32 : DType::kFloat32;
-    const Wire a = Centred(builder_, a_, row_zero, dtype);
-    const Wire b = Centred(builder_, b_, column_zero, dtype);
-    if (!sliced) return builder_.Add("MatMul", {a, b});
-    Wire total;
-    for (int64_t begin = 0; begin < depth; begin += kExactDepth) {
-      const int64_t end = std::min(depth, begin + kExactDepth);
-      const Wire part = builder_.Cast(builder_.Add("MatMul", {builder_.Slice(a, a.rank() - 1, begin, end),
-                                                              builder_.Slice(b, b.rank() - 2, begin, end)}),
-                                      DType::kInt32);
-      total = total ? builder_.Add("Add", {total, part}) : part;
-    }
-    return total;
+    return CentredProduct(builder_, a_, b_, row_zero, column_zero, integers ? DType::kInt32 : DType::kFloat32);
   }
 
   // The scale of the sums.
@@ -109,10 +98,6 @@ class Product {
   }
 
  private:
-  // 256 * 255 * 255 < 2^24, so the fast float32 kernels sum that many products exactly.
-  static constexpr int64_t kExactDepth = 256;
-  static constexpr int64_t kMostSlices = 128;
-
   Wire PerRow(const Wire& parameter) const {
     const bool list = parameter && parameter.rank() == 1;
     return Checked(list ? builder_.Reshape(parameter, {parameter.shape()[0], 1}) : parameter, a_.shape(),
@@ -133,7 +118,6 @@ class Product {
   }
 
   Builder& builder_;
-  bool b_is_constant_;
   bool a_is_vector_;
   bool b_is_vector_;
   Wire a_;
@@ -286,6 +270,24 @@ class QLinearConvOp final : public CompositeOp {
 };
 
 }  // namespace
+
+Wire SpellOutIntegerSums(Builder& builder, const Wire& a, const Wire& b, const Wire& a_zero, const Wire& b_zero) {
+  constexpr int64_t kExactDepth = 256;  // 256 * 255 * 255 < 2^24, so float32 sums that many products exactly.
+  constexpr int64_t kMostSlices = 128;
+  const int64_t depth = a.shape().back();
+  if (depth > kExactDepth * kMostSlices) return CentredProduct(builder, a, b, a_zero, b_zero, DType::kInt32);
+  const Wire left = Centred(builder, a, a_zero, DType::kFloat32);
+  const Wire right = Centred(builder, b, b_zero, DType::kFloat32);
+  Wire total;
+  for (int64_t begin = 0; begin < depth; begin += kExactDepth) {
+    const int64_t end = std::min(depth, begin + kExactDepth);
+    const Wire part = builder.Cast(builder.Add("MatMul", {builder.Slice(left, a.rank() - 1, begin, end),
+                                                          builder.Slice(right, b.rank() - 2, begin, end)}),
+                                   DType::kInt32);
+    total = total ? builder.Add("Add", {total, part}) : part;
+  }
+  return total;
+}
 
 void RegisterIntegerProducts(Registry& registry) {
   registry.Add({"MatMulInteger", 10, {2, 4}, {}, kInt8Types, Parse<MatMulIntegerOp>});

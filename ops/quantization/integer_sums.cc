@@ -2,19 +2,23 @@
 
 #include "core/tensor/convert.h"
 #include "core/tensor/elements.h"
+#include "core/tensor/layout.h"
 #include "ops/math/matmul.h"
 #include "ops/tensor/cast.h"
 
 namespace ortlite {
 namespace {
 
-// In float64, which sums bytes exactly. Each zero point holds for `run` elements in turn.
-Tensor Centred(const Inputs& inputs, int data, int zero, int64_t run) {
+// In float64, which sums bytes exactly. The zero points are taken to have `zero_shape`, which broadcasts to the data.
+Tensor Centred(const Inputs& inputs, int data, int zero, const Shape& zero_shape) {
   Tensor centred = CastTensor(inputs[data], DType::kFloat64);
   if (!inputs.has(zero)) return centred;
   const std::vector<double> zeros = Widen<double>(inputs[zero]);
+  const Strides strides = BroadcastStrides(zero_shape, centred.shape());
   int64_t position = 0;
-  for (double& value : centred.values<double>()) value -= zeros[position++ / run % std::ssize(zeros)];
+  for (double& value : centred.values<double>()) {
+    value -= zeros[zeros.size() == 1 ? 0 : OffsetAt(position++, centred.shape(), strides)];
+  }
   return centred;
 }
 
@@ -28,10 +32,11 @@ std::vector<TensorType> IntegerSumsOp::Infer(const Inputs& inputs) const {
 }
 
 void IntegerSumsOp::Compute(const Inputs& inputs, Outputs outputs, OpContext& context) const {
-  const Tensor& filters = inputs[kWeights];
-  const Tensor data = Centred(inputs, kData, kDataZero, 1);
-  const Tensor weights =
-      Centred(inputs, kWeights, kWeightsZero, conv_ != nullptr ? ElementCount(filters.shape(), 1, filters.rank()) : 1);
+  const auto shape_of = [&](int zero) { return inputs.has(zero) ? inputs[zero].shape() : Shape(); };
+  Shape by_channel = shape_of(kWeightsZero);
+  if (conv_ != nullptr) by_channel.resize(inputs[kWeights].rank(), 1);
+  const Tensor data = Centred(inputs, kData, kDataZero, shape_of(kDataZero));
+  const Tensor weights = Centred(inputs, kWeights, kWeightsZero, by_channel);
   const Inputs wide({&data, &weights});
   Tensor sums = UninitializedTensor(DType::kFloat64, outputs[0].shape());
   conv_ != nullptr ? conv_->Compute(wide, {&sums, 1}, context) : MatMulOp().Compute(wide, {&sums, 1}, context);

@@ -4,14 +4,16 @@
 #include <utility>
 #include <vector>
 
+#include "core/graph/builder.h"
 #include "core/graph/comparable_op.h"
 #include "ops/nn/conv.h"
 
 namespace ortlite {
 
 // The exact int32 sums of (data - its zero point) * (weights - theirs): a convolution, or without one, the product of
-// [..., K] and [K, N]. Both hold bytes. The zero points are optional: one number, or for the weights one for each
-// output channel. Whoever adds it has checked all that.
+// [..., M, K] and [..., K, N]. Both hold bytes. The zero points are optional. A convolution has one number, or for the
+// weights one for each output channel. A product's broadcast to their operand, and do not vary along K. Whoever adds it
+// has checked all that.
 class IntegerSumsOp final : public ComparableOp {
  public:
   enum Input : uint8_t { kData, kWeights, kDataZero, kWeightsZero };
@@ -30,6 +32,9 @@ class IntegerSumsOp final : public ComparableOp {
  private:
   std::shared_ptr<const ConvOp> conv_;
 };
+
+// IntegerSumsOp's product in simpler operators, for a backend that has no kernel for it.
+Wire SpellOutIntegerSums(Builder& builder, const Wire& a, const Wire& b, const Wire& a_zero, const Wire& b_zero);
 
 // MatMulInteger and its relatives.
 class IntegerMatMulOp : public CompositeOp {

@@ -2,6 +2,7 @@
 
 #include "runtime/passes/nbits.h"
 #include "runtime/passes/programs.h"
+#include "runtime/passes/quantized.h"
 #include "runtime/passes/rotations.h"
 #include "runtime/passes/rules.h"
 
@@ -16,6 +17,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   editor.Sweep(TransposeMover());
   const bool quantized = IsQuantized(editor.graph());
   if (quantized) sweep(StartIntegerProducts);
+  if (quantized) sweep(preferred.device() == Device::kCpu ? StartCpuIntegerProducts : SpellOutIntegerProducts);
   if (quantized) sweep(StartNBitsProduct);
   sweep(MovePointwiseConv);
   if (preferred.device() == Device::kCpu) sweep(GateWeights);

@@ -1,7 +1,10 @@
 // Finds the products of int8 in quantized graphs, however they are spelled, and moves what follows into them.
+#include "runtime/passes/quantized.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "core/tensor/convert.h"
@@ -21,6 +24,9 @@ namespace ortlite {
 namespace {
 
 using Direction = QuantizationOp::Direction;
+
+// So many products of two bytes, each less its zero point, always fit int32.
+constexpr int64_t kLongestExactSum = std::numeric_limits<int32_t>::max() / (255 * 255);
 
 ValueId OptionalInput(const TypedNode& node, int index) {
   return index < std::ssize(node.inputs) ? node.inputs[index] : kNoValue;
@@ -52,13 +58,17 @@ std::optional<Quantization> PerTensor(const GraphEditor& editor, ValueId value, 
   return Quantization{scale, zero == kNoValue ? 0 : static_cast<int>(editor.ScalarOf(zero).value_or(0))};
 }
 
-// A constant of one number, or of one for each channel, as the latter. Empty if it is absent.
+// A constant of one number, or of one for each channel of a group or of all, as the last. Empty if it is absent.
 template <typename Number, typename Wide = Number>
 std::vector<Number> ForEachChannel(const Tensor& constant, int64_t channels) {
   if (constant.dtype() == DType::kUndefined) return {};
   const std::vector<Wide> values = Widen<Wide>(constant);
-  if (values.size() == 1) return std::vector<Number>(channels, static_cast<Number>(values[0]));
-  return {values.begin(), values.end()};
+  std::vector<Number> numbers(channels);
+  for (auto number = numbers.begin(); number != numbers.end();) {
+    number =
+        std::transform(values.begin(), values.end(), number, [](Wide value) { return static_cast<Number>(value); });
+  }
+  return numbers;
 }
 
 template <typename Number, typename Wide = Number>
@@ -75,7 +85,10 @@ bool IsByChannel(const GraphEditor& editor, ValueId operand, ValueId output, con
   return editor.graph().deriver().Decide(along, editor.graph().TermOf(operand), axis);
 }
 
-std::shared_ptr<IntegerProductOp> NewProduct(const GraphEditor& editor, const TypedNode& node, const ConvOp* conv) {
+// Without `conv` it is a matrix product.
+template <typename Conv = ConvOp>
+std::shared_ptr<IntegerProductOp> NewProduct(const GraphEditor& editor, const TypedNode& node,
+                                             const Conv* conv = nullptr) {
   auto op = std::make_shared<IntegerProductOp>();
   if (conv != nullptr) {
     const Tensor data = Placeholder(DType::kFloat32, editor.ShapeOf(node.inputs[0]));
@@ -83,7 +96,8 @@ std::shared_ptr<IntegerProductOp> NewProduct(const GraphEditor& editor, const Ty
     op->geometry = conv->Geometry(Inputs({&data, &weights}));
   }
   op->channel_axes = {conv != nullptr ? 1 : editor.RankOf(node.outputs[0]) - 1};
-  op->column_axis = conv != nullptr ? 0 : 1;
+  op->transposed = std::is_same_v<Conv, ConvTransposeOp>;
+  op->column_axis = conv == nullptr || op->transposed ? 1 : 0;
   return op;
 }
 
@@ -96,17 +110,20 @@ ValueId Untransposed(const GraphEditor& editor, ValueId weights, IntegerProductO
 }
 
 void StartFromSums(GraphEditor& editor, const TypedNode& node, const IntegerSumsOp& sums) {
+  const ValueId data_zero = node.inputs[IntegerSumsOp::kDataZero];
+  if (sums.conv() == nullptr && editor.RankOf(node.inputs[IntegerSumsOp::kWeights]) != 2) return;
+  if (data_zero != kNoValue && editor.RankOf(data_zero) != 0) return;
   const auto op = NewProduct(editor, node, sums.conv());
   const ValueId weights = Untransposed(editor, node.inputs[IntegerSumsOp::kWeights], *op);
   const ValueId zero = node.inputs[IntegerSumsOp::kWeightsZero];
   if (!editor.graph().IsConstant(weights) || (zero != kNoValue && !editor.HasElements(zero))) return;
   op->weight_zeros = ForEachChannel<int32_t, int64_t>(editor, zero, editor.ShapeOf(weights)[op->column_axis]);
-  editor.Fuse(op, {node.inputs[0], weights, kNoValue, kNoValue, node.inputs[IntegerSumsOp::kDataZero], kNoValue});
+  editor.Fuse(op, {node.inputs[0], weights, kNoValue, kNoValue, data_zero, kNoValue});
 }
 
 // A float product of a DequantizeLinear and a quantized weight.
-void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* conv) {
-  constexpr int64_t kLongestExactSum = std::numeric_limits<int32_t>::max() / (255 * 255);
+template <typename Conv = ConvOp>
+void StartFromFloats(GraphEditor& editor, const TypedNode& node, const Conv* conv = nullptr) {
   const std::optional<Quantization> data = PerTensor(editor, node.inputs[0], Direction::kDequantize);
   if (!data || (conv == nullptr && editor.RankOf(node.inputs[1]) != 2)) return;
   const auto op = NewProduct(editor, node, conv);
@@ -115,10 +132,10 @@ void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* c
   if (source == nullptr || source->dtype() != DType::kFloat32 || source->scales().dtype() != DType::kFloat32) return;
   const Tensor& weights = source->codes();
   if (!kInt8Types.Has(weights.dtype())) return;
-  const int64_t channels = weights.shape()[op->column_axis];
+  const int64_t channels = op->geometry ? op->geometry->output_channels : weights.shape()[op->column_axis];
   const bool by_channel = source->scales().size() == 1 || source->channel_axis() == op->column_axis;
   const ValueId bias = conv != nullptr ? OptionalInput(node, 2) : kNoValue;
-  if (!by_channel || weights.size() / channels > kLongestExactSum) return;
+  if (!by_channel || channels == 0 || weights.size() / channels > kLongestExactSum) return;
   if (bias != kNoValue && !editor.HasElements(bias)) return;
   op->epilogue.scale = ForEachChannel<float>(source->scales(), channels);
   if (!std::ranges::all_of(op->epilogue.scale, IsOrdinaryScale)) return;
@@ -128,6 +145,31 @@ void StartFromFloats(GraphEditor& editor, const TypedNode& node, const ConvOp* c
   const TypedNode& input = *editor.Producer(node.inputs[0]);
   const ValueId codes = editor.builder().Constant(weights).id();
   editor.Fuse(op, {input.inputs[0], codes, kNoValue, kNoValue, OptionalInput(input, 2), kNoValue});
+}
+
+// `bytes` are the two operands and then their zero points.
+void StartFedProduct(GraphEditor& editor, const TypedNode& node, const std::array<ValueId, 4>& bytes, float scale) {
+  const auto op = NewProduct(editor, node);
+  op->fed_weights = true;
+  op->sum_scale = scale;
+  editor.Fuse(op, {bytes[0], bytes[1], kNoValue, kNoValue, bytes[2], kNoValue, bytes[3]});
+}
+
+// A float product of two DequantizeLinears.
+void StartFromComputedFloats(GraphEditor& editor, const TypedNode& node) {
+  const std::optional<Quantization> a = PerTensor(editor, node.inputs[0], Direction::kDequantize);
+  const std::optional<Quantization> b = PerTensor(editor, node.inputs[1], Direction::kDequantize);
+  const auto exact = [](const Tensor& left) { return left.shape().back() <= kLongestExactSum; };
+  if (!a || !b || !editor.Decide(exact, node.inputs[0])) return;
+  const TypedNode& left = *editor.Producer(node.inputs[0]);
+  const TypedNode& right = *editor.Producer(node.inputs[1]);
+  StartFedProduct(editor, node, {left.inputs[0], right.inputs[0], OptionalInput(left, 2), OptionalInput(right, 2)},
+                  a->scale * b->scale);
+}
+
+bool IsIntegerMatMul(const TypedNode& node) {
+  const auto* sums = node.As<IntegerSumsOp>();
+  return sums != nullptr && sums->conv() == nullptr;
 }
 
 // The maximum of bytes is that of the same numbers as floats, for which every backend has a kernel.
@@ -175,10 +217,21 @@ void FuseBiasOrScale(GraphEditor& editor, const TypedNode& node, bool adds) {
       biased.sum_bias = ForEachChannel<int32_t, int64_t>(editor, operand, editor.SizeOf(output, op->channel_axes[0]));
       return Extend(editor, value, std::move(biased));
     }
-    if (!adds && op->epilogue.scale.empty() && editor.InputOf(value, IntegerProductOp::kScale) == kNoValue) {
+    const bool unscaled = op->epilogue.scale.empty() && op->sum_scale == 1;
+    if (!adds && unscaled && editor.InputOf(value, IntegerProductOp::kScale) == kNoValue) {
       return Extend(editor, value, *op, IntegerProductOp::kScale, operand);
     }
   }
+}
+
+void FuseCastBiasOrScale(GraphEditor& editor, const TypedNode& node) {
+  const ValueId output = node.outputs[0];
+  if (const auto* cast = node.As<CastOp>(); cast != nullptr && cast->to() == DType::kFloat32) {
+    if (const auto* op = SoleProduct(editor, node.inputs[0], DType::kInt32)) Extend(editor, node.inputs[0], *op);
+    return;
+  }
+  const bool adds = editor.Is(output, Function::kAdd);
+  if (adds || editor.Is(output, Function::kMul)) FuseBiasOrScale(editor, node, adds);
 }
 
 void FuseAddition(GraphEditor& editor, const TypedNode& sum, const Quantization& total) {
@@ -213,17 +266,29 @@ void StartIntegerProducts(GraphEditor& editor, const TypedNode& node) {
   const ValueId output = node.outputs[0];
   if (const auto* sums = node.As<IntegerSumsOp>()) return StartFromSums(editor, node, *sums);
   if (const auto* conv = node.As<ConvOp>(); conv != nullptr) return StartFromFloats(editor, node, conv);
-  if (node.As<MatMulOp>() != nullptr) return StartFromFloats(editor, node, nullptr);
+  if (node.As<MatMulOp>() != nullptr) return StartFromFloats(editor, node);
   if (node.As<GatheringOp>() != nullptr) return GatherFirst(editor, node);
   if (node.As<PoolOp>() != nullptr && node.outputs.size() == 1 && kInt8Types.Has(editor.DTypeOf(output))) {
     return PoolAsFloats(editor, node);
   }
-  if (const auto* cast = node.As<CastOp>(); cast != nullptr && cast->to() == DType::kFloat32) {
-    if (const auto* op = SoleProduct(editor, node.inputs[0], DType::kInt32)) Extend(editor, node.inputs[0], *op);
-    return;
+  FuseCastBiasOrScale(editor, node);
+}
+
+void StartCpuIntegerProducts(GraphEditor& editor, const TypedNode& node) {
+  if (const auto* conv = node.As<ConvTransposeOp>(); conv != nullptr) return StartFromFloats(editor, node, conv);
+  if (node.As<MatMulOp>() != nullptr) return StartFromComputedFloats(editor, node);
+  if (IsIntegerMatMul(node)) {
+    return StartFedProduct(editor, node, {node.inputs[0], node.inputs[1], node.inputs[2], node.inputs[3]}, 1);
   }
-  const bool adds = editor.Is(output, Function::kAdd);
-  if (adds || editor.Is(output, Function::kMul)) FuseBiasOrScale(editor, node, adds);
+  FuseCastBiasOrScale(editor, node);
+}
+
+void SpellOutIntegerProducts(GraphEditor& editor, const TypedNode& node) {
+  if (!IsIntegerMatMul(node)) return;
+  const auto wire = [&](int input) {
+    return node.inputs[input] == kNoValue ? Wire() : editor.WireOf(node.inputs[input]);
+  };
+  editor.Replace(SpellOutIntegerSums(editor.builder(), wire(0), wire(1), wire(2), wire(3)));
 }
 
 void FuseQuantization(GraphEditor& editor, const TypedNode& node) {

@@ -99,6 +99,15 @@ TEST(CudaIntegers, FloatsLeaveInEveryStorage) {
   ExpectInEveryStorage(graph, "matmul int8");
 }
 
+TEST(CudaIntegers, AProductOfTwoComputedTensorsIsSummedExactlyInFloats) {
+  Dice dice(3);
+  GraphCase graph;
+  const auto input = [&](DType dtype, const Shape& shape) { return graph.Input(Bytes(dice, dtype, shape)); };
+  graph.Output(graph.Add("MatMulInteger", {input(DType::kUint8, {2, 5, 200}), input(DType::kInt8, {200, 9}),
+                                           input(DType::kUint8, {5}), input(DType::kInt8, {9})}));
+  ExpectBitsOfCpu(graph, "matmul float32");
+}
+
 TEST(CudaIntegers, AnActivationThatItLacksRunsByItself) {
   Dice dice(4);
   QuantizedGraph graph(dice);

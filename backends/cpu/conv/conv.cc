@@ -110,14 +110,6 @@ bool PrologueIsCheap(const ConvProblem& problem, const std::optional<Tiling>& ti
   return problem.Taps() == 1 && problem.groups == 1;
 }
 
-// Each phase of a transposed convolution has tables of its own, which may dwarf its few outputs.
-bool HasTooManyPhases(const FusedConvOp& op) {
-  constexpr int64_t kMostPhases = 1 << 12;
-  int64_t phases = 1;
-  for (const WindowAxis& axis : op.geometry.window) phases *= op.transposed ? std::min(axis.stride, axis.output) : 1;
-  return phases > kMostPhases;
-}
-
 // The most parts of an image for ChannelTotals, so that each has at least a block of work. 0 if the method cannot
 // gather statistics.
 int64_t SummaryParts(const Cpu& cpu, const ConvProblem& problem, const std::optional<Tiling>& tiling) {
@@ -135,8 +127,8 @@ int64_t SummaryParts(const Cpu& cpu, const ConvProblem& problem, const std::opti
 
 std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* conv = As<FusedConvOp>(op);
-  if (conv == nullptr || !TablesFit(conv->geometry.window) || HasTooManyPhases(*conv) ||
-      !FitsInRegisters(PrologueOf(*conv).activation))
+  if (conv == nullptr || !TablesFit(conv->geometry.window) ||
+      (conv->transposed && HasTooManyPhases(conv->geometry.window)) || !FitsInRegisters(PrologueOf(*conv).activation))
     return std::nullopt;
   const Operand& output = operands.outputs[0];
   const AxisOrder order = ChannelsLastOrder(output.rank());

@@ -138,6 +138,13 @@ void ConvRun::ForEachSummaryPart(int64_t images, int64_t items, int64_t unit,
   });
 }
 
+bool HasTooManyPhases(const Window& window) {
+  constexpr int64_t kMostPhases = 1 << 12;
+  int64_t phases = 1;
+  for (const WindowAxis& axis : window) phases *= std::min(axis.stride, axis.output);
+  return phases > kMostPhases;
+}
+
 std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& operands) {
   const ConvGeometry& geometry = op.geometry;
   const Strides& input = operands.inputs[EpilogueOp::kData].strides;

@@ -63,6 +63,9 @@ struct ConvProblem {
                                FunctionRef<void(const float* weights, float* packed)> pack) const;
 };
 
+// Each phase of a transposed convolution has tables of its own, which may dwarf its few outputs.
+bool HasTooManyPhases(const Window& window);
+
 // The problems whose outputs together are the operator's.
 std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& operands);
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/conv/problem.h"
 #include "backends/cpu/gemm/gemm.h"
 #include "core/backend/weight_cache.h"
 #include "core/system/scratch.h"
@@ -17,7 +18,9 @@ struct FiltersKey {
   TensorType weights;
   int64_t groups;
   bool depthwise;
-  int column_axis;
+  Strides strides;
+  std::vector<int64_t> tap_offsets;
+  bool transposed;
   std::vector<int32_t> zero_points;
 
   bool operator==(const FiltersKey&) const = default;
@@ -31,28 +34,30 @@ struct ExcessKey {
 
 constexpr int64_t kUnit = 4;
 
-// An int8 as it is, or a uint8 less 128. Weights and their zero points both go through this, so differences stay.
-int Signed(DType dtype, int value) { return (static_cast<uint8_t>(value) ^ FlipOf(dtype)) - 128; }
-
 bool Saturates(int first, int second) { return std::abs(first + second) > kMostPairSum; }
 
 IntegerFilters FiltersOfMatrix(Isa isa, const Tensor& matrix, WeightCache& cache) {
   IntegerProductOp op;
   op.column_axis = 1;
   const Operand weights{matrix, DenseStrides(matrix.shape()), matrix.dtype(), matrix.data(), matrix.owner()};
-  return IntegerFilters::Of(isa, op, weights, cache);
+  return IntegerFilters::Of(isa, op, weights, IntegerFilters::LayoutOfMatrix(op, weights), cache);
 }
 
 }  // namespace
 
-IntegerFilters IntegerFilters::Of(Isa isa, const IntegerProductOp& op, const Operand& weights, WeightCache& cache) {
+IntegerFilters IntegerFilters::Of(Isa isa, const IntegerProductOp& op, const Operand& weights,
+                                  const WeightLayout& layout, WeightCache& cache) {
   const IntegerPanels* held = IntegerPanels::Of(weights);
-  IntegerFilters filters = held != nullptr ? held->filters() : IntegerFilters(isa, op, weights, cache);
+  IntegerFilters filters = held != nullptr ? held->filters() : IntegerFilters(isa, op, weights, layout, cache);
   filters.SetZeroPoints(op, weights.dtype());
   if (filters.depthwise || std::ranges::all_of(filters.zero_points, [](int32_t zero) { return zero == 0; })) {
     filters.zero_points = std::vector<int32_t>();
   }
   return filters;
+}
+
+WeightLayout IntegerFilters::LayoutOfMatrix(const IntegerProductOp& op, const Operand& weights) {
+  return {0, weights.strides[op.column_axis], weights.strides[1 - op.column_axis], {0}};
 }
 
 void IntegerFilters::SetZeroPoints(const IntegerProductOp& op, DType dtype) {
@@ -62,12 +67,13 @@ void IntegerFilters::SetZeroPoints(const IntegerProductOp& op, DType dtype) {
   }
 }
 
-IntegerFilters::IntegerFilters(Isa isa, const IntegerProductOp& op, const Operand& weights, WeightCache& cache)
+IntegerFilters::IntegerFilters(Isa isa, const IntegerProductOp& op, const Operand& weights, const WeightLayout& layout,
+                               WeightCache& cache)
     : dot(IntegerRoutinesFor(isa).fastest),
       groups(op.geometry ? op.geometry->groups : 1),
-      inputs(weights.shape()[1 - op.column_axis]),
-      outputs(weights.shape()[op.column_axis] / groups),
-      taps(ElementCount(weights.shape(), 2, weights.rank())),
+      inputs(op.geometry ? op.geometry->input_channels / groups : weights.shape()[1 - op.column_axis]),
+      outputs(op.geometry ? op.geometry->output_channels / groups : weights.shape()[op.column_axis]),
+      taps(std::ssize(layout.tap_offsets)),
       lanes_(RoutinesFor(isa).lanes),
       panel_(RoutinesFor(isa).panel_columns) {
   depthwise = groups > 1 && inputs == 1 && outputs == 1;
@@ -76,10 +82,18 @@ IntegerFilters::IntegerFilters(Isa isa, const IntegerProductOp& op, const Operan
   width_ = RoundUp(outputs, depthwise ? panel_ : lanes_);
   if (depthwise) SetZeroPoints(op, weights.dtype());
 
-  FiltersKey key{TypeOf(weights.tensor), groups, depthwise, op.column_axis, zero_points};
+  // All phases of a ConvTranspose read one form of the data, so none may choose by its own weights.
+  if (op.transposed && dot.form == DotProduct::Form::kPairs) dot = IntegerRoutinesFor(isa).wide;
+  FiltersKey key{TypeOf(weights.tensor),
+                 groups,
+                 depthwise,
+                 {layout.group_stride, layout.output_stride, layout.input_stride, inputs},
+                 layout.tap_offsets,
+                 op.transposed,
+                 zero_points};
   if (dot.form == DotProduct::Form::kPairs && !depthwise) {
     excess_ = cache.Get(weights.constant_owner, weights.constant, FormKey(ExcessKey{key}),
-                        [&] { return FindExcess(op, weights, cache); });
+                        [&] { return FindExcess(weights, layout, cache); });
     // Once excess rows add more than a third to a panel, widening to 16 bits is faster. That does not hold for up to
     // four inputs, where widening doubles the single unit.
     const int64_t panels = PanelIndex(groups, 0);
@@ -95,7 +109,7 @@ IntegerFilters::IntegerFilters(Isa isa, const IntegerProductOp& op, const Operan
     auto* packed = static_cast<std::byte*>(std::memset(memory.get(), 0, bytes));
     if (!depthwise) PackOnes(packed + groups * width_ * rows() * kUnit);
     const bool by_vectors = !op.geometry && op.column_axis == 1 && per_unit == kUnit && excess_ == nullptr;
-    by_vectors ? PackMatrix(isa, weights, static_cast<float*>(memory.get())) : Pack(op, weights, packed);
+    by_vectors ? PackMatrix(isa, weights, static_cast<float*>(memory.get())) : Pack(weights, layout, packed);
     return memory;
   });
 }
@@ -119,17 +133,23 @@ ExcessRows IntegerFilters::ExcessOf(int64_t group, int64_t column) const {
   return {excess() + PanelIndex(groups, 0) + 1 + start, data() + ExcessOffset() + start * panel_};
 }
 
-std::shared_ptr<void> IntegerFilters::FindExcess(const IntegerProductOp& op, const Operand& weights,
+const uint8_t* IntegerFilters::FilterOf(const Operand& weights, const WeightLayout& layout, int64_t channel) const {
+  const auto* first = static_cast<const uint8_t*>(weights.constant);
+  if (depthwise) return first + channel * layout.group_stride;
+  return first + channel / outputs * layout.group_stride + channel % outputs * layout.output_stride;
+}
+
+std::shared_ptr<void> IntegerFilters::FindExcess(const Operand& weights, const WeightLayout& layout,
                                                  WeightCache& cache) const {
-  const auto* from = static_cast<const uint8_t*>(weights.constant);
   const DType dtype = weights.dtype();
-  const int64_t input_stride = weights.strides[1 - op.column_axis];
+  const int64_t input_stride = layout.input_stride;
   const int64_t panels = PanelIndex(groups, 0);
   std::vector<uint8_t> marks = ScratchVector<uint8_t>(panels * rows(), 0);
   for (int64_t channel = 0; channel < groups * outputs; ++channel) {
+    const uint8_t* from = FilterOf(weights, layout, channel);
     uint8_t* mark = &marks[PanelIndex(channel / outputs, channel % outputs) * rows()];
     for (int64_t tap = 0; tap < taps; ++tap, mark += units) {
-      const uint8_t* filter = from + channel * weights.strides[op.column_axis] + tap;
+      const uint8_t* filter = from + layout.tap_offsets[tap];
       for (int64_t input = 1; input < inputs; input += 2) {
         if (Saturates(Signed(dtype, filter[(input - 1) * input_stride]), Signed(dtype, filter[input * input_stride])))
           mark[input / kUnit] = 1;
@@ -160,11 +180,9 @@ void IntegerFilters::Put(std::byte* unit, int64_t index, int value) const {
   }
 }
 
-void IntegerFilters::Pack(const IntegerProductOp& op, const Operand& weights, std::byte* packed) const {
-  const auto* from = static_cast<const uint8_t*>(weights.constant);
+void IntegerFilters::Pack(const Operand& weights, const WeightLayout& layout, std::byte* packed) const {
   const DType dtype = weights.dtype();
-  const int64_t channel_stride = weights.strides[op.column_axis];
-  const int64_t input_stride = weights.strides[1 - op.column_axis];
+  const int64_t input_stride = layout.input_stride;
   const int64_t depth = depthwise ? 1 : inputs;
   const int unit_shift = per_unit == kUnit ? 2 : 1;
   auto* sums = reinterpret_cast<uint32_t*>(packed + (groups * width_ + lanes_) * rows() * kUnit);
@@ -176,9 +194,10 @@ void IntegerFilters::Pack(const IntegerProductOp& op, const Operand& weights, st
     const int64_t* lists = pairs ? excess() + PanelIndex(groups, 0) + 1 : nullptr;
     int64_t extra = pairs ? excess()[PanelIndex(channel / outputs, column)] : 0;
     std::byte* to = packed + ((channel / outputs * width_ + first) * rows() + column - first) * kUnit;
+    const uint8_t* from = FilterOf(weights, layout, channel);
     uint32_t sum = 0;
     for (int64_t tap = 0; tap < taps; ++tap, to += rows() / taps * width * kUnit) {
-      const uint8_t* filter = from + channel * channel_stride + tap;
+      const uint8_t* filter = from + layout.tap_offsets[tap];
       for (int64_t input = 0; input < depth; ++input) {
         const int value = Signed(dtype, filter[input * input_stride]);
         sum += depthwise ? value - zero_points[channel] : value;
@@ -210,7 +229,7 @@ void IntegerFilters::PackMatrix(Isa isa, const Operand& weights, float* packed) 
     float* panel = packed + column * units;
     for (int64_t input = 0; input < inputs; input += kUnit) {
       interleave(from + input * pitch + column, std::min(kUnit, inputs - input), pitch,
-                 panel + input / kUnit * RoundUp(count, lanes_), count, flip);
+                 panel + input / kUnit * RoundUp(count, lanes_), count, flip, false);
     }
     dot.multiply({1, count, {.table = &table, .depth = units}, panel, {sums.data(), panel_}}, {});
     std::memcpy(packed + (width_ + lanes_) * units + column, sums.data(), count * kUnit);

@@ -10,6 +10,8 @@
 
 namespace ortlite::cpu {
 
+struct WeightLayout;
+
 // Each group is a packed matrix (gemm/gemm.h) whose elements are units (simd/integer_routines.h), with a row for each
 // tap and each unit of its input channels. The input channels that each byte holds, for 6 of them and 2 columns:
 //                    column 0    | column 1
@@ -21,8 +23,10 @@ namespace ortlite::cpu {
 // One block of memory holds, in this order: the groups' matrices, ones(), sums(), and the panels' excess rows.
 class IntegerFilters {
  public:
-  // `weights` has elements, or is all of an IntegerPanels.
-  static IntegerFilters Of(Isa isa, const IntegerProductOp& op, const Operand& weights, WeightCache& cache);
+  // `weights` has elements, or is all of an IntegerPanels. The layout counts bytes, and lists the taps to take.
+  static IntegerFilters Of(Isa isa, const IntegerProductOp& op, const Operand& weights, const WeightLayout& layout,
+                           WeightCache& cache);
+  static WeightLayout LayoutOfMatrix(const IntegerProductOp& op, const Operand& weights);
 
   // Of a matrix, as an int8: uint8 is less 128.
   int At(int64_t input, int64_t column) const;
@@ -50,7 +54,8 @@ class IntegerFilters {
   std::vector<int32_t> zero_points;  // Of the packed weights, by channel and padded. Empty if all are 0.
 
  private:
-  IntegerFilters(Isa isa, const IntegerProductOp& op, const Operand& weights, WeightCache& cache);
+  IntegerFilters(Isa isa, const IntegerProductOp& op, const Operand& weights, const WeightLayout& layout,
+                 WeightCache& cache);
 
   const float* data() const { return static_cast<const float*>(memory_.get()); }
   int64_t PanelIndex(int64_t group, int64_t column) const { return group * CeilDiv(width_, panel_) + column / panel_; }
@@ -58,8 +63,9 @@ class IntegerFilters {
   const int64_t* excess() const { return static_cast<const int64_t*>(excess_.get()); }
   int64_t ExcessCount() const { return excess_ == nullptr ? 0 : excess()[PanelIndex(groups, 0)]; }
 
-  std::shared_ptr<void> FindExcess(const IntegerProductOp& op, const Operand& weights, WeightCache& cache) const;
-  void Pack(const IntegerProductOp& op, const Operand& weights, std::byte* packed) const;
+  const uint8_t* FilterOf(const Operand& weights, const WeightLayout& layout, int64_t channel) const;
+  std::shared_ptr<void> FindExcess(const Operand& weights, const WeightLayout& layout, WeightCache& cache) const;
+  void Pack(const Operand& weights, const WeightLayout& layout, std::byte* packed) const;
   void PackMatrix(Isa isa, const Operand& weights, float* packed) const;
   void PackOnes(std::byte* ones) const;
   void SetZeroPoints(const IntegerProductOp& op, DType dtype);

@@ -1,9 +1,12 @@
 // Convolutions and matrix products of int8: the indirect GEMM on units of four bytes, with exact sums.
 #include <cstring>
 
-#include "backends/cpu/elementwise/epilogue.h"
+#include "backends/cpu/conv/problem.h"
 #include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/integer/filters.h"
+#include "backends/cpu/integer/matmul.h"
+#include "backends/cpu/integer/output.h"
+#include "backends/cpu/integer/winograd.h"
 #include "backends/cpu/window/window_table.h"
 
 namespace ortlite::cpu {
@@ -11,25 +14,30 @@ namespace {
 
 using Form = DotProduct::Form;
 
-// `pitch` is that of a pixel, in units.
-TapAxes AxesOf(const IntegerProductOp& op, const Operand& data, int64_t pitch) {
-  TapAxes axes = {{.outputs = op.geometry ? op.geometry->batch : data.tensor.size() / data.shape().back()}};
-  if (op.geometry) {
-    for (const WindowAxis& axis : op.geometry->window)
-      axes.push_back({axis.output, axis.kernel, axis.stride, axis.dilation});
+// One problem, or one for each phase of a ConvTranspose. Their inputs' offsets count pixels.
+std::vector<ConvProblem> PartsOf(const IntegerProductOp& op, Operands operands) {
+  Operand& data = operands.inputs[EpilogueOp::kData];
+  if (!op.geometry) {
+    ConvProblem problem{.axes = {{.outputs = data.tensor.size() / data.shape().back()}},
+                        .weight_layout = IntegerFilters::LayoutOfMatrix(op, operands.inputs[EpilogueOp::kWeights])};
+    problem.axes[0].MapInput(0, IndexList::Identity(problem.axes[0].outputs), 1);
+    return {problem};
   }
-  for (size_t index = axes.size(); index-- > 1;) {
-    const WindowAxis& axis = op.geometry->window[index - 1];
-    axes[index].MapInput(-axis.pad_begin, IndexList::Identity(axis.input), pitch);
-    pitch *= axis.input;
+  FusedConvOp conv;
+  conv.geometry = *op.geometry;
+  conv.transposed = op.transposed;
+  for (const WindowAxis& axis : conv.geometry.window) conv.sources.push_back(IndexList::Identity(axis.input));
+  int64_t pixels = 1;
+  for (int axis = data.rank(); axis-- > 0;) {
+    data.strides[axis] = pixels;
+    if (axis != 1) pixels *= data.shape()[axis];
   }
-  axes[0].MapInput(0, IndexList::Identity(axes[0].outputs), pitch);
-  return axes;
+  return ProblemsOf(conv, operands);
 }
 
 // Whether the data is a picture in planes, which is read as it lies.
 bool TakesPlanes(const Cpu& cpu, const IntegerProductOp& op, const Operand& data) {
-  return op.geometry && op.geometry->groups == 1 && op.geometry->input_channels < 4 &&
+  return op.geometry && !op.transposed && op.geometry->groups == 1 && op.geometry->input_channels < 4 &&
          IntegerRoutinesFor(cpu.isa).fastest.form != Form::kWide &&
          IsDense(data.shape(), data.strides, RowMajorOrder(data.rank()));
 }
@@ -39,70 +47,88 @@ class IntegerKernel final : public Kernel {
   IntegerKernel(const Cpu& cpu, const IntegerProductOp& op, const Operands& operands, bool planes, WeightCache& cache)
       : cpu_(cpu),
         routines_(IntegerRoutinesFor(cpu.isa)),
-        filters_(IntegerFilters::Of(cpu.isa, op, operands.inputs[EpilogueOp::kWeights], cache)),
-        channels_(filters_.groups * filters_.outputs),
-        pixel_units_(filters_.groups * filters_.units),
-        runs_(operands.inputs[0].tensor.size() / filters_.inputs),
-        plane_size_(planes ? runs_ / op.geometry->batch : 0),
+        output_(cpu, op, operands),
         data_type_(operands.inputs[0].dtype()),
-        output_type_(operands.outputs[0].dtype()),
-        origin_(filters_.dot.form == Form::kSigned && !filters_.depthwise ? 128 : 0),
-        recodes_(FlipOf(data_type_) != origin_ || filters_.per_unit != 4 || filters_.inputs % 4 != 0),
-        fed_scales_(operands.inputs[IntegerProductOp::kScale].tensor.size()),
-        merges_(op.geometry && filters_.groups == 1 && !filters_.depthwise && filters_.units < 8),
-        table_(AxesOf(op, operands.inputs[0], pixel_units_), MostRows(), merges_ ? pixel_units_ : 0, worker_),
-        epilogue_(cpu.simd, op.epilogue, channels_),
-        sum_bias_(op.sum_bias),
-        scale_(Padded(op.epilogue.scale)),
-        bias_(Padded(op.epilogue.bias)) {
-    if (!sum_bias_.empty()) sum_bias_.resize(channels_ + kMostLanes, 0);
-    store_.epilogue = epilogue_.InRegisters();
-    store_.depth = filters_.taps * filters_.inputs;
-    store_.pitch = cpu.simd.panel_columns;
-    store_.output_pitch = channels_;
-    if (op.result) PrepareInt8Output(op, *op.result, operands.inputs[EpilogueOp::kResidual].dtype());
+        scattered_(op.transposed) {
+    ScratchLayout worker;
+    sums_ = worker.Add<float>((kMostTiles + 1) * cpu.simd.tile_rows * cpu.simd.panel_columns);
+    row_sums_ = worker.Add<float>((kMostTiles + 1) * cpu.simd.tile_rows * cpu.simd.lanes);
+    for (ConvProblem& problem : PartsOf(op, operands)) {
+      AddPart(op, IntegerFilters::Of(cpu.isa, op, operands.inputs[EpilogueOp::kWeights], problem.weight_layout, cache),
+              problem, worker);
+    }
+    const IntegerFilters& filters = parts_[0].filters;
+    runs_ = operands.inputs[0].tensor.size() / filters.inputs;
+    plane_size_ = planes ? runs_ / operands.inputs[0].shape()[0] : 0;
+    origin_ = OriginOf(filters);
+    recodes_ = NeedsRecoding(filters) && !recodes_blocks_;
     ScratchLayout shared;
-    fill_ = shared.Add<float>(pixel_units_ * filters_.taps / table_.taps());
-    recoded_ = shared.Add<float>(recodes_ ? CheckedMultiply(runs_, filters_.units) : 0);
-    sums_ = worker_.Add<float>((table_.most_rows() + cpu.simd.tile_rows) * cpu.simd.panel_columns);
-    row_sums_ = worker_.Add<float>((table_.most_rows() + cpu.simd.tile_rows) * cpu.simd.lanes);
-    info_ = {fmt::format("{} int8 {}", op.geometry ? "conv" : "matmul",
-                         filters_.depthwise ? "depthwise" : filters_.dot.name),
-             shared.bytes(), worker_.bytes(),
-             2 * table_.pixels() * channels_ * filters_.taps * (filters_.depthwise ? 1 : filters_.inputs)};
+    fill_ = shared.Add<float>(fill_units_);
+    recoded_ = shared.Add<float>(recodes_ ? CheckedMultiply(runs_, filters.units) : 0);
+    info_.scratch_bytes = shared.bytes();
+    info_.name = fmt::format("{} int8 {}",
+                             op.transposed ? "conv_transpose"
+                             : op.geometry ? "conv"
+                                           : "matmul",
+                             filters.depthwise ? "depthwise" : filters.dot.name);
   }
 
   void Run(const KernelContext& context) const override {
     PrepareFill(context);
     if (recodes_) Recode(context);
-    const int64_t depth = filters_.groups * filters_.rows() * (filters_.depthwise ? 4 : 1);
-    const ProductTasks tasks(cpu_, 1, table_.pixels(), depth + 16, filters_.outputs, table_.most_rows());
-    tasks.Run(context.threads(), [&](const ProductTasks::Task& task, int worker) {
-      RunBlock(context, task.rows, task.columns, context.scratch_of(worker));
-    });
+    for (const Part& part : parts_) {
+      const IntegerFilters& filters = part.filters;
+      const int64_t depth = filters.groups * filters.rows() * (filters.depthwise ? 2 : 1);
+      const ProductTasks tasks(cpu_, 1, part.table.pixels(), depth + 16, filters.outputs, part.table.most_rows());
+      tasks.Run(context.threads(), [&](const ProductTasks::Task& task, int worker) {
+        RunBlock(context, part, task.rows, task.columns, context.scratch_of(worker));
+      });
+    }
   }
 
  private:
-  // The sums of a panel stay in the first-level cache.
-  int64_t MostRows() const { return (filters_.taps > 64 ? 4 : 14) * cpu_.simd.tile_rows; }
+  // Of rows in a block, so that the sums of a panel stay in the first-level cache.
+  static constexpr int64_t kMostTiles = 14;
 
-  // The result's scale goes into the epilogue's, and its range into the clamp.
-  void PrepareInt8Output(const IntegerProductOp& op, const Quantization& result, DType own_type_if_added) {
-    scale_.resize(channels_ + kMostLanes, 1);
-    for (float& scale : scale_) scale /= result.scale;
-    for (float& bias : bias_) bias /= result.scale;
-    const Int8Form own = FormOf(op.addition ? own_type_if_added : output_type_, 1, result.zero);
-    const auto lowest = static_cast<float>(-own.zero_point);
-    RegisterEpilogue& epilogue = store_.epilogue;
-    const bool clamps = epilogue.activation == RegisterEpilogue::Activation::kClamp;
-    epilogue.low = clamps ? std::clamp(epilogue.low / result.scale, lowest, lowest + 255) : lowest;
-    epilogue.high = clamps ? std::clamp(epilogue.high / result.scale, lowest, lowest + 255) : lowest + 255;
-    store_.output_form = own;
-    if (!op.addition) return;
-    store_.own_shift = result.zero - op.addition->own.zero;
-    store_.own_scale = op.addition->own.scale;
-    store_.addend_form = FormOf(own_type_if_added, op.addition->residual.scale, op.addition->residual.zero);
-    store_.output_form = FormOf(output_type_, op.addition->total.scale, op.addition->total.zero);
+  // All parts read the same form of the data.
+  struct Part {
+    IntegerFilters filters;
+    WindowTable table;
+    int64_t output_start = 0;
+    IntegerRoutines::Slide slide = nullptr;
+  };
+
+  // The parts run one after the other, so each has the rest of the worker's scratch to itself.
+  void AddPart(const IntegerProductOp& op, IntegerFilters filters, ConvProblem& problem, ScratchLayout worker) {
+    recodes_blocks_ = NeedsRecoding(filters) && !op.transposed && !filters.depthwise && filters.groups == 1 &&
+                      filters.taps == 1 && filters.inputs % 4 == 0;
+    const int64_t pixel_units = recodes_blocks_ ? filters.inputs / 4 : filters.groups * filters.units;
+    for (TapAxis& axis : problem.axes) axis.input_pitch *= pixel_units;
+    const bool merges =
+        op.geometry && !recodes_blocks_ && filters.groups == 1 && !filters.depthwise && filters.units < 8;
+    const IntegerRoutines::Slide slide = filters.depthwise ? SlideFor(problem.axes.back(), filters.taps) : nullptr;
+    WindowTable table(std::move(problem.axes), (filters.taps > 64 ? 4 : kMostTiles) * cpu_.simd.tile_rows,
+                      merges ? pixel_units : 0, worker);
+    if (recodes_blocks_) block_ = worker.Add<float>(std::min(table.most_rows(), table.pixels()) * filters.units);
+    fill_units_ = std::max(fill_units_, pixel_units * filters.taps / table.taps());
+    info_.worker_scratch_bytes = std::max(info_.worker_scratch_bytes, worker.bytes());
+    info_.flops += 2 * table.pixels() * output_.channels() * filters.taps * (filters.depthwise ? 1 : filters.inputs);
+    parts_.push_back({std::move(filters), std::move(table), problem.output_start, slide});
+  }
+
+  static int OriginOf(const IntegerFilters& filters) {
+    return filters.dot.form == Form::kSigned && !filters.depthwise ? 128 : 0;
+  }
+
+  bool NeedsRecoding(const IntegerFilters& filters) const {
+    return FlipOf(data_type_) != OriginOf(filters) || filters.per_unit != 4 || filters.inputs % 4 != 0;
+  }
+
+  IntegerRoutines::Slide SlideFor(const TapAxis& line, int64_t taps) const {
+    const auto& slides = routines_.slide_depthwise;
+    const bool listed = line.kernel < std::ssize(slides) && line.stride < std::ssize(slides[0]);
+    return listed && line.dilation == 1 && taps == line.kernel * line.kernel ? slides[line.kernel][line.stride]
+                                                                             : nullptr;
   }
 
   // It may change with each run.
@@ -113,11 +139,12 @@ class IntegerKernel final : public Kernel {
   // Padding holds the zero point, and so counts for nothing.
   void PrepareFill(const KernelContext& context) const {
     const int zero = DataZeroPoint(context);
-    const int64_t fill_units = pixel_units_ * filters_.taps / table_.taps();
-    if (filters_.per_unit == 2) {
-      std::fill_n(reinterpret_cast<int16_t*>(fill_.In(context.scratch)), 2 * fill_units, zero);
+    if (recodes_blocks_) {
+      std::memset(fill_.In(context.scratch), ZeroIn(context, IntegerProductOp::kDataZero), 4 * fill_units_);
+    } else if (parts_[0].filters.per_unit == 2) {
+      std::fill_n(reinterpret_cast<int16_t*>(fill_.In(context.scratch)), 2 * fill_units_, zero);
     } else {
-      std::memset(fill_.In(context.scratch), zero, 4 * fill_units);
+      std::memset(fill_.In(context.scratch), zero, 4 * fill_units_);
     }
   }
 
@@ -126,121 +153,109 @@ class IntegerKernel final : public Kernel {
     const auto* from = context.input<uint8_t>(EpilogueOp::kData);
     float* to = recoded_.In(context.scratch);
     const auto flip = static_cast<uint8_t>(FlipOf(data_type_) ^ origin_);
-    const int64_t inputs = filters_.inputs;
-    const bool whole = inputs % filters_.per_unit == 0;
+    const IntegerFilters& filters = parts_[0].filters;
+    const int64_t inputs = filters.inputs;
+    const bool whole = inputs % filters.per_unit == 0;
     context.threads().ParallelFor(runs_, whole ? inputs / 16 : inputs + 8, [&](int64_t begin, int64_t end, int) {
       for (int64_t count = 0; plane_size_ > 0 && begin < end; begin += count) {
         const int64_t within = begin % plane_size_;
         count = std::min(end - begin, plane_size_ - within);
-        routines_.interleave(from + (begin - within) * inputs + within, inputs, plane_size_, to + begin, count, flip);
+        routines_.interleave(from + (begin - within) * inputs + within, inputs, plane_size_, to + begin, count, flip,
+                             false);
       }
       const int64_t step = whole ? end - begin : 1;
       for (int64_t run = begin; run < end; run += step) {
-        to[(run + 1) * filters_.units - 1] = 0;
-        routines_.recode(from + run * inputs, to + run * filters_.units, step * inputs, flip, filters_.per_unit == 2);
+        to[(run + 1) * filters.units - 1] = 0;
+        routines_.recode(from + run * inputs, to + run * filters.units, step * inputs, flip, filters.per_unit == 2);
       }
     });
   }
 
-  void RunBlock(const KernelContext& context, Range pixels, Range columns, std::byte* scratch) const {
+  // The same for the pixels of one block, whose entries then point at the copies.
+  void RecodeBlock(const IntegerFilters& filters, const float** table, int64_t rows, float* to) const {
+    const auto flip = static_cast<uint8_t>(FlipOf(data_type_) ^ origin_);
+    for (int64_t row = 0, end = 1; row < rows; ++end) {
+      if (end < rows && table[end] == table[end - 1] + filters.inputs / 4) continue;
+      routines_.recode(reinterpret_cast<const uint8_t*>(table[row]), to, (end - row) * filters.inputs, flip,
+                       filters.per_unit == 2);
+      for (; row < end; ++row, to += filters.units) table[row] = to;
+    }
+  }
+
+  void RunBlock(const KernelContext& context, const Part& part, Range pixels, Range columns, std::byte* scratch) const {
     const Routines& simd = cpu_.simd;
+    const IntegerFilters& filters = part.filters;
     const float* data = recodes_ ? recoded_.In(context.scratch) : context.input<float>(EpilogueOp::kData);
-    const WindowTable::Block block = table_.Build(data, fill_.In(context.scratch), pixels, scratch);
+    const WindowTable::Block block = part.table.Build(data, fill_.In(context.scratch), pixels, scratch);
+    if (recodes_blocks_) RecodeBlock(filters, block.table, pixels.size(), block_.In(scratch));
+    const auto place = scattered_ ? IntegerOutput::Place{part.output_start, block.output_offsets}
+                                  : IntegerOutput::Place{pixels.begin * output_.channels()};
     Product product{.rows = pixels.size(),
                     .a = {.table = block.table,
                           .pitch = block.pitch,
-                          .taps = table_.taps(),
-                          .depth = filters_.units * filters_.taps / table_.taps()}};
-    for (int64_t group = 0; group < filters_.groups; ++group) {
-      product.a.offset = group * filters_.units;
-      if (filters_.ones() != nullptr) {
-        filters_.dot.multiply({product.rows, 1, product.a, filters_.ones(), {row_sums_.In(scratch), simd.lanes}}, {});
+                          .taps = part.table.taps(),
+                          .depth = filters.units * filters.taps / part.table.taps()},
+                    .output = {sums_.In(scratch), simd.panel_columns}};
+    const int64_t line = part.table.axes().back().outputs;
+    for (int64_t group = 0; group < filters.groups; ++group) {
+      const int64_t first = group * filters.outputs;
+      product.a.offset = group * filters.units;
+      if (filters.ones() != nullptr) {
+        filters.dot.multiply({product.rows, 1, product.a, filters.ones(), {row_sums_.In(scratch), simd.lanes}}, {});
       }
-      product.output = {sums_.In(scratch), simd.panel_columns};
       for (int64_t column = columns.begin; column < columns.end; column += simd.panel_columns) {
         product.columns = std::min(simd.panel_columns, columns.end - column);
-        product.b = filters_.Panel(group, column);
-        const int64_t next = std::min(simd.panel_columns, filters_.outputs - column - product.columns);
-        product.upcoming = product.b + RoundUp(product.columns, simd.lanes) * filters_.rows();
-        product.upcoming_floats = next * filters_.rows();
-        PrefetchColumns(group * filters_.outputs + column, product.columns);
-        if (output_type_ == DType::kFloat32) {
-          product.addend = {context.output<float>() + pixels.begin * channels_ + group * filters_.outputs + column,
-                            channels_};
-          product.fetch_output = true;
-        }
-        if (filters_.depthwise) {
+        product.b = filters.Panel(group, column);
+        const int64_t next = std::min(simd.panel_columns, filters.outputs - column - product.columns);
+        product.upcoming = product.b + RoundUp(product.columns, simd.lanes) * filters.rows();
+        product.upcoming_floats = next * filters.rows();
+        for (int64_t i = 0; i < product.columns; i += kMostLanes)
+          __builtin_prefetch(filters.sums() + first + column + i);
+        output_.Prefetch(context, place, first + column, product);
+        if (filters.depthwise) {
           product.a.offset = column / 4;
-          routines_.multiply_depthwise(product);
+          part.slide != nullptr ? part.slide(product, pixels.begin % line, line)
+                                : routines_.multiply_depthwise(product);
         } else {
-          filters_.dot.multiply(product, filters_.ExcessOf(group, column));
+          filters.dot.multiply(product, filters.ExcessOf(group, column));
         }
-        StorePanel(context, pixels, group * filters_.outputs + column, product.columns, scratch);
+        StorePanel(context, filters, product, place, first + column, scratch);
       }
-      if (!epilogue_.has_second_pass()) continue;
-      float* first = context.output<float>() + pixels.begin * channels_ + group * filters_.outputs + columns.begin;
-      epilogue_.SecondPass({first, channels_}, pixels.size(), columns.size());
+      output_.Finish(context, place, pixels.size(), {first + columns.begin, first + columns.end});
     }
   }
 
-  // A token reads each once, so they come from memory like the weights.
-  void PrefetchColumns(int64_t first, int64_t count) const {
-    for (int64_t channel = first; channel < first + count; channel += kMostLanes) {
-      __builtin_prefetch(filters_.sums() + channel);
-      if (!scale_.empty()) __builtin_prefetch(&scale_[channel]);
-      if (!bias_.empty()) __builtin_prefetch(&bias_[channel]);
-    }
-  }
-
-  void StorePanel(const KernelContext& context, Range pixels, int64_t channel, int64_t count,
-                  std::byte* scratch) const {
-    const bool is_int8 = BitWidth(output_type_) == 8;
-    const int64_t offset = (pixels.begin * channels_ + channel) * (is_int8 ? 1 : 4);
-    const auto* residual = context.input<std::byte>(EpilogueOp::kResidual);
-    Sums sums = store_;
-    sums.data = reinterpret_cast<const int32_t*>(sums_.In(scratch));
-    sums.rows = pixels.size();
-    sums.columns = count;
+  void StorePanel(const KernelContext& context, const IntegerFilters& filters, const Product& product,
+                  IntegerOutput::Place place, int64_t channel, std::byte* scratch) const {
+    Sums sums = output_.Panel(context, place, channel);
+    sums.data = reinterpret_cast<const int32_t*>(product.output.data);
+    sums.rows = product.rows;
+    sums.columns = product.columns;
+    sums.depth = filters.taps * filters.inputs;
     sums.data_zero_point = DataZeroPoint(context);
-    sums.weight_sums = filters_.sums() + channel;
-    if (!sum_bias_.empty()) sums.biases = &sum_bias_[channel];
-    if (filters_.ones() != nullptr) {
+    sums.weight_sums = filters.sums() + channel;
+    if (filters.ones() != nullptr) {
       sums.row_sums = reinterpret_cast<const int32_t*>(row_sums_.In(scratch));
-      sums.weight_zero_points = &filters_.zero_points[channel];
+      sums.weight_zero_points = &filters.zero_points[channel];
     }
-    if (fed_scales_ == 1) sums.factor = *context.input<float>(IntegerProductOp::kScale);
-    if (fed_scales_ > 1) sums.factors = context.input<float>(IntegerProductOp::kScale) + channel;
-    sums.epilogue.scale = DataOrNull(scale_);
-    sums.epilogue.bias = DataOrNull(bias_);
-    sums.epilogue = sums.epilogue.From(channel);
-    sums.output = context.output<std::byte>() + offset;
-    sums.addend = residual == nullptr ? nullptr : residual + offset;
-    if (is_int8) return routines_.store_int8(sums);
-    (output_type_ == DType::kFloat32 ? routines_.store_float32 : routines_.store_int32)(sums);
+    output_.Store(sums);
   }
 
   Cpu cpu_;
   const IntegerRoutines& routines_;
-  IntegerFilters filters_;
-  int64_t channels_;  // Of the output.
-  int64_t pixel_units_;
-  int64_t runs_;        // Runs of input channels in the data: one for each pixel and group.
-  int64_t plane_size_;  // Pixels in one plane of a row-major picture; 0 if the channels come last.
+  IntegerOutput output_;
   DType data_type_;
-  DType output_type_;
-  int origin_;  // 128 if the dot product reads signed data, and else 0: it is taken off the data as uint8.
-  bool recodes_;
-  int64_t fed_scales_;
-  bool merges_;
-  ScratchLayout worker_;
-  WindowTable table_;
-  PreparedEpilogue epilogue_;
-  std::vector<int32_t> sum_bias_;
-  std::vector<float> scale_;
-  std::vector<float> bias_;
-  Sums store_;  // How sums are stored, as far as that is the same for each panel.
+  bool scattered_;  // Whether the pixels of a part lie apart in the output.
+  std::vector<Part> parts_;
+  int64_t runs_ = 0;        // Runs of input channels in the data: one for each pixel and group.
+  int64_t plane_size_ = 0;  // Pixels in one plane of a row-major picture; 0 if the channels come last.
+  int origin_ = 0;          // 128 if the dot product reads signed data, and else 0: it is taken off the data as uint8.
+  bool recodes_ = false;    // Whether all data is recoded ahead.
+  bool recodes_blocks_ = false;  // Or else block by block, in the cache: a layer of one tap reads each pixel once.
+  int64_t fill_units_ = 0;
   ScratchLayout::Part<float> fill_;
   ScratchLayout::Part<float> recoded_;
+  ScratchLayout::Part<float> block_;
   ScratchLayout::Part<float> sums_;
   ScratchLayout::Part<float> row_sums_;
 };
@@ -249,7 +264,12 @@ class IntegerKernel final : public Kernel {
 
 std::optional<Offer> ConsiderIntegerProduct(const Cpu& cpu, const Op& op, const Operands& operands) {
   const auto* product = As<IntegerProductOp>(op);
-  if (product == nullptr || (product->geometry && !TablesFit(product->geometry->window))) return std::nullopt;
+  if (product == nullptr) return std::nullopt;
+  if (product->fed_weights) return OfferIntegerMatMul(cpu, *product, operands);
+  if (const std::optional<ConvGeometry>& geometry = product->geometry) {
+    if (!TablesFit(geometry->window) || (product->transposed && HasTooManyPhases(geometry->window)))
+      return std::nullopt;
+  }
   if (const Operand& weights = operands.inputs[EpilogueOp::kWeights]; weights.weight != nullptr) {
     if (IntegerPanels::Of(weights) == nullptr || product->column_axis != 1) return std::nullopt;
   }
@@ -267,7 +287,8 @@ std::optional<Offer> ConsiderIntegerProduct(const Cpu& cpu, const Op& op, const 
                 row_major(IntegerProductOp::kScale)},
                {output},
                {EpilogueOp::kResidual},
-               [&cpu, product, planes](const Operands& placed, WeightCache& cache) {
+               [&cpu, product, planes](const Operands& placed, WeightCache& cache) -> std::unique_ptr<Kernel> {
+                 if (auto kernel = MakeIntegerWinograd(cpu, *product, placed, cache)) return kernel;
                  return std::make_unique<IntegerKernel>(cpu, *product, placed, planes, cache);
                }};
 }

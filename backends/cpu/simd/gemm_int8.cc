@@ -6,35 +6,12 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each target.
 
 #if ORTLITE_TARGET_IS_USED
-#include "backends/cpu/simd/dot-inl.h"
+#include "backends/cpu/simd/bytes-inl.h"
 #include "backends/cpu/simd/gemm_streamed.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortlite::cpu::HWY_NAMESPACE {
 namespace {
-
-using Uint8s = hn::Rebind<uint8_t, Floats>;
-
-// The first `count` bytes, or a whole vector of them, each ^ flip and widened to a lane.
-HWY_INLINE IntVector LoadUint8(const uint8_t* from, int64_t count, uint8_t flip) {
-  auto bytes = hn::Zero(Uint8s());
-  if (HWY_LIKELY(count >= kLanes)) {
-    bytes = hn::LoadU(Uint8s(), from);
-  } else {
-    uint8_t lanes[kLanes] = {};
-    std::memcpy(lanes, from, count);
-    bytes = hn::LoadU(Uint8s(), lanes);
-  }
-  return hn::PromoteTo(Ints(), hn::Xor(bytes, hn::Set(Uint8s(), flip)));
-}
-
-HWY_INLINE void StoreUint8(IntVector value, uint8_t* to, int64_t count, uint8_t flip) {
-  const auto bytes = hn::Xor(hn::DemoteTo(Uint8s(), value), hn::Set(Uint8s(), flip));
-  if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(bytes, Uint8s(), to);
-  uint8_t lanes[kLanes];
-  hn::StoreU(bytes, Uint8s(), lanes);
-  std::memcpy(to, lanes, count);
-}
 
 template <Form kForm, int kRows, int kVectors>
 HWY_INLINE void AddUnits(IntVector (&sums)[kVectors][kRows], const float* const (&a)[kRows], int64_t k,
@@ -121,52 +98,60 @@ void Multiply(const Product& product, ExcessRows excess) {
   if (row < product.rows) MultiplyTile<kForm, 2, kVectors>(product, excess, row, upcoming, step);
 }
 
-template <int kVectors>
-HWY_INLINE void AddTaps(const Product& product, int64_t row, int64_t column, int64_t count) {
-  const Gathered& from = product.a;
-  IntVector sums[kVectors];
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(Ints());
-  const float* b = product.b + column;
-  for (int64_t tap = 0; tap < from.taps; ++tap, b += kTileVectors * kLanes) {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(from.table[tap * from.pitch + row] + from.offset) + column;
-    ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[v] = hn::Add(sums[v], hn::Mul(LoadUint8(bytes + v * kLanes, count, 0), LoadInts(b + v * kLanes)));
-    }
+// The exact sums in one vector of columns, and where they go.
+class ColumnSums {
+ public:
+  HWY_INLINE ColumnSums(const Sums& sums, int64_t column)
+      : zeros_(sums.row_sums == nullptr ? hn::Zero(Ints()) : LoadInts(sums.weight_zero_points + column)),
+        offset_(sums.biases == nullptr ? hn::Zero(Ints()) : LoadInts(sums.biases + column)),
+        sums_(sums),
+        column_(column) {
+    const IntVector centred_sums = hn::Sub(LoadInts(sums.weight_sums + column),
+                                           hn::Mul(zeros_, hn::Set(Ints(), static_cast<int32_t>(sums.depth))));
+    offset_ = hn::Sub(offset_, hn::Mul(hn::Set(Ints(), sums.data_zero_point), centred_sums));
   }
-  float* output = product.output.data + row * product.output.pitch + column;
-  ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) StoreInts(sums[v], output + v * kLanes);
-}
 
-void MultiplyDepthwise(const Product& description) {
-  const Product product = description;
-  for (int64_t row = 0; row < product.rows; ++row) {
-    int64_t column = 0;
-    for (; column + 2 * kLanes <= product.columns; column += 2 * kLanes) AddTaps<2>(product, row, column, kLanes);
-    for (; column < product.columns; column += kLanes) AddTaps<1>(product, row, column, product.columns - column);
+  HWY_INLINE IntVector offset() const { return offset_; }
+
+  // Whether all lanes exist, the rows lie evenly, and no weight has a zero point. Loops with kPlain rely on that.
+  HWY_INLINE bool IsPlain() const {
+    return sums_.row_sums == nullptr && sums_.row_offsets == nullptr && column_ + kLanes <= sums_.columns;
   }
-}
+
+  template <bool kPlain>
+  HWY_INLINE IntVector At(int64_t row) const {
+    const IntVector value = hn::Add(LoadInts(sums_.data + row * sums_.pitch + column_), offset_);
+    if (kPlain || sums_.row_sums == nullptr) return value;
+    return hn::Sub(value, hn::Mul(hn::Set(Ints(), sums_.row_sums[row * kLanes]), zeros_));
+  }
+
+  template <bool kPlain>
+  HWY_INLINE int64_t Place(int64_t row) const {
+    return column_ + (kPlain || sums_.row_offsets == nullptr ? row * sums_.output_pitch : sums_.row_offsets[row]);
+  }
+
+  template <bool kPlain>
+  HWY_INLINE int64_t Count() const {
+    return kPlain ? kLanes : sums_.columns - column_;
+  }
+
+ private:
+  IntVector zeros_;
+  IntVector offset_;
+  const Sums& sums_;
+  int64_t column_;
+};
 
 // For one vector of columns in each row, calls epilogue(exact sums, offset in the output, columns that exist).
 template <typename Apply>
 HWY_INLINE void ForEachRow(const Sums& sums, int64_t column, const Apply& epilogue) {
-  const IntVector data_zero = hn::Set(Ints(), sums.data_zero_point);
-  const IntVector zeros = sums.row_sums == nullptr ? hn::Zero(Ints()) : LoadInts(sums.weight_zero_points + column);
-  const IntVector centred_sums =
-      hn::Sub(LoadInts(sums.weight_sums + column), hn::Mul(zeros, hn::Set(Ints(), static_cast<int32_t>(sums.depth))));
-  const IntVector offset = hn::Sub(sums.biases == nullptr ? hn::Zero(Ints()) : LoadInts(sums.biases + column),
-                                   hn::Mul(data_zero, centred_sums));
-  const int32_t* data = sums.data + column;
-  int64_t at = column;
-  if (sums.row_sums == nullptr && column + kLanes <= sums.columns) {
-    for (int64_t row = 0; row < sums.rows; ++row, data += sums.pitch, at += sums.output_pitch) {
-      epilogue(hn::Add(LoadInts(data), offset), at, kLanes);
-    }
+  const ColumnSums exact(sums, column);
+  if (exact.IsPlain()) {
+    for (int64_t row = 0; row < sums.rows; ++row) epilogue(exact.At<true>(row), exact.Place<true>(row), kLanes);
     return;
   }
-  for (int64_t row = 0; row < sums.rows; ++row, data += sums.pitch, at += sums.output_pitch) {
-    IntVector value = hn::Add(LoadInts(data), offset);
-    if (sums.row_sums != nullptr) value = hn::Sub(value, hn::Mul(hn::Set(Ints(), sums.row_sums[row * kLanes]), zeros));
-    epilogue(value, at, sums.columns - column);
+  for (int64_t row = 0; row < sums.rows; ++row) {
+    epilogue(exact.At<false>(row), exact.Place<false>(row), exact.Count<false>());
   }
 }
 
@@ -182,6 +167,18 @@ HWY_INLINE Vector BiasAt(const Sums& sums, int64_t column) {
 
 void StoreInt32(const Sums& description) {
   const Sums sums = description;
+  // Row after row, since rows that lie a power of two apart would push each other out of the cache.
+  if (sums.columns == kTileVectors * kLanes && ColumnSums(sums, 0).IsPlain()) {
+    IntVector offsets[kTileVectors];
+    ORTLITE_UNROLL for (int v = 0; v < kTileVectors; ++v) offsets[v] = ColumnSums(sums, v * kLanes).offset();
+    for (int64_t row = 0; row < sums.rows; ++row) {
+      ORTLITE_UNROLL for (int v = 0; v < kTileVectors; ++v) {
+        StoreInts(hn::Add(LoadInts(sums.data + row * sums.pitch + v * kLanes), offsets[v]),
+                  static_cast<int32_t*>(sums.output) + row * sums.output_pitch + v * kLanes);
+      }
+    }
+    return;
+  }
   for (int64_t column = 0; column < sums.columns; column += kLanes) {
     ForEachRow(
         sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
@@ -213,11 +210,6 @@ HWY_INLINE IntVector RoundedPlus(Vector value, int zero) {
   return hn::Sub(hn::BitCast(Ints(), hn::Add(value, Splat(kRounder))), origin);
 }
 
-// Not yet in the range of 8 bits: StoreUint8 saturates.
-HWY_INLINE IntVector Quantized(Vector ratio, const Int8Form& form) {
-  return RoundedPlus(hn::Min(hn::Max(ratio, Splat(-512)), Splat(512)), form.zero_point);
-}
-
 // The product is rounded, as it would be in a tensor of its own, and not fused with what is added to it.
 HWY_INLINE Vector Scaled(Vector value, float scale) {
   Vector product = hn::Mul(value, Splat(scale));
@@ -234,31 +226,84 @@ HWY_INLINE Vector Dequantized(const uint8_t* from, int64_t count, const Int8Form
                 form.scale);
 }
 
+// x86's own packing, which saturates and works within each 128 bits.
+#if HWY_TARGET == HWY_AVX3
+HWY_INLINE __m512i PackWords(__m512i a, __m512i b) { return _mm512_packs_epi32(a, b); }
+HWY_INLINE __m512i PackBytes(__m512i a, __m512i b) { return _mm512_packus_epi16(a, b); }
+#elif HWY_TARGET == HWY_AVX2
+HWY_INLINE __m256i PackWords(__m256i a, __m256i b) { return _mm256_packs_epi32(a, b); }
+HWY_INLINE __m256i PackBytes(__m256i a, __m256i b) { return _mm256_packus_epi16(a, b); }
+#elif HWY_ARCH_X86
+HWY_INLINE __m128i PackWords(__m128i a, __m128i b) { return _mm_packs_epi32(a, b); }
+HWY_INLINE __m128i PackBytes(__m128i a, __m128i b) { return _mm_packus_epi16(a, b); }
+#endif
+
+#if HWY_ARCH_X86
+using AllBytes = hn::Repartition<uint8_t, Floats>;
+
+// The bytes that lie nearest to these numbers of steps from the zero point, one vector after the other.
+HWY_INLINE hn::Vec<AllBytes> PackFour(const Vector (&steps)[4], const Int8Form& form) {
+  const hn::Repartition<int16_t, Floats> words;
+  hn::Vec<decltype(words)> codes[2];
+  ORTLITE_UNROLL for (int64_t pair = 0; pair < 2; ++pair) {
+    const hn::Vec<decltype(words)> whole{PackWords(Nearest(steps[2 * pair]).raw, Nearest(steps[2 * pair + 1]).raw)};
+    codes[pair] = hn::SaturatedAdd(whole, hn::Set(words, static_cast<int16_t>(form.zero_point)));
+  }
+  IntVector packed{PackBytes(codes[0].raw, codes[1].raw)};
+  if constexpr (kLanes > 4) {
+    // Packing leaves unit u of vector v in the place 4 * u + v.
+    constexpr int32_t kOrders[2][kMostLanes] = {{0, 4, 1, 5, 2, 6, 3, 7},
+                                                {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}};
+    packed = hn::TableLookupLanes(packed, hn::SetTableIndices(Ints(), kOrders[kLanes / kMostLanes]));
+  }
+  return hn::Xor(hn::BitCast(AllBytes(), packed), hn::Set(AllBytes(), form.flip));
+}
+#endif
+
+// One vector of columns of an int8 output.
+template <bool kAdds, bool kPlain>
+HWY_INLINE void StoreInt8Columns(const Sums& sums, const ColumnSums& exact, Vector scale, Vector bias, Vector inverse) {
+  auto* output = static_cast<uint8_t*>(sums.output);
+  const int64_t count = exact.Count<kPlain>();
+  // From the output's zero point, neither rounded nor yet within 8 bits.
+  const auto steps_of = [&](int64_t row) HWY_ATTR __attribute__((always_inline)) {
+    Vector real = hn::MulAdd(hn::ConvertTo(Floats(), exact.At<kPlain>(row)), scale, bias);
+    real = hn::Min(hn::Max(real, Splat(sums.epilogue.low)), Splat(sums.epilogue.high));
+    if (!kAdds) return real;
+    const Vector own = hn::Sub(hn::Add(real, Splat(kRounder)), Splat(kRounder - static_cast<float>(sums.own_shift)));
+    const auto* addend = static_cast<const uint8_t*>(sums.addend) + exact.Place<kPlain>(row);
+    const Vector total = hn::Add(Scaled(own, sums.own_scale), Dequantized(addend, count, sums.addend_form));
+    // total / scale without a division: times the inverse, and then corrected once by the remainder.
+    const Vector rough = hn::Mul(total, inverse);
+    const Vector rest = hn::NegMulAdd(rough, Splat(sums.output_form.scale), total);
+    return hn::Min(hn::Max(hn::MulAdd(rest, inverse, rough), Splat(-512)), Splat(512));
+  };
+  int64_t row = 0;
+#if HWY_ARCH_X86
+  for (; row + 4 <= sums.rows; row += 4) {
+    const Vector steps[4] = {steps_of(row), steps_of(row + 1), steps_of(row + 2), steps_of(row + 3)};
+    HWY_ALIGN uint8_t bytes[4 * kLanes];
+    hn::Store(PackFour(steps, sums.output_form), AllBytes(), bytes);
+    ORTLITE_UNROLL for (int r = 0; r < 4; ++r) {
+      StoreBytes(hn::LoadU(Uint8s(), bytes + r * kLanes), output + exact.Place<kPlain>(row + r), count);
+    }
+  }
+#endif
+  for (; row < sums.rows; ++row) {
+    const auto bytes = hn::DemoteTo(Uint8s(), RoundedPlus(steps_of(row), sums.output_form.zero_point));
+    StoreBytes(hn::Xor(bytes, hn::Set(Uint8s(), sums.output_form.flip)), output + exact.Place<kPlain>(row), count);
+  }
+}
+
 template <bool kAdds>
 HWY_INLINE void StoreInt8Of(const Sums& sums) {
-  const float inverse = 1 / sums.output_form.scale;
+  const Vector inverse = Splat(1 / sums.output_form.scale);
   for (int64_t column = 0; column < sums.columns; column += kLanes) {
     const Vector scale = ScaleAt(sums, column);
     const Vector bias = BiasAt(sums, column);
-    ForEachRow(
-        sums, column, [&](IntVector value, int64_t at, int64_t count) HWY_ATTR __attribute__((always_inline)) {
-          Vector real = hn::MulAdd(hn::ConvertTo(Floats(), value), scale, bias);
-          real = hn::Min(hn::Max(real, Splat(sums.epilogue.low)), Splat(sums.epilogue.high));
-          if constexpr (kAdds) {
-            const Vector own =
-                hn::Sub(hn::Add(real, Splat(kRounder)), Splat(kRounder - static_cast<float>(sums.own_shift)));
-            const Vector total =
-                hn::Add(Scaled(own, sums.own_scale),
-                        Dequantized(static_cast<const uint8_t*>(sums.addend) + at, count, sums.addend_form));
-            // total / scale without a division: times the inverse, and then corrected once by the remainder.
-            const Vector rough = hn::Mul(total, Splat(inverse));
-            const Vector rest = hn::NegMulAdd(rough, Splat(sums.output_form.scale), total);
-            value = Quantized(hn::MulAdd(rest, Splat(inverse), rough), sums.output_form);
-          } else {
-            value = RoundedPlus(real, sums.output_form.zero_point);
-          }
-          StoreUint8(value, static_cast<uint8_t*>(sums.output) + at, count, sums.output_form.flip);
-        });
+    const ColumnSums exact(sums, column);
+    exact.IsPlain() ? StoreInt8Columns<kAdds, true>(sums, exact, scale, bias, inverse)
+                    : StoreInt8Columns<kAdds, false>(sums, exact, scale, bias, inverse);
   }
 }
 
@@ -280,11 +325,13 @@ void Recode(const uint8_t* from, void* to, int64_t count, uint8_t flip, bool wid
   for (; i < count; ++i) static_cast<uint8_t*>(to)[i] = from[i] ^ flip;
 }
 
-void Interleave(const uint8_t* from, int64_t planes, int64_t plane_pitch, float* to, int64_t count, uint8_t flip) {
+void Interleave(const uint8_t* from, int64_t planes, int64_t plane_pitch, float* to, int64_t count, uint8_t flip,
+                bool wide) {
   for (int64_t i = 0; i < count; i += kLanes) {
     IntVector units = hn::Zero(Ints());
     for (int64_t plane = planes; plane-- > 0;) {
-      units = hn::Or(hn::ShiftLeft<8>(units), LoadUint8(from + plane * plane_pitch + i, count - i, flip));
+      units =
+          hn::Or(hn::ShiftLeftSame(units, wide ? 16 : 8), LoadUint8(from + plane * plane_pitch + i, count - i, flip));
     }
     Store(hn::BitCast(Floats(), units), to + i, count - i);
   }
@@ -299,54 +346,26 @@ HWY_INLINE hn::Vec<Uint8s> QuantizedBytes(Vector value, const Int8Form& form) {
   return hn::TruncateTo(Uint8s(), hn::BitCast(hn::RebindToUnsigned<Floats>(), code));
 }
 
-// x86's own conversion and packing, which saturates and works within each 128 bits.
-#if HWY_TARGET == HWY_AVX3
-HWY_INLINE __m512i Nearest(Vector value) { return _mm512_maskz_cvtps_epi32(0xffff, value.raw); }
-HWY_INLINE __m512i PackWords(__m512i a, __m512i b) { return _mm512_packs_epi32(a, b); }
-HWY_INLINE __m512i PackBytes(__m512i a, __m512i b) { return _mm512_packus_epi16(a, b); }
-#elif HWY_TARGET == HWY_AVX2
-HWY_INLINE __m256i Nearest(Vector value) { return _mm256_cvtps_epi32(value.raw); }
-HWY_INLINE __m256i PackWords(__m256i a, __m256i b) { return _mm256_packs_epi32(a, b); }
-HWY_INLINE __m256i PackBytes(__m256i a, __m256i b) { return _mm256_packus_epi16(a, b); }
-#endif
-
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if HWY_ARCH_X86
 // As QuantizedBytes for four vectors, in fewer instructions. A quotient below int32 converts to its lowest number, so
 // only the upper bound is left to set.
-HWY_INLINE void QuantizeFour(const float* from, uint8_t* to, const Int8Form& form, IntVector order) {
-  const hn::Repartition<int16_t, Floats> words;
-  const hn::Repartition<uint8_t, Floats> bytes;
-  hn::Vec<decltype(words)> codes[2];
-  ORTLITE_UNROLL for (int pair = 0; pair < 2; ++pair) {
-    Vector ratios[2];
-    ORTLITE_UNROLL for (int half = 0; half < 2; ++half) {
-      const Vector ratio = hn::Div(Load(from + (2 * pair + half) * kLanes), Splat(form.scale));
-      ratios[half] = hn::IfThenElseZero(hn::Eq(ratio, ratio), hn::Min(ratio, Splat(512)));
-    }
-    const hn::Vec<decltype(words)> steps{PackWords(Nearest(ratios[0]), Nearest(ratios[1]))};
-    codes[pair] = hn::SaturatedAdd(steps, hn::Set(words, static_cast<int16_t>(form.zero_point)));
+HWY_INLINE void QuantizeFour(const float* from, uint8_t* to, const Int8Form& form) {
+  Vector ratios[4];
+  ORTLITE_UNROLL for (int v = 0; v < 4; ++v) {
+    const Vector ratio = hn::Div(Load(from + v * kLanes), Splat(form.scale));
+    ratios[v] = hn::IfThenElseZero(hn::Eq(ratio, ratio), hn::Min(ratio, Splat(512)));
   }
-  const IntVector packed{PackBytes(codes[0].raw, codes[1].raw)};
-  const auto ordered = hn::BitCast(bytes, hn::TableLookupLanes(packed, hn::IndicesFromVec(Ints(), order)));
-  hn::StoreU(hn::Xor(ordered, hn::Set(bytes, form.flip)), bytes, to);
+  hn::StoreU(PackFour(ratios, form), AllBytes(), to);
 }
 #endif
 
 void Quantize(const float* from, uint8_t* to, int64_t count, Int8Form form) {
   int64_t i = 0;
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  // Packing leaves unit u of vector v in the place 4 * u + v.
-  constexpr int kUnits = kLanes / 4;
-  const IntVector place = hn::Iota(Ints(), 0);
-  const IntVector order = hn::Add(hn::ShiftLeft<2>(hn::And(place, hn::Set(Ints(), kUnits - 1))),
-                                  hn::ShiftRight < kUnits == 4 ? 2 : 1 > (place));
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) QuantizeFour(from + i, to + i, form, order);
+#if HWY_ARCH_X86
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) QuantizeFour(from + i, to + i, form);
 #endif
   for (; i + kLanes <= count; i += kLanes) hn::StoreU(QuantizedBytes(Load(from + i), form), Uint8s(), to + i);
-  if (i == count) return;
-  uint8_t last[kLanes];
-  hn::StoreU(QuantizedBytes(Load(from + i, count - i), form), Uint8s(), last);
-  std::memcpy(to + i, last, count - i);
+  if (i < count) StoreBytes(QuantizedBytes(Load(from + i, count - i), form), to + i, count - i);
 }
 
 void Dequantize(const uint8_t* from, float* to, int64_t count, Int8Form form) {
@@ -383,8 +402,16 @@ IntegerRoutines RoutinesWith(bool dot) {
     constexpr Form kForm = HWY_ARCH_X86 ? Form::kUnsigned : Form::kSigned;
     if (dot) fastest = {kForm, "dot", Multiply<kForm>};
   }
-  return {fastest, wide,       MultiplyDepthwise, StoreInt32, StoreFloat32, StoreInt8,
-          Recode,  Interleave, Quantize,          Dequantize, WidenRange};
+  return {.fastest = fastest,
+          .wide = wide,
+          .store_int32 = StoreInt32,
+          .store_float32 = StoreFloat32,
+          .store_int8 = StoreInt8,
+          .recode = Recode,
+          .interleave = Interleave,
+          .quantize = Quantize,
+          .dequantize = Dequantize,
+          .widen_range = WidenRange};
 }
 
 IntegerRoutines MakeRoutines(bool dot) { return RoutinesWith(dot); }
@@ -396,6 +423,7 @@ HWY_AFTER_NAMESPACE();
 
 #include <hwy/highway.h>
 #if HWY_ONCE
+#include <cstdlib>
 #include <mutex>
 
 #include "backends/cpu/simd/integer_routines.h"
@@ -410,6 +438,9 @@ namespace ortlite::cpu {
 namespace {
 
 bool HasDotProduct([[maybe_unused]] Isa isa) {
+  // Lets tests reach the kernels of older processors on a newer one.
+  if (const char* hidden = std::getenv("ORTLITE_TEST_NO_DOT_PRODUCT"); hidden != nullptr && *hidden != '\0')
+    return false;
 #if defined(__x86_64__)
   if (isa == Isa::kAvx512) return __builtin_cpu_supports("avx512vnni");
   constexpr unsigned kAvxVnni = 1U << 4;  // clang 16 has no name for it.
@@ -429,8 +460,10 @@ const IntegerRoutines& IntegerRoutinesFor(Isa isa) {
   static std::array<IntegerRoutines, 4> tables;
   static std::array<std::once_flag, 4> filled;
   IntegerRoutines& routines = tables.at(static_cast<size_t>(isa));
-  std::call_once(filled.at(static_cast<size_t>(isa)),
-                 [&] { routines = ORTLITE_FOR_ISA(isa, MakeRoutines)(HasDotProduct(isa)); });
+  std::call_once(filled.at(static_cast<size_t>(isa)), [&] {
+    routines = ORTLITE_FOR_ISA(isa, MakeRoutines)(HasDotProduct(isa));
+    AddIntegerConvRoutines(isa, routines);
+  });
   return routines;
 }
 

@@ -2,6 +2,7 @@
 // that a float model should not wait for.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "backends/cpu/simd/routines.h"
@@ -75,6 +76,7 @@ struct Sums {
   void* output = nullptr;
   const void* addend = nullptr;  // Optional; it lies like the output, and has elements of the same size.
   int64_t output_pitch = 0;
+  const int64_t* row_offsets = nullptr;  // Optional, in place of row * output_pitch.
 
   // An int8 output with an addend is rounded twice, as the model's two QuantizeLinear nodes do:
   //   output = quantize((round(real) + own_shift) * own_scale + dequantize(addend))
@@ -84,12 +86,31 @@ struct Sums {
   float own_scale = 1;
 };
 
+// Winograd's F(2x2, 3x3) makes a tile's 2x2 outputs from 4x4 points.
+inline constexpr int64_t kIntegerTilePoints = 16;
+inline constexpr int64_t kIntegerTileOutputs = 4;
+
 struct IntegerRoutines {
   DotProduct fastest;
   DotProduct wide;  // Which every processor has.
 
   // A depthwise convolution: column c comes from the data's uint8 number c alone. b is [tap][panel_columns] of int32.
   void (*multiply_depthwise)(const Product& product) = nullptr;
+
+  // The same for a window of size x size taps without dilation along its lines, indexed as [size][stride] and null for
+  // unusual ones. It loads each input once for all windows of a line. A line has `line_rows` rows, and the product
+  // starts at row `first_row` of one.
+  using Slide = void (*)(const Product& product, int64_t first_row, int64_t line_rows);
+  std::array<std::array<Slide, 3>, 6> slide_depthwise = {};
+
+  // Winograd's input transform. The table has a tap for each point and a row for each tile, and its depth counts at
+  // least 2 * lanes bytes, which are read as byte ^ flip. Each row of `to` becomes [point][channel] of int16.
+  void (*transform_inputs)(const Gathered& from, int64_t tiles, uint8_t flip, const Rows& to) = nullptr;
+
+  // The output transform of int32 sums, with a line for each tile, divided by 4. Output i of a tile, counted row-major,
+  // goes into the row places[4 * tile + i] of `to`. The columns are padded.
+  void (*transform_outputs)(const ConstLines& from, int64_t tiles, int64_t columns, const int64_t* places,
+                            const Rows& to) = nullptr;
 
   void (*store_int32)(const Sums& sums) = nullptr;
   void (*store_float32)(const Sums& sums) = nullptr;
@@ -98,9 +119,10 @@ struct IntegerRoutines {
   // to[i] = from[i] ^ flip, as uint8, or as uint16 if `wide`.
   void (*recode)(const uint8_t* from, void* to, int64_t count, uint8_t flip, bool wide) = nullptr;
 
-  // Makes unit i of the bytes from[plane * plane_pitch + i] ^ flip of up to four planes.
-  void (*interleave)(const uint8_t* from, int64_t planes, int64_t plane_pitch, float* to, int64_t count,
-                     uint8_t flip) = nullptr;
+  // Makes unit i of the bytes from[plane * plane_pitch + i] ^ flip of up to four planes; if `wide`, of up to two, as
+  // uint16.
+  void (*interleave)(const uint8_t* from, int64_t planes, int64_t plane_pitch, float* to, int64_t count, uint8_t flip,
+                     bool wide) = nullptr;
 
   // As QuantizeLinear and DequantizeLinear, to the last bit.
   void (*quantize)(const float* from, uint8_t* to, int64_t count, Int8Form form) = nullptr;
@@ -111,5 +133,8 @@ struct IntegerRoutines {
 };
 
 const IntegerRoutines& IntegerRoutinesFor(Isa isa);
+
+// Sets the routines of conv_int8.cc.
+void AddIntegerConvRoutines(Isa isa, IntegerRoutines& routines);
 
 }  // namespace ortlite::cpu
