@@ -32,7 +32,7 @@ def quantized(g: Graph, x: str) -> str:
         zero = g.constant(g.rng.integers(-3, 4, count) * g.pick(0, 1), np.int8)
         return g.add("DequantizeLinear", g.weights(shape, np.dtype("int8")), scale, zero, axis=axis)
 
-    kind = g.pick("conv", "conv", "matmul", "dynamic", "other")
+    kind = g.pick("conv", "conv", "matmul", "computed", "transposed", "dynamic", "other")
     if kind == "dynamic":
         require(all(value.size for value in g.values[x]))
         data, scale, zero = g.add_many("DynamicQuantizeLinear", 3, x)
@@ -53,6 +53,15 @@ def quantized(g: Graph, x: str) -> str:
         require(g.rank(x) > 2)
         shape, attributes = conv_shape(g, x)
         y = g.add("Conv", x, weights(shape, 0), *[g.weights(shape[:1])] * g.chance(0.5), **attributes)
+    elif kind == "transposed":
+        require(g.rank(x) > 2 and all(value.size for value in g.values[x]))
+        axes = range(g.rank(x) - 2)
+        shape = [g.size(x, 1), g.channels(), *(g.integer(1, 3) for _ in axes)]
+        y = g.add("ConvTranspose", x, weights(shape, 1), strides=[g.integer(1, 2) for _ in axes])
+    elif kind == "computed":
+        require(g.rank(x) > 1)
+        *batch, rows, columns = range(g.rank(x))
+        y = g.add("MatMul", x, round_trip(g.add("Transpose", x, perm=[*batch, columns, rows])))
     else:
         y = g.add("MatMul", x, weights([g.size(x, -1), g.pick(g.size(x, -1), g.channels())], 1))
     for step in (binary, activation):
