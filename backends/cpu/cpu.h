@@ -116,7 +116,6 @@ Consideration ConsiderDeformConv;
 Consideration ConsiderExpandedDepthwise;
 Consideration ConsiderGatherElements;
 Consideration ConsiderGridSample;
-Consideration ConsiderIndexKernel;
 Consideration ConsiderIntegerProduct;
 Consideration ConsiderMatMul;
 Consideration ConsiderNBitsGather;
