@@ -1,5 +1,6 @@
 """Checking and timing one case in both runtimes."""
 
+import dataclasses
 import importlib
 import sys
 import time
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.operators.cases import Array, Case
+from bench.operators.cases import Array, Case, Fed
 from bench.operators.results import Result
 from tests.python.testing import PYTHON_PACKAGES
 
@@ -45,12 +46,20 @@ def agree(ours: Array, theirs: Array) -> bool:
     return bool(np.mean(~np.isclose(ours, theirs, 1e-2, 1e-2 * spread, equal_nan=True)) < 1e-3)
 
 
+def is_right(case: Case, ours: list[Array], peer: Any, feed: dict[str, Array]) -> bool:
+    data = case.operands[0]
+    if case.op != "Resize" or not isinstance(data, Fed) or np.dtype(data.dtype) != np.uint8:
+        return case.is_random or all(map(agree, ours, peer.run(None, feed)))
+    # onnxruntime truncates the bytes that it interpolates. Each must be a nearest one to its result for floats.
+    floats = dataclasses.replace(case, operands=(Fed(data.shape), *case.operands[1:]))
+    [exact] = session_of("onnxruntime", floats.build()[0]).run(None, {"i0": feed["i0"].astype(np.float32)})
+    return bool(np.abs(ours[0] - exact).max() < 0.51)
+
+
 def measure(group: str, case: Case, rounds: int) -> Result:
     model, feed = case.build()
     sessions = [session_of(runtime, model) for runtime in ("ortlite", "onnxruntime")]
-    ours, theirs = (session.run(None, feed) for session in sessions)
-    agrees = case.is_random or all(map(agree, ours, theirs))
-    del ours, theirs
+    agrees = is_right(case, sessions[0].run(None, feed), sessions[1], feed)
     calls = [int(np.clip(TURN_SECONDS / max(seconds(session, feed, 1), 1e-6), 1, MOST_CALLS)) for session in sessions]
     turns = [[seconds(session, feed, n) for session, n in zip(sessions, calls, strict=True)] for _ in range(rounds)]
     own, peer = np.min(turns, axis=0)
