@@ -7,7 +7,11 @@ target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortl
                                             ortlite_onnx_schema GTest::gtest_main)
 # Tests spend their time in the library, and compile several times faster this way.
 target_compile_options(ortlite_tests PRIVATE -O0)
-add_test(NAME unit COMMAND ortlite_tests --gtest_brief=1)
+# In halves, since under the sanitizers nothing else would keep a second core busy for as long.
+foreach(shard 0 1)
+  add_test(NAME unit_${shard} COMMAND ortlite_tests --gtest_brief=1)
+  set_tests_properties(unit_${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+endforeach()
 add_test(NAME unit_without_dot_product COMMAND ortlite_tests --gtest_brief=1 --gtest_filter=CpuIntegers.*)
 set_tests_properties(unit_without_dot_product PROPERTIES ENVIRONMENT ORTLITE_TEST_NO_DOT_PRODUCT=1)
 
