@@ -37,10 +37,20 @@ def save_source(folder: Path) -> None:
     torch.manual_seed(0)
     rotary = {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": 0.25}
     text = {
-        "vocab_size": 256, "hidden_size": WIDTH, "intermediate_size": 128, "num_hidden_layers": 4,
-        "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64, "max_position_embeddings": 128,
-        "linear_num_key_heads": 2, "linear_num_value_heads": 4, "bos_token_id": 1, "eos_token_id": 2,
-        "linear_key_head_dim": 16, "linear_value_head_dim": 16,
+        "vocab_size": 256,
+        "hidden_size": WIDTH,
+        "intermediate_size": 128,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "head_dim": 64,
+        "max_position_embeddings": 128,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
         "rope_parameters": rotary | {"mrope_section": [3, 3, 2], "mrope_interleaved": True},
     }
     vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": WIDTH}
