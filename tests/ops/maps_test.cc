@@ -18,7 +18,7 @@ Tensor List(std::initializer_list<T> values) {
 OpCase Ml(const std::string& op_type) { return OpCase(op_type, "ai.onnx.ml"); }
 
 TEST(ZipMap, SortsItsKeysAndKeepsTheLastOfEqualOnes) {
-  const auto zip = [](auto labels, const char* name) { return Ml("ZipMap").Attr(name, labels); };
+  const auto zip = [](const auto& labels, const char* name) { return Ml("ZipMap").Attr(name, labels); };
   zip(Strings{"a", "b"}, "classlabels_strings")
       .Input(Counting({2, 2}))
       .Expect(Value::MapSequence(List<std::string>({"a", "b"}), Counting({2, 2})));

@@ -131,7 +131,7 @@ TEST_F(CustomOperatorTest, MakesOneKernelForANodeWhoseDataDecidesItsShapes) {
 
 TEST_F(CustomOperatorTest, ChecksWhatMakeKernelGives) {
   const auto returning = [](std::vector<Tensor> results) {
-    const CustomKernel kernel = [results = std::move(results)](std::span<const Tensor>) { return results; };
+    CustomKernel kernel = [results = std::move(results)](std::span<const Tensor>) { return results; };
     return CustomOperator{.name = "Repeat", .make_kernel = [kernel](const CustomNode&) { return kernel; }};
   };
   ExpectThrows([&] { Run(returning({})); }, "(Repeat): it names 1 outputs, but its kernel returned 0");
