@@ -95,6 +95,11 @@ endif()
 # The compiler vectorizes these. GCC must be free to compute both sides of a choice, and clang to leave a loop scalar.
 set_source_files_properties(backends/cpu/simd/elementwise_arithmetic.cc backends/cpu/simd/elementwise_casts.cc
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<NOT:$<CXX_COMPILER_ID:GNU>>:-Wno-pass-failed>")
+if(EMSCRIPTEN)
+  # A page downloads these too, and they hardly run once a model is planned.
+  file(GLOB cold_sources CONFIGURE_DEPENDS ops/contrib/*.cc runtime/onnx/*.cc runtime/passes/*.cc runtime/shapes/*.cc)
+  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
+endif()
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(ortlite PUBLIC include)
 target_compile_features(ortlite PUBLIC cxx_std_20)
