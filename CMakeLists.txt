@@ -75,7 +75,7 @@ target_link_options(ortlite_settings INTERFACE $<$<NOT:$<BOOL:${EMSCRIPTEN}>>:LI
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
 list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
 if(EMSCRIPTEN)
-  list(FILTER library_sources EXCLUDE REGEX "/core/system/(platform_linux|helper_pool)\\.cc$")
+  list(FILTER library_sources EXCLUDE REGEX "/core/system/(platform_linux|helper_pool|helper_pool_tbb)\\.cc$")
 else()
   list(FILTER library_sources EXCLUDE REGEX "/core/system/platform_wasm\\.cc$")
 endif()

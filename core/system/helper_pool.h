@@ -28,7 +28,8 @@ std::unique_ptr<HelperPool> MakeTbbPool(int helpers, HelperPool::Help help);
 // Threads of its own, which ThreadSanitizer can follow.
 std::unique_ptr<HelperPool> MakePlainPool(int helpers, HelperPool::Help help);
 
-// oneTBB's pool, or else a plain one in the forks of a process that has started oneTBB, where that would hang.
+// The platform's choice. On Linux that is oneTBB's pool, or else a plain one in the forks of a process that has
+// started oneTBB, where that would hang.
 std::unique_ptr<HelperPool> MakeUsualPool(int helpers, HelperPool::Help help);
 
 // Threads::Create with a given kind of pool.
