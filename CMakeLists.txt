@@ -56,6 +56,10 @@ if(EMSCRIPTEN)
   add_compile_options(-msimd128 -mbulk-memory -mnontrapping-fptoint -fwasm-exceptions)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 endif()
+if(WIN32)
+  # A DLL exports what its list names.
+  unset(CMAKE_CXX_VISIBILITY_PRESET)
+endif()
 include(third_party/dependencies.cmake)
 
 # What all of our own code is compiled with.
@@ -69,15 +73,20 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR CMAKE_CXX_FLAGS MATCHES 
   target_compile_options(ortlite_settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 endif()
 target_link_libraries(ortlite_settings INTERFACE ortlite_fmt)
-target_link_options(ortlite_settings INTERFACE $<$<NOT:$<BOOL:${EMSCRIPTEN}>>:LINKER:--as-needed>)
+target_link_options(ortlite_settings INTERFACE $<$<NOT:$<BOOL:${EMSCRIPTEN}${WIN32}>>:LINKER:--as-needed>)
 
 # The library with its internals, for the rest of this project. Applications link the targets of libraries.cmake.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc backends/*.cc runtime/*.cc)
 list(FILTER library_sources EXCLUDE REGEX "/(ops/extras|backends/cuda)/")
 if(EMSCRIPTEN)
   list(FILTER library_sources EXCLUDE REGEX "/core/system/(platform_linux|helper_pool|helper_pool_tbb)\\.cc$")
+elseif(WIN32)
+  list(FILTER library_sources EXCLUDE REGEX "/core/system/(platform_(linux|files|wasm)|helper_pool_tbb)\\.cc$")
 else()
   list(FILTER library_sources EXCLUDE REGEX "/core/system/platform_wasm\\.cc$")
+endif()
+if(NOT WIN32)
+  list(FILTER library_sources EXCLUDE REGEX "_windows\\.cc$")
 endif()
 add_library(ortlite STATIC ${library_sources})
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
@@ -95,10 +104,10 @@ endif()
 # The compiler vectorizes these. GCC must be free to compute both sides of a choice, and clang to leave a loop scalar.
 set_source_files_properties(backends/cpu/simd/elementwise_arithmetic.cc backends/cpu/simd/elementwise_casts.cc
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<NOT:$<CXX_COMPILER_ID:GNU>>:-Wno-pass-failed>")
-if(EMSCRIPTEN)
-  # A page downloads these too, and they hardly run once a model is planned.
+if(EMSCRIPTEN OR WIN32)
+  # Users download these too, and they hardly run once a model is planned.
   file(GLOB cold_sources CONFIGURE_DEPENDS ops/contrib/*.cc runtime/onnx/*.cc runtime/passes/*.cc runtime/shapes/*.cc)
-  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
+  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<IF:$<BOOL:${WIN32}>,-Os,-Oz>)
 endif()
 set_source_files_properties(runtime/version.cc PROPERTIES COMPILE_DEFINITIONS ORTLITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(ortlite PUBLIC include)
@@ -107,6 +116,10 @@ target_link_libraries(ortlite PRIVATE ortlite_settings ortlite_onnx_schema hwy::
                                       Eigen3::Eigen FastFloat::fast_float ortlite_utfcpp ${CMAKE_DL_LIBS})
 
 add_subdirectory(bindings/c)
+if(WIN32)
+  include(packaging/windows/targets.cmake)
+  return()
+endif()
 add_subdirectory(bindings/web)
 if(EMSCRIPTEN)
   add_subdirectory(tests/web)

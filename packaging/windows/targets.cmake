@@ -1,0 +1,1 @@
+# What is built for Windows, beyond the library's objects.
