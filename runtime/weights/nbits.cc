@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "backends/cpu/gemm/narrowing.h"
 #include "backends/cpu/nbits/panels.h"
 #include "core/graph/op_cast.h"
 #include "core/system/allocator.h"
@@ -70,8 +72,40 @@ void ReadRows(const Tensor& source, int64_t rows, cpu::Range wanted, std::byte* 
   ByteSource(source).Read(wanted.begin * row_bytes, wanted.size() * row_bytes, to);
 }
 
-// The model's codes and scales take no more room than the panels that they become.
-void Pack(const Task& task, std::byte* scratch) {
+// The 16-bit type that holds all these float32 scales exactly, if there is one. Quantizers often take a block's largest
+// weight over a power of two, which has no more bits than the checkpoint's weights.
+std::optional<DType> NarrowTypeOfScales(const Tensor& scales, Isa isa) {
+  constexpr int64_t kPiece = 8192;
+  const ByteSource source(scales);
+  std::vector<float> floats;
+  std::vector<uint16_t> halves(kPiece);
+  std::optional<DType> dtype;
+  for (int64_t first = 0; first < scales.size(); first += kPiece) {
+    floats.resize(std::min(kPiece, scales.size() - first));
+    source.Read(ByteCount(DType::kFloat32, first), ByteCount(DType::kFloat32, std::ssize(floats)), floats.data());
+    if (first == 0) dtype = cpu::NarrowTypeOf(isa, floats);
+    if (!dtype || !cpu::NarrowExactly(isa, *dtype, floats, halves.data())) return std::nullopt;
+  }
+  return dtype;
+}
+
+void NarrowScales(std::vector<Matrix>& matrices, Isa isa, WeightReader& reader) {
+  int64_t bytes = 0;
+  for (const Matrix& matrix : matrices) bytes += matrix.scales.byte_size();
+  reader.ThreadsFor(bytes).ParallelFor(std::ssize(matrices), kTaskBytes, [&](int64_t begin, int64_t end, int) {
+    for (Matrix& matrix : std::span(matrices).subspan(begin, end - begin)) {
+      if (matrix.scales.dtype() == DType::kFloat32)
+        matrix.layout.scale_type = NarrowTypeOfScales(matrix.scales, isa).value_or(DType::kFloat32);
+    }
+  });
+}
+
+// What a panel's columns take in the model.
+int64_t SourceBytesOfPanel(const Matrix& matrix) {
+  return NBitsLayout::kColumns * (matrix.format.row_bytes() + ByteCount(matrix.scales.dtype(), matrix.format.blocks()));
+}
+
+void Pack(const Task& task, std::optional<Isa> isa, std::byte* scratch) {
   constexpr int64_t kColumns = NBitsLayout::kColumns;
   const Matrix& matrix = *task.matrix;
   const NBitsFormat& format = matrix.format;
@@ -80,6 +114,11 @@ void Pack(const Task& task, std::byte* scratch) {
   std::byte* scales = scratch + columns.size() * format.row_bytes();
   ReadRows(matrix.codes, format.columns, columns, codes);
   ReadRows(matrix.scales, format.columns, columns, scales);
+  if (isa && matrix.layout.scale_type != matrix.scales.dtype()) {
+    const std::span floats(reinterpret_cast<const float*>(scales), columns.size() * format.blocks());
+    // It fails only if the file has changed, which the loader reports.
+    cpu::NarrowExactly(*isa, matrix.layout.scale_type, floats, reinterpret_cast<uint16_t*>(scales));
+  }
   matrix.panels->Pack(task.panels, reinterpret_cast<const uint8_t*>(codes), scales);
 }
 
@@ -98,8 +137,8 @@ void PackAll(std::vector<Matrix>& matrices, WeightReader& reader) {
     matrix.panels = std::make_shared<NBitsPanels>(matrix.format, matrix.layout, matrix.zero_points,
                                                   std::shared_ptr<void>(memory, place));
     place += bytes_of(matrix);
-    scratch_pitch = std::max(scratch_pitch, matrix.layout.panel_bytes());
-    const int64_t step = std::max<int64_t>(kTaskBytes / matrix.layout.panel_bytes(), 1);
+    scratch_pitch = std::max(scratch_pitch, SourceBytesOfPanel(matrix));
+    const int64_t step = std::max<int64_t>(kTaskBytes / SourceBytesOfPanel(matrix), 1);
     for (int64_t first = 0; first < matrix.panels->count(); first += step)
       tasks.push_back({&matrix, {first, std::min(first + step, matrix.panels->count())}});
   }
@@ -107,7 +146,7 @@ void PackAll(std::vector<Matrix>& matrices, WeightReader& reader) {
   const std::shared_ptr<void> scratch = AllocateLasting(CheckedMultiply(scratch_pitch, threads.count()));
   threads.ParallelFor(std::ssize(tasks), kTaskBytes, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; ++index)
-      Pack(tasks[index], static_cast<std::byte*>(scratch.get()) + worker * scratch_pitch);
+      Pack(tasks[index], reader.isa(), static_cast<std::byte*>(scratch.get()) + worker * scratch_pitch);
   });
 }
 
@@ -132,6 +171,7 @@ void PackNBitsWeights(Graph& main, WeightReader& reader) {
     }
   });
   if (matrices.empty()) return;
+  if (const std::optional<Isa> isa = reader.isa()) NarrowScales(matrices, *isa, reader);
   PackAll(matrices, reader);
   for (const Matrix& matrix : matrices) {
     for (const Tensor& source : {matrix.codes, matrix.scales})

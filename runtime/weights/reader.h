@@ -25,6 +25,8 @@ class WeightReader {
   WeightReader(std::optional<Isa> isa, MemoryMode memory, int threads)
       : isa_(isa), memory_(memory), most_threads_(threads) {}
 
+  std::optional<Isa> isa() const { return isa_; }
+
   DType StorageOfPanels(const Tensor& floats) const;
 
   // The results share blocks of memory, so that they fill huge pages. Panels keep their source's element type,

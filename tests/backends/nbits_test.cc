@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "backends/cpu/nbits/multiplier.h"
 #include "backends/cpu/simd/narrow_float16.h"
@@ -240,7 +241,8 @@ TEST_F(CpuNBits, ATiedTableIsHeldOnceAndStillReadsAsTheModelHasIt) {
   ForEachSeed(8, [](Dice& dice) {
     const NBitsFormat format{1030, dice.Pick({64, 90}), dice.Pick({2, 4, 8}), 32};
     const DType real = dice.Pick({DType::kFloat32, DType::kFloat16});
-    const Weights weights = RandomWeights(dice, format, dice.Pick({kMiddle, kWhole}), real);
+    Weights weights = RandomWeights(dice, format, dice.Pick({kMiddle, kWhole}), real);
+    if (dice.OneIn(2)) weights.scales = CastTensor(CastTensor(weights.scales, DType::kBfloat16), real);
     ModelCase model;
     const std::vector<NamedValue> inputs = {{model.Input("data"), CastTensor(dice.Floats({2, format.depth}), real)},
                                             {model.Input("rows"), IntsTensor({0, 1029, -1, 517, 1030, -1031})},
@@ -272,6 +274,28 @@ TEST_F(CpuNBits, ATiedTableIsHeldOnceAndStillReadsAsTheModelHasIt) {
     model.Output(model.Add("com.microsoft:MatMulNBits", product, weights.AttributesAt(0)));
     expect_reference();
   });
+}
+
+TEST_F(CpuNBits, ScalesAreHeldIn16BitsOnlyIfAllAreExactThere) {
+  Dice dice(0);
+  const NBitsFormat format{1030, 320, 4, 32};
+  Weights weights = RandomWeights(dice, format, kWhole);
+  weights.scales = CastTensor(CastTensor(weights.scales, DType::kBfloat16), DType::kFloat32);
+  const Tensor data = dice.Floats({1, format.depth});
+  const auto run = [&] {
+    ModelCase model;
+    const ModelCase::Names inputs = {model.Input("data"), model.Constant(weights.codes), model.Constant(weights.scales),
+                                     model.Constant(weights.zero_points)};
+    model.Output(model.Add("com.microsoft:MatMulNBits", inputs, weights.AttributesAt(kInt8Level)));
+    const Model loaded = model.Load();
+    return std::pair(Session(loaded).Run({{"data", data}})[0].tensor(), loaded.weight_bytes());
+  };
+  const auto [narrow, narrow_bytes] = run();
+  weights.scales.values<float>().back() = 1 + std::numeric_limits<float>::epsilon();
+  const auto [wide, wide_bytes] = run();
+  EXPECT_GE(wide_bytes - narrow_bytes, weights.scales.byte_size() / 2);
+  EXPECT_EQ(std::ranges::mismatch(narrow.values<float>(), wide.values<float>()).in1 - narrow.values<float>().begin(),
+            format.columns - 1);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace ortlite::cpu {
 // is nearly all zeros tells too little, and has none.
 std::optional<DType> NarrowTypeOf(Isa isa, std::span<const float> sample);
 
-// To a type that NarrowTypeOf gave. False unless widening gives back every bit.
+// To a type that NarrowTypeOf gave. False unless widening gives back every bit. `to` may start where `from` does.
 bool NarrowExactly(Isa isa, DType dtype, std::span<const float> from, uint16_t* to);
 
 }  // namespace ortlite::cpu

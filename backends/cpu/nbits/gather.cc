@@ -21,7 +21,7 @@ class NBitsGatherKernel final : public Kernel {
     const NBitsFormat& format = panels_->format();
     ScratchLayout worker;
     codes_ = worker.Add<uint8_t>(format.row_bytes());
-    held_scales_ = worker.Add<std::byte>(ByteCount(dtype_, format.blocks()));
+    held_scales_ = worker.Add<std::byte>(ByteCount(panels_->layout().scale_type, format.blocks()));
     scales_ = worker.Add<float>(format.blocks());
     weights_ = worker.Add<float>(width_);
     info_ = {fmt::format("gather uint{} nbits", format.bits), 0, worker.bytes()};
@@ -32,7 +32,8 @@ class NBitsGatherKernel final : public Kernel {
     context.threads().ParallelFor(indices_, 4 * width_, [&](int64_t begin, int64_t end, int worker) {
       std::byte* scratch = context.scratch_of(worker);
       Tensor output = Tensor::Borrow(dtype_, {indices_ * width_}, context.outputs[0]);
-      const Tensor scales = Tensor::Borrow(dtype_, {panels_->format().blocks()}, held_scales_.In(scratch));
+      const Tensor scales =
+          Tensor::Borrow(panels_->layout().scale_type, {panels_->format().blocks()}, held_scales_.In(scratch));
       const std::span<float> weights(weights_.In(scratch), width_);
       for (int64_t place = begin; place < end; ++place) {
         const int64_t index = long_indices_ ? context.input<int64_t>(BlockGatherOp::kIndices)[place]

@@ -148,7 +148,8 @@ void NBitsPanels::ReadScales(int64_t column, std::byte* to) const {
 Tensor NBitsPart::Rows(Range columns) const {
   const NBitsFormat& format = panels_->format();
   const bool codes = dtype() == DType::kUint8;
-  Tensor rows = UninitializedTensor(dtype(), {columns.size(), codes ? format.row_bytes() : format.blocks()});
+  Tensor rows = UninitializedTensor(codes ? dtype() : panels_->layout().scale_type,
+                                    {columns.size(), codes ? format.row_bytes() : format.blocks()});
   const int64_t row_bytes = rows.byte_size() / columns.size();
   for (int64_t column = columns.begin; column < columns.end; ++column) {
     std::byte* to = static_cast<std::byte*>(rows.data()) + (column - columns.begin) * row_bytes;

@@ -22,8 +22,8 @@ class NBitsPanels {
   // `memory` has Bytes(), which Pack fills. `zero_points` are the model's, or undefined.
   NBitsPanels(const NBitsFormat& format, const NBitsLayout& layout, Tensor zero_points, std::shared_ptr<void> memory);
 
-  // `codes` and `scales` lie as in the model, from the first of these panels' columns on. Threads may pack
-  // different panels.
+  // `codes` and `scales` lie as in the model, from the first of these panels' columns on, but the scales have the
+  // layout's type. Threads may pack different panels.
   void Pack(Range panels, const uint8_t* codes, const std::byte* scales);
 
   const NBitsFormat& format() const { return format_; }
@@ -34,7 +34,7 @@ class NBitsPanels {
   int64_t count() const { return CeilDiv(format_.columns, NBitsLayout::kColumns); }
   const std::byte* panel(int64_t index) const { return data_ + index * panel_bytes_; }
 
-  // One column's row of the model's tensor.
+  // One column's row of the model's tensor, with scales in the layout's type.
   void ReadCodes(int64_t column, uint8_t* to) const;
   void ReadScales(int64_t column, std::byte* to) const;
 
