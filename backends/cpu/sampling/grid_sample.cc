@@ -65,6 +65,7 @@ class GridSampleKernel final : public Kernel {
   void Run(const KernelContext& context) const override {
     const int64_t cycles = (bilinear_ ? 10 : 100) + (in_runs_ ? 1 : 6) * shape_[1];
     context.threads().ParallelFor(ElementCount(points_.sizes), cycles, [&](int64_t begin, int64_t end, int) {
+      if (bilinear_ && in_runs_) return SampleRuns(context, {begin, end});
       ForEachRun(points_, {begin, end}, [&](int64_t first, int64_t count) {
         wide_grid_ ? Sample<double>(context, first, count) : Sample<float>(context, first, count);
       });
@@ -90,16 +91,34 @@ class GridSampleKernel final : public Kernel {
     }
   }
 
+  // The result may be part of a Concat, whose points follow each other only in fours, as in deformable attention. So
+  // corners are found for a block of points, whatever runs those belong to.
+  void SampleRuns(const KernelContext& context, Range points) const {
+    Corners corners;
+    Corners part;
+    for (int64_t block = points.begin; block < points.end; block += Corners::kMostPoints) {
+      const int64_t end = std::min(block + Corners::kMostPoints, points.end);
+      simd_.find_corners(*bilinear_, context.input<float>(1) + 2 * block, end - block, corners);
+      ForEachRun(points_, {block, end}, [&](int64_t first, int64_t count) {
+        for (int corner = 0; corner < 4 && first > block; ++corner) {
+          for (int64_t point = 0; point < count; ++point) {
+            part.offsets[corner][point] = corners.offsets[corner][first - block + point];
+            part.weights[corner][point] = corners.weights[corner][first - block + point];
+          }
+        }
+        const Rows outputs{context.output<float>() + OffsetIn(points_, 1, first), points_.strides[1].back()};
+        simd_.blend_corner_runs(first > block ? part : corners, context.input<float>(0) + OffsetIn(points_, 0, first),
+                                outputs, count, shape_[1]);
+      });
+    }
+  }
+
   void SampleBilinearly(const float* image, const float* grid, const Rows& outputs, int64_t count) const {
     Corners corners;
     for (int64_t first = 0; first < count; first += Corners::kMostPoints) {
       const int64_t points = std::min(Corners::kMostPoints, count - first);
       float* output = outputs.Row(first);
       simd_.find_corners(*bilinear_, grid + 2 * first, points, corners);
-      if (in_runs_) {
-        simd_.blend_corner_runs(corners, image, {output, outputs.pitch}, points, shape_[1]);
-        continue;
-      }
       for (int64_t channel = 0; channel < shape_[1]; ++channel)
         simd_.blend_corners_of_plane(corners, image + channel * strides_[1], output + channel * channel_pitch_, points);
     }
