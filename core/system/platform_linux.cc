@@ -13,6 +13,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "core/error.h"
@@ -72,6 +73,12 @@ std::vector<int> AllowedProcessors() {
     if (!known || CPU_ISSET_S(processor, sizeof(mask), mask.data())) allowed.push_back(processor);
   }
   return allowed;
+}
+
+int WithinQuota(int64_t cores) {
+  if (cores <= 1) return 1;
+  const auto read = [](const std::string& path) { return ReadSystemFile(path); };
+  return static_cast<int>(std::min(cores, ControlGroupCores(read).value_or(cores)));
 }
 
 // With its last slash, or empty if unknown.
@@ -139,16 +146,14 @@ int64_t AvailableMemoryBytes() {
   return bytes;
 }
 
-int AvailableCores() {
-  const int64_t cores = std::ssize(AllowedProcessors());
-  if (cores <= 1) return 1;
-  const auto read = [](const std::string& path) { return ReadSystemFile(path); };
-  return static_cast<int>(std::min(cores, ControlGroupCores(read).value_or(cores)));
-}
+int AvailableCores() { return WithinQuota(std::ssize(AllowedProcessors())); }
 
 int DefaultThreadCount() {
   const auto read = [](const std::string& path) { return ReadSystemFile(path); };
-  return std::min(AvailableCores(), CountUsefulCores(read, AllowedProcessors()));
+  const std::vector<int> allowed = AllowedProcessors();
+  // Counting reads three files for each core, and few processes ever change their affinity.
+  static const auto* first = new std::pair(allowed, CountUsefulCores(read, allowed));
+  return WithinQuota(allowed == first->first ? first->second : CountUsefulCores(read, allowed));
 }
 
 int64_t ResidentBytes() { return ProcessStatusBytes("VmRSS:"); }
