@@ -43,13 +43,17 @@ std::shared_ptr<void> Allocate(const Tensor& type, Device place, Places& places)
                                : UninitializedTensor(type.dtype(), type.shape()).owner();
 }
 
-// That it reads and writes.
+// That it reads and writes. Only a product reads all of a large constant: for any other step that is a table.
 int64_t BytesOf(const Plan& plan, const Step& step) {
-  int64_t bytes = 0;
-  for (const auto* locations : {&step.inputs, &step.outputs}) {
-    for (const Location& location : *locations) bytes += location.type ? plan.terms[location.type].byte_size() : 0;
+  const auto size = [&](const Location& location) { return location.type ? plan.terms[location.type].byte_size() : 0; };
+  int64_t written = 0;
+  for (const Location& output : step.outputs) written += size(output);
+  int64_t read = 0;
+  for (const Location& input : step.inputs) {
+    const bool is_constant = input.buffer < 0 || plan.structure->buffers[input.buffer].kind == Buffer::Kind::kConstant;
+    read += is_constant && plan.KernelOf(step).info().flops == 0 ? std::min(size(input), written) : size(input);
   }
-  return bytes;
+  return read + written;
 }
 
 }  // namespace

@@ -15,12 +15,13 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   sweep(RecognizeNorms);
   sweep(RecognizeGelu);
   editor.Sweep(TransposeMover());
+  const bool on_cpu = preferred.device() == Device::kCpu;
   const bool quantized = IsQuantized(editor.graph());
   if (quantized) sweep(StartIntegerProducts);
-  if (quantized) sweep(preferred.device() == Device::kCpu ? StartCpuIntegerProducts : SpellOutIntegerProducts);
+  if (quantized) sweep(on_cpu ? StartCpuIntegerProducts : SpellOutIntegerProducts);
   if (quantized) sweep(StartNBitsProduct);
   sweep(MovePointwiseConv);
-  if (preferred.device() == Device::kCpu) sweep(GateWeights);
+  if (on_cpu) sweep(GateWeights);
   sweep(SeparatePool);
   editor.Sweep(CopyRemover());
   sweep(SeparateBias);
@@ -28,7 +29,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   sweep(StartFusions);
   sweep(FuseAttention);
   editor.Sweep(CacheFuser(preferred));
-  if (preferred.device() == Device::kCpu) sweep(FuseRotation);
+  if (on_cpu) sweep(FuseRotation);
   sweep(FuseAffine);
   sweep(GroupActivations);
   sweep(FuseResidualAndActivation);
@@ -38,7 +39,7 @@ void Optimize(GraphBuilder& builder, Absorbed& absorbed, const Backend& preferre
   sweep(FuseProductSum);
   sweep(GroupElementwise);
   sweep(FuseConvInputAffine);
-  sweep(preferred.device() == Device::kCuda ? FuseAddIntoNorm : GroupMixedTypes);
+  sweep(on_cpu ? GroupMixedTypes : FuseAddIntoNorm);
   if (quantized) JoinProjections(builder.graph());
 }
 

@@ -185,7 +185,21 @@ class Placer {
       if (!layout) return false;
       slot_of_[output] = slots_.AddView(slots_[source].buffer, layout, StoredType(output, slots_.StorageOf(source)));
     }
+    CopyTransposedResult(node);
     return true;
+  }
+
+  // A result whose rows only change places, as the heads of a cache do, is copied at once and not at the segment's end.
+  // Its source is then still in the cache and soon free again, and the other readers find their rows together.
+  void CopyTransposedResult(const TypedNode& node) {
+    const ValueId output = node.outputs[0];
+    if (node.As<TransposeOp>() == nullptr || router_.preferred() != router_.host()) return;
+    if (std::ranges::count(graph_.outputs, output) == 0) return;
+    int& slot = slot_of_[output];
+    const int rank = graph_.RankOf(output);
+    if (slot < 0 || rank < 3 || slots_.BufferOf(slot).kind != Buffer::Kind::kArena) return;
+    if (slots_.Meets(slot, LayoutNeed::UnitStride(RowMajorOrder(rank))))
+      slot = router_.Provide(slot, LayoutNeed::Dense(RowMajorOrder(rank)), router_.host());
   }
 
   // A value that is stored in 16 bits has been rounded already.

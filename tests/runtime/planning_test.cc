@@ -147,6 +147,25 @@ TEST(Plans, AHugeResultTakesTheMemoryOfTheDeadOne) {
   EXPECT_EQ(session.arena_bytes(), scratch);
 }
 
+TEST(Plans, HeadsThatAreAResultAreCopiedBeforeTheirReadersRun) {
+  GraphCase graph;
+  const ValueId tokens = graph.Add("Tanh", {graph.Input(Random({1, 9, 3, 20}))});
+  const ValueId heads = graph.Add("Transpose", {tokens}, {{"perm", std::vector<int64_t>{0, 2, 1, 3}}});
+  graph.Output(heads).Output(graph.Add("Softmax", {heads}));
+  graph.ExpectSameAsReference();
+  const std::vector<std::string> kernels = graph.Kernels();
+  ASSERT_EQ(kernels.size(), 3);
+  EXPECT_TRUE(kernels[1].starts_with("copy")) << kernels[1];
+}
+
+TEST(Plans, AProfileCountsOnlyTheRowsThatATableGives) {
+  ModelCase model;
+  model.Output(model.Add("Gather", {model.Constant(Random({1000, 8})), model.Input("rows")}));
+  const std::vector<StepProfile> steps = Session(model.Load()).Profile({{"rows", IntsTensor({3, 999})}});
+  ASSERT_EQ(steps.size(), 1);
+  EXPECT_EQ(steps[0].bytes, 2 * (sizeof(int64_t) + 16 * sizeof(float)));
+}
+
 // The forms in which an outer graph can hold a branch's weights.
 TEST(Plans, CapturedWeightsAreConstantsOfTheSubgraph) {
   for (int form = 0; form < 3; ++form) {
