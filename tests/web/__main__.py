@@ -5,6 +5,7 @@ import contextlib
 import sys
 import threading
 import unittest
+from pathlib import Path
 
 from bench import page, web
 from tests.web.hosts import BUILD, serve
@@ -35,7 +36,8 @@ def main() -> int:
     if arguments.action == "bench":
         return web.compare(arguments.only, arguments.publish)
     patterns = [f"-k{name}" for name in arguments.only]
-    tests = unittest.main(None, argv=["web", *patterns, "tests.web.test_package", "tests.web.test_demo"], exit=False)
+    modules = [f"tests.web.{file.stem}" for file in sorted(Path(__file__).parent.glob("test_*.py"))]
+    tests = unittest.main(None, argv=["web", *patterns, *modules], exit=False)
     return 0 if tests.result.wasSuccessful() and tests.result.testsRun else 1
 
 

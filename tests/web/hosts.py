@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import shutil
 import subprocess
 import threading
@@ -37,6 +38,10 @@ def stage() -> Path:
     (STAGE / "zoo").symlink_to(ZOO)
     (STAGE / "examples").symlink_to(ROOT / "examples")
     return STAGE
+
+
+def tests_in(script: str) -> list[str]:
+    return re.findall(r"^export async function (\w+)", (Path(__file__).parent / "scripts" / script).read_text(), re.M)
 
 
 class Handler(SimpleHTTPRequestHandler):

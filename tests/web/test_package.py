@@ -1,23 +1,17 @@
 """The npm package, under Node and in Chromium."""
 
 import contextlib
-import re
 import subprocess
 import unittest
-from pathlib import Path
 
 from bench.zoo.networks import NETWORKS, TOYS
 from tests.python import check
 from tests.python.cases import field
 from tests.web import models
 from tests.web.cases import faults, zoo_case
-from tests.web.hosts import BUILD, Chromium, Handler, Node, stage
+from tests.web.hosts import BUILD, Chromium, Handler, Node, stage, tests_in
 
 MOST_WASM_BYTES = 4_000_000
-
-
-def tests_in(script: str) -> list[str]:
-    return re.findall(r"^export async function (\w+)", (Path(__file__).parent / "scripts" / script).read_text(), re.M)
 
 
 class PackageTest(unittest.TestCase):

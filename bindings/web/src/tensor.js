@@ -1,6 +1,10 @@
 import { quoted } from "./error.js";
+import { imageDataOf, tensorOfImage } from "./images.js";
+import { pngAddress } from "./png.js";
 import { HalfArray, TYPE_NAMES, TYPES, byteCount, classOf } from "./types.js";
 
+/** @import { FromImageOptions, ToImageOptions } from "./images.js" */
+/** @import { ImageSource } from "./pixels.js" */
 /** @import { TensorData, TensorType } from "./types.js" */
 /** @typedef {TensorData | Uint8ClampedArray | readonly (number | bigint | boolean)[] | readonly string[]} Elements */
 
@@ -102,6 +106,35 @@ export class Tensor {
     this.dims = [...dims];
     /** @readonly @type {number} */
     this.size = size;
+  }
+
+  /**
+   * By default float32 [1, 3, height, width], with red, green and blue from 0 to 1.
+   * @param {ImageSource} image
+   * @param {FromImageOptions} [options]
+   * @returns {Promise<Tensor>}
+   */
+  static async fromImage(image, options) {
+    const { type, data, dims } = await tensorOfImage(image, options ?? {});
+    return new Tensor(type, data, dims);
+  }
+
+  /**
+   * The first image of the batch. In Node, a plain object with the same members.
+   * @param {ToImageOptions} [options]
+   * @returns {ImageData}
+   */
+  toImageData(options) {
+    return imageDataOf(this, options ?? {});
+  }
+
+  /**
+   * The first image of the batch, as a PNG.
+   * @param {ToImageOptions} [options]
+   * @returns {string}
+   */
+  toDataURL(options) {
+    return pngAddress(this.toImageData(options));
   }
 
   /** @returns {"cpu"} */
