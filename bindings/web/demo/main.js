@@ -6,9 +6,9 @@ import { InferenceSession, Tensor } from "./src/index.js";
 import { mapsCard, tensorCard } from "./tensor_card.js";
 
 /** @import { Samples } from "./input_row.js" */
-/** @import { Value } from "./src/index.js" */
+/** @import { Progress, Value } from "./src/index.js" */
 
-/** @type {File | undefined} */
+/** @type {File | string | undefined} The example is an address. */
 let modelFile;
 /** @type {Map<string, File>} Whatever is no model and no input may be a model's weights. */
 const dataFiles = new Map();
@@ -22,14 +22,14 @@ let tasks = Promise.resolve();
 
 /**
  * Tasks run one after the other, and each says how it went.
- * @param {string} progress
+ * @param {string} activity
  * @param {() => Promise<string>} task
  */
-function perform(progress, task) {
+function perform(activity, task) {
   tasks = tasks.then(async () => {
     byId("run").toggleAttribute("disabled", true);
     byId("error").textContent = "";
-    byId("status").textContent = progress;
+    byId("status").textContent = activity;
     byId("status").textContent = await task().catch((error) => {
       byId("error").textContent = `Error: ${messageOf(error)}`;
       return "";
@@ -65,15 +65,27 @@ async function keep(file) {
   return true;
 }
 
-/** @param {File} file */
+/** @param {Progress} progress */
+function showProgress({ loaded, total }) {
+  /** @param {number} bytes */
+  const size = (bytes) => (bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
+  const bar = byId("progress");
+  bar.hidden = false;
+  if (total) bar.setAttribute("value", String(loaded / total));
+  else bar.removeAttribute("value");
+  byId("status").textContent = `Loading… ${size(loaded)}${total ? ` of ${size(total)}` : ""}`;
+}
+
+/** @param {File | string} file */
 async function load(file) {
   await session?.release();
   session = undefined;
   byId("model").hidden = true;
   showResults([]);
   const externalData = Array.from(dataFiles, ([path, data]) => ({ path, data }));
-  session = await InferenceSession.create(file, { externalData, worker: true });
-  byId("model-name").textContent = file.name;
+  const options = { externalData, worker: true, onProgress: showProgress };
+  session = await InferenceSession.create(file, options).finally(() => (byId("progress").hidden = true));
+  byId("model-name").textContent = typeof file === "string" ? file : file.name;
   byId("model").hidden = false;
 }
 
@@ -90,11 +102,15 @@ function assign(filesFor) {
   }
 }
 
-/** @param {File[]} files */
-async function take(files) {
+/**
+ * @param {File[]} files
+ * @param {string} [address] That of a model to go with them.
+ */
+async function take(files, address) {
   // Many a model has a model.onnx.data, and would run with another's weights.
-  if (modelFile && files.some(isModel)) dataFiles.clear();
-  let changed = !session;
+  if (modelFile && (address || files.some(isModel))) dataFiles.clear();
+  modelFile = address ?? modelFile;
+  let changed = !session || Boolean(address);
   const faults = [];
   for (const file of files) {
     try {
@@ -156,10 +172,9 @@ byId("choose").onclick = () => picker.click();
 byId("run").onclick = () => perform("Running…", run);
 byId("stop").onclick = () => {
   session?.release(); // Nothing else ends a run.
-  perform("Loading…", () => load(/** @type {File} */ (modelFile)).then(() => "Stopped."));
+  perform("Loading…", () => load(/** @type {File | string} */ (modelFile)).then(() => "Stopped."));
 };
-byId("example").onclick = () =>
-  perform("Loading…", async () => take(await Promise.all(["upscale.onnx", "noisy.npy"].map(exampleFile))));
+byId("example").onclick = () => perform("Loading…", async () => take([await exampleFile("noisy.npy")], "upscale.onnx"));
 
 // The whole page takes files, or a near miss would make the browser open them.
 for (const kind of /** @type {const} */ (["dragover", "dragleave", "drop"])) {

@@ -14,6 +14,9 @@ export const env = {
    */
   wasm: {},
 
+  /** @type {import("./model_cache.js").CachePolicy} The default of the option `cache`. */
+  modelCache: true,
+
   // onnxruntime's, which may be set and have no effect.
   logLevel: "warning",
   debug: false,

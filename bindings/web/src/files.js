@@ -3,6 +3,8 @@ import { OrtliteError, messageOf, quoted } from "./error.js";
 import { node } from "./node.js";
 import { bytesOf, classOf } from "./types.js";
 
+/** @import { Meter } from "./progress.js" */
+
 /**
  * @typedef {string | URL | Blob | ArrayBufferLike | ArrayBufferView} File A string is an address, or in Node a path.
  * @typedef {string | Blob | Uint8Array} Source A file in a form that a worker can take. An address is absolute.
@@ -29,7 +31,7 @@ export function sourceOf(file) {
  * @param {string} name
  * @param {() => Promise<T>} action
  */
-async function reading(name, action) {
+export async function reading(name, action) {
   try {
     return await action();
   } catch (error) {
@@ -46,17 +48,66 @@ export function nameOf(source) {
   return typeof source === "string" ? source : Reflect.get(source, "name");
 }
 
-/** @param {Source} source */
-export async function read(source) {
-  if (ArrayBuffer.isView(source)) return source;
-  if (typeof source !== "string") {
-    return reading(nameOf(source) ?? "a Blob", async () => new Uint8Array(await source.arrayBuffer()));
+/**
+ * @param {ReadableStream<Uint8Array> | null} stream
+ * @param {number | undefined} size What is expected, and dropped if more comes.
+ * @param {Meter} [meter]
+ */
+export async function readStream(stream, size, meter) {
+  const reader = stream?.getReader();
+  let bytes = new Uint8Array(size ?? 0);
+  let loaded = 0;
+  for (;;) {
+    meter?.(loaded, loaded <= (size ?? -1) ? size : undefined);
+    const chunk = (await reader?.read())?.value;
+    if (!chunk) break;
+    if (loaded + chunk.length > bytes.length) {
+      const larger = new Uint8Array(Math.ceil(1.5 * loaded) + chunk.length);
+      larger.set(bytes.subarray(0, loaded));
+      bytes = larger;
+    }
+    bytes.set(chunk, loaded);
+    loaded += chunk.length;
   }
-  return reading(source, async () => {
-    if (node && source.startsWith("file:")) return node.files.readFile(new URL(source));
-    const response = await fetch(source);
-    if (!response.ok) throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
-    return new Uint8Array(await response.arrayBuffer());
+  meter?.(loaded, loaded);
+  return bytes.subarray(0, loaded);
+}
+
+/**
+ * The size of the body. Across origins its encoding is usually hidden, so that this may be the compressed size.
+ * @param {Response} response
+ */
+export function sizeOf({ headers }) {
+  const length = headers.get("content-length") ?? "";
+  const isPlain = (headers.get("content-encoding") ?? "identity") === "identity";
+  return isPlain && /^\d+$/.test(length) ? Number(length) : undefined;
+}
+
+/**
+ * @param {Response} response
+ * @param {Meter} [meter]
+ */
+export function readResponse(response, meter) {
+  if (!response.ok) throw new Error(`the server answered ${response.status} ${response.statusText}`.trim());
+  return readStream(response.body, sizeOf(response), meter);
+}
+
+/**
+ * @param {Source} source
+ * @param {Meter} [meter]
+ * @returns {Promise<Uint8Array>}
+ */
+export function read(source, meter) {
+  /** @param {Uint8Array} bytes */
+  const atOnce = (bytes) => {
+    meter?.(bytes.length, bytes.length);
+    return bytes;
+  };
+  return reading(nameOf(source) ?? "a Blob", async () => {
+    if (ArrayBuffer.isView(source)) return atOnce(source);
+    if (typeof source !== "string") return readStream(source.stream(), source.size, meter);
+    if (node && source.startsWith("file:")) return atOnce(await node.files.readFile(new URL(source)));
+    return readResponse(await fetch(source), meter);
   });
 }
 

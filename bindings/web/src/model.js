@@ -1,12 +1,14 @@
 // A model that is loaded and run on this thread.
 import { OrtliteError, quoted } from "./error.js";
-import { findExternal, nameOf, read } from "./files.js";
+import { nameOf } from "./files.js";
 import { Instance } from "./instance.js";
+import { readModelFiles } from "./model_files.js";
 import { typeOfCode } from "./types.js";
 import { KINDS, createValue, getTensor, getValue, putValue } from "./values.js";
 
 /** @import { Frame } from "./frame.js" */
 /** @import { LoadRequest } from "./options.js" */
+/** @import { Watch } from "./progress.js" */
 /** @import { TensorType } from "./types.js" */
 /** @import { PlainValue } from "./values.js" */
 
@@ -25,8 +27,6 @@ import { KINDS, createValue, getTensor, getValue, putValue } from "./values.js";
  * @typedef {{ inputs: ValueMetadata[], outputs: ValueMetadata[] }} Description
  * @typedef {{ feeds: [string, PlainValue][], outputs?: readonly string[], timeout?: number }} RunRequest
  */
-
-const FILES_AT_ONCE = 6;
 
 /**
  * @param {Frame} frame
@@ -67,22 +67,6 @@ function externalLocations(frame, file) {
   }
 }
 
-/**
- * @param {string[]} locations
- * @param {LoadRequest} request
- */
-async function readExternal(locations, { model, external }) {
-  /** @type {Map<string, Uint8Array>} */
-  const files = new Map();
-  for (let first = 0; first < locations.length; first += FILES_AT_ONCE) {
-    const reads = locations.slice(first, first + FILES_AT_ONCE).map(async (location) => {
-      files.set(location, await read(await findExternal(location, model, external)));
-    });
-    await Promise.all(reads);
-  }
-  return files;
-}
-
 export class Model {
   #instance;
   #session;
@@ -107,14 +91,15 @@ export class Model {
   /**
    * @param {WebAssembly.Module} code
    * @param {LoadRequest} request
+   * @param {Watch} watch
    */
-  static async load(code, request) {
-    const file = await read(request.model);
+  static async load(code, request, watch) {
     const instance = await Instance.acquire(code);
     try {
-      const locations = instance.call((frame) => externalLocations(frame, file));
-      const external = await readExternal(locations, request);
-      return instance.call((frame) => {
+      /** @param {Uint8Array} graph */
+      const locationsIn = (graph) => instance.call((frame) => externalLocations(frame, graph));
+      const { file, external, keep } = await readModelFiles(request, watch, locationsIn);
+      const model = instance.call((frame) => {
         const { native } = frame;
         const options = frame.result(native._OrtliteModelOptionsCreate, native._OrtliteModelOptionsRelease);
         for (const [option, value] of request.settings) {
@@ -127,6 +112,8 @@ export class Model {
         const load = native._OrtliteModelFromBytes.bind(null, frame.put(file), file.length, options);
         return new Model(instance, frame, frame.result(load, native._OrtliteModelRelease));
       });
+      await keep();
+      return model;
     } catch (error) {
       instance.release();
       // The C API sees only bytes, but a server's error page is best found by its address.

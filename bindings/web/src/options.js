@@ -1,8 +1,11 @@
+import { env } from "./env.js";
 import { OrtliteError, quoted } from "./error.js";
 import { sourceOf } from "./files.js";
 import { classOf } from "./types.js";
 
 /** @import { File, Source } from "./files.js" */
+/** @import { CachePolicy } from "./model_cache.js" */
+/** @import { Progress } from "./progress.js" */
 
 /** @typedef {{ path: string, data: File } | string | URL | globalThis.File} External */
 
@@ -10,6 +13,9 @@ import { classOf } from "./types.js";
  * @typedef {object} OwnSessionOptions
  * @property {readonly External[]} [externalData] Files that the model names by `path`.
  *   Any other is sought beside the model.
+ * @property {(progress: Progress) => void} [onProgress] Called while the model and its external data are read.
+ * @property {AbortSignal} [signal] Ends the loading, which then fails with the signal's reason.
+ * @property {CachePolicy} [cache] Whether a browser keeps the files that it has downloaded.
  * @property {boolean} [worker] Loads and runs the model in a worker of its own, so that the page stays responsive.
  * @property {readonly (string | { name: string })[]} [executionProviders] Must include "wasm" or "cpu".
  * @property {boolean} [optimize] False runs the reference kernels on the graph as written.
@@ -27,6 +33,8 @@ import { classOf } from "./types.js";
  * @typedef {object} LoadRequest
  * @property {Source} model
  * @property {[path: string, source: Source][]} external
+ * @property {CachePolicy} cache
+ * @property {boolean} reportsProgress
  * @property {[option: number, value: bigint][]} settings
  */
 
@@ -87,10 +95,16 @@ export function loadRequest(model, options) {
   if (providers.length > 0 && !providers.includes("wasm") && !providers.includes("cpu")) {
     throw new OrtliteError("unsupported", `ortlite has no ${providers.join(" or ")}; add "wasm" to executionProviders`);
   }
+  const cache = options.cache ?? env.modelCache;
+  if (![true, false, "prefer"].includes(cache)) {
+    throw new TypeError(`the option cache must be true, false or "prefer", not ${quoted(String(cache))}`);
+  }
   const given = Object.keys(SETTINGS).filter((name) => options[name] !== undefined);
   return {
     model: sourceOf(model),
     external: (options.externalData ?? []).flatMap(externalOf),
+    cache,
+    reportsProgress: Boolean(options.onProgress),
     settings: given.map((name) => settingOf(name, options[name])),
   };
 }

@@ -5,11 +5,13 @@ import { node } from "./node.js";
 /** @import { ErrorKind } from "./error.js" */
 /** @import { Description, RunRequest } from "./model.js" */
 /** @import { LoadRequest } from "./options.js" */
+/** @import { Progress, Watch } from "./progress.js" */
 /** @import { PlainTensor, PlainValue } from "./values.js" */
 
 /**
  * @typedef {{ code: WebAssembly.Module, load: LoadRequest } | { run: RunRequest }} Question
- * @typedef {{ result: any } | { kind: ErrorKind, message: string }} Answer They come in the order of the questions.
+ * @typedef {{ result: any } | { kind: ErrorKind, message: string } | { progress: Progress }} Answer They come in the
+ *   order of the questions. Any number with `progress` come before the one that ends a load.
  */
 
 /**
@@ -20,15 +22,15 @@ import { node } from "./node.js";
 function startWorker(onAnswer, onFailure) {
   if (node) {
     // Some of the program's flags, as --input-type, are errors in a worker.
-    const thread = new node.threads.Worker(new URL("./worker.js", import.meta.url), { execArgv: [] });
+    const thread = new node.threads.Worker(new URL("./ortlite-worker.js", import.meta.url), { execArgv: [] });
     thread.on("message", onAnswer);
     thread.on("error", (error) => onFailure(messageOf(error)));
     return thread;
   }
   // Bundlers look for this very expression.
-  const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+  const worker = new Worker(new URL("./ortlite-worker.js", import.meta.url), { type: "module" });
   worker.onmessage = (event) => onAnswer(event.data);
-  worker.onerror = (event) => onFailure(event.message ?? "worker.js could not be loaded");
+  worker.onerror = (event) => onFailure(event.message ?? "ortlite-worker.js could not be loaded");
   return worker;
 }
 
@@ -47,6 +49,8 @@ export class RemoteModel {
   #waiting = [];
   /** @type {OrtliteError | undefined} */
   #end;
+  /** @type {Watch["onProgress"]} */
+  #onProgress;
   #worker = startWorker(
     (answer) => this.#receive(answer),
     (reason) => this.#stop(new OrtliteError("internal", `the worker has failed: ${reason}`)),
@@ -58,9 +62,13 @@ export class RemoteModel {
   /**
    * @param {WebAssembly.Module} code
    * @param {LoadRequest} request
+   * @param {Watch} watch
    */
-  static async load(code, request) {
+  static async load(code, request, { onProgress, signal }) {
+    signal?.throwIfAborted();
     const model = new RemoteModel();
+    model.#onProgress = onProgress;
+    signal?.addEventListener("abort", () => model.release());
     try {
       model.description = await model.#ask({ code, load: request });
       return model;
@@ -99,6 +107,7 @@ export class RemoteModel {
 
   /** @param {Answer} answer */
   #receive(answer) {
+    if ("progress" in answer) return this.#onProgress?.(answer.progress);
     const asker = this.#waiting.shift();
     if (this.#waiting.length === 0) this.#worker.unref?.(); // An idle session does not keep Node running.
     if ("result" in answer) asker?.resolve(answer.result);

@@ -4,6 +4,7 @@ import { OrtliteError, quoted } from "./error.js";
 import { decodeMaps, encodeMaps } from "./maps.js";
 import { Model } from "./model.js";
 import { loadRequest } from "./options.js";
+import { watched } from "./progress.js";
 import { RemoteModel } from "./remote_model.js";
 import { Tensor } from "./tensor.js";
 import { bytesOf, classOf } from "./types.js";
@@ -147,7 +148,9 @@ export class InferenceSession {
     const options = rest.find((argument) => typeof argument === "object") ?? {};
     const request = loadRequest(numbers.length > 0 ? new Uint8Array(model, ...numbers) : model, options);
     const kind = (options.worker ?? env.wasm.proxy) ? RemoteModel : Model;
-    return new InferenceSession(await kind.load(await compiledCode(), request));
+    return new InferenceSession(
+      await watched(options, async (watch) => kind.load(await compiledCode(), request, watch)),
+    );
   }
 
   /**

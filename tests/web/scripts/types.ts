@@ -1,5 +1,6 @@
 // Compiled, but not run: the types must accept ordinary calls, and refuse wrong ones.
 import ort, {
+  clearModelCache,
   env,
   InferenceSession,
   OrtliteError,
@@ -27,6 +28,25 @@ const feeds: ort.InferenceSession.FeedsType = { ids };
 const outputs: InferenceSession.ReturnType = await (await ort.InferenceSession.create("m.onnx", theirs)).run(feeds);
 export const type: ort.Tensor.Type = outputs.y.type;
 
+env.modelCache = "prefer";
+await clearModelCache();
+await InferenceSession.create("model.onnx", {
+  cache: false,
+  signal: AbortSignal.timeout(1),
+  onProgress: ({ loaded, total }) => console.log(loaded / (total ?? Infinity)),
+});
+
+const imageOptions: ort.TensorFromUrlOptions = { tensorFormat: "BGR", norm: { mean: [1, 2, 3], bias: -1 } };
+const picture: Tensor = await Tensor.fromImage("cat.png", imageOptions);
+await Tensor.fromImage(new Image(), { resizedWidth: 2, resizedHeight: 2, tensorLayout: "NHWC", dataType: "uint8" });
+await Tensor.fromImage(new OffscreenCanvas(1, 1));
+await Tensor.fromImage({ data: new Uint8Array(3), width: 1, height: 1 }, { format: "RGB" });
+export const shown: [ImageData, string] = [picture.toImageData({ format: "BGR" }), picture.toDataURL()];
+
+// @ts-expect-error
+await Tensor.fromImage("cat.png", { tensorLayout: "CHW" });
+// @ts-expect-error
+await InferenceSession.create("model.onnx", { cache: "always" });
 // @ts-expect-error
 new Tensor("float33", []);
 // @ts-expect-error

@@ -4,6 +4,7 @@ import { Model } from "./model.js";
 import { node } from "./node.js";
 import { tensorsIn } from "./values.js";
 
+/** @import { Progress } from "./progress.js" */
 /** @import { Answer, Question } from "./remote_model.js" */
 
 const port = node?.threads.parentPort;
@@ -24,7 +25,9 @@ function reply(answer, transfer = []) {
 async function serve(question) {
   try {
     if ("load" in question) {
-      model = await Model.load(question.code, question.load);
+      /** @param {Progress} progress */
+      const onProgress = (progress) => reply({ progress });
+      model = await Model.load(question.code, question.load, question.load.reportsProgress ? { onProgress } : {});
       return reply({ result: model.description });
     }
     const result = model.run(question.run);
