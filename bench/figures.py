@@ -14,12 +14,14 @@ from bench.page import ROOT
 
 PARTS = [
     "zoo",
+    "other_shapes",
     "families",
     "bfloat16",
     "cores",
     "startup",
     "shapes",
     "quantized",
+    "without_vnni",
     "decoding",
     "classical",
     "operators",
@@ -27,6 +29,7 @@ PARTS = [
     "python_call",
     "conv_error",
 ]
+CONVOLUTIONAL = ["reconresnet3d", "cyclegan", "animegan", "unet", "melgan"]  # These take inputs of any size.
 
 
 def command_of(part: str, arguments: argparse.Namespace) -> list[str]:
@@ -35,11 +38,13 @@ def command_of(part: str, arguments: argparse.Namespace) -> list[str]:
     cache = ["--cache", str(arguments.cache)]
     options = {
         "zoo": timing,
+        "other_shapes": [*CONVOLUTIONAL, *timing, "--threads", "2", "--shapes", "odd", "large", "batch8"],
         "families": [*timing, *cache, "--torch-python", arguments.torch_python],
         "bfloat16": [*timing, *cache, "--torch-python", arguments.torch_python],
         "startup": rounds,
         "shapes": cache,
         "quantized": [*timing, *cache],
+        "without_vnni": [*timing, *cache, "--without-vnni"],
         "classical": [*rounds, *cache, "--sklearn-python", arguments.sklearn_python],
         "decoding": [
             *timing,
@@ -50,7 +55,7 @@ def command_of(part: str, arguments: argparse.Namespace) -> list[str]:
             arguments.genai_python,
         ],
     }
-    module = "compare" if part == "zoo" else part
+    module = {"zoo": "compare", "other_shapes": "compare", "without_vnni": "quantized"}.get(part, part)
     return [sys.executable, "-m", f"bench.{module}", *options.get(part, []), "--publish"]
 
 
