@@ -6,23 +6,19 @@
 
 #include "ops/contrib/formulas.h"
 #include "ops/forwarded_attributes.h"
+#include "ops/parse_as.h"
 #include "ops/refuse.h"
 #include "ops/registry.h"
 
 namespace ortlite {
 namespace {
 
-// The default domain's operator `op_type`, for the inputs and outputs of `node`.
-OpPointer ParseAs(const NodeDef& node, std::string_view op_type, Attributes attributes = {}) {
-  NodeDef inner{
-      "", std::string(op_type), kNewestOpset, std::move(attributes), node.inputs_present, node.outputs_present};
-  return Registry::Global().Find("", op_type)->parse(inner);
+OpPointer ParseNamesake(NodeDef& node) {
+  return ParseAs(node, "", node.op_type, ForwardedAttributes(node, node.op_type));
 }
-
-OpPointer ParseNamesake(NodeDef& node) { return ParseAs(node, node.op_type, ForwardedAttributes(node, node.op_type)); }
-OpPointer ParseGatherNd(NodeDef& node) { return ParseAs(node, "GatherND"); }
-OpPointer ParseDynamicSlice(NodeDef& node) { return ParseAs(node, "Slice"); }
-OpPointer ParseIdentity(NodeDef& node) { return ParseAs(node, "Identity"); }
+OpPointer ParseGatherNd(NodeDef& node) { return ParseAs(node, "", "GatherND"); }
+OpPointer ParseDynamicSlice(NodeDef& node) { return ParseAs(node, "", "Slice"); }
+OpPointer ParseIdentity(NodeDef& node) { return ParseAs(node, "", "Identity"); }
 
 // ScaledTanh and ParametricSoftplus.
 class ScaledActivationOp final : public CompositeOp {
@@ -146,7 +142,7 @@ class ExpandDimsOp final : public CompositeOp {
 class MicrosoftUniqueOp final : public DynamicOp {
  public:
   MicrosoftUniqueOp()
-      : unique_(ParseAs({.inputs_present = {true}, .outputs_present = {true, true, true, true}}, "Unique",
+      : unique_(ParseAs({.inputs_present = {true}, .outputs_present = {true, true, true, true}}, "", "Unique",
                         {{"sorted", 0}})) {}
 
   bool IsSharp() const override { return true; }

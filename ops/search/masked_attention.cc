@@ -1,33 +1,25 @@
 // DecoderMaskedSelfAttention and DecoderMaskedMultiHeadAttention. They are Attention and MultiHeadAttention for one new
 // token, with their inputs in another order.
 #include <algorithm>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "ops/parse_as.h"
 #include "ops/registry.h"
 #include "ops/transformer/cross_attention.h"
 
 namespace ortlite {
 namespace {
 
-// The operator of com.microsoft with that name, which gets `inputs` of the node in that order, and the attributes that
-// all four have.
-OpPointer ParseAs(std::string_view op_type, const NodeDef& node, std::initializer_list<int> inputs,
-                  Attributes attributes) {
-  NodeDef plain{.domain = node.domain,
-                .op_type = std::string(op_type),
-                .opset = node.opset,
-                .attributes = std::move(attributes),
-                .outputs_present = node.outputs_present};
-  plain.attributes.emplace_back("num_heads", node.GetInt("num_heads"));
+// `attributes`, and those of the node that the plain operators have too.
+Attributes WithSharedAttributes(const NodeDef& node, Attributes attributes = {}) {
+  attributes.emplace_back("num_heads", node.GetInt("num_heads"));
   for (const char* name : {"scale", "mask_filter_value"}) {
-    if (node.Has(name)) plain.attributes.emplace_back(name, double{node.GetFloat(name)});
+    if (node.Has(name)) attributes.emplace_back(name, double{node.GetFloat(name)});
   }
-  for (const int input : inputs) plain.inputs_present.push_back(node.HasInput(input));
-  return Registry::Global().Find(kMicrosoftDomain, op_type)->parse(plain);
+  return attributes;
 }
 
 std::vector<Wire> ExpandAs(const OpPointer& op, Builder& builder, const std::vector<Wire>& inputs) {
@@ -56,10 +48,11 @@ class MaskedSelfAttentionOp final : public CompositeOp {
  public:
   explicit MaskedSelfAttentionOp(NodeDef& node)
       : shares_buffer_(node.GetBool("past_present_share_buffer", false)),
-        attention_(ParseAs("Attention", node, {kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength},
-                           {{"unidirectional", 1},
-                            {"do_rotary", node.GetInt("do_rotary", 0)},
-                            {"past_present_share_buffer", shares_buffer_ ? 1 : 0}})) {}
+        attention_(ParseAs(node, kMicrosoftDomain, "Attention",
+                           WithSharedAttributes(node, {{"unidirectional", 1},
+                                                       {"do_rotary", node.GetInt("do_rotary", 0)},
+                                                       {"past_present_share_buffer", shares_buffer_ ? 1 : 0}}),
+                           {kData, kWeights, kBias, kMask, kPast, kScoreBias, kPastLength})) {}
 
   bool ReadsValue(int input) const override { return input >= kPastLength && shares_buffer_; }
 
@@ -80,8 +73,8 @@ class MaskedMultiHeadAttentionOp final : public CompositeOp, public CrossAttenti
  public:
   explicit MaskedMultiHeadAttentionOp(NodeDef& node)
       : shares_buffers_(node.GetBool("past_present_share_buffer", false) && node.HasInput(kPastKey)),
-        attention_(ParseAs("MultiHeadAttention", node,
-                           {kQuery, kKey, kValue, kBias, kMask, kScoreBias, kPastKey, kPastValue}, {})),
+        attention_(ParseAs(node, kMicrosoftDomain, "MultiHeadAttention", WithSharedAttributes(node),
+                           {kQuery, kKey, kValue, kBias, kMask, kScoreBias, kPastKey, kPastValue})),
         heads_(node.GetInt("num_heads")) {
     node.Ignore({"output_qk"});  // The output is there if it is named.
     if (shares_buffers_ && !node.HasInput(kPastLength)) Invalid("past_present_share_buffer needs past_sequence_length");
