@@ -19,6 +19,8 @@ namespace ortlite {
 void Configure(PlanningContext& context, const ModelOptions& options);
 
 struct Model::State {
+  static const State& Of(const Model& model) { return *model.state_; }
+
   // The program in which the inputs that are not `fed` are constants. Its inputs are the fed ones, in order, and its
   // outputs the tensors named in `outputs`, or the model's if there are none. A recent request allocates nothing.
   std::shared_ptr<const Program> ProgramFor(const std::vector<bool>& fed, std::span<const std::string> outputs);

@@ -12,7 +12,15 @@ LEVELS = {"include": 0, "core": 1, "ops": 2, "backends": 3, "runtime": 4} | dict
 SOURCE_SUFFIXES = {".h", ".c", ".cc", ".cu", ".cuh"}
 # The drop-in library is a thin layer: above core/, it uses only these.
 DROP_IN_USES = {"ops/custom.h"} | {
-    f"runtime/{name}.h" for name in ("concurrent_sessions", "lenient_inputs", "output_places", "plugin")
+    f"runtime/{name}.h"
+    for name in (
+        "bound_inputs",
+        "concurrent_sessions",
+        "lenient_inputs",
+        "onnx/foreign_file",
+        "output_places",
+        "plugin",
+    )
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -60,7 +60,9 @@ void BindInput(OrtIoBinding& binding, Text name, const OrtValue& value) {
   if (std::ranges::find(known, name, &ValueInfo::name) == known.end()) {
     Invalid("the model has no input {}", Quoted(name));
   }
-  Bind(binding.inputs, {std::string(name), value});
+  const bool is_host_tensor = value.value.kind() == ValueKind::kTensor && value.value.tensor().device() == Device::kCpu;
+  const bool is_copied = is_host_tensor && binding.session->inputs_copied_when_bound.contains(name);
+  Bind(binding.inputs, {std::string(name), is_copied ? OrtValue{value.value.tensor().Clone()} : value});
 }
 
 void BindOutput(OrtIoBinding& binding, Text name, const OrtValue& value) {

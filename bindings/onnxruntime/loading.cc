@@ -13,6 +13,7 @@
 #include "bindings/onnxruntime/status.h"
 #include "core/system/interruption.h"
 #include "core/system/platform.h"
+#include "runtime/onnx/foreign_file.h"
 
 namespace ortlite::onnxruntime {
 
@@ -92,14 +93,6 @@ ModelOptions ModelOptionsOf(const OrtSessionOptions& options, const OrtLogger& l
   return model;
 }
 
-// The library has one kind of error for both a bad file and a bad graph.
-ErrorCode CodeOfInvalid(Text message) {
-  for (const Text sign : {"not an ONNX model", "is truncated", "Git LFS pointer", "is an HTML page", "is empty. "}) {
-    if (message.find(sign) != Text::npos) return ErrorCode::kInvalidProtobuf;
-  }
-  return ErrorCode::kInvalidGraph;
-}
-
 Model Load(const ModelSource& source, const OrtSessionOptions& options, const ModelOptions& model) {
   if (!source.path) {
     // As in onnxruntime, external data is otherwise sought in the current folder.
@@ -116,6 +109,7 @@ Model Load(const ModelSource& source, const OrtSessionOptions& options, const Mo
 }
 
 OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given, const ModelSource& source) {
+  const Profile::Clock::time_point start = Profile::Clock::now();
   const OrtSessionOptions defaults;
   const OrtSessionOptions& options = given != nullptr ? *given : defaults;
   const OrtLogger logger = LoggerOf(env, options);
@@ -131,10 +125,11 @@ OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given, const 
     const Model model = Load(source, options, model_options);
     check();
     if (!options.saved_path.empty()) SaveOrWarn(source, model, options, logger);
-    return new OrtSession(model, threads, options, logger);
+    return new OrtSession(model, threads, options, logger, Profile::Clock::now() - start);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kCancelled) throw CodedError(ErrorCode::kLoadCancelled, error);
-    if (error.kind() == ErrorKind::kInvalid) throw CodedError(CodeOfInvalid(error.what()), error);
+    if (error.kind() == ErrorKind::kInvalid)
+      throw CodedError(BlamesFile(error.what()) ? ErrorCode::kInvalidProtobuf : ErrorCode::kInvalidGraph, error);
     throw;
   }
 }
@@ -172,7 +167,7 @@ void ReleaseSession(OrtSession* session) noexcept {
   if (session == nullptr) return;
   session->background.Finish();
   try {
-    session->profile.End();
+    session->EndProfile();
   } catch (const std::exception& error) {
     session->logger.Log(Severity::kError, error.what());
   }

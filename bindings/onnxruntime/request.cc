@@ -98,7 +98,7 @@ std::vector<OrtValue> Request::Execute(const OrtRunOptions* options) {
     values = written_.empty() ? session.Run(inputs_, options_) : session.RunIntoAndReturn(inputs_, written_, options_);
     if (shrinks) session.ReleaseMemory();
   });
-  if (std::exchange(options_.profile, nullptr) != nullptr) session_.profile.Add(start, steps);
+  if (std::exchange(options_.profile, nullptr) != nullptr) session_.profile.Add(start, Profile::Clock::now(), steps);
   CopyResults(std::span(values).subspan(devices_.size()), copied);
 
   std::vector<OrtValue> results(devices_.size());

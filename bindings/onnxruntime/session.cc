@@ -6,6 +6,7 @@
 
 #include "bindings/onnxruntime/allocators.h"
 #include "bindings/onnxruntime/types.h"
+#include "runtime/bound_inputs.h"
 
 namespace ortlite::onnxruntime {
 namespace {
@@ -40,13 +41,15 @@ void ListMemories(const OrtSession& session, const std::vector<ValueInfo>& value
 
 }  // namespace
 
-OrtSession::OrtSession(const Model& model, int threads, const OrtSessionOptions& options, OrtLogger logger)
+OrtSession::OrtSession(const Model& model, int threads, const OrtSessionOptions& options, OrtLogger logger,
+                       std::chrono::nanoseconds load_time)
     : sessions(model, {.threads = threads}),
       logger(std::move(logger)),
       cuda(options.cuda),
       memory(cuda ? OrtMemoryInfo::OfCuda(cuda->device_id) : OrtMemoryInfo()),
       sizes_by_name(options.sizes_by_name),
-      profile(options.profile_prefix) {
+      profile(options.profile_prefix, load_time) {
+  if (cuda) inputs_copied_when_bound = InputsCopiedWhenBound(model);
   for (ValueInfo input : model.inputs()) {
     OverrideSizes(input, options.sizes_by_denotation, &Dimension::denotation);
     OverrideSizes(input, options.sizes_by_name, &Dimension::name);
@@ -60,6 +63,10 @@ OrtSession::OrtSession(const Model& model, int threads, const OrtSessionOptions&
       overridable_initializers.push_back(std::move(input));
     }
   }
+}
+
+std::string OrtSession::EndProfile() {
+  return profile.End([&](std::string_view warning) { logger.Log(Severity::kWarning, warning); });
 }
 
 void SessionGetInputCount(const OrtSession& session, size_t& count) { count = session.inputs.size(); }
@@ -110,7 +117,7 @@ void CreateAllocator(const OrtSession& session, const OrtMemoryInfo& memory, Ort
 }
 
 void SessionEndProfiling(OrtSession& session, OrtAllocator& allocator, char*& path) {
-  path = AllocateText(allocator, session.profile.End()).release();
+  path = AllocateText(allocator, session.EndProfile()).release();
 }
 
 void SessionGetProfilingStartTimeNs(const OrtSession& session, uint64_t& nanoseconds) {

@@ -3,6 +3,7 @@
 
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "bindings/onnxruntime/background.h"
@@ -14,15 +15,20 @@
 namespace ortlite::onnxruntime {
 
 struct OrtSession {
-  OrtSession(const Model& model, int threads, const OrtSessionOptions& options, OrtLogger logger);
+  OrtSession(const Model& model, int threads, const OrtSessionOptions& options, OrtLogger logger,
+             std::chrono::nanoseconds load_time);
 
   const Model& model() const { return sessions.model(); }
+
+  // As Profile::End, with a warning if runs are missing.
+  std::string EndProfile();
 
   ConcurrentSessions sessions;
   OrtLogger logger;
   std::optional<CudaChoice> cuda;
   OrtMemoryInfo host_memory;
   OrtMemoryInfo memory;  // Where its tensors are best.
+  std::set<std::string, std::less<>> inputs_copied_when_bound;
 
   // As clients are told them.
   std::vector<ValueInfo> inputs;

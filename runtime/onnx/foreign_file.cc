@@ -72,4 +72,11 @@ void RefuseForeignModel(const InputFile& file) {
   }
 }
 
+bool BlamesFile(std::string_view message) {
+  for (const char* sign : {"not an ONNX model", "is truncated", "Git LFS pointer", "is an HTML page", "is empty. "}) {
+    if (message.find(sign) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
 }  // namespace ortlite

@@ -378,6 +378,30 @@ TEST_F(Providers, CudaKeepsBoundValuesOnItsDevice) {
   Ok(api.AllocatorFree(allocator, data));
 }
 
+TEST_F(Providers, CudaCopiesAHostValueWhenItIsBoundUnlessItGivesASize) {
+  const auto y_after_changes = [&] {
+    const auto session = Load("repeated.onnx");
+    const auto x = NewFloats({2}, {1, 2});
+    int64_t times = 1;
+    const OrtMemoryInfo* host = Get(api.GetTensorMemoryInfo, x);
+    const auto binding = Make(api.CreateIoBinding, session);
+    Ok(api.BindInput(binding, "x", x));
+    Ok(api.BindInput(binding, "times",
+                     Make(api.CreateTensorWithDataAsOrtValue, host, &times, sizeof(times), Sizes{1}.data(), 1,
+                          ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64)));
+    Ok(api.BindOutputToDevice(binding, "y", host));
+    *static_cast<float*>(Get(api.GetTensorMutableData, x)) = 5;
+    times = 2;
+    Ok(api.RunWithBinding(session, nullptr, binding));
+    return FloatsOf(BoundValues(binding).at(0));
+  };
+  EXPECT_EQ(y_after_changes(), (Floats{5, 2, 5, 2}));
+  if (!HasEmulatedGpu()) GTEST_SKIP() << "the emulator is not built";
+  const OrtCUDAProviderOptions cuda;
+  Ok(api.SessionOptionsAppendExecutionProvider_CUDA(options_, &cuda));
+  EXPECT_EQ(y_after_changes(), (Floats{1, 2, 1, 2}));
+}
+
 }  // namespace
 
 }  // namespace ortlite::testing

@@ -28,6 +28,7 @@ GRAPHS = {
         <float[2] scale = {2, 3}, float[1] bias = {1}> { scaled = Mul(x, scale) y = Add(scaled, bias) }""",
     "external": "(float[2] x) => (float[2] y) { y = Mul(x, scale) }",
     "scalar": "(float x) => (float y) { y = Neg(x) }",
+    "repeated": "(float[2] x, int64[1] times) => (float[n] y) { y = Tile(x, times) }",
     "sums": """(float[n] x, float[n] other, int64[n, 3] unread) => (float y, float[1] listed, float[n] z, float[n] same)
         { y = ReduceSum<keepdims = 0>(x) listed = ReduceSum(x) z = Neg(x) same = Identity(other) }""",
     "joined": "(seq(float[n]) x) => (float[m] y) { y = ConcatFromSequence<axis = 0>(x) }",
@@ -97,7 +98,8 @@ class DropInTest(CommandTest):
         self.assertEqual((result.returncode, result.stderr), (0, ""), result.stdout)
 
         (profile,) = self.folder.glob("released_*.json")
-        events = json.loads(profile.read_text())
+        load, *events = json.loads(profile.read_text())
+        self.assertEqual((load["name"], events[0]["args"]["output_shape"]), ("session_initialization", [1, 2]))
         self.assertIn('a "quoted"', events[0]["name"])
         self.assertEqual((events[0]["cat"], events[-1]["name"]), ("Node", "model_run"))
         self.assertTrue(events[0]["name"].endswith("_kernel_time"))

@@ -2,24 +2,27 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <functional>
 #include <optional>
 #include <utility>
 
 #include "bindings/onnxruntime/custom_operators.h"
+#include "bindings/onnxruntime/profile.h"
 #include "bindings/python/native/cuda_tensor.h"
 #include "bindings/python/native/interpreter.h"
 #include "bindings/python/native/maps.h"
 #include "bindings/python/native/operators.h"
 #include "bindings/python/native/runs.h"
 #include "bindings/python/native/session_pool.h"
-#include "bindings/python/native/trace.h"
 #include "bindings/python/native/values.h"
 #include "ops/extras/extras.h"
 #include "ortlite/device.h"
 #include "ortlite/ortlite.h"
+#include "runtime/bound_inputs.h"
 #include "runtime/devices.h"
+#include "runtime/onnx/foreign_file.h"
 
 namespace ortlite::python {
 namespace {
@@ -139,6 +142,13 @@ nb::list InferOutputs(const SessionPool& pool) {
   return Describe(outputs);
 }
 
+nb::set CopiedInputs(const SessionPool& pool) {
+  nb::set names;
+  if (!pool.gpu()) return names;
+  for (const std::string& name : InputsCopiedWhenBound(pool.model())) names.add(ToPython(name));
+  return names;
+}
+
 bool HasCuda() {
   bool found = false;
   LibraryCall().Run([&] { found = std::ranges::count(AvailableDevices(), Device::kCuda) > 0; });
@@ -149,6 +159,22 @@ bool StartsCuda(nb::handle device_id) {
   bool starts = false;
   LibraryCall().Run([&, card = ToDeviceId(device_id)] { starts = CanStartCuda(card); });
   return starts;
+}
+
+void DefineProfile(nb::module_& module) {
+  using onnxruntime::Profile;
+  const auto make = [](Profile* self, nb::handle prefix, int64_t load_ns) {
+    new (self) Profile(ToText(prefix), std::chrono::nanoseconds(load_ns));
+  };
+  const auto end = [](Profile& self) {
+    std::string warning;
+    const std::string path = self.End([&](std::string_view text) { warning = text; });
+    return nb::make_tuple(nb::bytes(path.data(), path.size()), ToPython(warning));
+  };
+  nb::class_<Profile>(module, "Profile")
+      .def("__init__", make)
+      .def_prop_ro("start_ns", &Profile::start_nanoseconds)
+      .def("end", end);
 }
 
 void Define(nb::module_& module) {
@@ -164,6 +190,7 @@ void Define(nb::module_& module) {
   module.def("has_cuda", HasCuda);
   module.def("starts_cuda", StartsCuda, nb::arg("device_id").none());
   module.def("check_plugin", [](nb::handle path) { PluginOperators(path); });
+  module.def("blames_file", [](nb::handle message) { return BlamesFile(ToText(message)); });
   module.def("set_converters", SetConverters);
   module.def("set_map_encoder", SetMapEncoder);
   module.def("view_dlpack_bits", ViewDlpackBits);
@@ -176,7 +203,7 @@ void Define(nb::module_& module) {
           [](Flag& flag, bool value) { flag.is_set = value; });
 
   DefineCudaTensor(module);
-  Trace::Define(module);
+  DefineProfile(module);
 
   nb::class_<SessionPool> pool(module, "SessionPool");
   pool.def("__init__", Load, nb::arg("path").none(), nb::arg("content").none(), nb::arg("buffers"),
@@ -184,6 +211,7 @@ void Define(nb::module_& module) {
       .def_prop_ro("device_id",
                    [](const SessionPool& self) { return self.gpu() ? nb::cast(self.gpu()->device_id) : nb::none(); })
       .def("properties", Properties)
+      .def("inputs_copied_when_bound", CopiedInputs)
       .def("infer_outputs", InferOutputs)
       .def("synchronize", &SessionPool::Synchronize)
       .def("clear", &SessionPool::Clear);

@@ -1,16 +1,15 @@
 #include "bindings/python/native/runs.h"
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "bindings/onnxruntime/profile.h"
 #include "bindings/python/native/cuda_tensor.h"
 #include "bindings/python/native/interpreter.h"
-#include "bindings/python/native/trace.h"
 #include "bindings/python/native/values.h"
 #include "core/error.h"
 #include "core/function_ref.h"
@@ -21,14 +20,15 @@
 namespace ortlite::python {
 namespace {
 
+using onnxruntime::Profile;
 using Streams = std::vector<std::shared_ptr<void>>;
 
 // What all ways to run share.
 class Request {
  public:
-  // `stream` is None for the session's own choice. `trace` may be null.
-  Request(SessionPool& pool, const Flag* terminate, Trace* trace, nb::handle stream, bool on_device)
-      : pool_(pool), terminate_(terminate), trace_(trace) {
+  // `stream` is None for the session's own choice. `profile` may be null.
+  Request(SessionPool& pool, const Flag* terminate, Profile* profile, nb::handle stream, bool on_device)
+      : pool_(pool), terminate_(terminate), profile_(profile) {
     if (IsTerminated()) Fail(ErrorKind::kCancelled, "the run was cancelled: RunOptions.terminate is set");
     if (!pool.gpu()) return;
     options.stream = stream.is_none() ? pool.gpu()->stream : ToStream(stream);
@@ -72,18 +72,21 @@ class Request {
     const Streams earlier = OtherStreams(/*only_handed_back=*/false);
     LibraryCall call;
     options.cancelled = [this, &call] { return call.Interrupted() || IsTerminated(); };
-    Trace::Run timed;
-    options.profile = trace_ != nullptr ? &timed.steps : nullptr;
+    std::vector<StepProfile> steps;
+    Profile::Clock::time_point start;
+    Profile::Clock::time_point end;
+    options.profile = profile_ != nullptr ? &steps : nullptr;
     const auto work = [&](Session& session) {
       const LenientInputsScope lenient(leniency_);
       for (const auto& stream : earlier) OrderStreams(stream.get(), *options.stream, pool_.gpu()->device_id);
-      if (trace_ != nullptr) timed.start = std::chrono::steady_clock::now();
+      if (profile_ != nullptr) start = Profile::Clock::now();
       use(session);
-      if (trace_ != nullptr) timed.end = std::chrono::steady_clock::now();
+      if (profile_ != nullptr) end = Profile::Clock::now();
     };
     pool_.Use(call, std::cref(work));
     options.profile = nullptr;
-    if (trace_ != nullptr) trace_->Add(std::move(timed));
+    // With the GIL, so that no fork finds the profile locked.
+    if (profile_ != nullptr) profile_->Add(start, end, steps);
   }
 
   // Those in which the arguments become ready. A run without a stream waits for the whole card anyway, and any run
@@ -110,13 +113,13 @@ class Request {
 
   SessionPool& pool_;
   const Flag* terminate_;
-  Trace* trace_;
+  Profile* profile_;
   Leniency leniency_{.open_scalars = true};
 };
 
-nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Flag* terminate, Trace* trace,
+nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Flag* terminate, Profile* profile,
              nb::handle stream, bool on_device) {
-  Request request(pool, terminate, trace, stream, on_device);
+  Request request(pool, terminate, profile, stream, on_device);
   request.Name(names);
   request.Feed(feed);
   std::vector<Value> outputs;
@@ -126,9 +129,9 @@ nb::list Run(SessionPool& pool, nb::handle names, const nb::dict& feed, const Fl
   return results;
 }
 
-nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate, Trace* trace,
-                 bool on_device) {
-  Request request(pool, terminate, trace, nb::none(), on_device);
+nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate,
+                 Profile* profile, bool on_device) {
+  Request request(pool, terminate, profile, nb::none(), on_device);
   request.Feed(feed);
   const nb::list names = places.keys();
   nb::list results = places.values();
@@ -154,9 +157,9 @@ nb::list RunInto(SessionPool& pool, const nb::dict& places, const nb::dict& feed
   return results;
 }
 
-void Enqueue(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate, Trace* trace,
+void Enqueue(SessionPool& pool, const nb::dict& places, const nb::dict& feed, const Flag* terminate, Profile* profile,
              nb::handle stream) {
-  Request request(pool, terminate, trace, stream, /*on_device=*/false);
+  Request request(pool, terminate, profile, stream, /*on_device=*/false);
   if (pool.gpu() && !request.options.stream) request.options.stream = kLegacyStream;
   request.Feed(feed);
   std::vector<NamedValue> outputs;
@@ -187,12 +190,12 @@ void Enqueue(SessionPool& pool, const nb::dict& places, const nb::dict& feed, co
 }  // namespace
 
 void DefineRuns(nb::class_<SessionPool>& pool) {
-  pool.def("run", Run, nb::arg("names").none(), nb::arg("feed"), nb::arg("terminate").none(), nb::arg("trace").none(),
+  pool.def("run", Run, nb::arg("names").none(), nb::arg("feed"), nb::arg("terminate").none(), nb::arg("profile").none(),
            nb::arg("stream") = nb::none(), nb::arg("on_device") = false)
       .def("run_into", RunInto, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(),
-           nb::arg("trace").none(), nb::arg("on_device"))
-      .def("enqueue", Enqueue, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(), nb::arg("trace").none(),
-           nb::arg("stream").none());
+           nb::arg("profile").none(), nb::arg("on_device"))
+      .def("enqueue", Enqueue, nb::arg("places"), nb::arg("feed"), nb::arg("terminate").none(),
+           nb::arg("profile").none(), nb::arg("stream").none());
 }
 
 }  // namespace ortlite::python

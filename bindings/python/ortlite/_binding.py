@@ -13,10 +13,12 @@ from ortlite._errors import InvalidArgument
 from ortlite._memory import OrtDevice, card_named
 from ortlite._native import CudaTensor
 from ortlite._ort_value import OrtValue, Tensor, assign, check_fits, fits, moved
+from ortlite._values import held
 
 
 class _Session(Protocol):
     def synchronize(self) -> None: ...
+    def _copies_when_bound(self, name: str) -> bool: ...
 
 
 def _at_address(card: int | None, element_type: Any, shape: Sequence[int], address: int) -> Tensor:
@@ -57,10 +59,11 @@ class IOBinding:
         return SessionIOBinding(self)
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        self._inputs[name] = arr_on_cpu
+        """Runs share the memory of a contiguous tensor, unless they need it on a GPU. Any other is copied now."""
+        self._inputs[name] = held(arr_on_cpu, self._session._copies_when_bound(name))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue._value
+        self.bind_cpu_input(name, ortvalue._value)
 
     def bind_input(
         self,
@@ -72,7 +75,7 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         """The caller keeps the memory at `buffer_ptr` alive."""
-        self._inputs[name] = _at_address(card_named(device_type, device_id), element_type, shape, buffer_ptr)
+        self.bind_cpu_input(name, _at_address(card_named(device_type, device_id), element_type, shape, buffer_ptr))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._places[name], self._results[name] = ortvalue._tensor(), ortvalue

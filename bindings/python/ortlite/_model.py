@@ -1,7 +1,6 @@
 """Loading a model, and describing it as onnxruntime does."""
 
 import os
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,9 +25,6 @@ _CHOICES = {
 }
 _MOST_THREADS = 1024
 NO_FALLBACK_ENTRY = "session.disable_cpu_ep_fallback"
-
-# The library has one kind of error for both a bad file and a bad graph.
-_BAD_FILE = re.compile(r"not an ONNX model|is truncated|Git LFS pointer|is an HTML page|is empty\. ")
 
 
 @dataclass(frozen=True)
@@ -146,9 +142,10 @@ class Model:
         try:
             self.pool = _native.SessionPool(path, source.content, source.buffers, folder, native_settings)
         except InvalidArgument as error:
-            kind = InvalidProtobuf if _BAD_FILE.search(str(error)) else InvalidGraph
+            kind = InvalidProtobuf if _native.blames_file(str(error)) else InvalidGraph
             raise kind(str(error)) from error.__cause__
         self._properties = self.pool.properties()
+        self.inputs_copied_when_bound = self.pool.inputs_copied_when_bound()
         source.remember(self._properties["external_files"], start_ns)
 
     def _denoted(self, shape: list[Any], denotations: list[str]) -> list[Any]:

@@ -8,6 +8,7 @@ version: str
 def has_cuda() -> bool: ...
 def starts_cuda(device_id: int | None) -> bool: ...
 def check_plugin(path: bytes, /) -> None: ...
+def blames_file(message: str, /) -> bool: ...
 def set_converters(
     array_type: type,
     holder_type: type,
@@ -64,12 +65,13 @@ class Flag:
     is_set: bool
 
 @final
-class Trace:
-    dropped_runs: int
+class Profile:
+    def __init__(self, prefix: bytes, load_ns: int, /) -> None: ...
 
-    def runs(self) -> list[tuple[int, int, int, list[tuple[str, list[str], list[str], tuple[int, ...], float, float]]]]:
-        """Each run's thread, start and end in nanoseconds, and steps. Those have a kernel, nodes, operators and a
-        shape, and in seconds their start within the run and their length."""
+    start_ns: int
+
+    def end(self) -> tuple[bytes, str]:
+        """Writes the file. Returns its path, and a warning or else ""."""
 
 @final
 class SessionPool:
@@ -85,18 +87,24 @@ class SessionPool:
     device_id: int | None
 
     def properties(self) -> dict[str, Any]: ...
+    def inputs_copied_when_bound(self) -> set[str]: ...
     def infer_outputs(self) -> list[Any]: ...
     def run(
         self,
         names: Iterable[str] | None,
         feed: dict[str, Any],
         terminate: Flag | None,
-        trace: Trace | None,
+        profile: Profile | None,
         stream: int | None = None,
         on_device: bool = False,
     ) -> list[Any]: ...
     def run_into(
-        self, places: dict[str, Any], feed: dict[str, Any], terminate: Flag | None, trace: Trace | None, on_device: bool
+        self,
+        places: dict[str, Any],
+        feed: dict[str, Any],
+        terminate: Flag | None,
+        profile: Profile | None,
+        on_device: bool,
     ) -> list[Any]:
         """For each place, itself if the run has written to it, and else the result. A place may be None."""
 
@@ -105,7 +113,7 @@ class SessionPool:
         places: dict[str, Any],
         feed: dict[str, Any],
         terminate: Flag | None,
-        trace: Trace | None,
+        profile: Profile | None,
         stream: int | None,
     ) -> None: ...
     def synchronize(self) -> None: ...

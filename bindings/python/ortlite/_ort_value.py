@@ -82,7 +82,7 @@ class OrtValue(Holder):
     ) -> "OrtValue":
         """On the CPU, it shares the memory of a contiguous array."""
         card, array = card_named(device_type, device_id), to_array(numpy_obj)
-        return OrtValue(moved(np.require(array, to_dtype(to_code(array.dtype)), ("C", "A")), card))
+        return OrtValue(moved(np.require(array, to_dtype(to_code(array.dtype)), "C").view(), card))
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(data: Array, /, onnx_element_type: int) -> "OrtValue":
@@ -107,7 +107,7 @@ class OrtValue(Holder):
 
     @staticmethod
     def from_dlpack(data: Any, /) -> "OrtValue":
-        """Shares the memory of a tensor, or of a capsule."""
+        """Shares the memory of a contiguous tensor, or of its capsule. Any other on the host is copied."""
         if _cuda.is_capsule(data):
             data = _cuda.open_capsule(data, _cuda.DEFAULT_STREAM)
         elif not hasattr(data, "__dlpack__"):
@@ -123,7 +123,7 @@ class OrtValue(Holder):
     def numpy(self) -> Array:
         """Of a tensor on a GPU, a copy that waits for all work there."""
         tensor = self._tensor()
-        return tensor.download() if isinstance(tensor, CudaTensor) else tensor
+        return tensor.download() if isinstance(tensor, CudaTensor) else tensor.view()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False and isinstance(self._value, CudaTensor):

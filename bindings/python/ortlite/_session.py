@@ -19,6 +19,7 @@ from ortlite._options import RunOptions, SessionOptions
 from ortlite._ort_value import OrtValue, moved
 from ortlite._profile import Profile
 from ortlite._source import Bytes, PathLike, Source
+from ortlite._values import held
 
 _FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 _ENQUEUE_ENTRY = "disable_synchronize_execution_providers"
@@ -133,7 +134,7 @@ class InferenceSession:
         self.__profile = None
         if settings.options.enable_profiling:
             self.__profile = Profile(settings.options.profile_file_prefix, time.monotonic_ns() - start_ns)
-        self.__trace = self.__profile.trace if self.__profile else None
+        self.__events = self.__profile.events if self.__profile else None
 
     def run(
         self,
@@ -146,7 +147,7 @@ class InferenceSession:
         if type(input_feed) is not dict:
             input_feed = _as_dict(input_feed, "inputs")
         return model.pool.run(
-            output_names, input_feed, None if run_options is None else run_options._flag, self.__trace
+            output_names, input_feed, None if run_options is None else run_options._flag, self.__events
         )
 
     # The other ways to run do not pass through a subclass's `run`.
@@ -163,7 +164,7 @@ class InferenceSession:
         """As `run`, but tensors stay on the session's device. They are complete when it returns."""
         model, feed = self.__model, _as_dict(input_feed, "inputs")
         flag = run_options._flag if run_options else None
-        results = model.pool.run(output_names, feed, flag, self.__trace, stream, True)
+        results = model.pool.run(output_names, feed, flag, self.__events, stream, True)
         return [OrtValue(moved(result, None) if isinstance(result, list) else result) for result in results]
 
     def enqueue(
@@ -181,7 +182,7 @@ class InferenceSession:
         """
         model, places = self.__model, _as_dict(outputs, "outputs")
         flag = run_options._flag if run_options else None
-        model.pool.enqueue(places, _as_dict(input_feed, "inputs"), flag, self.__trace, stream)
+        model.pool.enqueue(places, _as_dict(input_feed, "inputs"), flag, self.__events, stream)
 
     __enqueue = enqueue
 
@@ -198,7 +199,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Returns at once. Another thread later calls `callback(results, user_data, error)`; `error` is "" if none."""
-        names, feed = copy.copy(output_names), dict(input_feed)
+        names, feed = copy.copy(output_names), {name: held(value) for name, value in dict(input_feed).items()}
         _background.start(lambda: self.__run(names, feed, run_options), callback, user_data)
 
     def run_with_ort_values(
@@ -208,6 +209,9 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         return [OrtValue(result) for result in self.__run(output_names, input_dict_ort_values, run_options)]
+
+    def _copies_when_bound(self, name: str) -> bool:
+        return name in self.__model.inputs_copied_when_bound
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -225,7 +229,7 @@ class InferenceSession:
             self.__enqueue(places, iobinding._inputs, run_options)
             return
         feed, flag = iobinding._inputs, run_options._flag if run_options else None
-        iobinding._store(model.pool.run_into(places, feed, flag, self.__trace, bool(iobinding._cards)))
+        iobinding._store(model.pool.run_into(places, feed, flag, self.__events, bool(iobinding._cards)))
 
     def release_memory(self) -> None:
         """Frees the working memory that finished runs have left for the next."""
@@ -285,11 +289,11 @@ class InferenceSession:
         """Has no effect: a failed run is never tried again on another device."""
 
     def get_profiling_start_time_ns(self) -> int:
-        return self.__profile.start_ns if self.__profile else 0
+        return self.__profile.events.start_ns if self.__profile else 0
 
     def end_profiling(self) -> str:
         """With SessionOptions.enable_profiling, writes the trace of all runs so far, and returns the file's name."""
-        profile, self.__profile, self.__trace = self.__profile, None, None
+        profile, self.__profile, self.__events = self.__profile, None, None
         return profile.end() if profile else ""
 
     def __getstate__(self) -> dict[str, Any]:

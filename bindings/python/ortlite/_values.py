@@ -1,6 +1,7 @@
 """Turns what callers pass into what the native module reads, and its rarer results into arrays."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,24 @@ def to_array(value: Any, declared: int = UNDEFINED) -> Array:
     if np.asarray(value).dtype.kind in "OSU":
         raise InvalidArgument(f"it holds something other than numbers of type {to_dtype(declared)}")
     return np.asarray(value, to_dtype(declared))
+
+
+def held(value: Any, copies: bool = False) -> Any:
+    """An input for a later run. As in onnxruntime, that sees changes only to the elements of a contiguous tensor.
+
+    With `copies`, it sees none to a tensor on the host.
+    """
+    if isinstance(value, Holder):
+        value = value._value
+    if not isinstance(value, np.ndarray):
+        if isinstance(value, list | tuple):
+            return [held(element, copies) for element in value]
+        if isinstance(value, Mapping):
+            return dict(value)
+        if not hasattr(value, "__dlpack_device__") or value.__dlpack_device__()[0] not in _cuda.DLPACK_HOST_DEVICES:
+            return value
+        value = from_dlpack(value)
+    return value.view() if value.flags.c_contiguous and not copies else value.copy()
 
 
 def _pack(elements: Array, bits: int) -> Array:

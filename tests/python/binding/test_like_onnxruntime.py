@@ -1,6 +1,7 @@
 """The same calls, made of onnxruntime and of ortlite."""
 
 import inspect
+import itertools
 import queue
 import warnings
 from collections.abc import Callable
@@ -323,6 +324,31 @@ class LikeOnnxruntimeTest(BindingTest):
             x += 1
             session.run_with_iobinding(binding)
             return [*first, b, c.numpy().copy(), *(output.numpy().copy() for output in binding.get_outputs())]
+
+        self.assert_same_results(call)
+
+    def test_a_run_sees_only_changes_to_the_elements_of_a_contiguous_input(self) -> None:
+        views: list[Any] = [np.s_[:], np.s_[::2], np.s_[::-1], np.s_[:, ::-1], np.s_[1:2]]
+
+        def call(runtime: Any) -> Any:
+            session, results = runtime.InferenceSession(identity("float[M,N]")), []
+            for offset, view, turned, wrapped in itertools.product((0, 1), views, (False, True), (False, True)):
+                block = np.zeros(33, np.uint8)[offset : offset + 32].view(np.float32).reshape(4, 2)
+                block.flat = np.arange(8)
+                x, binding = block[view].T if turned else block[view], session.io_binding()
+                if wrapped:
+                    binding.bind_ortvalue_input("x", value := runtime.OrtValue.ortvalue_from_numpy(x))
+                    value.numpy().shape = (-1,)
+                    results.append(np.array(value.shape()))
+                else:
+                    binding.bind_cpu_input("x", x)
+                binding.bind_output("y")
+                block += 10
+                if x.flags.c_contiguous:
+                    x.shape = (1, -1)
+                session.run_with_iobinding(binding)
+                results.append(binding.copy_outputs_to_cpu()[0].copy())
+            return results
 
         self.assert_same_results(call)
 

@@ -100,6 +100,13 @@ class ProfileTest(BindingTest):
             lines = profile_result_processor.process_results(arguments.input, arguments)
         self.assertEqual([line.split()[2] for line in lines if line.endswith("CPU     \tAdd")], ["7"])
 
+    def test_a_file_that_cannot_be_written(self) -> None:
+        options = SessionOptions(enable_profiling=True, profile_file_prefix=f"{self.folder}/missing/p")
+        self.assertRaisesRegex(ortlite.NoSuchFile, "missing/p", InferenceSession(NEGATE, options).end_profiling)
+        with self.assertWarnsRegex(UserWarning, "the profile is not written"):
+            InferenceSession(NEGATE, options)
+            gc.collect()
+
     def test_a_session_that_ends_writes_it(self) -> None:
         self.profiled(NEGATE).run(None, {"x": X})
         gc.collect()

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -139,6 +140,20 @@ class ValueTest(BindingTest):
         with self.assertRaisesRegex(ortlite.InvalidArgument, r'"y" is float32 ?\[2,2\], but the tensor given for it'):
             session.run_with_iobinding(binding)
         self.assertFalse(good.any())
+
+    def test_an_input_that_cannot_be_shared_is_read_when_it_is_given(self) -> None:
+        session, block, rows, queued = ortlite.InferenceSession(NEGATE), X.T.copy(), X.tolist(), list[Any]()
+        bindings = [session.io_binding() for _ in range(2)]
+        for binding, x in zip(bindings, (OnlyDlpack(block.T), rows), strict=True):
+            binding.bind_cpu_input("x", x)
+            binding.bind_output("y")
+        with mock.patch("ortlite._background.start", lambda work, *_: queued.append(work)):
+            session.run_async(["y"], {"x": block.T}, lambda *_: None, None)
+        block[...], rows[0][0] = 0, 0
+        self.assert_same(queued[0](), [-X])
+        for binding in bindings:
+            session.run_with_iobinding(binding)
+            self.assert_same(binding.copy_outputs_to_cpu(), [-X])
 
     def test_a_cache_is_updated_in_place(self) -> None:
         assert_updates_a_cache(self, "cpu")
