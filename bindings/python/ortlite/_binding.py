@@ -49,6 +49,7 @@ class IOBinding:
     def __init__(self, session: _Session) -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
+        self._copied: dict[str, OrtValue] = {}  # The values of which `_inputs` holds copies.
         self._places: dict[str, Tensor | None] = {}  # None for an output that each run allocates.
         self._cards: dict[str, int] = {}  # Of those among the latter that are wanted on a GPU.
         self._results: dict[str, OrtValue] = {}
@@ -61,9 +62,12 @@ class IOBinding:
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         """Runs share the memory of a contiguous tensor, unless they need it on a GPU. Any other is copied now."""
         self._inputs[name] = held(arr_on_cpu, self._session._copies_when_bound(name))
+        self._copied.pop(name, None)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, ortvalue._value)
+        if self._inputs[name] is not ortvalue._value and self._session._copies_when_bound(name):
+            self._copied[name] = ortvalue
 
     def bind_input(
         self,
@@ -103,6 +107,13 @@ class IOBinding:
         else:
             self.bind_ortvalue_output(name, OrtValue(_at_address(card, element_type, shape, buffer_ptr)))
 
+    def _feed(self) -> dict[str, Any]:
+        """A value that is bound as an output too is read where it lies, so that each run sees the last one's update."""
+        if not self._copied:
+            return self._inputs
+        outputs = set(map(id, self._results.values()))
+        return self._inputs | {name: value for name, value in self._copied.items() if id(value) in outputs}
+
     def _writes_only_to_devices(self) -> bool:
         return set(map(type, self._places.values())) == {CudaTensor}
 
@@ -139,6 +150,7 @@ class IOBinding:
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
+        self._copied.clear()
 
     def clear_binding_outputs(self) -> None:
         self._places.clear()

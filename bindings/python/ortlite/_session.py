@@ -226,9 +226,9 @@ class InferenceSession:
         model, places = self.__model, iobinding._places
         may_enqueue = run_options is not None and run_options._entries.get(_ENQUEUE_ENTRY) == "1"
         if may_enqueue and model.is_on_cuda and iobinding._writes_only_to_devices():
-            self.__enqueue(places, iobinding._inputs, run_options)
+            self.__enqueue(places, iobinding._feed(), run_options)
             return
-        feed, flag = iobinding._inputs, run_options._flag if run_options else None
+        feed, flag = iobinding._feed(), run_options._flag if run_options else None
         iobinding._store(model.pool.run_into(places, feed, flag, self.__events, bool(iobinding._cards)))
 
     def release_memory(self) -> None:

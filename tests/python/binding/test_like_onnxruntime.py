@@ -334,7 +334,7 @@ class LikeOnnxruntimeTest(BindingTest):
             session, results = runtime.InferenceSession(identity("float[M,N]")), []
             for offset, view, turned, wrapped in itertools.product((0, 1), views, (False, True), (False, True)):
                 block = np.zeros(33, np.uint8)[offset : offset + 32].view(np.float32).reshape(4, 2)
-                block.flat = np.arange(8)
+                block[...] = np.arange(8).reshape(4, 2)
                 x, binding = block[view].T if turned else block[view], session.io_binding()
                 if wrapped:
                     binding.bind_ortvalue_input("x", value := runtime.OrtValue.ortvalue_from_numpy(x))

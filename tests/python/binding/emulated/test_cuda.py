@@ -378,19 +378,29 @@ class IoBindingTest(BindingTest):
 
     def test_a_host_tensor_is_copied_when_it_is_bound_unless_it_gives_a_size(self) -> None:
         session = on_card(model("(float[2,2] x, int64[2] times) => (float[M,N] y) { y = Tile(x, times) }"))
+        binding = session.io_binding()
         ways: list[Any] = [
             lambda name, array: binding.bind_cpu_input(name, array),
             lambda name, array: binding.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(array)),
             lambda name, array: binding.bind_input(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data),
         ]
         for bind in ways:
-            binding, x, times = session.io_binding(), X.copy(), np.array([1, 1])
+            x, times = X.copy(), np.array([1, 1])
             bind("x", x)
             bind("times", times)
             binding.bind_output("y")
             x[...], times[0] = 0, 2
             session.run_with_iobinding(binding)
             self.assert_same(binding.copy_outputs_to_cpu(), [np.tile(X, (2, 1))])
+
+    def test_a_host_value_that_is_an_output_too_keeps_its_updates(self) -> None:
+        session, state = on_card(), OrtValue.ortvalue_from_numpy(X.copy())
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", state)
+        binding.bind_ortvalue_output("twice", state)
+        for _ in range(3):
+            session.run_with_iobinding(binding)
+        self.assert_same(state.numpy(), 8 * X)
 
     def test_a_host_address_is_refused(self) -> None:
         session = on_card()
