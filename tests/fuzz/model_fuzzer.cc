@@ -199,6 +199,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned
   ortlite::fuzz::Dice dice(seed);
   ortlite::proto::ModelProto model;
   if (dice.OneIn(12) || !model.ParseFromArray(data, static_cast<int>(size))) return LLVMFuzzerMutate(data, size, most);
+  // libFuzzer favours its newest inputs and drops seeds that add no coverage, which starves the simple operators.
+  if (dice.OneIn(4)) ortlite::fuzz::ReplaceByDonor(model, dice);
   do {
     ortlite::fuzz::Mutate(model, dice);
   } while (dice.OneIn(3));

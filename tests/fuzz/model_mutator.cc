@@ -1,6 +1,7 @@
 #include "tests/fuzz/model_mutator.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <string>
 #include <utility>
@@ -19,7 +20,8 @@ using proto::NodeProto;
 using proto::TensorProto;
 
 struct Donors {
-  std::vector<GraphProto> graphs;
+  std::vector<proto::ModelProto> models;
+  std::map<std::string, std::vector<size_t>> users;               // Among the models, by domain and operator.
   std::map<std::string, std::vector<AttributeProto>> attributes;  // By operator.
 };
 
@@ -209,8 +211,8 @@ class Mutator {
 
   // Puts another model's graph in front of one of the node's inputs, or behind one of its outputs.
   void Graft() {
-    if (TheDonors().graphs.empty() || node_->input().empty() || node_->output().empty()) return;
-    GraphProto donor = dice_.Among(TheDonors().graphs);
+    if (TheDonors().models.empty() || node_->input().empty() || node_->output().empty()) return;
+    GraphProto donor = dice_.Among(TheDonors().models).graph();
     if (donor.node().empty() || donor.node(0).input().empty() || donor.output().empty()) return;
     const std::string prefix = NewName();
     ForEachName(donor, [&](std::string& name) { name.insert(0, name.empty() ? "" : prefix); });
@@ -332,11 +334,18 @@ constexpr std::array kMutations = {Mutation{&Mutator::ChangeAttribute, 16},
 }  // namespace
 
 void AddDonor(const proto::ModelProto& model) {
-  TheDonors().graphs.push_back(model.graph());
+  TheDonors().models.push_back(model);
   for (const NodeProto& node : model.graph().node()) {
+    TheDonors().users[node.domain() + ":" + node.op_type()].push_back(TheDonors().models.size() - 1);
     for (const AttributeProto& attribute : node.attribute())
       TheDonors().attributes[node.op_type()].push_back(attribute);
   }
+}
+
+void ReplaceByDonor(proto::ModelProto& model, Dice& dice) {
+  const auto& users = TheDonors().users;
+  if (users.empty()) return;
+  model = TheDonors().models[dice.Among(std::next(users.begin(), dice.Below(std::ssize(users)))->second)];
 }
 
 void Mutate(proto::ModelProto& model, Dice& dice) {

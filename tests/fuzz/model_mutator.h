@@ -15,6 +15,9 @@ inline constexpr std::string_view kMutated = "mutated";
 // Offers the nodes and attributes of a model to later mutations.
 void AddDonor(const proto::ModelProto& model);
 
+// Each operator is as likely as any other to be in the replacement.
+void ReplaceByDonor(proto::ModelProto& model, Dice& dice);
+
 void Mutate(proto::ModelProto& model, Dice& dice);
 
 }  // namespace ortlite::fuzz
