@@ -260,7 +260,8 @@ void RegisterActivations(Registry& registry) {
   const auto softplus = [](double x) { return Larger(x, 0.0) + std::log1p(std::exp(-std::abs(x))); };
   registry.Add(
       Unary<kRelu, double, int64_t>("Relu", 1, kFloatTypes | kSignedTypes, [](auto x) { return x < 0 ? 0 : x; }));
-  registry.Add(Real<kSigmoid>("Sigmoid", 1, [](double x) { return 1 / (1 + std::exp(-x)); }));
+  // Far below 0, exp(-x) overflows while the result is still a denormal number.
+  registry.Add(Real<kSigmoid>("Sigmoid", 1, [](double x) { return x < -700 ? std::exp(x) : 1 / (1 + std::exp(-x)); }));
   registry.Add(Real<kSoftplus>("Softplus", 1, softplus));
   registry.Add({"LeakyRelu", 1, {}, {}, kFloatTypes, ParseLeakyRelu});
   registry.Add({"Elu", 1, {}, {}, kFloatTypes, ParseElu});

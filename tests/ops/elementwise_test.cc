@@ -132,6 +132,7 @@ TEST(Clip, AppliesTheBoundsThatAreGiven) {
 TEST(Activations, SurviveExtremes) {
   OpCase("Relu").Input<float>({kNan, -kInfinity, kInfinity}).Expect<float>({kNan, 0, kInfinity});
   OpCase("Sigmoid").Input<float>({-kInfinity, -1000, 0, 1000}).Expect<float>({0, 0, 0.5, 1});
+  OpCase("Sigmoid").Input<double>({-720}).Tolerance(0).Expect<double>({std::exp(-720.0)});
   OpCase("Softplus").Input<float>({-kInfinity, 0, 1000, kInfinity}).Expect<float>({0, std::log(2.0F), 1000, kInfinity});
   OpCase("Mish").Input<float>({-1000, 0, 1000}).Expect<float>({0, 0, 1000});
   OpCase("HardSigmoid").Input<float>({kNan, -kInfinity, 1, kInfinity}).Expect<float>({kNan, 0, 0.7F, 1});

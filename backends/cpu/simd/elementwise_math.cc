@@ -97,7 +97,7 @@ HWY_NOINLINE double OneElement(Formula formula, double x, double y) {
     case kLog1p:
       return std::log1p(x);
     case kSigmoid:
-      return 1 / (1 + std::exp(-x));
+      return x < -700 ? std::exp(x) : 1 / (1 + std::exp(-x));  // exp(-x) would overflow.
     case kElu:
       return x < 0 ? y * std::expm1(x) : x;
     case kCelu:
