@@ -1,17 +1,15 @@
 #include "runtime/plugin.h"
 
-#include <elf.h>
-
 #include <array>
-#include <cstring>
 #include <deque>
-#include <filesystem>
 #include <new>
 #include <utility>
 
 #include "core/error.h"
 #include "core/function_ref.h"
+#include "core/system/files.h"
 #include "core/system/platform.h"
+#include "core/system/process.h"
 #include "core/tensor/dtype.h"
 #include "core/tensor/shape.h"
 
@@ -161,7 +159,7 @@ const OrtliteOperatorSet& OperatorSetOf(const std::string& path) {
   void* entry = nullptr;
   try {
     // A bare name is a file in the current folder, as everywhere else, and is not sought on the library path.
-    entry = LoadFunction(std::filesystem::absolute(path), "OrtlitePluginOperators");
+    entry = LoadFunction(AbsolutePath(path), "OrtlitePluginOperators");
   } catch (const Error& error) {
     if (std::string_view(error.what()).ends_with("OrtlitePluginOperators")) {
       Invalid("it is no plug-in of ortlite, as it does not define OrtlitePluginOperators");
@@ -188,18 +186,6 @@ std::vector<CustomOperator> OperatorsOf(const OrtliteOperatorSet& set) {
   std::vector<CustomOperator> operators;
   for (const OrtliteOperator& op : std::span(set.operators, set.operator_count)) operators.push_back(OperatorOf(op));
   return operators;
-}
-
-void CheckIsWholeLibrary(const InputFile& file) {
-  Elf64_Ehdr header{};
-  if (file.size() >= int64_t{sizeof(header)}) file.Read(0, sizeof(header), &header);
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) Invalid("it is not a shared library");
-  // The table of sections comes last.
-  const auto size = static_cast<uint64_t>(file.size());
-  if (header.e_ident[EI_CLASS] == ELFCLASS64 &&
-      (header.e_shoff > size || uint64_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff)) {
-    Invalid("it is truncated: it ends at byte {}", size);
-  }
 }
 
 std::vector<CustomOperator> LoadPlugin(const std::string& path) {

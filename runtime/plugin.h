@@ -9,11 +9,6 @@
 
 namespace ortlite {
 
-class InputFile;
-
-// Throws unless it is one. The system's loader dies of SIGBUS on a library that was cut short.
-void CheckIsWholeLibrary(const InputFile& file);
-
 // Validates `set`, and keeps only its function pointers and their user data.
 std::vector<CustomOperator> OperatorsOf(const OrtliteOperatorSet& set);
 

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS harness/*.cc *_test.cc)
-list(FILTER test_sources EXCLUDE REGEX "/tests/(cuda|dropin|emulator)/")
+list(FILTER test_sources EXCLUDE REGEX "/tests/(cuda|dropin|emulator|windows)/")
 add_executable(ortlite_tests ${test_sources})
 target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortlite_extras> ortlite_settings
                                             ortlite_onnx_schema GTest::gtest_main)

@@ -1,6 +1,4 @@
 // Domains of custom operators, and the libraries that register them.
-#include <dlfcn.h>
-
 #include <filesystem>
 #include <memory>
 
@@ -8,7 +6,9 @@
 #include "bindings/onnxruntime/session_options.h"
 #include "bindings/onnxruntime/signature.h"
 #include "bindings/onnxruntime/status.h"
+#include "core/system/files.h"
 #include "core/system/platform.h"
+#include "core/system/process.h"
 #include "runtime/plugin.h"
 
 namespace ortlite::onnxruntime {
@@ -24,14 +24,12 @@ constexpr const char* kRegister = "RegisterCustomOps";
 
 using RegisterFunction = OrtStatus* (*)(OrtSessionOptions* options, const OrtApiBase* base);
 
-// As for dlopen, a bare name is sought on the library path.
-void* OpenLibrary(const std::string& path) {
+// A bare name is sought where the system looks for libraries.
+void* OpenChecked(const std::string& path) {
   if (path.empty()) Invalid("the library's name is empty");
   try {
-    if (path.find('/') != std::string::npos) CheckIsWholeLibrary(InputFile(path));
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) Invalid("{}", Printable(dlerror()));
-    return library;
+    if (std::filesystem::path(path).has_parent_path()) CheckIsWholeLibrary(InputFile(path));
+    return OpenLibrary(path);
   } catch (const Error& error) {
     Fail(error.kind(), "cannot load the library {}: {}", Quoted(path), error.what());
   }
@@ -39,7 +37,7 @@ void* OpenLibrary(const std::string& path) {
 
 // Options get all of a library's domains, or none.
 void Register(OrtSessionOptions& options, void* library, const std::string& name) {
-  void* function = dlsym(library, name.c_str());
+  void* function = FindSymbol(library, name.c_str());
   if (function == nullptr) Invalid("there is no function {}", Quoted(name));
   const size_t known = options.domains.size();
   try {
@@ -65,26 +63,26 @@ void AddCustomOpDomain(OrtSessionOptions& options, OrtCustomOpDomain& domain) {
 // The caller closes the library, after a failure too.
 void RegisterCustomOpsLibrary(OrtSessionOptions& options, Text path, void*& library) {
   library = nullptr;
-  library = OpenLibrary(std::string(path));
+  library = OpenChecked(std::string(path));
   Register(options, library, kRegister);
 }
 
-void RegisterCustomOpsLibrary_V2(OrtSessionOptions& options, Text path) {
-  Register(options, OpenLibrary(std::string(path)), kRegister);
+void RegisterCustomOpsLibrary_V2(OrtSessionOptions& options, const Path& path) {
+  Register(options, OpenChecked(path.text), kRegister);
 }
 
 void RegisterCustomOpsUsingFunction(OrtSessionOptions& options, Text name) {
-  Register(options, RTLD_DEFAULT, std::string(name));
+  Register(options, /*library=*/nullptr, std::string(name));
 }
 
 std::vector<CustomOperator> LoadOperatorLibrary(const std::string& path) {
   void* library = nullptr;
   try {
-    library = OpenLibrary(std::filesystem::absolute(path));
+    library = OpenChecked(AbsolutePath(path));
   } catch (const std::exception&) {
     return LoadPlugin(path);  // It says why.
   }
-  if (dlsym(library, "OrtlitePluginOperators") != nullptr || dlsym(library, kRegister) == nullptr) {
+  if (FindSymbol(library, "OrtlitePluginOperators") != nullptr || FindSymbol(library, kRegister) == nullptr) {
     return LoadPlugin(path);
   }
   OrtSessionOptions options;

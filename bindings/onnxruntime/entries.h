@@ -1,6 +1,7 @@
 // The functions behind the table's entries.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "bindings/onnxruntime/abi.h"
@@ -8,6 +9,21 @@
 namespace ortlite::onnxruntime {
 
 using Text = std::string_view;
+
+// What the header calls ORTCHAR_T.
+#if defined(_WIN32)
+using PathCharacter = char16_t;
+#else
+using PathCharacter = char;
+#endif
+
+// A path that a client gave. One in UTF-16 becomes UTF-8.
+struct Path {
+  explicit Path(const char* given) : text(given) {}
+  explicit Path(const char16_t* given);
+
+  std::string text;
+};
 
 #define ORTLITE_CHECKED(name, ...) void name(__VA_ARGS__);
 #define ORTLITE_PLAIN(result, name, ...) result name(__VA_ARGS__) noexcept;

@@ -14,17 +14,18 @@ ORTLITE_CHECKED(CreateEnvWithCustomLogger, OrtLoggingFunction function, void* ar
                 OrtEnv*& env)
 ORTLITE_CHECKED(EnableTelemetryEvents, const OrtEnv& env)
 ORTLITE_CHECKED(DisableTelemetryEvents, const OrtEnv& env)
-ORTLITE_CHECKED(CreateSession, const OrtEnv& env, Text path, const OrtSessionOptions* options, OrtSession*& session)
+ORTLITE_CHECKED(CreateSession, const OrtEnv& env, const Path& path, const OrtSessionOptions* options,
+                OrtSession*& session)
 ORTLITE_CHECKED(CreateSessionFromArray, const OrtEnv& env, const void* bytes, size_t size,
                 const OrtSessionOptions* options, OrtSession*& session)
 ORTLITE_CHECKED(Run, OrtSession& session, const OrtRunOptions* options, const char* const* input_names,
                 const OrtValue* const* inputs, size_t input_count, const char* const* output_names, size_t output_count,
                 OrtValue** outputs)
 ORTLITE_CHECKED(CreateSessionOptions, OrtSessionOptions*& options)
-ORTLITE_CHECKED(SetOptimizedModelFilePath, OrtSessionOptions& options, Text path)
+ORTLITE_CHECKED(SetOptimizedModelFilePath, OrtSessionOptions& options, const Path& path)
 ORTLITE_CHECKED(CloneSessionOptions, const OrtSessionOptions& options, OrtSessionOptions*& copy)
 ORTLITE_CHECKED(SetSessionExecutionMode, OrtSessionOptions& options, ExecutionMode mode)
-ORTLITE_CHECKED(EnableProfiling, OrtSessionOptions& options, Text prefix)
+ORTLITE_CHECKED(EnableProfiling, OrtSessionOptions& options, const Path& prefix)
 ORTLITE_CHECKED(DisableProfiling, OrtSessionOptions& options)
 ORTLITE_CHECKED(EnableMemPattern, OrtSessionOptions& options)
 ORTLITE_CHECKED(DisableMemPattern, OrtSessionOptions& options)
@@ -192,7 +193,7 @@ ORTLITE_CHECKED(CreateArenaCfgV2, const char* const* keys, const size_t* values,
 ORTLITE_CHECKED(AddRunConfigEntry, OrtRunOptions& options, Text key, Text value)
 ORTLITE_CHECKED(CreatePrepackedWeightsContainer, OrtPrepackedWeightsContainer*& container)
 ORTLITE_PLAIN(void, ReleasePrepackedWeightsContainer, OrtPrepackedWeightsContainer* container)
-ORTLITE_CHECKED(CreateSessionWithPrepackedWeightsContainer, const OrtEnv& env, Text path,
+ORTLITE_CHECKED(CreateSessionWithPrepackedWeightsContainer, const OrtEnv& env, const Path& path,
                 const OrtSessionOptions* options, OrtPrepackedWeightsContainer* container, OrtSession*& session)
 ORTLITE_CHECKED(CreateSessionFromArrayWithPrepackedWeightsContainer, const OrtEnv& env, const void* bytes, size_t size,
                 const OrtSessionOptions* options, OrtPrepackedWeightsContainer* container, OrtSession*& session)
@@ -259,7 +260,7 @@ ORTLITE_EMPTY(ReleaseCANNProviderOptions)
 ORTLITE_PLAIN(void, MemoryInfoGetDeviceType, const OrtMemoryInfo* memory, DeviceType* device)
 ORTLITE_CHECKED(UpdateEnvWithCustomLogLevel, OrtEnv& env, Severity level)
 ORTLITE_CHECKED(SetGlobalIntraOpThreadAffinity, OrtThreadingOptions& options, Text affinity)
-ORTLITE_CHECKED(RegisterCustomOpsLibrary_V2, OrtSessionOptions& options, Text path)
+ORTLITE_CHECKED(RegisterCustomOpsLibrary_V2, OrtSessionOptions& options, const Path& path)
 ORTLITE_CHECKED(RegisterCustomOpsUsingFunction, OrtSessionOptions& options, Text name)
 ORTLITE_CHECKED(KernelInfo_GetInputCount, const OrtKernelInfo& info, size_t& count)
 ORTLITE_CHECKED(KernelInfo_GetOutputCount, const OrtKernelInfo& info, size_t& count)
@@ -279,8 +280,8 @@ ORTLITE_EMPTY(ReleaseDnnlProviderOptions)
 ORTLITE_CHECKED(KernelInfo_GetNodeName, const OrtKernelInfo& info, char* buffer, size_t& size)
 ORTLITE_CHECKED(KernelInfo_GetLogger, const OrtKernelInfo& info, const OrtLogger*& logger)
 ORTLITE_CHECKED(KernelContext_GetLogger, const OrtKernelContext& context, const OrtLogger*& logger)
-ORTLITE_CHECKED(Logger_LogMessage, const OrtLogger& logger, Severity level, Text message, Text file, int line,
-                Text function)
+ORTLITE_CHECKED(Logger_LogMessage, const OrtLogger& logger, Severity level, Text message, const Path& file,
+                int line, Text function)
 ORTLITE_CHECKED(Logger_GetLoggingSeverityLevel, const OrtLogger& logger, Severity& level)
 ORTLITE_CHECKED(KernelInfoGetConstantInput_tensor, const OrtKernelInfo& info, size_t index, int& is_constant,
                 const OrtValue*& value)
@@ -322,7 +323,7 @@ ORTLITE_MISSING(SessionOptionsAppendExecutionProvider_VitisAI)
 ORTLITE_CHECKED(KernelContext_GetScratchBuffer, const OrtKernelContext& context, const OrtMemoryInfo& memory,
                 size_t bytes, void*& data)
 ORTLITE_CHECKED(KernelInfoGetAllocator, const OrtKernelInfo& info, MemoryType type, OrtAllocator*& allocator)
-ORTLITE_CHECKED(AddExternalInitializersFromFilesInMemory, OrtSessionOptions& options, const char* const* names,
+ORTLITE_CHECKED(AddExternalInitializersFromFilesInMemory, OrtSessionOptions& options, const PathCharacter* const* names,
                 char* const* contents, const size_t* sizes, size_t count)
 ORTLITE_MISSING(CreateLoraAdapter)
 ORTLITE_MISSING(CreateLoraAdapterFromArray)

@@ -1,4 +1,4 @@
-// All that libonnxruntime.so exports.
+// All that libonnxruntime.so and onnxruntime.dll export.
 #include "bindings/onnxruntime/guard.h"
 #include "core/error.h"
 #include "ortlite/export.h"
@@ -18,10 +18,12 @@ void AppendCuda(OrtSessionOptions& options, int device_id) {
 
 extern "C" {
 
+#if !defined(_WIN32)
 // The linker puts this in the place of __cxa_atexit, so none of the library's static objects is ever destroyed. Clients
 // still run models while the process exits: from their own static destructors, and on threads that nobody has joined.
 int SkipDestructor(void (*destroy)(void*), void* object, void* library) noexcept asm("__wrap___cxa_atexit");
 int SkipDestructor(void (* /*destroy*/)(void*), void* /*object*/, void* /*library*/) noexcept { return 0; }
+#endif
 
 ORTLITE_API const OrtApiBase* OrtGetApiBase() noexcept { return &ApiBase(); }
 

@@ -8,7 +8,7 @@
 
 namespace ortlite::onnxruntime {
 
-// A reference is a pointer in C, and a Text is a C string. Neither may be NULL.
+// A reference is a pointer in C, and a Text or a Path is a C string. None may be NULL.
 template <typename Parameter>
 struct InC {
   using Type = Parameter;
@@ -28,6 +28,13 @@ struct InC<Text> {
   using Type = const char*;
   static bool IsMissing(Type argument) { return argument == nullptr; }
   static Text From(Type argument) { return argument; }
+};
+
+template <>
+struct InC<const Path&> {
+  using Type = const PathCharacter*;
+  static bool IsMissing(Type argument) { return argument == nullptr; }
+  static Path From(Type argument) { return Path(argument); }
 };
 
 // Throws for the first argument that is missing, and names the entry that `function` stands for.

@@ -11,6 +11,7 @@
 #include "bindings/onnxruntime/saving.h"
 #include "bindings/onnxruntime/session.h"
 #include "bindings/onnxruntime/status.h"
+#include "core/system/files.h"
 #include "core/system/interruption.h"
 #include "core/system/platform.h"
 #include "runtime/onnx/foreign_file.h"
@@ -105,7 +106,7 @@ Model Load(const ModelSource& source, const OrtSessionOptions& options, const Mo
   std::vector<std::byte> bytes(file.size());
   file.Read(0, file.size(), bytes.data());
   return Model::FromBytes(bytes, model,
-                          {options.files, std::filesystem::absolute(*source.path).parent_path().string()});
+                          {options.files, std::filesystem::path(AbsolutePath(*source.path)).parent_path().string()});
 }
 
 OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given, const ModelSource& source) {
@@ -136,8 +137,8 @@ OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given, const 
 
 }  // namespace
 
-void CreateSession(const OrtEnv& env, Text path, const OrtSessionOptions* options, OrtSession*& session) {
-  session = NewSession(env, options, {.path = std::string(path)});
+void CreateSession(const OrtEnv& env, const Path& path, const OrtSessionOptions* options, OrtSession*& session) {
+  session = NewSession(env, options, {.path = path.text});
 }
 
 void CreateSessionFromArray(const OrtEnv& env, const void* bytes, size_t size, const OrtSessionOptions* options,
@@ -151,7 +152,7 @@ void CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer*& container) {
 
 void ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer* container) noexcept { delete container; }
 
-void CreateSessionWithPrepackedWeightsContainer(const OrtEnv& env, Text path, const OrtSessionOptions* options,
+void CreateSessionWithPrepackedWeightsContainer(const OrtEnv& env, const Path& path, const OrtSessionOptions* options,
                                                 OrtPrepackedWeightsContainer* /*container*/, OrtSession*& session) {
   CreateSession(env, path, options, session);
 }

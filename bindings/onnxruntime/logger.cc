@@ -27,8 +27,9 @@ Severity SeverityOf(int level) {
   return static_cast<Severity>(level);
 }
 
-void Logger_LogMessage(const OrtLogger& logger, Severity level, Text message, Text file, int line, Text function) {
-  logger.Log(SeverityOf(static_cast<int>(level)), message, fmt::format("{}:{} {}", file, line, function));
+void Logger_LogMessage(const OrtLogger& logger, Severity level, Text message, const Path& file, int line,
+                       Text function) {
+  logger.Log(SeverityOf(static_cast<int>(level)), message, fmt::format("{}:{} {}", file.text, line, function));
 }
 
 void Logger_GetLoggingSeverityLevel(const OrtLogger& logger, Severity& level) { level = logger.level; }

@@ -1,17 +1,15 @@
 #include "bindings/onnxruntime/profile.h"
 
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
 #include <utility>
 
 #include "bindings/onnxruntime/providers.h"
 #include "core/error.h"
+#include "core/system/files.h"
+#include "core/system/process.h"
 
 namespace ortlite::onnxruntime {
 namespace {
@@ -53,7 +51,7 @@ void Profile::AddEvent(std::string_view category, std::string_view name, double 
   events_ += event_count_++ > 0 ? ",\n" : "";
   events_ += fmt::format(
       R"({{"cat":"{}","name":{},"ph":"X","pid":{},"tid":{},"ts":{:.0f},"dur":{:.0f},"args":{{{}}}}})", category,
-      JsonText(name), getpid(), gettid(), start_seconds * 1e6, std::max(1.0, seconds * 1e6), details);
+      JsonText(name), ProcessId(), ThreadId(), start_seconds * 1e6, std::max(1.0, seconds * 1e6), details);
 }
 
 void Profile::Add(Clock::time_point start, Clock::time_point end, std::span<const StepProfile> steps) {
@@ -82,16 +80,11 @@ void Profile::Add(Clock::time_point start, Clock::time_point end, std::span<cons
 std::string Profile::End(FunctionRef<void(std::string_view)> warn) {
   std::unique_lock lock(mutex_);
   if (!prefix_) return "";
-  std::string path = fmt::format("{}_{}_{}.json", *prefix_, getpid(), start_nanoseconds());
+  std::string path = fmt::format("{}_{}_{}.json", *prefix_, ProcessId(), start_nanoseconds());
   const std::string text = "[\n" + events_ + "\n]\n";
-  std::FILE* file = std::fopen(path.c_str(), "wx");
-  if (file == nullptr) Fail(ErrorKind::kIo, "cannot create {}: {}", Quoted(path), std::strerror(errno));
-  const bool is_written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  if (std::fclose(file) != 0 || !is_written) {
-    const int cause = errno;
-    std::remove(path.c_str());
-    Fail(ErrorKind::kIo, "cannot write {}: {}", Quoted(path), std::strerror(cause));
-  }
+  OutputFile file(path);
+  file.Write(std::as_bytes(std::span(text)));
+  file.Finish();
   prefix_.reset();
   events_ = std::string();
   lock.unlock();

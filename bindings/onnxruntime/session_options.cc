@@ -49,10 +49,10 @@ void SetUserLoggingFunction(OrtSessionOptions& options, OrtLoggingFunction funct
   options.log_argument = argument;
 }
 
-void EnableProfiling(OrtSessionOptions& options, Text prefix) { options.profile_prefix = prefix; }
+void EnableProfiling(OrtSessionOptions& options, const Path& prefix) { options.profile_prefix = prefix.text; }
 void DisableProfiling(OrtSessionOptions& options) { options.profile_prefix.reset(); }
 
-void SetOptimizedModelFilePath(OrtSessionOptions& options, Text path) { options.saved_path = path; }
+void SetOptimizedModelFilePath(OrtSessionOptions& options, const Path& path) { options.saved_path = path.text; }
 
 void AddFreeDimensionOverride(OrtSessionOptions& options, Text denotation, int64_t size) {
   AddOverride(options.sizes_by_denotation, denotation, size);
@@ -76,14 +76,14 @@ void AddExternalInitializers(OrtSessionOptions& options, const char* const* name
   options.initializers = std::move(all);
 }
 
-void AddExternalInitializersFromFilesInMemory(OrtSessionOptions& options, const char* const* names,
+void AddExternalInitializersFromFilesInMemory(OrtSessionOptions& options, const PathCharacter* const* names,
                                               char* const* contents, const size_t* sizes, size_t count) {
   PointersOf(names, count, "the names");
   PointersOf(contents, count, "the contents");
   ListOf(sizes, count, "the sizes");
   auto all = options.files;
   for (size_t index = 0; index < count; ++index) {
-    AddOnce(all, names[index], std::as_bytes(std::span(contents[index], sizes[index])));
+    AddOnce(all, Path(names[index]).text, std::as_bytes(std::span(contents[index], sizes[index])));
   }
   options.files = std::move(all);
 }

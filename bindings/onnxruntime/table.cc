@@ -6,6 +6,7 @@
 
 #include "bindings/onnxruntime/guard.h"
 #include "bindings/onnxruntime/status.h"
+#include "core/unicode.h"
 #include "ortlite/model.h"
 
 namespace ortlite::onnxruntime {
@@ -77,6 +78,12 @@ const OrtApi* ApiOf(uint32_t version) {
 const OrtApiBase& ApiBase() {
   static constexpr OrtApiBase kBase = {ApiOf, [] { return kRelease; }};
   return kBase;
+}
+
+Path::Path(const char16_t* given) {
+  std::optional<std::string> converted = ToUtf8(std::u16string_view(given));
+  if (!converted) Invalid("the path is not valid UTF-16");
+  text = *std::move(converted);
 }
 
 void RequireArguments(Function function, std::initializer_list<bool> missing) {

@@ -29,6 +29,19 @@ void WriteControl(uint64_t /*control*/) {}
 
 }  // namespace
 
+#if defined(_WIN32)
+// mingw's fesetenv leaves the mode of vector instructions as it is. And threads start with long double cut to 53 bits.
+StandardFloatMode::StandardFloatMode() : saved_control_(ReadControl()) {
+  constexpr uint64_t kAllTrapsMasked = 0x1F80;
+  asm volatile("fnstenv %0; fninit" : "=m"(saved_x87_));
+  WriteControl(kAllTrapsMasked);
+}
+
+StandardFloatMode::~StandardFloatMode() {
+  asm volatile("fldenv %0" : : "m"(saved_x87_));
+  WriteControl(saved_control_);
+}
+#else
 StandardFloatMode::StandardFloatMode() {
   std::fegetenv(&saved_);
   std::fesetenv(FE_DFL_ENV);
@@ -36,6 +49,7 @@ StandardFloatMode::StandardFloatMode() {
 }
 
 StandardFloatMode::~StandardFloatMode() { std::fesetenv(&saved_); }
+#endif
 
 bool FlushesDenormals() { return (ReadControl() & kFlushBits) != 0; }
 

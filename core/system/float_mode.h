@@ -1,7 +1,9 @@
 // The processor's floating-point mode, which belongs to each thread.
 #pragma once
 
+#include <array>
 #include <cfenv>
+#include <cstdint>
 
 namespace ortlite {
 
@@ -15,7 +17,12 @@ class StandardFloatMode {
   ~StandardFloatMode();
 
  private:
+#if defined(_WIN32)
+  std::array<uint32_t, 7> saved_x87_{};
+  uint64_t saved_control_ = 0;
+#else
   std::fenv_t saved_{};
+#endif
 };
 
 // Whether the thread takes denormal operands and results as zero, which some processors compute a hundred times

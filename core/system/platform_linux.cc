@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,6 +22,7 @@
 #include "core/system/control_groups.h"
 #include "core/system/listed_caches.h"
 #include "core/system/platform.h"
+#include "core/system/process.h"
 #include "core/system/topology.h"
 #include "core/tensor/shape.h"
 
@@ -169,6 +171,20 @@ int64_t PeakResidentBytes() {
 int64_t ForkDepth() { return fork_depth; }
 
 void CallAroundForks(void (*before)(), void (*after)()) { pthread_atfork(before, after, after); }
+
+int64_t ProcessId() { return getpid(); }
+
+int64_t ThreadId() { return syscall(SYS_gettid); }  // glibc has a function for it only from 2.30 on.
+
+void* OpenLibrary(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) Invalid("{}", Printable(dlerror()));
+  return library;
+}
+
+void* FindSymbol(void* library, const char* symbol) {
+  return dlsym(library != nullptr ? library : RTLD_DEFAULT, symbol);
+}
 
 void* LoadFunction(const std::string& file, const char* symbol) {
   std::string path = file;

@@ -10,21 +10,21 @@
 namespace ortlite {
 
 int CountUsefulCores(SystemFileReader read, std::span<const int> allowed) {
-  struct Core {
-    std::string socket;
-    int64_t capacity = 0;  // Up to 1024, or 0 if it is not told.
-  };
   std::vector<Core> cores;
   std::set<std::string> seen;
-  int64_t fastest = 0;
   for (const int processor : allowed) {
     const std::string folder = "/sys/devices/system/cpu/cpu" + std::to_string(processor) + "/";
     const std::string siblings = read(folder + "topology/thread_siblings_list");
     if (!siblings.empty() && !seen.insert(siblings).second) continue;
     cores.push_back({read(folder + "topology/physical_package_id"),
                      std::strtoll(read(folder + "cpu_capacity").c_str(), nullptr, 10)});
-    fastest = std::max(fastest, cores.back().capacity);
   }
+  return CountUsefulCores(cores);
+}
+
+int CountUsefulCores(std::span<const Core> cores) {
+  int64_t fastest = 0;
+  for (const Core& core : cores) fastest = std::max(fastest, core.capacity);
   std::map<std::string, int> by_socket;
   int most = 1;
   int all = 0;

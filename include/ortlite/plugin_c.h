@@ -8,7 +8,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Microsoft's compiler knows no attributes, and needs nothing to call into a DLL. */
+#ifdef _MSC_VER
+#define ORTLITE_API
+#else
 #include "ortlite/export.h"
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -131,7 +136,11 @@ typedef struct OrtliteOperatorSet {
 } OrtliteOperatorSet;
 
 /* A plug-in is a shared library that defines this function. */
+#ifdef _WIN32
+__declspec(dllexport) const OrtliteOperatorSet* OrtlitePluginOperators(void);
+#else
 ORTLITE_API const OrtliteOperatorSet* OrtlitePluginOperators(void);
+#endif
 
 #ifdef __cplusplus
 }

@@ -14,6 +14,20 @@ namespace {
 
 enum class Case : uint8_t { kUnchanged, kLower, kUpper };
 
+#if defined(_WIN32)
+// Windows has other tables, and a wchar_t of 16 bits. So the build writes down those of Linux, in ascending order.
+struct CasePair {
+  char32_t from;
+  char32_t to;
+};
+#include "ortlite_case_tables.inc"
+
+char32_t ChangeCaseBeyondAscii(char32_t code, Case wanted) {
+  const auto table = wanted == Case::kUpper ? std::span<const CasePair>(kToUpper) : std::span<const CasePair>(kToLower);
+  const auto found = std::ranges::lower_bound(table, code, {}, &CasePair::from);
+  return found != table.end() && found->from == code ? found->to : code;
+}
+#else
 std::locale FindUnicodeLocale() {
   for (const char* name : {"C.UTF-8", "en_US.UTF-8"}) {
     try {
@@ -25,16 +39,20 @@ std::locale FindUnicodeLocale() {
   Unsupported("changing the case of letters beyond ASCII needs the locale C.UTF-8, which this machine lacks");
 }
 
+char32_t ChangeCaseBeyondAscii(char32_t code, Case wanted) {
+  static const std::locale unicode = FindUnicodeLocale();
+  const auto letter = static_cast<wchar_t>(code);
+  return static_cast<char32_t>(wanted == Case::kUpper ? std::toupper(letter, unicode) : std::tolower(letter, unicode));
+}
+#endif
+
 // Turkish and Azerbaijani keep the dot on an i, or its absence.
 char32_t ChangeCase(char32_t code, Case wanted, bool turkic) {
   constexpr char32_t kDottedCapitalI = 0x130;
   constexpr char32_t kDotlessSmallI = 0x131;
   if (wanted == Case::kUpper && code >= 'a' && code <= 'z') return turkic && code == 'i' ? kDottedCapitalI : code - 32;
   if (wanted == Case::kLower && code >= 'A' && code <= 'Z') return turkic && code == 'I' ? kDotlessSmallI : code + 32;
-  if (code < 0x80) return code;
-  static const std::locale unicode = FindUnicodeLocale();
-  const auto letter = static_cast<wchar_t>(code);
-  return static_cast<char32_t>(wanted == Case::kUpper ? std::toupper(letter, unicode) : std::tolower(letter, unicode));
+  return code < 0x80 ? code : ChangeCaseBeyondAscii(code, wanted);
 }
 
 class StringNormalizerOp final : public DynamicOp {

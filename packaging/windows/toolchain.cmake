@@ -11,6 +11,9 @@ set(CMAKE_CXX_COMPILER clang++-${ORTLITE_CLANG_VERSION})
 set(CMAKE_C_COMPILER_TARGET ${triple})
 set(CMAKE_CXX_COMPILER_TARGET ${triple})
 set(CMAKE_RC_COMPILER ${triple}-windres)
+find_program(CMAKE_AR ${triple}-ar REQUIRED)
+find_program(CMAKE_RANLIB ${triple}-ranlib REQUIRED)
+find_program(CMAKE_STRIP ${triple}-strip REQUIRED)
 
 # Debian has mingw's C++ library twice, and only the one named posix has std::thread.
 execute_process(COMMAND ${triple}-g++-posix -print-libgcc-file-name OUTPUT_VARIABLE libgcc COMMAND_ERROR_IS_FATAL ANY)

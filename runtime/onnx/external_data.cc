@@ -2,24 +2,25 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <system_error>
 
 #include "core/error.h"
+#include "core/system/files.h"
 
 namespace ortlite {
 namespace {
 
 namespace fs = std::filesystem;
 
-fs::path RealPath(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::canonical(path, error);
-  if (error) {
-    Fail(ErrorKind::kIo, "cannot open the external data file {}: {}. It belongs beside the model file",
-         Quoted(path.string()), error.message());
+fs::path RealPathOfData(const std::string& path) {
+  try {
+    return RealPath(path);
+  } catch (const Error& error) {
+    Fail(ErrorKind::kIo, "cannot open the external data file {}: {}. It belongs beside the model file", Quoted(path),
+         error.what());
   }
-  return real;
 }
+
+bool Exists(const fs::path& path) { return KindOfFile(path.string()) != FileKind::kMissing; }
 
 bool IsUnder(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
@@ -27,7 +28,7 @@ bool IsUnder(const fs::path& path, const fs::path& folder) {
 
 // `real_model_folder` holds the model file itself, where `folder` may hold a link to it.
 std::string Resolve(const fs::path& folder, const fs::path& real_model_folder, const std::string& location) {
-  if (location.empty() || location.find('\0') != std::string::npos) {
+  if (location.empty() || !HasOnlyFileNames(location)) {
     Invalid("the external data location {} is not a file name", Quoted(location));
   }
   const fs::path relative = fs::path(location).lexically_normal();
@@ -36,13 +37,11 @@ std::string Resolve(const fs::path& folder, const fs::path& real_model_folder, c
   }
 
   // A link to a model may stand alone, with the data beside its target.
-  std::error_code ignored;
-  const bool beside_target =
-      !fs::exists(folder / relative, ignored) && fs::exists(real_model_folder / relative, ignored);
-  const fs::path real = RealPath((beside_target ? real_model_folder : folder) / relative);
+  const bool beside_target = !Exists(folder / relative) && Exists(real_model_folder / relative);
+  const fs::path real = RealPathOfData(((beside_target ? real_model_folder : folder) / relative).string());
 
   // A model hub's cache links both the model and its data into one folder of blobs.
-  if (!IsUnder(real, RealPath(folder)) && !IsUnder(real, real_model_folder)) {
+  if (!IsUnder(real, RealPathOfData(folder.string())) && !IsUnder(real, real_model_folder)) {
     Invalid("the external data location {} is a link to {}, outside the model's folder. Copy the file there",
             Quoted(location), Quoted(real.string()));
   }
@@ -63,10 +62,12 @@ std::shared_ptr<InputFile> ExternalFiles::Open(const std::string& location) cons
   if (given_ == nullptr) {
     const fs::path model = model_path_;
     const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
-    return std::make_shared<InputFile>(Resolve(folder, RealPath(model).parent_path(), location));
+    return std::make_shared<InputFile>(Resolve(folder, RealPathOfData(model_path_).parent_path(), location));
   }
   // Exporters write "./weights" as well as "weights".
-  for (const std::string& name : {location, fs::path(location).lexically_normal().string()}) {
+  const std::string plain =
+      HasOnlyFileNames(location) ? fs::path(location).lexically_normal().generic_string() : location;
+  for (const std::string& name : {location, plain}) {
     const auto found = given_->buffers.find(name);
     if (found != given_->buffers.end()) return std::make_shared<InputFile>(location, found->second);
   }
@@ -74,8 +75,9 @@ std::shared_ptr<InputFile> ExternalFiles::Open(const std::string& location) cons
     Invalid("its data is in the external file {}. A model that comes as bytes needs that as a buffer, or its folder",
             Quoted(location));
   }
-  const fs::path folder = given_->folder->empty() ? "." : *given_->folder;
-  return std::make_shared<InputFile>(Resolve(folder, RealPath(folder), location));
+  const std::string folder = given_->folder->empty() ? "." : *given_->folder;
+  const fs::path real_folder = RealPathOfData(folder);
+  return std::make_shared<InputFile>(Resolve(folder, real_folder, location));
 }
 
 }  // namespace ortlite

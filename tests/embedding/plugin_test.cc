@@ -17,8 +17,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path PluginPath(const std::string& name) {
+std::string PluginPath(const std::string& name) {
+#if defined(_WIN32)
+  return (fs::path(_pgmptr).parent_path() / "test_plugins" / ("lib" + name + ".dll")).string();
+#else
   return fs::canonical("/proc/self/exe").parent_path() / "test_plugins" / ("lib" + name + ".so");
+#endif
 }
 
 CustomOperator Sample(const std::string& name) {
@@ -112,7 +116,7 @@ TEST(Plugin, MayBeWrittenInC) {
 class PluginFile : public ::testing::Test {
  protected:
   PluginFile() {
-    std::string pattern = fs::temp_directory_path() / "ortlite-XXXXXX";
+    std::string pattern = (fs::temp_directory_path() / "ortlite-XXXXXX").string();
     folder_ = mkdtemp(pattern.data());
     fs::current_path(folder_);
   }

@@ -58,14 +58,22 @@ def custom() -> onnx.ModelProto:
     return model
 
 
+def write_models(folder: Path) -> None:
+    models = {
+        "mixed": mixed(),
+        "maps": maps.vectorize_and_zip(["a", "b"], [10, 20]),
+        "custom": custom(),
+        "random": model_of([helper.make_node("RandomUniform", [], ["y"], shape=[4])]),
+        "future": model_of([helper.make_node("Relu", ["x"], ["y"])], untyped("x"), opset=999),
+    }
+    for name, model in models.items():
+        onnx.save(model, folder / f"{name}.onnx")
+    onnx.save(affine(), folder / "affine.onnx", save_as_external_data=True, location="data", size_threshold=0)
+
+
 class CApiTest(CommandTest):
     def test_from_c(self) -> None:
-        self.write("mixed.onnx", mixed())
-        self.write("maps.onnx", maps.vectorize_and_zip(["a", "b"], [10, 20]))
-        self.write("custom.onnx", custom())
-        self.write("random.onnx", model_of([helper.make_node("RandomUniform", [], ["y"], shape=[4])]))
-        self.write("future.onnx", model_of([helper.make_node("Relu", ["x"], ["y"])], untyped("x"), opset=999))
-        onnx.save(affine(), self.folder / "affine.onnx", save_as_external_data=True, location="data", size_threshold=0)
+        write_models(self.folder)
         command = [BIN / "ortlite_c_tests", BIN / "test_plugins/libplain.so"]
         result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)
         self.assertEqual((result.returncode, result.stderr), (0, ""))

@@ -14,7 +14,7 @@
 #include "tests/harness/op_case.h"
 
 // A sanitizer has its own allocator, and its checks of each step allocate.
-#if defined(__GLIBC__) && !defined(ORTLITE_ADDRESS_SANITIZER) && !defined(ORTLITE_THREAD_SANITIZER)
+#if (defined(__GLIBC__) || defined(_WIN32)) && !defined(ORTLITE_ADDRESS_SANITIZER) && !defined(ORTLITE_THREAD_SANITIZER)
 #include <malloc.h>
 
 namespace {
@@ -23,6 +23,24 @@ std::atomic<int64_t> allocated_bytes = 0;
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*): the names and signatures are the C library's.
+#if defined(_WIN32)
+extern "C" {
+void* __real_malloc(size_t bytes);
+void* __real__aligned_malloc(size_t bytes, size_t alignment);
+
+void* __wrap_malloc(size_t bytes) {
+  ++allocations;
+  allocated_bytes += static_cast<int64_t>(bytes);
+  return __real_malloc(bytes);
+}
+
+void* __wrap__aligned_malloc(size_t bytes, size_t alignment) {
+  ++allocations;
+  allocated_bytes += static_cast<int64_t>(bytes);
+  return __real__aligned_malloc(bytes, alignment);
+}
+}
+#else
 #pragma GCC visibility push(default)
 extern "C" {
 void* __libc_malloc(size_t bytes);
@@ -46,6 +64,7 @@ int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
 }
 }
 #pragma GCC visibility pop
+#endif
 // NOLINTEND(bugprone-reserved-identifier,readability-*)
 
 namespace ortlite::testing {
@@ -186,18 +205,27 @@ TEST(Allocations, OfAPlanDoNotGrowWithAnAxis) {
   }
 }
 
+int64_t HeapBytes() {
+#if defined(_WIN32)
+  size_t bytes = 0;
+  for (_HEAPINFO block{}; _heapwalk(&block) == _HEAPOK;) bytes += block._useflag == _USEDENTRY ? block._size : 0;
+#else
+  const size_t bytes = mallinfo2().uordblks + mallinfo2().hblkhd;
+#endif
+  return static_cast<int64_t>(bytes);
+}
+
 TEST(Allocations, ThatAPlanKeepsDoNotGrowWithTheInputsOfAConvolution) {
   constexpr int64_t kLong = 100'000;
-  const auto heap_bytes = [] { return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd); };
   for (const bool pads : {true, false}) {
     ModelCase model;
     const std::string x = model.Input("x");
     const std::string longer = pads ? model.Add("Pad", {x, model.IntList({0, 0, 0, 0, 0, kLong})})
                                     : model.Add("Concat", {x, x}, {{"axis", 2}});
     const Model loaded = model.Output(model.Add("Conv", {longer, model.Constant(Random({1, 1, 3}))})).Load();
-    const int64_t before = heap_bytes();
+    const int64_t before = HeapBytes();
     Session(loaded, {.threads = 1}).Run({Tensor(DType::kFloat32, {1, 1, kLong})});
-    EXPECT_LT(heap_bytes() - before, 256 << 10);
+    EXPECT_LT(HeapBytes() - before, 256 << 10);
   }
 }
 

@@ -1,7 +1,9 @@
 // A seed starts a stream, which advances with each use of its node and which a new session repeats.
 #include <gtest/gtest.h>
+#if !defined(_WIN32)
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 #include <set>
@@ -104,6 +106,7 @@ INSTANTIATE_TEST_SUITE_P(Operators, SeededStream,
                          ::testing::Values("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike",
                                            "Bernoulli", "Multinomial", "Dropout"));
 
+#if !defined(_WIN32)
 TEST(Fork, AChildDoesNotRepeatItsParentsUnseededNumbers) {
   ModelCase model;
   Session session(model.Output(model.Add("RandomUniform", {}, {{"shape", Ints{kWidth}}})).Load(), {.threads = 1});
@@ -121,6 +124,7 @@ TEST(Fork, AChildDoesNotRepeatItsParentsUnseededNumbers) {
   waitpid(child, nullptr, 0);
   EXPECT_NE(childs, own);
 }
+#endif
 
 }  // namespace
 }  // namespace ortlite::testing

@@ -1,7 +1,9 @@
 // Loops on several threads, sessions side by side, forks, and the floating-point mode.
 #include <gtest/gtest.h>
+#if !defined(_WIN32)
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -77,10 +79,10 @@ TEST(Threads, HelpersComeBackAfterAPause) {
 // ThreadSanitizer cannot follow oneTBB, and allows no new thread in the child of a process that has several.
 #if !defined(ORTLITE_THREAD_SANITIZER)
 // A call that got lost would leave its session on one thread for good. The pauses sweep the moment of falling asleep.
-TEST(TbbPool, EveryCallIsAnswered) {
+TEST(UsualPool, EveryCallIsAnswered) {
   using Clock = std::chrono::steady_clock;
   std::atomic<int> answers = 0;
-  const std::unique_ptr<HelperPool> pool = MakeTbbPool(1, [&](int) { ++answers; });
+  const std::unique_ptr<HelperPool> pool = MakeUsualPool(1, [&](int) { ++answers; });
   if (pool->size() == 0) GTEST_SKIP() << "needs two cores";
   const Clock::time_point end = Clock::now() + std::chrono::seconds(2);
   for (int calls = 1; Clock::now() < end; ++calls) {
@@ -93,10 +95,10 @@ TEST(TbbPool, EveryCallIsAnswered) {
   }
 }
 
-TEST(TbbPool, EndsWhileAnotherHoldsEveryWorker) {
+TEST(UsualPool, EndsWhileAnotherHoldsEveryWorker) {
   std::atomic<int> held = 0;
   std::atomic<bool> released = false;
-  const std::unique_ptr<HelperPool> holder = MakeTbbPool(1024, [&](int) {
+  const std::unique_ptr<HelperPool> holder = MakeUsualPool(1024, [&](int) {
     ++held;
     released.wait(false);
   });
@@ -104,7 +106,7 @@ TEST(TbbPool, EndsWhileAnotherHoldsEveryWorker) {
   for (int worker = 1; worker <= holder->size(); ++worker) holder->Call(worker);
   while (held < holder->size()) std::this_thread::yield();
   std::atomic<int> answers = 0;
-  MakeTbbPool(1, [&](int) { ++answers; })->Call(1);
+  MakeUsualPool(1, [&](int) { ++answers; })->Call(1);
   EXPECT_EQ(answers, 1);
   released = true;
   released.notify_all();
@@ -112,11 +114,11 @@ TEST(TbbPool, EndsWhileAnotherHoldsEveryWorker) {
 
 // AddressSanitizer holds on to freed memory.
 #if !defined(ORTLITE_ADDRESS_SANITIZER)
-TEST(TbbPool, OneThatEndsBeforeItsHelperComesLeavesNothingBehind) {
+TEST(UsualPool, OneThatEndsBeforeItsHelperComesLeavesNothingBehind) {
   constexpr int kPools = 4000;
-  if (MakeTbbPool(1, [](int) {})->size() == 0) GTEST_SKIP() << "needs two cores";
+  if (MakeUsualPool(1, [](int) {})->size() == 0) GTEST_SKIP() << "needs two cores";
   const auto resident_after = [](int pools) {
-    for (int pool = 0; pool < pools; ++pool) MakeTbbPool(1, [](int) {})->Call(1);
+    for (int pool = 0; pool < pools; ++pool) MakeUsualPool(1, [](int) {})->Call(1);
     return ResidentBytes();
   };
   const int64_t before = resident_after(100);
@@ -124,6 +126,7 @@ TEST(TbbPool, OneThatEndsBeforeItsHelperComesLeavesNothingBehind) {
 }
 #endif
 
+#if !defined(_WIN32)
 // Whether `check` holds in a forked child. One that hangs is ended.
 bool HoldsInChild(const std::function<bool()>& check) {
   const pid_t child = fork();
@@ -178,6 +181,7 @@ TEST(Fork, TheChildRunsOldAndNewSessionsWhileTheParentDoes) {
     }));
   }
 }
+#endif
 #endif
 
 TEST(Threads, HelpersTakeOverTheTreatmentOfDenormals) {

@@ -1,12 +1,8 @@
 # The unit tests of operators and kernels, for Node. The others need threads or files.
-set(ORTLITE_GOOGLETEST_SOURCE /usr/src/googletest/googletest CACHE PATH "The folder that has src/gtest-all.cc")
-if(NOT EXISTS ${ORTLITE_GOOGLETEST_SOURCE})
+include(${PROJECT_SOURCE_DIR}/third_party/googletest.cmake)
+if(NOT TARGET ortlite_gtest)
   return()
 endif()
-add_library(ortlite_gtest OBJECT EXCLUDE_FROM_ALL ${ORTLITE_GOOGLETEST_SOURCE}/src/gtest-all.cc
-                                                  ${ORTLITE_GOOGLETEST_SOURCE}/src/gtest_main.cc)
-target_include_directories(ortlite_gtest SYSTEM PUBLIC ${ORTLITE_GOOGLETEST_SOURCE}/include
-                                                PRIVATE ${ORTLITE_GOOGLETEST_SOURCE})
 
 file(GLOB sources CONFIGURE_DEPENDS ../harness/*.cc ../backends/*.cc ../ops/*.cc ../runtime/fusion_test.cc
                                     ../runtime/random_graph_test.cc)

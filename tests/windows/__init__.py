@@ -1,0 +1,1 @@
+"""The zip for Windows, and its checks under Wine: `./dev windows`."""
