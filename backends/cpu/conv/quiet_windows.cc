@@ -142,11 +142,20 @@ void QuietWindows::Screen(TileSource input, const TileIndex& first, std::span<co
   }
   input.line_offsets = lines.data();
   input.point_offsets = along.data();
-  for (int64_t index = 0; index < std::ssize(energies); ++index) {
-    const float energy = energies[index];
-    const int points = WitnessOffsets(last, first[last] + index, along.data());
-    suspect[index] = !(energy > kLeastEnergy * kMargin && energy * kMargin < kMostEnergy &&
-                       simd_.energies_reach(input, line_count, points, channels_, energy * quiet_share_ * kMargin));
+  const float* const data = input.data;
+  std::array<int64_t, kMostAlikeTiles> room;
+  for (int64_t index = 0; index < std::ssize(energies);) {
+    const int64_t tile = first[last] + index;
+    const int points = WitnessOffsets(last, tile, along.data());
+    const std::span shifts = std::span(room).first(
+        std::min<int64_t>({tile_axes_[last].AlikeFrom(tile), std::ssize(energies) - index, kMostAlikeTiles}));
+    tile_axes_[last].ShiftsFrom(tile, shifts);
+    for (const int64_t shift : shifts) {
+      const float energy = energies[index];
+      input.data = data + shift;
+      suspect[index++] = !(energy > kLeastEnergy * kMargin && energy * kMargin < kMostEnergy &&
+                           simd_.energies_reach(input, line_count, points, channels_, energy * quiet_share_ * kMargin));
+    }
   }
 }
 

@@ -30,4 +30,15 @@ TileAxis::TileAxis(const AxisTiling& tiling, const TapAxis& axis)
   for (int64_t tile = inner_.end; tile < tiles; ++tile) add_row(tile, 0);
 }
 
+void TileAxis::ShiftsFrom(int64_t tile, std::span<int64_t> shifts) const {
+  int64_t phase = tile % interleave;
+  int64_t first = 0;
+  for (int64_t& shift : shifts) {
+    shift = first++ * inner_pitch_;
+    if (++phase < interleave) continue;
+    phase = 0;
+    first += interleave * (outputs - 1);
+  }
+}
+
 }  // namespace ortlite::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/conv/tiling.h"
@@ -10,6 +11,9 @@ namespace ortlite::cpu {
 
 // A tile's position along each axis, the batch included.
 using TileIndex = std::array<int64_t, 4>;
+
+// The most tiles that are handled as a run of alike ones.
+inline constexpr int64_t kMostAlikeTiles = 48;
 
 class TileAxis : public AxisTiling {
  public:
@@ -39,6 +43,12 @@ class TileAxis : public AxisTiling {
     const int64_t row = inner ? 0 : 1 + (tile < inner_.begin ? tile : tile - inner_.size());
     return {&offsets_[(row * splits + split) * points()], inner ? SpanOf(tile).first * inner_pitch_ : 0};
   }
+
+  // How many tiles from this one on differ in nothing but their shift.
+  int64_t AlikeFrom(int64_t tile) const { return tile >= inner_.begin && tile < inner_.end ? inner_.end - tile : 1; }
+
+  // For such tiles, how far each one's input lies beyond the first one's.
+  void ShiftsFrom(int64_t tile, std::span<int64_t> shifts) const;
 
   int64_t size;  // The outputs along the axis.
   int64_t tiles;

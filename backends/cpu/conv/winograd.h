@@ -48,6 +48,9 @@ class WinogradConv final : public ConvMethod {
   TileSource SourceOf(const ConvRun& run, const Affine& prologue) const;
   void TransformStrip(TileSource source, const TileIndex& tile, int64_t count, float* to, float* buffer,
                       float* tile_energies) const;
+  void TransformAlongOneAxis(TileSource source, const TileIndex& tile, int64_t count, float* to,
+                             float* tile_energies) const;
+  bool TransformBackAlongOneAxis(const ConvRun& run, TileIndex tile, int64_t count, const float* products) const;
   bool TransformStripBack(const ConvRun& run, const TileIndex& tile, int64_t count, const float* products,
                           float* buffer) const;
   TileTarget TargetOf(const ConvRun& run, const TileIndex& tile) const;

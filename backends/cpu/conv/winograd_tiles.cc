@@ -16,7 +16,9 @@ void WinogradConv::Advance(TileIndex& tile, int64_t count) const {
 }
 
 int64_t WinogradConv::StripAt(const TileIndex& tile, int64_t most) const {
-  return std::min({strip_tiles_, most, axes_.back().tiles - tile[axes_.size() - 1]});
+  const int64_t column = tile[axes_.size() - 1];
+  if (transformed_.size() == 1) return std::min({kMostAlikeTiles, most, axes_.back().AlikeFrom(column)});
+  return std::min({strip_tiles_, most, axes_.back().tiles - column});
 }
 
 // The caller has to set the offsets.
@@ -38,6 +40,10 @@ void WinogradConv::TransformInputs(const ConvRun& run, const Block& block, Range
     float* energy = block.energies + (position - block.first_tile);
     const Affine prologue = has_prologue_ ? run.PrologueOf(tile[0]) : Affine();
     TileSource source = SourceOf(run, prologue);
+    if (transformed_.size() == 1) {
+      TransformAlongOneAxis(source, tile, count, to, energy);
+      continue;
+    }
     if (count > 1) {
       TransformStrip(source, tile, count, to, buffer, energy);
       continue;
@@ -113,12 +119,39 @@ void WinogradConv::TransformStrip(TileSource source, const TileIndex& tile, int6
   }
 }
 
+// Each tile is one line of points, and the tiles are alike.
+void WinogradConv::TransformAlongOneAxis(TileSource source, const TileIndex& tile, int64_t count, float* to,
+                                         float* tile_energies) const {
+  std::array<int64_t, kMostAlikeTiles> shifts;
+  axes_.back().ShiftsFrom(tile[axes_.size() - 1], std::span(shifts).first(count));
+  std::array<int64_t, kMostAlikeTiles> line_offsets;
+  alignas(64) std::array<float, kMostAlikeTiles * kMostLanes> lane_energies;
+  std::array<float, kMostAlikeTiles> energies;
+  source.line_offsets = line_offsets.data();
+  source.line_energies = lane_energies.data();
+  std::fill_n(tile_energies, count, 0.0F);
+  const auto gather = cpu_.simd.input_transforms[axes_[transformed_[0]].points()].gather;
+  TileIndex split{};
+  for (int64_t piece = 0; piece < splits_; ++piece, to += inputs_) {
+    int64_t start = 0;
+    for (int index = 0; index < std::ssize(axes_); ++index) {
+      const auto [offsets, shift] = axes_[index].OffsetsOf(tile[index], split[index]);
+      if (index == transformed_[0]) source.point_offsets = offsets;
+      start += shift + (index == transformed_[0] ? 0 : offsets[0]);
+    }
+    for (int64_t line = 0; line < count; ++line) line_offsets[line] = start + shifts[line];
+    gather(source, {to, input_pitch_, point_pitch_}, count, inputs_);
+    cpu_.simd.combine_short_rows(Combination::kSum, lane_energies.data(), count, cpu_.simd.lanes, energies.data());
+    for (int64_t line = 0; line < count; ++line) tile_energies[line] += energies[line];
+    for (size_t axis = axes_.size(); axis-- > 0 && ++split[axis] == axes_[axis].splits;) split[axis] = 0;
+  }
+}
+
 // Returns the piece's energy.
 float WinogradConv::TransformPiece(TileSource source, float* to, float* buffer) const {
   const auto& transforms = cpu_.simd.input_transforms;
   const int first = axes_[transformed_.front()].points();
   const int last = axes_[transformed_.back()].points();
-  if (transformed_.size() == 1) return transforms[first].gather(source, {to, 0, point_pitch_}, 1, inputs_);
   const int middle = transformed_.size() == 3 ? axes_[transformed_[1]].points() : 1;
   const int64_t lines = int64_t{middle} * last;
   const Affine* prologue = source.prologue;
@@ -149,7 +182,8 @@ void WinogradConv::TransformOutputs(const ConvRun& run, const Block& block, Rang
     const float* products = block.products + (position - block.first_tile) * product_pitch_;
     const int64_t count = StripAt(tile, tiles.end - position);
     // A strip that is not finite is done again tile by tile, so that no result depends on how strips were cut.
-    const bool done = count > 1 && TransformStripBack(run, tile, count, products, buffer);
+    const bool done = count > 1 && (transformed_.size() == 1 ? TransformBackAlongOneAxis(run, tile, count, products)
+                                                             : TransformStripBack(run, tile, count, products, buffer));
     const bool* suspect = block.suspect + (position - block.first_tile);
     position += count;
     if (done && !run.prepared_epilogue.has_second_pass() &&
@@ -235,9 +269,27 @@ bool WinogradConv::TransformStripBack(const ConvRun& run, const TileIndex& tile,
   return finite;
 }
 
+// With dilation, it is every few tiles that lie at even distances. Returns whether all are finite.
+bool WinogradConv::TransformBackAlongOneAxis(const ConvRun& run, TileIndex tile, int64_t count,
+                                             const float* products) const {
+  const TileAxis& axis = axes_[transformed_[0]];
+  const TileAxis& last = axes_.back();
+  const auto scatter = cpu_.simd.output_transforms[axis.points()][axis.outputs].scatter;
+  bool finite = true;
+  for (int64_t phase = 0; phase < std::min(count, last.interleave); ++phase, ++tile[axes_.size() - 1]) {
+    TileTarget target = TargetOf(run, tile);
+    target.output.line_pitch = last.interleave * last.outputs * last.output_pitch;
+    target.addend.line_pitch = last.interleave * last.outputs * last.residual_pitch;
+    finite &= scatter({products + phase * product_pitch_, last.interleave * product_pitch_, product_point_pitch_},
+                      target, CeilDiv(count - phase, last.interleave), outputs_);
+  }
+  return finite;
+}
+
 // Returns whether the tile is finite.
 bool WinogradConv::TransformBack(const ConvRun& run, const TileIndex& tile, const float* products,
                                  float* buffer) const {
+  if (transformed_.size() == 1) return TransformBackAlongOneAxis(run, tile, 1, products);
   const auto transform = [&](const TileAxis& axis) -> const OutputTransform& {
     return cpu_.simd.output_transforms[axis.points()][axis.outputs];
   };
@@ -247,9 +299,6 @@ bool WinogradConv::TransformBack(const ConvRun& run, const TileIndex& tile, cons
   TileTarget target = TargetOf(run, tile);
   float* const output = target.output.data;
   const float* const residual = target.addend.data;
-  if (transformed_.size() == 1)
-    return transform(last).scatter({products, 0, product_point_pitch_}, target, 1, outputs_);
-
   const int line_axis = transformed_[transformed_.size() - 2];
   const TileAxis& middle = axes_[line_axis];
   target.output.line_pitch = middle.interleave * middle.output_pitch;
