@@ -1,5 +1,5 @@
 // A pointwise convolution and the depthwise one after it, line by line: each thread keeps only the expanded lines that
-// its current output line reads, and of a wide layer only a slice of the channels.
+// its current output lines read, and of a wide layer only a slice of the channels.
 #include <utility>
 
 #include "backends/cpu/bfloat16/conv.h"
@@ -27,15 +27,17 @@ TapAxes WholeLines(TapAxes axes) {
   return axes;
 }
 
-// With dilation, neighbouring output lines read different input lines, and all of them come round again.
-int64_t HeldLines(const ConvProblem& problem) {
-  const TapAxis& across = problem.axes.end()[-2];
-  return problem.Taps() / problem.axes.back().kernel * std::min(across.dilation, across.outputs);
+// The input lines of one turn.
+int64_t HeldLines(const Cpu& cpu, const ConvProblem& problem) {
+  int64_t lines = 1;
+  for (const TapAxis& axis : WholeLines(LineTurns(cpu, problem).Covering(problem.axes))) lines *= axis.kernel;
+  return lines;
 }
 
 // The most channels, in whole panels, whose held lines and weights fit the cache.
 int64_t WidestSlice(const Cpu& cpu, const ConvProblem& problem, const Operand& data) {
-  const int64_t channel_bytes = ByteCount(DType::kFloat32, HeldLines(problem) * data.shape().back() + data.shape()[1]);
+  const int64_t channel_bytes =
+      ByteCount(DType::kFloat32, HeldLines(cpu, problem) * data.shape().back() + data.shape()[1]);
   const int64_t channels = cpu.caches.level2 * 3 / 4 / channel_bytes;
   return channels >= problem.groups ? RoundUp(problem.groups, cpu.simd.panel_columns)
                                     : channels / cpu.simd.panel_columns * cpu.simd.panel_columns;
@@ -51,11 +53,12 @@ class ExpandedDepthwiseKernel final : public Kernel {
         widest_slice_(WidestSlice(cpu, problem, operands.inputs[0])),
         pixels_(operands.inputs[0].shape().back()),
         pixel_pitch_(operands.inputs[0].strides.back()),
-        held_lines_(HeldLines(problem)),
+        held_lines_(HeldLines(cpu, problem)),
         fill_(problem.groups, problem.fill),
         expansion_(cpu.simd, op.expansion.epilogue, problem.groups),
         epilogue_(cpu.simd, op.depthwise.epilogue, problem.groups),
-        lines_(WholeLines(problem.axes), 1, 0, worker_) {
+        turns_(cpu, problem),
+        lines_(WholeLines(turns_.Covering(problem.axes)), 1, 0, worker_) {
     for (const ConvProblem& part : SlidingConv::Undilated(cpu, problem)) {
       const TapAxis& line = part.axes.back();
       Phase& phase = phases_.emplace_back(Phase{{cpu, part, cache, worker_}, line.outputs});
@@ -84,12 +87,15 @@ class ExpandedDepthwiseKernel final : public Kernel {
     const int64_t panel = cpu_.simd.panel_columns;
     const int64_t slices = std::clamp<int64_t>(CeilDiv(threads, std::max<int64_t>(lines / kLeastLines, 1)),
                                                CeilDiv(channels_, widest_slice_), CeilDiv(channels_, panel));
-    context.threads().ParallelFor(
-        slices * lines, pixels_ * depth_ * channels_ / slices / 16, [&](int64_t begin, int64_t end, int worker) {
-          for (int64_t index = begin; index < end; ++index) {
-            RunLine(run, index % lines, PartOf(channels_, slices, index / lines, panel), context.scratch_of(worker));
-          }
-        });
+    const int64_t turns = turns_.count();
+    context.threads().ParallelFor(slices * turns, lines * pixels_ * depth_ * channels_ / turns / slices / 16,
+                                  [&](int64_t begin, int64_t end, int worker) {
+                                    for (int64_t index = begin; index < end; ++index) {
+                                      RunTurn(run, turns_.At(index % turns),
+                                              PartOf(channels_, slices, index / turns, panel),
+                                              context.scratch_of(worker));
+                                    }
+                                  });
   }
 
  private:
@@ -106,10 +112,11 @@ class ExpandedDepthwiseKernel final : public Kernel {
     int64_t oldest = 0;          // Among those.
   };
 
-  void RunLine(const ConvRun& run, int64_t line, Range channels, std::byte* scratch) const {
+  void RunTurn(const ConvRun& run, LineTurns::Turn turn, Range channels, std::byte* scratch) const {
+    if (turn.lines == 0) return;
     if (std::exchange(progress_.In(scratch)->first_channel, channels.begin) != channels.begin)
       std::fill_n(held_.In(scratch), held_lines_, nullptr);
-    const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {line, line + 1}, scratch);
+    const WindowTable::Block sources = lines_.Build(run.input(), nullptr, {turn.line, turn.line + 1}, scratch);
     for (const Phase& phase : phases_) {
       const float** entry = table_.In(scratch);
       for (int64_t tap = 0; tap < lines_.taps(); ++tap) {
@@ -117,9 +124,9 @@ class ExpandedDepthwiseKernel final : public Kernel {
         for (const int64_t column : phase.columns)
           *entry++ = pixels == nullptr || IsFill(column) ? fill_.data() : pixels + column * channels.size();
       }
-      phase.depthwise.RunLine(
+      phase.depthwise.RunLines(
           run, {table_.In(scratch), std::ssize(phase.columns), sources.output_offsets, sources.residual_offsets},
-          {0, phase.outputs}, channels, 0);
+          turn.lines, {0, phase.outputs}, channels, 0);
     }
   }
 
@@ -161,7 +168,8 @@ class ExpandedDepthwiseKernel final : public Kernel {
   PreparedEpilogue expansion_;
   PreparedEpilogue epilogue_;
   ScratchLayout worker_;
-  WindowTable lines_;  // For each line of the output, those of the data that it reads.
+  LineTurns turns_;
+  WindowTable lines_;  // For each line of the output, those of the data that a turn from there on reads.
   std::vector<Phase> phases_;
   ConvPanels weights_;
   std::shared_ptr<const Bfloat16Product> bfloat16_;  // If the weights are pairs.

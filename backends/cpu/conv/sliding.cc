@@ -65,6 +65,32 @@ float* PackInputs(const Routines& simd, const ConvProblem& problem, const float*
   return packed;
 }
 
+LineTurns::LineTurns(const Cpu& cpu, const ConvProblem& problem) {
+  const TapAxis& line = problem.axes.back();
+  const TapAxis& across = problem.axes.end()[-2];
+  if (problem.IsDepthwise() && line.stride == 1 && across.stride == 1 && across.kernel > 1 &&
+      across.kernel * line.kernel == problem.Taps() && across.dilation < across.outputs) {
+    slide_ = SlideTwoLinesFor(cpu.isa, line.kernel);
+    second_ = {across.dilation * across.output_pitch, across.dilation * across.residual_pitch};
+  }
+  height_ = across.outputs;
+  planes_ = problem.Pixels() / line.outputs / height_;
+  phases_ = std::min(across.dilation, height_);
+  phase_turns_ = CeilDiv(height_, phases_ * MostLines());
+}
+
+LineTurns::Turn LineTurns::At(int64_t index) const {
+  const int64_t outer = index / phase_turns_;
+  const int64_t line = outer % phases_ + index % phase_turns_ * MostLines() * phases_;
+  if (line >= height_) return {};
+  return {outer / phases_ * height_ + line, line + phases_ < height_ ? MostLines() : 1};
+}
+
+TapAxes LineTurns::Covering(TapAxes axes) const {
+  axes.end()[-2].kernel += MostLines() - 1;
+  return axes;
+}
+
 bool SlidingConv::Takes(const Cpu& cpu, const ConvProblem& problem) {
   const TapAxis& line = problem.axes.back();
   return problem.weights.is_constant() && !problem.has_prologue && line.dilation == 1 &&
@@ -102,11 +128,13 @@ SlidingConv::SlidingConv(const Cpu& cpu, const ConvProblem& problem, WeightCache
       columns_(problem.groups * problem.outputs),
       far_(ByteCount(DType::kFloat32, problem.Pixels() * columns_) > cpu.caches.level2),
       line_(problem.axes.back()),
+      kernel_lines_(problem.Taps() / line_.kernel),
+      turns_(cpu, problem),
       slide_(SlideFor(cpu.simd, problem)),
       output_start_(problem.output_start),
       residual_start_(problem.residual_start),
       fill_(problem.groups * problem.inputs, problem.fill),
-      table_(InputLines(problem.axes), InputsFor(std::min(line_.outputs, kMostOutputs)), 0, worker),
+      table_(InputLines(turns_.Covering(problem.axes)), InputsFor(std::min(line_.outputs, kMostOutputs)), 0, worker),
       weights_(PackedWeights(cpu.simd, problem, cache)) {}
 
 TapAxes SlidingConv::InputLines(TapAxes axes) const {
@@ -118,7 +146,7 @@ void SlidingConv::Run(const ConvRun& run) const {
   const int64_t inputs = table_.axes().back().outputs;
   const int64_t parts = CeilDiv(line_.outputs, kMostOutputs);
   const int64_t channels = std::ssize(fill_);
-  const int64_t tasks = table_.pixels() / inputs * parts;
+  const int64_t tasks = turns_.count() * parts;
   // A small image has too few lines for many threads.
   Threads& threads = run.context.threads();
   const int64_t slices =
@@ -127,18 +155,20 @@ void SlidingConv::Run(const ConvRun& run) const {
   threads.ParallelFor(tasks * slices, cycles, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; ++index) {
       const int64_t task = index / slices;
+      const LineTurns::Turn turn = turns_.At(task / parts);
+      if (turn.lines == 0) continue;
       const Range outputs = PartOf(line_.outputs, parts, task % parts, TileOutputs());
       const Range columns = PartOf(columns_, slices, index % slices, kMostLanes);
-      const int64_t first = task / parts * inputs + outputs.begin * line_.stride;
+      const int64_t first = turn.line * inputs + outputs.begin * line_.stride;
       const WindowTable::Block block = table_.Build(
           run.input(), fill_.data(), {first, first + InputsFor(outputs.size())}, run.context.scratch_of(worker));
-      RunLine(run, block, outputs, columns, columns.begin);
+      RunLines(run, block, turn.lines, outputs, columns, columns.begin);
     }
   });
 }
 
-void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, Range outputs, Range columns,
-                          int64_t input_offset) const {
+void SlidingConv::RunLines(const ConvRun& run, const WindowTable::Block& inputs, int64_t lines, Range outputs,
+                           Range columns, int64_t input_offset) const {
   const auto* residual = run.context.input<float>(EpilogueOp::kResidual);
   const int64_t output_offset = output_start_ + inputs.output_offsets[0] + outputs.begin * line_.output_pitch;
   const int64_t residual_offset = residual_start_ + inputs.residual_offsets[0] + outputs.begin * line_.residual_pitch;
@@ -148,15 +178,16 @@ void SlidingConv::RunLine(const ConvRun& run, const WindowTable::Block& inputs, 
       .a = {.table = inputs.table,
             .pitch = inputs.pitch,
             .offset = input_offset,
-            .taps = table_.taps(),
+            .taps = kernel_lines_,
             .depth = std::ssize(fill_)},
       .b = static_cast<const float*>(weights_.get()) + columns.begin,
       .output = {run.context.output<float>() + output_offset + columns.begin, line_.output_pitch},
       .addend = {residual == nullptr ? nullptr : residual + residual_offset + columns.begin, line_.residual_pitch},
       .epilogue = run.epilogue.From(columns.begin),
       .fetch_output = far_};
-  slide_(product, line_.kernel);
-  run.prepared_epilogue.SecondPass(product.output, product.rows, product.columns);
+  lines == 2 ? turns_.slide()(product, line_.kernel, turns_.second()) : slide_(product, line_.kernel);
+  for (int64_t line = 0; line < lines; ++line)
+    run.prepared_epilogue.SecondPass(product.output.From(line * turns_.second().output), product.rows, product.columns);
 }
 
 }  // namespace ortlite::cpu

@@ -35,6 +35,8 @@ RegisterEpilogue PreparedEpilogue::ScaledInRegisters() const {
 
 void PreparedEpilogue::SecondPass(const Rows& output, int64_t rows, int64_t columns) const {
   if (!second_pass_) return;
+  if (output.offsets == nullptr && output.pitch == columns)
+    return second_pass_->RunInPlace(output.data, rows * columns);
   for (int64_t row = 0; row < rows;) {
     float* first = output.Row(row);
     int64_t count = 1;

@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each target.
 
 #if ORTLITE_TARGET_IS_USED
+#include "backends/cpu/simd/conv_f32_depthwise.h"
 #include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -63,18 +64,27 @@ void MultiplyDepthwise(const Product& product) {
   for (; row < product.rows; ++row) DepthwiseRows<1>(product, row);
 }
 
-// Each input is loaded once for all taps that read it. Moves `table` and `b` on to the next tap.
-template <int kTaps, int kStride>
-HWY_INLINE void AddSlidingTaps(Vector (&sums)[kSlidingOutputs], const float* const*& table, const float*& b,
-                               int64_t b_pitch, int64_t column, int64_t count) {
-  Vector weights[kTaps];
-  ORTLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap, b += b_pitch) weights[tap] = Load(b);
+template <int kLines>
+using SlidingSums = Vector[kLines][kSlidingOutputs];
+
+// Adds one input line to the output lines [kFirst, kEnd). Each input is loaded once for all taps that read it. The
+// weights for kFirst are at `b`, and those for the next line `b_line` floats before. Moves `table` and `b` on by kTaps.
+template <int kTaps, int kStride, int kFirst, int kEnd, int kLines>
+HWY_INLINE void AddSlidingTaps(SlidingSums<kLines>& sums, const float* const*& table, const float*& b, int64_t b_pitch,
+                               int64_t b_line, int64_t column, int64_t count) {
+  Vector weights[kEnd - kFirst][kTaps];
+  ORTLITE_UNROLL for (int tap = 0; tap < kTaps; ++tap, b += b_pitch) {
+    ORTLITE_UNROLL for (int l = 0; l < kEnd - kFirst; ++l) weights[l][tap] = Load(b - l * b_line);
+  }
   ORTLITE_UNROLL for (int input = 0; input < (kSlidingOutputs - 1) * kStride + kTaps; ++input) {
     if (input % kStride >= kTaps) continue;  // It lies between the windows.
     const Vector value = Pinned(Load(table[input] + column, count));
     ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) {
       const int tap = input - r * kStride;
-      if (tap >= 0 && tap < kTaps) sums[r] = Pinned(hn::MulAdd(value, weights[tap], sums[r]));
+      if (tap < 0 || tap >= kTaps) continue;
+      ORTLITE_UNROLL for (int l = kFirst; l < kEnd; ++l) {
+        sums[l][r] = Pinned(hn::MulAdd(value, weights[l - kFirst][tap], sums[l][r]));
+      }
     }
   }
   table += kTaps;
@@ -83,69 +93,94 @@ HWY_INLINE void AddSlidingTaps(Vector (&sums)[kSlidingOutputs], const float* con
 // As kTaps, it means that the number is only known at run time. The taps then go in pieces that fit the registers.
 constexpr int kAnyTaps = 0;
 
-// kSlidingOutputs outputs of a line, for one vector of channels.
-template <int kTaps, int kStride>
-HWY_INLINE void SlideTile(const Product& product, int64_t taps, const float* const* table, int64_t row, int64_t column,
-                          int64_t count) {
-  constexpr int kRows = kSlidingOutputs;
-  // The product may have only some of the a.depth channels, which start at a.offset in each input.
-  const int64_t weights_pitch = (product.a.depth + kLanes - 1) & -kLanes;
-  const int64_t channel = product.a.offset + column;
-  Vector sums[kRows];
-  const Vector bias = product.epilogue.bias == nullptr ? Zeros() : Load(product.epilogue.bias + column);
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = bias;
-  const float* b = product.b + column;
-  for (int64_t line = product.a.taps; line > 0; --line, table += product.a.pitch) {
-    const float* const* inputs = table;
-    if constexpr (kTaps == kAnyTaps) {
-      int64_t left = taps;
-      for (; left >= 7; left -= 7) AddSlidingTaps<7, kStride>(sums, inputs, b, weights_pitch, channel, count);
-      if ((left & 4) != 0) AddSlidingTaps<4, kStride>(sums, inputs, b, weights_pitch, channel, count);
-      if ((left & 2) != 0) AddSlidingTaps<2, kStride>(sums, inputs, b, weights_pitch, channel, count);
-      if ((left & 1) != 0) AddSlidingTaps<1, kStride>(sums, inputs, b, weights_pitch, channel, count);
-    } else {
-      AddSlidingTaps<kTaps, kStride>(sums, inputs, b, weights_pitch, channel, count);
-    }
+// AddSlidingTaps for a whole line of `taps` taps.
+template <int kTaps, int kStride, int kFirst, int kEnd, int kLines>
+HWY_INLINE void AddInputLine(SlidingSums<kLines>& sums, const float* const* table, const float*& b, int64_t b_pitch,
+                             int64_t taps, int64_t column, int64_t count) {
+  const int64_t b_line = taps * b_pitch;
+  if constexpr (kTaps == kAnyTaps) {
+    static_assert(kLines == 1);
+    for (; taps >= 7; taps -= 7) AddSlidingTaps<7, kStride, 0, 1>(sums, table, b, b_pitch, b_line, column, count);
+    if ((taps & 4) != 0) AddSlidingTaps<4, kStride, 0, 1>(sums, table, b, b_pitch, b_line, column, count);
+    if ((taps & 2) != 0) AddSlidingTaps<2, kStride, 0, 1>(sums, table, b, b_pitch, b_line, column, count);
+    if ((taps & 1) != 0) AddSlidingTaps<1, kStride, 0, 1>(sums, table, b, b_pitch, b_line, column, count);
+  } else {
+    AddSlidingTaps<kTaps, kStride, kFirst, kEnd>(sums, table, b, b_pitch, b_line, column, count);
   }
+}
+
+// `shift` leads from the product's first line to this one.
+HWY_INLINE void StoreSlidingSums(Vector (&sums)[kSlidingOutputs], const Product& product, SecondLine shift, int64_t row,
+                                 int64_t column, int64_t count) {
   const int64_t rows = product.rows - row;
   if (product.addend.data != nullptr) {
-    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) {
-      if (r < rows)
-        sums[r] = hn::Add(sums[r], Load(product.addend.data + (row + r) * product.addend.pitch + column, count));
+    const float* addend = product.addend.data + shift.addend + row * product.addend.pitch + column;
+    ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) {
+      if (r < rows) sums[r] = hn::Add(sums[r], Load(addend + r * product.addend.pitch, count));
     }
   }
   ActivateAll(sums, product.epilogue, column);
   const int64_t pitch = product.output.pitch;
-  float* output = product.output.data + row * pitch + column;
-  ORTLITE_UNROLL for (int r = 0; r < kRows; ++r, output = Opaque(output + pitch)) {
+  float* output = product.output.data + shift.output + row * pitch + column;
+  ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r, output = Opaque(output + pitch)) {
     if (r < rows) Store(sums[r], output, count);
   }
 }
 
-// Prefetches what the tile at `row` will be the first to touch: its outputs, and its part of the last line of the
-// input.
+// kSlidingOutputs outputs of each line, for one vector of channels.
+template <int kTaps, int kStride, int kLines>
+HWY_INLINE void SlideTile(const Product& product, int64_t taps, SecondLine second, int64_t row, int64_t column,
+                          int64_t count) {
+  // The product may have only some of the a.depth channels, which start at a.offset in each input.
+  const int64_t b_pitch = (product.a.depth + kLanes - 1) & -kLanes;
+  const int64_t channel = product.a.offset + column;
+  SlidingSums<kLines> sums;
+  const Vector bias = product.epilogue.bias == nullptr ? Zeros() : Load(product.epilogue.bias + column);
+  ORTLITE_UNROLL for (int l = 0; l < kLines; ++l) {
+    ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) sums[l][r] = bias;
+  }
+  const float* const* table = product.a.table + row * kStride;
+  const float* b = product.b + column;
+  if constexpr (kLines == 2) {
+    AddInputLine<kTaps, kStride, 0, 1>(sums, table, b, b_pitch, taps, channel, count);
+    table += product.a.pitch;
+  }
+  int64_t lines = product.a.taps - (kLines - 1);
+  do {
+    AddInputLine<kTaps, kStride, 0, kLines>(sums, table, b, b_pitch, taps, channel, count);
+    table += product.a.pitch;
+  } while (--lines > 0);
+  if constexpr (kLines == 2) {
+    b -= kTaps * b_pitch;
+    AddInputLine<kTaps, kStride, 1, 2>(sums, table, b, b_pitch, taps, channel, count);
+  }
+  StoreSlidingSums(sums[0], product, {}, row, column, count);
+  if constexpr (kLines == 2) StoreSlidingSums(sums[1], product, second, row, column, count);
+}
+
+// Prefetches what the tile at `row` will be the first to touch: its outputs, and its part of their last input line.
 template <int kStride>
-HWY_INLINE void FetchTile(const Product& product, int64_t row, int64_t column) {
-  const float* const* inputs = product.a.table + (product.a.taps - 1) * product.a.pitch + row * kStride;
-  const float* output = product.output.data + row * product.output.pitch + column;
+HWY_INLINE void FetchTile(const Product& product, int64_t line, int64_t output_shift, int64_t row, int64_t column) {
+  const float* const* inputs = product.a.table + (product.a.taps - 1 + line) * product.a.pitch + row * kStride;
+  const float* output = product.output.data + output_shift + row * product.output.pitch + column;
   ORTLITE_UNROLL for (int i = 0; i < kSlidingOutputs * kStride; ++i)
       __builtin_prefetch(inputs[i] + product.a.offset + column);
   ORTLITE_UNROLL for (int r = 0; r < kSlidingOutputs; ++r) __builtin_prefetch(output + r * product.output.pitch);
 }
 
-template <int kTaps, int kStride>
-void SlideDepthwiseBy(const Product& description, int64_t taps) {
+template <int kTaps, int kStride, int kLines = 1>
+void SlideDepthwiseBy(const Product& description, int64_t taps, SecondLine second = {}) {
   const Product product = description;
   for (int64_t row = 0; row < product.rows; row += kSlidingOutputs) {
-    const float* const* table = product.a.table + row * kStride;
     int64_t column = 0;
     const bool fetches = product.fetch_output && row + kSlidingOutputs < product.rows;
     for (; column + kLanes <= product.columns; column += kLanes) {
-      if (fetches && column % kMostLanes == 0) FetchTile<kStride>(product, row + kSlidingOutputs, column);
-      SlideTile<kTaps, kStride>(product, taps, table, row, column, kLanes);
+      for (int line = 0; line < kLines && fetches && column % kMostLanes == 0; ++line)
+        FetchTile<kStride>(product, line, line * second.output, row + kSlidingOutputs, column);
+      SlideTile<kTaps, kStride, kLines>(product, taps, second, row, column, kLanes);
     }
     if (column < product.columns)
-      SlideTile<kTaps, kStride>(product, taps, table, row, column, product.columns - column);
+      SlideTile<kTaps, kStride, kLines>(product, taps, second, row, column, product.columns - column);
   }
 }
 
@@ -155,6 +190,19 @@ void SlideDepthwise(const Product& product, int64_t taps) {
   if (taps == 5) return SlideDepthwiseBy<5, kStride>(product, taps);
   SlideDepthwiseBy<kAnyTaps, kStride>(product, taps);
 }
+
+// A template, so that only the targets with enough registers compile the routines.
+template <int kLines = kRegisters / 16>
+SlideTwoLines* TwoLinesRoutine([[maybe_unused]] int64_t taps) {
+  if constexpr (kLines == 2) {
+    if (taps == 3) return SlideDepthwiseBy<3, 1, kLines>;
+    if (taps == 5) return SlideDepthwiseBy<5, 1, kLines>;
+    if (taps == 7) return SlideDepthwiseBy<7, 1, kLines>;
+  }
+  return nullptr;
+}
+
+SlideTwoLines* TwoLinesRoutineFor(int64_t taps) { return TwoLinesRoutine(taps); }
 
 void AddRoutines(Routines& routines) {
   routines.multiply_depthwise = MultiplyDepthwise;
@@ -169,9 +217,13 @@ HWY_AFTER_NAMESPACE();
 
 #include <hwy/highway.h>
 #if HWY_ONCE
+#include "backends/cpu/simd/conv_f32_depthwise.h"
+
 namespace ortlite::cpu {
 
 void AddConvDepthwiseRoutines(Isa isa, Routines& routines) { ORTLITE_FOR_ISA(isa, AddRoutines)(routines); }
+
+SlideTwoLines* SlideTwoLinesFor(Isa isa, int64_t taps) { return ORTLITE_FOR_ISA(isa, TwoLinesRoutineFor)(taps); }
 
 }  // namespace ortlite::cpu
 #endif
