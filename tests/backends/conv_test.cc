@@ -142,7 +142,8 @@ TEST(CpuConv, EachDirectStyle) {
   const Attributes padded = {{"pads", Ints{1, 1, 1, 1}}};
   std::vector<std::pair<Layer, std::string>> layers = {
       {{{2, 37, 9, 7}, 37, {3, 3}, padded, 37}, "conv depthwise"},
-      {{{1, 3, 17, 19}, 21, {7, 7}, padded}, "conv direct"},
+      {{{1, 3, 17, 19}, 21, {7, 7}, padded}, "conv shallow"},
+      {{{1, 9, 6, 7}, 7, {3, 3}, padded}, "conv direct"},
       {{{1, 70, 9, 7}, 6, {3, 3}, padded, 2}, "conv narrow"},
       {{{1, 36, 9, 7}, 36, {3, 3}, padded, 9}, "conv small_groups"},
       {{{1, 19, 9, 7}, 38, {3, 3}, padded, 19}, "conv small_groups"},
@@ -153,6 +154,25 @@ TEST(CpuConv, EachDirectStyle) {
     SCOPED_TRACE(kernel);
     EXPECT_TRUE(Runs(layer.Alone(), kernel));
     layer.Alone().ExpectSameAsReference(kDirectError);
+  }
+}
+
+TEST(CpuConv, ShallowLayersReadAnyLayout) {
+  Dice dice(0);
+  for (const Ints& order : {Ints{0, 1, 2, 3}, Ints{0, 3, 1, 2}, Ints{0, 1, 3, 2}, Ints{3, 2, 1, 0}}) {
+    for (const int64_t outputs : {16, 23, 45, 64, 71}) {
+      const Shape input = {2, dice.Pick({1, 3, 7}), dice.Between(9, 14), dice.Between(9, 30)};
+      Shape stored(4);
+      for (size_t axis = 0; axis < 4; ++axis) stored[order[axis]] = input[axis];
+      const Attributes attributes = {{"strides", Ints{1, dice.Between(1, 2)}},
+                                     {"dilations", Ints{dice.Between(1, 2), 1}},
+                                     {"pads", Ints{1, dice.Between(0, 2), 2, 1}}};
+      GraphCase graph;
+      const ValueId data = graph.Add("Transpose", {graph.Input(dice.Floats(stored))}, {{"perm", order}});
+      graph.Output(Layer{input, outputs, {3, dice.Between(1, 4)}, attributes}.AddTo(graph, data, dice));
+      EXPECT_TRUE(Runs(graph, "conv shallow"));
+      graph.ExpectSameAsReference(kDirectError);
+    }
   }
 }
 
@@ -238,6 +258,18 @@ TEST(CpuConv, DepthwiseAlongLines) {
     const Attributes attributes = {{"strides", Ints{1, dice.Between(1, 2)}},
                                    {"pads", Ints{1, dice.Between(0, 3), 0, dice.Between(0, 3)}}};
     const Shape input = {1, channels, 2, dice.Pick({7, 13, 20, 475})};
+    ExpectNear(Surrounded({input, channels, kernel, attributes, channels, dice.OneIn(5)}, dice), 1e-5);
+  });
+}
+
+TEST(CpuConv, DepthwiseLinesInPairs) {
+  ForEachSeed(40, [](Dice& dice) {
+    const int64_t channels = dice.Pick({5, 16, 37});
+    const Ints kernel = {dice.Between(2, 5), dice.Pick({3, 5, 7})};
+    const Ints dilations = {dice.Pick({1, 1, 2, 3}), dice.Pick({1, 1, 2})};
+    const int64_t reach = (kernel[0] - 1) * dilations[0];
+    const Attributes attributes = {{"dilations", dilations}, {"pads", Ints{reach / 2, 3, reach - reach / 2, 2}}};
+    const Shape input = {dice.Between(1, 2), channels, dice.Between(3, 9), dice.Pick({13, 30})};
     ExpectNear(Surrounded({input, channels, kernel, attributes, channels, dice.OneIn(5)}, dice), 1e-5);
   });
 }

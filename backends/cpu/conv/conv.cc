@@ -150,8 +150,9 @@ std::optional<Offer> ConsiderConv(const Cpu& cpu, const Op& op, const Operands& 
   }
 
   const LayoutNeed pixels = LayoutNeed::UnitStride(order);
-  Offer offer{{conv->prologue_norm != nullptr ? LayoutNeed::Dense(order) : pixels,
-               operands.inputs[EpilogueOp::kWeights].is_constant() ? LayoutNeed() : LayoutNeed::AnyStrides(order),
+  LayoutNeed data = conv->prologue_norm != nullptr ? LayoutNeed::Dense(order) : pixels;
+  if (!bfloat16 && DirectConv::IsShallow(cpu, problems[0])) data = LayoutNeed::AnyStrides(order);
+  Offer offer{{data, operands.inputs[EpilogueOp::kWeights].is_constant() ? LayoutNeed() : LayoutNeed::AnyStrides(order),
                LayoutNeed::Dense(RowMajorOrder(1)), pixels},
               {pixels}};
   // With Winograd the output may not overwrite the residual: a tile that is redone directly reads it a second time.

@@ -5,6 +5,7 @@
 #include "backends/cpu/conv/sliding.h"
 #include "backends/cpu/conv/small_groups.h"
 #include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/simd/conv_f32_shallow.h"
 #include "core/system/scratch.h"
 
 namespace ortlite::cpu {
@@ -34,6 +35,18 @@ std::optional<LoopNest> EvenNest(const TapAxes& axes) {
   return nest.sizes.size() == 1 ? std::optional(std::move(nest)) : std::nullopt;
 }
 
+void MultiplyPanelsAt(const Cpu& cpu, const Product& product, const int64_t* offsets, Range columns) {
+  Product panel = product;
+  for (int64_t column = columns.begin; column < columns.end; column += cpu.simd.panel_columns) {
+    panel.columns = std::min(cpu.simd.panel_columns, columns.end - column);
+    panel.b = product.b + column * product.a.depth;
+    panel.output = product.output.From(column);
+    panel.addend = product.addend.From(column);
+    panel.epilogue = product.epilogue.From(column);
+    MultiplyShallowFor(cpu.isa)(panel, offsets);
+  }
+}
+
 }  // namespace
 
 DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, Style style,
@@ -44,8 +57,10 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, Style style,
       style_(style),
       weights_(weights(*this)),
       merged_channels_(MergedChannels()),
-      table_(problem_.axes, most_rows.value_or(MostRows()), merged_channels_, worker),
-      depth_(problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
+      padded_(style == Style::kShallow ? std::optional<PaddedInput>(problem_) : std::nullopt),
+      table_(padded_ ? padded_->origins() : problem_.axes, most_rows.value_or(MostRows()), merged_channels_, worker),
+      depth_(padded_ ? std::ssize(padded_->offsets())
+                     : problem_.inputs * (merged_channels_ > 0 ? problem_.axes.back().kernel : 1)),
       fill_(ScratchVector<float>(problem_.groups * depth_, problem_.fill)) {
   if (style_ == Style::kPanels) even_ = EvenNest(problem_.axes);
   if (problem_.has_prologue)
@@ -55,12 +70,13 @@ DirectConv::DirectConv(const Cpu& cpu, ConvProblem problem, Style style,
 DirectConv::DirectConv(const Cpu& cpu, const ConvProblem& problem, WeightCache& cache, ScratchLayout& shared,
                        ScratchLayout& worker, std::optional<int64_t> most_rows)
     : DirectConv(
-          cpu, problem, ChooseStyle(cpu.simd, problem),
-          [&](const DirectConv& conv) { return conv.ConstantWeights(cache); }, worker, most_rows) {
+          cpu, problem, ChooseStyle(cpu, problem), [&](const DirectConv& conv) { return conv.ConstantWeights(cache); },
+          worker, most_rows) {
   if (even_) {
     const int64_t floats = StagingFloats(cpu, table_.most_rows(), even_->strides[0][0], problem_.outputs);
     if (floats > 0) staging_ = worker.Add<float>(floats);
   }
+  if (padded_) padded_copy_ = shared.Add<float>(padded_->floats());
   if (weights_.data == nullptr) fed_weights_ = shared.Add<float>(AllFloats());
 }
 
@@ -77,7 +93,18 @@ bool DirectConv::IsMatrixProduct(const ConvProblem& problem) {
   return problem.groups == 1 && EvenNest(problem.axes).has_value();
 }
 
-DirectConv::Style DirectConv::ChooseStyle(const Routines& simd, const ConvProblem& problem) {
+// Its weights must stay in the cache, and the copy must be small beside the output.
+bool DirectConv::IsShallow(const Cpu& cpu, const ConvProblem& problem) {
+  constexpr int64_t kMostInputs = 7;  // Fewer than any WinogradConv has, whose Redo makes no copy.
+  return problem.inputs <= kMostInputs && problem.groups == 1 && problem.Taps() > 1 && !problem.transposed &&
+         !problem.has_prologue && !problem.IsNarrow(cpu.simd) && MultiplyShallowFor(cpu.isa) != nullptr &&
+         ByteCount(DType::kFloat32, problem.PanelFloats(cpu.simd)) <= cpu.caches.level2 / 4 &&
+         PaddedInput::Fits(problem, problem.Pixels() * (problem.outputs + kMostLanes));
+}
+
+DirectConv::Style DirectConv::ChooseStyle(const Cpu& cpu, const ConvProblem& problem) {
+  const Routines& simd = cpu.simd;
+  if (IsShallow(cpu, problem)) return Style::kShallow;
   if (problem.IsDepthwise()) return Style::kDepthwise;
   if (HasSmallGroups(simd, problem)) return Style::kSmallGroups;
   return problem.IsNarrow(simd) ? Style::kNarrow : Style::kPanels;
@@ -95,6 +122,7 @@ int64_t DirectConv::MergedChannels() const {
 int64_t DirectConv::MostRows() const {
   constexpr int64_t kMostTableEntries = 2048;
   const int64_t unit = 4 * cpu_.simd.tile_rows;
+  if (style_ == Style::kShallow) return 8 * unit;
   const int64_t taps = problem_.Taps();
   const int64_t rows = ProductTasks::MostRows(cpu_, taps * problem_.inputs, problem_.outputs);
   return std::min(rows, std::max(RoundUp(kMostTableEntries / taps, unit), unit));
@@ -103,11 +131,12 @@ int64_t DirectConv::MostRows() const {
 std::string DirectConv::name() const {
   if (style_ == Style::kDepthwise) return "depthwise";
   if (style_ == Style::kSmallGroups) return "small_groups";
+  if (style_ == Style::kShallow) return "shallow";
   return style_ == Style::kNarrow ? "narrow" : "direct";
 }
 
 int64_t DirectConv::GroupFloats() const {
-  if (style_ == Style::kPanels) return problem_.PanelFloats(cpu_.simd);
+  if (ReadsPanels()) return problem_.PanelFloats(cpu_.simd);
   return PackedFloats(cpu_.simd, problem_.Taps() * problem_.outputs, problem_.inputs);
 }
 
@@ -119,7 +148,7 @@ int64_t DirectConv::AllFloats() const {
 
 ConvPanels DirectConv::ConstantWeights(WeightCache& cache) const {
   if (!problem_.weights.is_constant()) return {};
-  if (style_ == Style::kPanels) return problem_.ConstantPanels(cpu_.simd, cache);
+  if (ReadsPanels()) return problem_.ConstantPanels(cpu_.simd, cache);
   const FormKey format =
       style_ == Style::kDepthwise ? FormKey(DepthwiseKey()) : FormKey(StyleKey{static_cast<int>(style_)});
   const std::shared_ptr<void> packed =
@@ -130,7 +159,7 @@ ConvPanels DirectConv::ConstantWeights(WeightCache& cache) const {
 void DirectConv::Pack(const float* weights, float* packed) const {
   if (style_ == Style::kDepthwise) return PackDepthwise(cpu_.simd, problem_, weights, packed);
   if (style_ == Style::kSmallGroups) return PackSmallGroups(cpu_.simd, problem_, weights, packed);
-  if (style_ == Style::kPanels) return problem_.PackPanels(cpu_.simd, weights, packed);
+  if (ReadsPanels()) return problem_.PackPanels(cpu_.simd, weights, packed);
   const WeightLayout& layout = problem_.weight_layout;
   for (int64_t group = 0; group < problem_.groups; ++group, weights += layout.group_stride) {
     for (const int64_t tap : layout.tap_offsets) {
@@ -149,6 +178,7 @@ void DirectConv::Run(const ConvRun& run) const {
     Pack(run.context.input<float>(EpilogueOp::kWeights), fed_weights_.In(run.context.scratch));
     packed = fed_weights_.In(run.context.scratch);
   }
+  if (padded_) padded_->Copy(run.context.threads(), run.input(), padded_copy_.In(run.context.scratch));
   if (run.summary != nullptr) return RunAndSummarize(run, packed);
   // A task computes its columns in every group, so its cost is that of one product as deep as all groups together.
   const int64_t depth =
@@ -196,7 +226,8 @@ Product DirectConv::Address(const ConvRun& run, Range pixels, std::byte* scratch
     product.output = {output + pixels.begin * pitch(1), pitch(1)};
     product.addend = {residual == nullptr ? nullptr : residual + pixels.begin * pitch(2), pitch(2)};
   } else {
-    const WindowTable::Block block = table_.Build(run.input(), fill_.data(), pixels, scratch);
+    const float* input = padded_ ? padded_copy_.In(run.context.scratch) : run.input();
+    const WindowTable::Block block = table_.Build(input, fill_.data(), pixels, scratch);
     product.a = {.table = block.table, .pitch = block.pitch, .taps = table_.taps(), .depth = depth_};
     product.output = {output, 0, block.output_offsets};
     product.addend = {residual, 0, block.residual_offsets};
@@ -257,6 +288,8 @@ Rows DirectConv::RunBlock(const ConvRun& run, const float* packed, Range pixels,
     float* staging = staging_ ? staging_->In(run.context.scratch_of(worker)) : nullptr;
     if (style_ == Style::kNarrow) {
       cpu_.simd.multiply_narrow(product);
+    } else if (padded_) {
+      MultiplyPanelsAt(cpu_, product, padded_->offsets().data(), columns);
     } else if (rounding_ != nullptr) {
       rounding_->Multiply(product, columns, staging);
     } else {

@@ -155,6 +155,7 @@ std::vector<ConvProblem> ProblemsOf(const FusedConvOp& op, const Operands& opera
   ConvProblem common{geometry.groups, geometry.input_channels / geometry.groups,
                      geometry.output_channels / geometry.groups};
   common.pixel_pitch = input.back();
+  common.channel_pitch = input[1];
   common.fill = op.fill;
   common.has_prologue = op.HasPrologue();
   common.transposed = op.transposed;

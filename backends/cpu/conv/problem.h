@@ -36,7 +36,8 @@ struct ConvProblem {
   int64_t inputs = 1;  // Channels of one group.
   int64_t outputs = 1;
   TapAxes axes;
-  int64_t pixel_pitch = 0;  // Of the input, along the last axis.
+  int64_t pixel_pitch = 0;    // Of the input, along the last axis.
+  int64_t channel_pitch = 1;  // Of the input. Only a shallow DirectConv takes another than 1.
   int64_t output_start = 0;
   int64_t residual_start = 0;
   float fill = 0;
