@@ -60,7 +60,7 @@ constexpr double kMostKeptBytes = 1 << 20;
 int64_t MostScratchBytes(const Cpu& cpu) { return cpu.memory == MemoryMode::kLow ? 2 << 20 : 8 << 20; }
 
 // The cost of making one vector of transformed weights. It is mostly a matter of moving its bytes.
-double FilterCycles(const Cpu& cpu) { return 1.5 + static_cast<double>(cpu.simd.lanes) * 0.3; }
+double FilterCycles(const Cpu& cpu) { return 1.5 + static_cast<double>(cpu.simd.lanes) * 0.22; }
 
 double Overlapped(double compute, double traffic) {
   return std::max(compute, traffic) + kExposedShare * std::min(compute, traffic);

@@ -15,7 +15,8 @@ struct WholeFiltersKey {
 };
 
 constexpr int64_t kFloat = sizeof(float);
-constexpr int64_t kInputUnit = 8;  // The GEMM is fastest at depths that are multiples of this.
+constexpr int64_t kInputUnit = 8;     // The GEMM is fastest at depths that are multiples of this.
+constexpr int64_t kPartFloats = 384;  // Of each tap, at a time. Nine such parts fit the first-level cache.
 
 // For each split and each of its taps, the row in a panel where that tap starts, or -1.
 std::vector<int64_t> TapRowsBySplit(const ConvProblem& problem, const Tiling& tiling, const ConvPanels& panels) {
@@ -76,17 +77,22 @@ WinogradFilters::WinogradFilters(const Cpu& cpu, const ConvProblem& problem, con
   split_chunks_ = CeilDiv(units, std::clamp<int64_t>(fitting / kInputUnit, 4, 32));
   chunks_ = CeilDiv(outputs_, cpu.simd.panel_columns) * splits_ * split_chunks_;
   step_ = CeilDiv(units, split_chunks_) * kInputUnit;
-  plane_pitch_ = OddLines(step_ * width);
+  plane_pitch_ = OddLines(kPartFloats);
   if (first_.points > 1) plane_floats_ = plane_pitch_ * middle_.taps * last_taps_;
   plane_ = worker.Add<float>(plane_floats_);
   if (tiling.filters != Tiling::Filters::kStreamed) return;
   // With few tiles, a line that went through the second-level cache would take longer than its products.
-  if (tiling.Tiles(problem) <= cpu.simd.tile_rows * 3 / 2) {
+  if (tiling.Tiles(problem) <= cpu.simd.tile_rows * 3 / 2 && first_.points == 1) {
     const int64_t near = cpu.caches.level1 * 2 / 3 / (last_points_ * width * kFloat);
     step_ = std::min(step_, std::max<int64_t>(near / kInputUnit, 2) * kInputUnit);
+  } else if (first_.points > 1) {
+    band_lines_ = middle_.points;
+  } else {
+    const int64_t most = std::max<int64_t>(cpu.caches.level2 * 5 / 8 / (last_points_ * step_ * width * kFloat), 1);
+    band_lines_ = CeilDiv(middle_.points, CeilDiv(middle_.points, most));
   }
   line_pitch_ = OddLines(step_ * width);
-  line_ = worker.Add<float>(last_points_ * line_pitch_);
+  line_ = worker.Add<float>(band_lines_ * last_points_ * line_pitch_);
 }
 
 WinogradFilters::Chunk WinogradFilters::ChunkAt(int64_t index) const {
@@ -102,43 +108,55 @@ WinogradFilters::Chunk WinogradFilters::ChunkAt(int64_t index) const {
           split * inputs_ + inputs.begin};
 }
 
-// Transforms the first of three axes at one point, which leaves a plane of taps along the other two.
-void WinogradFilters::MakePlane(const Chunk& chunk, int64_t point, float* plane) const {
+// Transforms `part` of the first of three axes at one point, which leaves a plane of taps along the other two.
+void WinogradFilters::MakePlane(const Chunk& chunk, int64_t point, Range part, float* plane) const {
   const int64_t plane_taps = taps_ / first_.taps;
-  for (int64_t tap = 0; tap < plane_taps; ++tap) {
-    std::array<int64_t, kMostTaps> offsets{};
-    std::array<float, kMostTaps> factors{};
-    for (int along = 0; along < first_.taps; ++along) {
+  std::array<int64_t, size_t{kMostTaps} * kMostTaps * kMostTaps> offsets;
+  std::array<float, size_t{kMostTaps} * kMostTaps * kMostTaps> factors;
+  for (int64_t tap = 0, term = 0; tap < plane_taps; ++tap) {
+    for (int along = 0; along < first_.taps; ++along, ++term) {
       const int64_t row = chunk.tap_rows[along * plane_taps + tap];
-      if (row < 0) continue;
-      offsets[along] = (row + chunk.inputs.begin) * chunk.width;
-      factors[along] = first_.factors[point][along];
+      offsets[term] = row < 0 ? 0 : (row + chunk.inputs.begin) * chunk.width;
+      factors[term] = row < 0 ? 0 : first_.factors[point][along];
     }
-    cpu_.simd.interpolate(chunk.panel, offsets.data(), factors.data(), first_.taps, {plane + tap * plane_pitch_}, 1,
-                          chunk.inputs.size() * chunk.width);
   }
+  cpu_.simd.interpolate(chunk.panel + part.begin, offsets.data(), factors.data(), first_.taps, {plane, plane_pitch_},
+                        plane_taps, part.size());
 }
 
-void WinogradFilters::ForEachLine(const Chunk& chunk, Range lines, float* plane,
-                                  FunctionRef<void(int64_t, const FilterLine&)> visit) const {
-  for (int64_t line = lines.begin; line < lines.end; ++line) {
-    const int64_t point = line % middle_.points;
-    if (first_.points > 1 && (point == 0 || line == lines.begin)) MakePlane(chunk, line / middle_.points, plane);
-    FilterLine taps;
-    for (int along = 0; along < middle_.taps; ++along) {
-      if (middle_.factors[point][along] == 0) continue;
-      FilterLine::Term& term = taps.terms[taps.count++];
-      term.factor = middle_.factors[point][along];
-      for (int last = 0; last < last_taps_; ++last) {
-        const int64_t tap = along * last_taps_ + last;
-        if (first_.points > 1) {
-          term.taps[last] = plane + tap * plane_pitch_;
-        } else if (chunk.tap_rows[tap] >= 0) {
-          term.taps[last] = chunk.panel + (chunk.tap_rows[tap] + chunk.inputs.begin) * chunk.width;
-        }
+FilterLine WinogradFilters::TapsOfLine(const Chunk& chunk, int64_t point, const float* plane) const {
+  FilterLine taps;
+  for (int along = 0; along < middle_.taps; ++along) {
+    if (middle_.factors[point][along] == 0) continue;
+    FilterLine::Term& term = taps.terms[taps.count++];
+    term.factor = middle_.factors[point][along];
+    for (int last = 0; last < last_taps_; ++last) {
+      const int64_t tap = along * last_taps_ + last;
+      if (first_.points > 1) {
+        term.taps[last] = plane + tap * plane_pitch_;
+      } else if (chunk.tap_rows[tap] >= 0) {
+        term.taps[last] = chunk.panel + (chunk.tap_rows[tap] + chunk.inputs.begin) * chunk.width;
       }
     }
-    visit(line, taps);
+  }
+  return taps;
+}
+
+// Moving the floats takes longer than the arithmetic. So each small part of the taps serves all these lines while it is
+// in the first-level cache.
+void WinogradFilters::MakeLines(const Chunk& chunk, Range lines, Range floats, float* plane, const Rows& to) const {
+  std::array<FilterLine, kMostPoints> taps;
+  for (int64_t line = 0; line < lines.size(); ++line)
+    taps[line] = TapsOfLine(chunk, (lines.begin + line) % middle_.points, plane);
+  const FilterTransform transform = cpu_.simd.filter_transforms[last_points_][last_taps_];
+  for (int64_t at = floats.begin; at < floats.end; at += kPartFloats) {
+    Range part{at, std::min(at + kPartFloats, floats.end)};
+    if (first_.points > 1) {
+      MakePlane(chunk, lines.begin / middle_.points, part, plane);
+      part = {0, part.size()};
+    }
+    for (int64_t line = 0; line < lines.size(); ++line)
+      transform(taps[line], part, {to.Row(line * last_points_) + (at - floats.begin), to.pitch});
   }
 }
 
@@ -146,10 +164,10 @@ void WinogradFilters::MakeChunks(Range chunks, float* plane, float* whole) const
   for (int64_t index = chunks.begin; index < chunks.end; ++index) {
     const Chunk chunk = ChunkAt(index);
     float* to = whole + chunk.columns.begin * splits_ * inputs_ + chunk.depth_begin * chunk.width;
-    ForEachLine(chunk, {0, lines_}, plane, [&](int64_t line, const FilterLine& taps) {
-      cpu_.simd.filter_transforms[last_points_][last_taps_](
-          taps, {0, chunk.inputs.size() * chunk.width}, {to + line * last_points_ * matrix_floats_, matrix_floats_});
-    });
+    for (int64_t line = 0; line < lines_; line += middle_.points) {
+      MakeLines(chunk, {line, line + middle_.points}, {0, chunk.inputs.size() * chunk.width}, plane,
+                {to + line * last_points_ * matrix_floats_, matrix_floats_});
+    }
   }
 }
 
@@ -177,8 +195,7 @@ void WinogradFilters::MultiplyStreamed(const KernelContext& context, int64_t til
   const int64_t panels = chunks_ / panel_chunks;
   const int64_t threads = context.threads().count();
   const int64_t parts = panels % threads == 0 || panels >= 4 * threads ? 1 : std::min(threads, lines_);
-  const PlainProducts block{.count = last_points_,
-                            .rows = tiles,
+  const PlainProducts block{.rows = tiles,
                             .a = inputs,
                             .b_pitch = line_pitch_,
                             .output = products,
@@ -201,7 +218,7 @@ void WinogradFilters::MultiplyChunk(int64_t index, Range lines, PlainProducts bl
   // Each product prefetches a share of one tap of the next chunk.
   const Chunk next = ChunkAt(std::min(index + 1, chunks_ - 1));
   const int64_t shares = std::max<int64_t>(lines.size() * steps * last_points_ / taps_, 1);
-  std::array<const float*, kMostPoints> upcoming;
+  std::array<const float*, size_t{kMostPoints} * kMostPoints> upcoming;
   block.upcoming = upcoming.data();
   block.upcoming_floats = CeilDiv(next.inputs.size() * next.width, shares);
   int64_t tap = 0;
@@ -223,18 +240,20 @@ void WinogradFilters::MultiplyChunk(int64_t index, Range lines, PlainProducts bl
   float* const filters = line_.In(scratch);
   block.b = filters;
   block.columns = chunk.width;
-  ForEachLine(chunk, lines, plane_.In(scratch), [&](int64_t line, const FilterLine& taps) {
+  for (Range band{lines.begin, lines.begin}; band.end < lines.end;) {
+    band = {band.end, std::min({band.end + band_lines_, RoundUp(band.end + 1, middle_.points), lines.end})};
+    block.count = band.size() * last_points_;
     for (int64_t first = 0; first < chunk.inputs.size(); first += step_) {
       block.depth = std::min(step_, chunk.inputs.size() - first);
-      cpu_.simd.filter_transforms[last_points_][last_taps_](
-          taps, {first * chunk.width, (first + block.depth) * chunk.width}, {filters, line_pitch_});
-      block.a.data = inputs + line * last_points_ * block.a.point_pitch + first;
-      block.output.data = products + line * last_points_ * block.output.point_pitch;
+      MakeLines(chunk, band, {first * chunk.width, (first + block.depth) * chunk.width}, plane_.In(scratch),
+                {filters, line_pitch_});
+      block.a.data = inputs + band.begin * last_points_ * block.a.point_pitch + first;
+      block.output.data = products + band.begin * last_points_ * block.output.point_pitch;
       block.accumulate = chunk.depth_begin + first > 0;
-      std::generate_n(upcoming.begin(), last_points_, next_share);
+      std::generate_n(upcoming.begin(), block.count, next_share);
       cpu_.simd.multiply_plain(block);
     }
-  });
+  }
 }
 
 }  // namespace ortlite::cpu

@@ -1,5 +1,6 @@
 // A convolution's weights at Winograd's points, made from its panels. They are several times as large as those, so a
-// large layer never has them whole: a line of points at a time is made, and multiplied while it is in the cache.
+// large layer never has them whole: a few lines of points at a time are made, and multiplied while they are in the
+// cache.
 #pragma once
 
 #include <array>
@@ -47,9 +48,11 @@ class WinogradFilters {
   };
 
   Chunk ChunkAt(int64_t index) const;
-  void ForEachLine(const Chunk& chunk, Range lines, float* plane,
-                   FunctionRef<void(int64_t line, const FilterLine& taps)> visit) const;
-  void MakePlane(const Chunk& chunk, int64_t point, float* plane) const;
+  void MakePlane(const Chunk& chunk, int64_t point, Range part, float* plane) const;
+  FilterLine TapsOfLine(const Chunk& chunk, int64_t point, const float* plane) const;
+
+  // Makes `floats` of the chunk at lines that share their point along a third axis, with a row of `to` for each point.
+  void MakeLines(const Chunk& chunk, Range lines, Range floats, float* plane, const Rows& to) const;
   void MakeChunks(Range chunks, float* plane, float* whole) const;
   void MultiplyChunk(int64_t index, Range lines, PlainProducts block, std::byte* scratch) const;
 
@@ -68,7 +71,8 @@ class WinogradFilters {
   std::vector<int64_t> tap_rows_;  // [split][tap]
   int64_t split_chunks_ = 0;
   int64_t chunks_ = 0;
-  int64_t step_ = 0;  // Input channels that are multiplied at a time.
+  int64_t step_ = 0;        // Input channels that are multiplied at a time.
+  int64_t band_lines_ = 1;  // Lines that are made at a time.
   int64_t plane_pitch_ = 0;
   int64_t plane_floats_ = 0;
   int64_t line_pitch_ = 0;
