@@ -1,5 +1,4 @@
 // Domains of custom operators, and the libraries that register them.
-#include <filesystem>
 #include <memory>
 
 #include "bindings/onnxruntime/custom_operators.h"
@@ -28,7 +27,7 @@ using RegisterFunction = OrtStatus* (*)(OrtSessionOptions* options, const OrtApi
 void* OpenChecked(const std::string& path) {
   if (path.empty()) Invalid("the library's name is empty");
   try {
-    if (std::filesystem::path(path).has_parent_path()) CheckIsWholeLibrary(InputFile(path));
+    if (ToPath(path).has_parent_path()) CheckIsWholeLibrary(InputFile(path));
     return OpenLibrary(path);
   } catch (const Error& error) {
     Fail(error.kind(), "cannot load the library {}: {}", Quoted(path), error.what());

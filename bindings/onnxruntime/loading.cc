@@ -1,7 +1,6 @@
 // Making a session, and ending it.
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <utility>
 
 #include "bindings/onnxruntime/allocators.h"
@@ -105,8 +104,7 @@ Model Load(const ModelSource& source, const OrtSessionOptions& options, const Mo
   const InputFile file(*source.path);
   std::vector<std::byte> bytes(file.size());
   file.Read(0, file.size(), bytes.data());
-  return Model::FromBytes(bytes, model,
-                          {options.files, std::filesystem::path(AbsolutePath(*source.path)).parent_path().string()});
+  return Model::FromBytes(bytes, model, {options.files, ToPath(AbsolutePath(*source.path)).parent_path().string()});
 }
 
 OrtSession* NewSession(const OrtEnv& env, const OrtSessionOptions* given, const ModelSource& source) {

@@ -4,10 +4,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 
 namespace ortlite {
+
+// The only way to make one of a string: mingw's constructor reads Latin-1, although its string() writes UTF-8.
+std::filesystem::path ToPath(const std::string& text);
 
 // Of what a link leads to.
 enum class FileKind : uint8_t { kMissing, kRegular, kOther };

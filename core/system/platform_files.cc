@@ -69,6 +69,8 @@ int64_t ReadSome(int descriptor, const std::string& path, int64_t offset, int64_
   }
 }
 
+std::filesystem::path ToPath(const std::string& text) { return text; }
+
 FileKind KindOfFile(const std::string& path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return FileKind::kMissing;

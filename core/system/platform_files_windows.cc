@@ -111,6 +111,8 @@ int64_t ReadSome(int descriptor, const std::string& path, int64_t offset, int64_
   return 0;
 }
 
+std::filesystem::path ToPath(const std::string& text) { return Wide(text); }
+
 FileKind KindOfFile(const std::string& path) {
   DWORD error = 0;
   const OwnedHandle file = OpenExisting(path, FILE_READ_ATTRIBUTES, error);
@@ -139,7 +141,7 @@ std::string RealPath(const std::string& path) {
 bool HasOnlyFileNames(const std::string& path) {
   if (!IsUtf8(path) || path.find_first_of(std::string_view(":*?\"<>|\0", 8)) != std::string::npos) return false;
   // Windows makes a device of NUL in any folder, and drops the dots and spaces that end a name.
-  return std::ranges::all_of(std::filesystem::path(path).relative_path(), [](const std::filesystem::path& name) {
+  return std::ranges::all_of(ToPath(path).relative_path(), [](const std::filesystem::path& name) {
     const std::string probe = R"(C:\folder\)" + name.string();
     return name == "." || name == ".." || AbsolutePath(probe) == probe;
   });

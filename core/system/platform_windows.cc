@@ -181,7 +181,7 @@ int64_t ThreadId() { return GetCurrentThreadId(); }
 
 void* OpenLibrary(const std::string& path) {
   // The DLLs that one needs may lie beside it.
-  const bool has_folder = std::filesystem::path(Wide(path)).has_parent_path();
+  const bool has_folder = ToPath(path).has_parent_path();
   const std::wstring name = has_folder ? SystemPath(path) : Wide(path);
   DWORD mode = 0;
   SetThreadErrorMode(SEM_FAILCRITICALERRORS, &mode);  // Or a broken file opens a dialog.
@@ -211,7 +211,7 @@ void* FindSymbol(void* library, const char* symbol) {
 // A bare name is a module of ours, as Linux spells it. It is sought only beside this code, since the system would also
 // look in the current folder.
 void* LoadFunction(const std::string& file, const char* symbol) {
-  std::filesystem::path name = Wide(file);
+  std::filesystem::path name = ToPath(file);
   const std::string path = name.has_parent_path() ? file : FolderOfThisCode() + name.replace_extension(".dll").string();
   void* function = nullptr;
   try {

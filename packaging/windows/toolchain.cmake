@@ -28,8 +28,8 @@ set(CMAKE_CXX_FLAGS_INIT "${flags} -D__GXX_TYPEINFO_EQUALITY_INLINE=1 -nostdinc+
 
 # No DLL of mingw's is needed at run time.
 foreach(kind EXE SHARED MODULE)
-  set(CMAKE_${kind}_LINKER_FLAGS_INIT
-      "-fuse-ld=lld-${ORTLITE_CLANG_VERSION} -static -pthread -L${ORTLITE_MINGW_RUNTIME} -Wl,--gc-sections")
+  string(JOIN " " CMAKE_${kind}_LINKER_FLAGS_INIT -fuse-ld=lld-${ORTLITE_CLANG_VERSION} -static -pthread
+              -L${ORTLITE_MINGW_RUNTIME} -Wl,--gc-sections -Qunused-arguments)
 endforeach()
 
 set(CMAKE_FIND_ROOT_PATH /usr/${triple})

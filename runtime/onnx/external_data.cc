@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 fs::path RealPathOfData(const std::string& path) {
   try {
-    return RealPath(path);
+    return ToPath(RealPath(path));
   } catch (const Error& error) {
     Fail(ErrorKind::kIo, "cannot open the external data file {}: {}. It belongs beside the model file", Quoted(path),
          error.what());
@@ -31,7 +31,7 @@ std::string Resolve(const fs::path& folder, const fs::path& real_model_folder, c
   if (location.empty() || !HasOnlyFileNames(location)) {
     Invalid("the external data location {} is not a file name", Quoted(location));
   }
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path relative = ToPath(location).lexically_normal();
   if (relative.has_root_path() || *relative.begin() == "..") {
     Invalid("the external data location {} is absolute or leads outside the model's folder", Quoted(location));
   }
@@ -60,13 +60,13 @@ std::shared_ptr<DataFile> ExternalFiles::Find(const std::string& location) {
 
 std::shared_ptr<InputFile> ExternalFiles::Open(const std::string& location) const {
   if (given_ == nullptr) {
-    const fs::path model = model_path_;
+    const fs::path model = ToPath(model_path_);
     const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
     return std::make_shared<InputFile>(Resolve(folder, RealPathOfData(model_path_).parent_path(), location));
   }
   // Exporters write "./weights" as well as "weights".
   const std::string plain =
-      HasOnlyFileNames(location) ? fs::path(location).lexically_normal().generic_string() : location;
+      HasOnlyFileNames(location) ? ToPath(location).lexically_normal().generic_string() : location;
   for (const std::string& name : {location, plain}) {
     const auto found = given_->buffers.find(name);
     if (found != given_->buffers.end()) return std::make_shared<InputFile>(location, found->second);
@@ -76,8 +76,7 @@ std::shared_ptr<InputFile> ExternalFiles::Open(const std::string& location) cons
             Quoted(location));
   }
   const std::string folder = given_->folder->empty() ? "." : *given_->folder;
-  const fs::path real_folder = RealPathOfData(folder);
-  return std::make_shared<InputFile>(Resolve(folder, real_folder, location));
+  return std::make_shared<InputFile>(Resolve(ToPath(folder), RealPathOfData(folder), location));
 }
 
 }  // namespace ortlite

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <windows.h>
 
+OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int uses_arena);
+
 #define FOLDER L"模型 😀\\"
 
 static const OrtApi* api;
@@ -155,6 +157,8 @@ static OrtStatus* ORT_API_CALL Compute(void* kernel, OrtKernelContext* context) 
   return (void)kernel, (void)context, NULL;
 }
 
+static void ORT_API_CALL Destroy(void* kernel) { (void)kernel; }
+
 /* Only an operator has a logger. */
 static void TestLog(void) {
   const OrtCustomOp op = {.version = ORT_API_VERSION,
@@ -164,7 +168,8 @@ static void TestLog(void) {
                           .GetInputType = TypeOf,
                           .GetOutputType = TypeOf,
                           .CreateKernelV2 = LogAndFail,
-                          .KernelComputeV2 = Compute};
+                          .KernelComputeV2 = Compute,
+                          .KernelDestroy = Destroy};
   OrtCustomOpDomain* domain;
   OrtSession* session;
   OrtSessionOptions* options = NewOptions();

@@ -2,7 +2,6 @@
 #include "core/system/platform.h"
 
 #include <gtest/gtest.h>
-#include <windows.h>
 
 #include <bit>
 #include <cmath>
@@ -12,6 +11,9 @@
 #include "ortlite/session.h"
 #include "tests/harness/expect_fails.h"
 #include "tests/harness/model_file_fixture.h"
+
+// Last, since ONNX's schema uses the name of one of its macros.
+#include <windows.h>
 
 namespace ortlite::testing {
 namespace {
