@@ -225,7 +225,12 @@ int64_t WidenedFloats(const Cpu& cpu, int64_t depth) {
 
 int64_t ProductTasks::MostRows(const Cpu& cpu, int64_t depth, int64_t columns) {
   // Weights that stay in the cache cost nothing to read again, and few rows keep the accesses to the output close.
-  if (depth * columns * kFloat <= cpu.caches.level2 / 4) return 8 * cpu.simd.tile_rows;
+  // But a task needs enough work to repay its start.
+  if (depth * columns * kFloat <= cpu.caches.level2 / 4) {
+    constexpr int64_t kLeastRowProducts = 4096;  // Vector multiply-adds, for each row of the tile.
+    const int64_t row_products = std::max<int64_t>(depth * CeilDiv(columns, cpu.simd.lanes), 1);
+    return std::clamp<int64_t>(kLeastRowProducts / row_products, 8, 32) * cpu.simd.tile_rows;
+  }
   // A chunk of these rows of a stays in the second-level cache while the panels pass.
   const int64_t rows = cpu.caches.level2 / 2 / (std::min(depth, ChunkDepth(cpu)) * kFloat);
   return std::clamp<int64_t>(rows / cpu.simd.tile_rows, 8, 64) * cpu.simd.tile_rows;
