@@ -359,12 +359,20 @@ HWY_INLINE void CombineColumns(const Gathered& input, int64_t row, int64_t colum
                                float* output) {
   Vector results[kVectors];
   const float* const* table = input.table + row;
+  // The processor loses track of pixels that lie apart, as those in a Concat do.
+  const auto fetch = [](const float* from) {
+    constexpr int64_t kFloatsAhead = 1024;
+    ORTLITE_UNROLL for (int i = 0; i < kVectors * kLanes; i += kMostLanes)
+        __builtin_prefetch(from + i + kFloatsAhead, 0, 2);
+  };
+  fetch(*table + input.offset + column);
   ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) {
     results[v] = Load(*table + input.offset + column + v * kLanes, count);
     if constexpr (kHow == Combination::kSumOfSquares) results[v] = hn::Mul(results[v], results[v]);
   }
   for (int64_t tap = 1; tap < input.taps; ++tap) {
     const float* from = table[tap * input.pitch] + input.offset + column;
+    fetch(from);
     ORTLITE_UNROLL for (int v = 0; v < kVectors; ++v) results[v] =
         Combine<kHow>(results[v], Load(from + v * kLanes, count));
   }
@@ -382,6 +390,10 @@ void CombineTapsBy(const Gathered& gathered, const float* divisors, const Rows& 
     int64_t column = 0;
     for (; column + 4 * kLanes <= input.depth; column += 4 * kLanes)
       CombineColumns<kHow, 4>(input, row, column, kLanes, divisor, to);
+    if (column + 2 * kLanes <= input.depth) {
+      CombineColumns<kHow, 2>(input, row, column, kLanes, divisor, to);
+      column += 2 * kLanes;
+    }
     for (; column < input.depth; column += kLanes)
       CombineColumns<kHow, 1>(input, row, column, input.depth - column, divisor, to);
   }
