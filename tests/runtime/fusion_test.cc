@@ -289,7 +289,7 @@ TEST_F(Fusion, HalvesRunOnTheFloat32Kernels) {
   for (const DType dtype : {DType::kFloat16, DType::kBfloat16}) {
     const ValueId y = Add("Conv", {Input(Random({1, 3, 9}, 1, dtype)), Constant(Random({5, 3, 3}, 2, dtype))});
     const ValueId z = Add("MatMul", {Add("Relu", {y}), Constant(Random({7, 4}, 3, dtype))});
-    ExpectSteps(z, {"cast", "copy", "conv", "copy", "matmul", "cast"});
+    ExpectSteps(z, {"cast", "conv", "copy", "matmul", "cast"});
   }
 }
 
@@ -306,7 +306,8 @@ TEST_F(Fusion, AStepListsAllNodesThatItComputes) {
 }
 
 TEST_F(Fusion, ACopyBelongsToTheNodeThatReadsIt) {
-  const ValueId y = Conv(Pad(Data({2, 6, 4, 6}), "edge"));
+  const ValueId padded = Pad(Data({2, 8, 4, 6}), "edge");  // Fewer channels would be read as they lie.
+  const ValueId y = Add("Conv", {padded, Weights({6, 8, 3, 3})}, {{"pads", Ints(4, 1)}});
   std::vector<Names> listed;
   for (const StepProfile& step : Profile(Add("Relu", {Add("Add", {y, Data({2, 6, 7, 9})})})))
     listed.push_back(step.op_types);
