@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/reduction/considerations.h"
+#include "backends/cpu/reduction/float64_exp.h"
 #include "backends/cpu/simd/element_routines.h"
 #include "backends/cpu/simd/folds.h"
 #include "ops/math/softmax.h"
@@ -56,7 +57,7 @@ class SoftmaxKernel final : public RowKernel {
         logarithm_(op.logarithm()),
         find_(FindRoutineFor(cpu.isa, DType::kFloat64)),
         largest_(FoldRoutineFor(cpu.isa, Fold::kMax, DType::kFloat64)),
-        exp_(MathRoutine(cpu.isa, Function::kExp, {}, DType::kFloat64)) {}
+        exp_(Float64ExpRoutine(cpu.isa)) {}
 
  private:
   void ComputeRow(const double* input, double* output) const override {

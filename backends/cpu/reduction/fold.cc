@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cpu/reduction/considerations.h"
+#include "backends/cpu/reduction/float64_exp.h"
 #include "backends/cpu/simd/element_routines.h"
 #include "backends/cpu/simd/folds.h"
 #include "ops/math/reduce.h"
@@ -63,7 +64,7 @@ class FoldKernel final : public Kernel {
     } else if (reduction == kL1 && !kUnsignedTypes.Has(dtype_)) {
       term_ = ArithmeticRoutine(cpu.isa, Function::kAbs, {}, total_type_);
     } else if (reduction == kLogSumExp) {
-      term_ = MathRoutine(cpu.isa, Function::kExp, {}, total_type_);
+      term_ = Float64ExpRoutine(cpu.isa);
     } else if (widen_ == nullptr || dtype_ == DType::kFloat32) {
       fold_data_ = FoldRoutineFor(cpu.isa, fold_, dtype_);
     }
