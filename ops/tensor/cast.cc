@@ -61,8 +61,16 @@ template <typename Float>
 std::string FloatToText(Float value) {
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value < 0 ? "-INF" : "INF";
-  std::array<char, 400> text;  // The smallest double has 324 decimals.
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::fixed).ptr};
+  // std::to_chars would write the same, but its tables add 100 KB to what a browser downloads.
+  if (value == std::trunc(value)) return fmt::format("{:.0f}", value);
+  std::string digits = fmt::format("{}", std::abs(value));
+  if (const size_t mark = digits.find('e'); mark != std::string::npos) {
+    const int zeros = -std::stoi(digits.substr(mark + 1)) - 1;  // Only a small fraction has an exponent.
+    digits.resize(mark);
+    std::erase(digits, '.');
+    digits = "0." + std::string(zeros, '0') + digits;
+  }
+  return value < 0 ? "-" + digits : digits;
 }
 
 std::string ElementToText(const Tensor& tensor, int64_t position) {
