@@ -6,6 +6,8 @@
 #define ORTLITE_DOT_INL_H
 #endif
 
+#include <bit>
+
 #include "backends/cpu/simd/integer_routines.h"
 #include "backends/cpu/simd/vector-inl.h"
 
@@ -34,6 +36,8 @@ HWY_INLINE IntVector PairSums(IntVector data, [[maybe_unused]] IntVector weights
   data.raw = _mm256_maddubs_epi16(data.raw, weights.raw);
 #elif HWY_ARCH_X86
   data.raw = _mm_maddubs_epi16(data.raw, weights.raw);
+#elif defined(__wasm_relaxed_simd__)
+  data.raw = wasm_i16x8_relaxed_dot_i8x16_i7x16(weights.raw, data.raw);
 #endif
   return data;
 }
@@ -64,10 +68,33 @@ HWY_INLINE IntVector AddDots(IntVector sums, IntVector data, IntVector weights) 
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(data.raw), "v"(weights.raw));
 #elif HWY_TARGET == HWY_AVX2
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(data.raw), "x"(weights.raw));
+#elif defined(__wasm_relaxed_simd__)
+    sums.raw = wasm_i32x4_relaxed_dot_i8x16_i7x16_add(weights.raw, data.raw, sums.raw);
 #endif
   }
   return sums;
 }
+
+#if defined(__wasm_relaxed_simd__)
+// Relaxed SIMD defines its dot products only for data below 128. Beyond that, an engine may take the data as signed or
+// as unsigned, and may wrap or saturate a pair's sum, but always does the same. So it is tried on the extremes.
+template <Form kForm>
+bool IsExact() {
+  static constexpr uint8_t kData[] = {1, 127, 128, 129, 255};
+  static constexpr int8_t kWeights[] = {-128, -127, -1, 1, 127};
+  for (const uint8_t data : *Opaque(&kData)) {
+    for (const int8_t weight : *Opaque(&kWeights)) {
+      // Form::kPairs never meets two large weights side by side.
+      const uint32_t places = kForm == Form::kPairs ? 0x01000001 : 0x01010101;
+      const IntVector sums = AddDots<kForm>(hn::Zero(Ints()), hn::Set(Ints(), data * 0x01010101U),
+                                            hn::Set(Ints(), static_cast<uint8_t>(weight) * places));
+      const int value = kForm == Form::kSigned ? static_cast<int8_t>(data) : data;
+      if (!hn::AllTrue(Ints(), hn::Eq(sums, hn::Set(Ints(), std::popcount(places) * value * weight)))) return false;
+    }
+  }
+  return true;
+}
+#endif
 
 }  // namespace ortlite::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

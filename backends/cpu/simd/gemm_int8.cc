@@ -397,6 +397,14 @@ IntegerRoutines RoutinesWith(bool dot) {
   DotProduct fastest = wide;
 #if HWY_ARCH_X86
   fastest = {Form::kPairs, "pairs", Multiply<Form::kPairs>};
+#elif defined(__wasm_relaxed_simd__)
+  if (IsExact<Form::kUnsigned>()) {
+    fastest = {Form::kUnsigned, "dot", Multiply<Form::kUnsigned>};
+  } else if (IsExact<Form::kSigned>()) {
+    fastest = {Form::kSigned, "dot", Multiply<Form::kUnsigned>};  // The instruction is the same.
+  } else if (IsExact<Form::kPairs>()) {
+    fastest = {Form::kPairs, "pairs", Multiply<Form::kPairs>};
+  }
 #endif
   if constexpr (kHasDot) {
     constexpr Form kForm = HWY_ARCH_X86 ? Form::kUnsigned : Form::kSigned;

@@ -446,7 +446,11 @@ NBitsRoutines MakeRoutines([[maybe_unused]] bool dot) {
   if constexpr (kMayHaveDot) {
     if (dot) add(DotsOf<(HWY_ARCH_X86 ? Form::kUnsigned : Form::kSigned)>("dot"));
   }
-#if HWY_ARCH_X86
+#if defined(__wasm_relaxed_simd__)
+  if (IsExact<Form::kUnsigned>()) add(DotsOf<Form::kUnsigned>("dot"));
+  if (IsExact<Form::kSigned>()) add(DotsOf<Form::kSigned>("dot"));
+  add(DotsOf<Form::kPairs>("pairs"));  // Its codes have at most 4 bits, for which every engine is exact.
+#elif HWY_ARCH_X86
   add(DotsOf<Form::kPairs>("pairs"));
 #endif
   add(DotsOf<Form::kWide>("widened"));

@@ -41,7 +41,7 @@ HWY_INLINE void AddOuterProduct(Vector (&sums)[kVectors][kRows], const float* co
 }
 
 // For WebAssembly. V8 does all loads of a basic block before its arithmetic, and then spills; so each step ends in a
-// test.
+// test. Only from opaque pointers does clang put the steps' offsets into the loads, and not add each up first.
 template <class Step, int kRows, int kVectors>
 HWY_INLINE void AddStepsApart(Vector (&sums)[kVectors][kRows], const float* const (&a)[kRows], const Gathered& from,
                               const float* b) {
@@ -49,6 +49,8 @@ HWY_INLINE void AddStepsApart(Vector (&sums)[kVectors][kRows], const float* cons
   const float* rows[kRows];
   ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = a[r] + from.offset;
   for (auto left = static_cast<ptrdiff_t>(from.depth); left > 0; left -= kSteps, b += kSteps * kVectors * kLanes) {
+    b = Opaque(b);
+    ORTLITE_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = Opaque(rows[r]);
     ORTLITE_UNROLL for (int i = 0; i < kSteps; ++i) {
       AddOuterProduct<Step>(sums, rows, i, b + i * kVectors * kLanes);
       if (HWY_UNLIKELY(left == i + 1)) return;

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <limits>
 
+#include "backends/cpu/simd/relaxed_wasm.h"
 #include "backends/cpu/simd/routines.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -24,8 +25,12 @@ using Vector = hn::Vec<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 inline constexpr int kRegisters = HWY_ARCH_ARM_A64 || kLanes == 16 ? 32 : 16;
 
-// The products' register tile. WebAssembly has no fused multiply-add, which costs a register, and V8 keeps another.
-inline constexpr int kTileRows = HWY_ARCH_WASM ? 5 : 6;
+// The products' register tile. V8 keeps a register for itself, and a product apart from its sum costs another.
+#if HWY_ARCH_WASM && !defined(__wasm_relaxed_simd__)
+inline constexpr int kTileRows = 5;
+#else
+inline constexpr int kTileRows = 6;
+#endif
 inline constexpr int kTileVectors = kRegisters == 32 ? 4 : 2;
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -74,6 +79,11 @@ HWY_INLINE T* Opaque(T* pointer) {
 // Only from AVX2 on does a masked access leave the other lanes' memory alone.
 HWY_INLINE Vector Load(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return Load(from);
+#if HWY_ARCH_WASM
+  if (count < 2) return count < 1 ? Zeros() : Vector{wasm_v128_load32_zero(from)};
+  const v128_t pair = wasm_v128_load64_zero(from);
+  return Vector{count == 2 ? pair : wasm_v128_load32_lane(from + 2, pair, 2)};
+#else
   if constexpr (kLanes >= 8 && !HWY_IS_ASAN) {
     return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
   } else {
@@ -83,6 +93,7 @@ HWY_INLINE Vector Load(const float* from, int64_t count) {
     }
     return Load(lanes);
   }
+#endif
 }
 
 // Stores fewer lanes than the vector has: half of them, then a quarter, and so on, by the bits of `count`.
