@@ -10,6 +10,10 @@ endif()
 # A page downloads all the code, so only the fast kernels are compiled for speed.
 file(GLOB_RECURSE kernels ${PROJECT_SOURCE_DIR}/backends/cpu/*.cc)
 set_property(SOURCE ${kernels} TARGET_DIRECTORY ortlite APPEND PROPERTY COMPILE_OPTIONS -O2)
+set(planning core/graph ops ops/control ops/fused runtime/plan runtime/weights)
+list(TRANSFORM planning REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*.cc")
+file(GLOB planning ${planning})
+set_property(SOURCE ${planning} TARGET_DIRECTORY ortlite PROPERTY COMPILE_OPTIONS -Oz)
 
 # The functions that JavaScript calls are those that it declares.
 set(declarations ${CMAKE_CURRENT_SOURCE_DIR}/src/ortlite.d.ts)
@@ -19,14 +23,33 @@ string(REGEX MATCHALL " _[A-Za-z]+" exported "${text}")
 list(TRANSFORM exported STRIP)
 list(JOIN exported "," exported)
 
-add_executable(ortlite_web external_files.cc)
-set_target_properties(ortlite_web PROPERTIES OUTPUT_NAME ortlite)
-target_link_libraries(ortlite_web PRIVATE ortlite_c_api ortlite ortlite_settings ortlite_onnx_schema)
-target_link_options(ortlite_web PRIVATE
-  -fwasm-exceptions --no-entry -sEXPORTED_FUNCTIONS=${exported} -sEXPORTED_RUNTIME_METHODS=HEAPU8 -sWASM_BIGINT
-  -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=8MB -sINITIAL_MEMORY=16MB -sFILESYSTEM=0
-  -sMODULARIZE -sEXPORT_ES6 -sDYNAMIC_EXECUTION=0 -sENVIRONMENT=web,worker
-  -sINCOMING_MODULE_JS_API=instantiateWasm,locateFile,printErr)
+# The vector routines once more, with relaxed SIMD. Linked ahead of the library, they take the place of its own. Those
+# that it would not change are left out.
+file(GLOB routines CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/simd/*.cc)
+list(FILTER routines EXCLUDE REGEX "/(copy|elementwise_arithmetic|elementwise_casts|folds|routines|shuffle)\\.cc$")
+add_library(ortlite_relaxed_routines OBJECT ${routines})
+target_compile_options(ortlite_relaxed_routines PRIVATE -O2 -mrelaxed-simd)
+target_link_libraries(ortlite_relaxed_routines PRIVATE ortlite_settings hwy::hwy)
+
+# The modules have a shared memory, and come without Emscripten's JavaScript: src/native.js has what they import.
+# Emscripten does not optimize such a bare module, so that follows here.
+execute_process(COMMAND ${EMSCRIPTEN_ROOT_PATH}/em-config BINARYEN_ROOT OUTPUT_VARIABLE binaryen
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+add_library(ortlite_web_exports OBJECT external_files.cc threads.cc)
+target_link_libraries(ortlite_web_exports PRIVATE ortlite_settings ortlite_onnx_schema)
+function(ortlite_add_web_module target name)
+  add_executable(${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SUFFIX .wasm)
+  target_link_libraries(${target} PRIVATE ${ARGN} ortlite_web_exports ortlite_c_api ortlite)
+  target_link_options(${target} PRIVATE
+    --oformat=bare -Wno-experimental --no-entry -fwasm-exceptions -sEXPORTED_FUNCTIONS=${exported} -sWASM_WORKERS
+    -sWASM_BIGINT -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=8MB -sINITIAL_MEMORY=16MB -sFILESYSTEM=0
+    LINKER:--export=__stack_pointer,--wrap=pthread_cond_wait)
+  add_custom_command(TARGET ${target} POST_BUILD VERBATIM COMMAND ${binaryen}/bin/wasm-opt -Os --low-memory-unused
+    --zero-filled-memory --strip-producers --strip-target-features $<TARGET_FILE:${target}> -o $<TARGET_FILE:${target}>)
+endfunction()
+ortlite_add_web_module(ortlite_web ortlite)
+ortlite_add_web_module(ortlite_web_relaxed ortlite-relaxed ortlite_relaxed_routines)
 
 # The notices of the code that is compiled in, for pack.sh.
 get_target_property(protobuf_notice ortlite_protobuf ORTLITE_LICENSE)

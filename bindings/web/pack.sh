@@ -11,7 +11,7 @@ mkdir -p package/{dist,licenses}
 
 tsc --declaration --emitDeclarationOnly --allowJs --strict --target es2022 --moduleResolution bundler \
   --outDir package/dist "$here/src/index.js"
-cp "$here"/src/* bin/ortlite.{js,wasm} package/dist
+cp "$here"/src/* bin/ortlite{,-relaxed}.wasm package/dist
 cp "$here/package.json" "$root/LICENSE" package
 cp "$root/docs/web.md" package/README.md
 cp -L licenses/* package/licenses

@@ -1,4 +1,4 @@
-// Memory and processors in WebAssembly: one heap that never shrinks, one thread, and no libraries to load.
+// Memory and processors in WebAssembly: one heap that never shrinks, and no libraries to load.
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
@@ -23,8 +23,7 @@ void PopulatePages(void* /*memory*/, int64_t /*bytes*/) {}
 void TrimHeap() {}
 
 int64_t AvailableMemoryBytes() { return UINT32_MAX; }
-int AvailableCores() { return 1; }
-int DefaultThreadCount() { return 1; }
+int DefaultThreadCount() { return AvailableCores(); }
 
 int64_t ForkDepth() { return 0; }
 void CallAroundForks(void (* /*before*/)(), void (* /*after*/)()) {}

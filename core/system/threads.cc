@@ -219,9 +219,7 @@ std::unique_ptr<Threads> CreateThreads(int count, MakePool* make_pool) {
 }
 
 std::unique_ptr<Threads> Threads::Create(int count) {
-#if defined(__wasm__)
-  return CreateThreads(std::min(count, 1), nullptr);
-#elif defined(ORTLITE_THREAD_SANITIZER)
+#if defined(ORTLITE_THREAD_SANITIZER)
   return CreateThreads(count, MakePlainPool);
 #else
   return CreateThreads(count, MakeUsualPool);

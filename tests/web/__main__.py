@@ -13,7 +13,7 @@ from tests.web.hosts import BUILD, serve
 
 def serve_demo(port: int) -> int:
     try:
-        with serve(BUILD / "site", port) as address, contextlib.suppress(KeyboardInterrupt):
+        with serve(BUILD / "site", port, isolated=True) as address, contextlib.suppress(KeyboardInterrupt):
             print(f"the demo is at {address}; Ctrl-C ends it", flush=True)
             threading.Event().wait()
     except (OSError, OverflowError) as error:

@@ -28,8 +28,14 @@ def judge(case: Path, outcome: dict[str, Any]) -> str | None:
         return check.wrong_output(case, Path(out), [])
 
 
-def faults(host: Node | Chromium, cases: Sequence[Path], **options: Any) -> dict[str, str]:
-    """The cases lie under the stage."""
+def outcomes(
+    host: Node | Chromium, cases: Sequence[Path], wasm: dict[str, Any], **options: Any
+) -> dict[Path, dict[str, Any]]:
+    """The cases lie under the stage. `wasm` has settings for env.wasm."""
     requests = [(str(case.relative_to(stage())), [file.stem for file in case.glob("*.npy")], options) for case in cases]
-    outcomes = zip(cases, host.call("cases.js", "runCases", requests), strict=True)
-    return {case.name: problem for case, outcome in outcomes if (problem := judge(case, outcome))}
+    return dict(zip(cases, host.call("cases.js", "runCases", requests, wasm), strict=True))
+
+
+def faults(host: Node | Chromium, cases: Sequence[Path], **options: Any) -> dict[str, str]:
+    results = outcomes(host, cases, {}, **options)
+    return {case.name: problem for case, outcome in results.items() if (problem := judge(case, outcome))}

@@ -19,6 +19,7 @@ from tests.python.testing import ROOT, ZOO
 BUILD = ROOT / "build/web"
 STAGE = BUILD / "stage"
 SECONDS = 600
+MODULES = {"fixed": "ortlite.wasm", "relaxed": "ortlite-relaxed.wasm"}  # By env.wasm.simd.
 
 PAGE = """<!doctype html><link rel="icon" href="data:,">
 <script type="importmap">{"imports": {"ortlite": "/node_modules/ortlite/dist/index.js"}}</script>"""
@@ -51,10 +52,20 @@ class Handler(SimpleHTTPRequestHandler):
         self.requests.append(getattr(self, "requestline", ""))
 
 
+class IsolatingHandler(Handler):
+    """Its pages may have threads."""
+
+    def end_headers(self) -> None:
+        self.send_header("Cross-Origin-Opener-Policy", "same-origin")
+        self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
+        super().end_headers()
+
+
 @contextlib.contextmanager
-def serve(folder: Path, port: int = 0) -> Iterator[str]:
+def serve(folder: Path, port: int = 0, isolated: bool = False) -> Iterator[str]:
     """Gives the address, which only this machine can reach."""
-    with ThreadingHTTPServer(("127.0.0.1", port), functools.partial(Handler, directory=folder)) as server:
+    handler = functools.partial(IsolatingHandler if isolated else Handler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", port), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/"
@@ -63,6 +74,9 @@ def serve(folder: Path, port: int = 0) -> Iterator[str]:
 
 
 class Node:
+    def restart(self) -> None:
+        """Each call has a process of its own anyway."""
+
     def call(self, script: str, name: str, *values: Any) -> Any:
         program = f"console.log(JSON.stringify(await ({CALL})(...{json.dumps([script, name, values])})))"
         command = ["node", "--input-type=module"]
@@ -73,8 +87,8 @@ class Node:
 
 
 class Chromium:
-    def __init__(self, cleanup: contextlib.ExitStack) -> None:
-        self.address = cleanup.enter_context(serve(stage()))
+    def __init__(self, cleanup: contextlib.ExitStack, isolated: bool = False) -> None:
+        self.address = cleanup.enter_context(serve(stage(), isolated=isolated))
         options = webdriver.ChromeOptions()
         options.binary_location = shutil.which("chromium") or "chromium"
         # Its sandbox does not start for root or in a container, and it opens only our own pages.
@@ -86,6 +100,11 @@ class Chromium:
         self.driver = cleanup.enter_context(webdriver.Chrome(options, service))
         self.driver.set_script_timeout(SECONDS)
         self.driver.get(self.address)
+
+    def restart(self) -> None:
+        """The page must then fetch everything again."""
+        self.driver.execute_cdp_cmd("Network.clearBrowserCache", {})
+        self.driver.refresh()
 
     def call(self, script: str, name: str, *values: Any) -> Any:
         return self.driver.execute_script(f"return ({CALL})(...arguments)", script, name, values)

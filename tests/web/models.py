@@ -20,6 +20,7 @@ GREEDY = """g (int64[1] count) => (float[1] y) <int64 axis = {0}> {
 ENDLESS = """g (int64[1] rounds) => (float y) <float zero = {0}, float one = {1}> {
     y = Loop<body = b (int64 i, bool go, float sum) => (bool on, float next) { on = Identity(go) next = Add(sum, one) }>
         (rounds, , zero) }"""
+SQUARE = "g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -71,6 +72,7 @@ def write(folder: Path) -> None:
         "add": parse(ADD),
         "greedy": parse(GREEDY),
         "endless": parse(ENDLESS),
+        "square": parse(SQUARE),
         "kinds": kinds(),
         "maps": maps.vectorize_and_zip(["a", "b"], [10, 20]),
         "map_kinds": identities(

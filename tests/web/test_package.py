@@ -9,7 +9,7 @@ from tests.python import check
 from tests.python.cases import field
 from tests.web import models
 from tests.web.cases import faults, zoo_case
-from tests.web.hosts import BUILD, Chromium, Handler, Node, stage, tests_in
+from tests.web.hosts import BUILD, MODULES, Chromium, Handler, Node, stage, tests_in
 
 MOST_WASM_BYTES = 4_000_000
 
@@ -62,11 +62,21 @@ class PackageTest(unittest.TestCase):
         self.assertTrue(list(case.glob("*.data")))
         self.assertEqual(faults(self.chromium, [case], worker=True), {})
 
-    def test_operators_and_kernels(self) -> None:
-        run = subprocess.run(
-            ["node", BUILD / "bin/ortlite_tests.cjs", "--gtest_brief=1"], capture_output=True, text=True
-        )
+    def run_unit_tests(self, program: str, pattern: str = "*", *node_options: str) -> None:
+        command = ["node", *node_options, f"{BUILD}/bin/{program}.cjs", "--gtest_brief=1", f"--gtest_filter={pattern}"]
+        run = subprocess.run(command, capture_output=True, text=True)
         self.assertEqual(run.returncode, 0, run.stdout[-8000:] + run.stderr[-2000:])
+        self.assertNotIn("] 0 tests", run.stdout)
+
+    def test_operators_and_kernels(self) -> None:
+        self.run_unit_tests("ortlite_tests")
+
+    def test_kernels_with_relaxed_simd(self) -> None:
+        self.run_unit_tests("ortlite_relaxed_tests", "Cpu*")
+
+    def test_integer_kernels_where_dot_products_saturate(self) -> None:
+        """As V8's do on x86 without VNNI."""
+        self.run_unit_tests("ortlite_relaxed_tests", "*Integer*:*NBits*", "--no-enable-avx-vnni", "--no-enable-fma3")
 
     def test_types(self) -> None:
         for resolution in ["--module", "nodenext"], ["--module", "es2022", "--moduleResolution", "bundler"]:
@@ -75,4 +85,5 @@ class PackageTest(unittest.TestCase):
             self.assertEqual(run.returncode, 0, run.stdout)
 
     def test_size(self) -> None:
-        self.assertLessEqual((stage() / "node_modules/ortlite/dist/ortlite.wasm").stat().st_size, MOST_WASM_BYTES)
+        for file in MODULES.values():
+            self.assertLessEqual((stage() / "node_modules/ortlite/dist" / file).stat().st_size, MOST_WASM_BYTES, file)

@@ -3,14 +3,15 @@ export const env = {
   /**
    * @type {{
    *   proxy?: boolean,
-   *   wasmPaths?: string | { wasm?: string | URL },
+   *   wasmPaths?: string | URL | { wasm?: string | URL, mjs?: string | URL },
    *   wasmBinary?: ArrayBufferLike | Uint8Array,
    *   numThreads?: number,
-   *   simd?: boolean,
+   *   simd?: boolean | "fixed" | "relaxed",
    *   initTimeout?: number,
    * }}
-   * `proxy` is the default of the option `worker`. `wasmPaths` is the folder of ortlite.wasm, or its own address, and
-   * `wasmBinary` its content. The others are onnxruntime's, and have no effect.
+   * `proxy` is the default of the option `worker`. `wasmPaths` is the folder of the modules, or the address of one, and
+   * `wasmBinary` the content of one. `numThreads` is a session's count of threads, or 0 for the default. `simd` may
+   * name the module; by default it is the fastest that the engine runs. `initTimeout` is onnxruntime's, and has no effect.
    */
   wasm: {},
 

@@ -78,7 +78,7 @@ export class Frame {
   }
 
   /**
-   * Like the other views, this one lasts only until the heap grows.
+   * A view of the heap, which must not reach the user.
    * @param {number} place
    * @param {number} count
    */
@@ -100,6 +100,6 @@ export class Frame {
    */
   text(pointer, bytes) {
     const rest = this.native.HEAPU8.subarray(pointer >>> 0);
-    return decoder.decode(rest.subarray(0, bytes ?? rest.indexOf(0)));
+    return decoder.decode(rest.slice(0, bytes ?? rest.indexOf(0))); // It refuses shared memory.
   }
 }

@@ -1,24 +1,11 @@
 // The running WebAssembly module. The sessions of a thread share one, as a browser allows only a few. Its memory
-// cannot shrink, so it is dropped with its last session.
+// cannot shrink, so it is dropped with its last session, and its helpers end.
 import { OrtliteError, messageOf } from "./error.js";
 import { Frame } from "./frame.js";
-import createNative from "./ortlite.js";
+import { createMemory, instantiate } from "./native.js";
+import { Helpers } from "./threads.js";
 
 /** @import { Native } from "./ortlite.js" */
-
-/**
- * @param {WebAssembly.Module} code
- * @returns {Promise<Native>}
- */
-function instantiate(code) {
-  return new Promise((resolve, reject) => {
-    createNative({
-      instantiateWasm: (imports, done) => WebAssembly.instantiate(code, imports).then(done, reject),
-      locateFile: (name) => name,
-      printErr: (text) => console.warn(text),
-    }).then(resolve, reject);
-  });
-}
 
 export class Instance {
   /** @type {Instance | undefined} */
@@ -30,10 +17,12 @@ export class Instance {
   #native;
   /** @type {OrtliteError | undefined} */
   #crash;
+  /** @type {Helpers | undefined} */
+  #helpers;
 
   /** @param {WebAssembly.Module} code */
   constructor(code) {
-    this.#started = instantiate(code);
+    this.#started = this.#start(code);
   }
 
   /** @param {WebAssembly.Module} code */
@@ -41,13 +30,21 @@ export class Instance {
     const instance = (Instance.#shared ??= new Instance(code));
     instance.#users += 1;
     try {
-      instance.#native = await instance.#started;
+      await instance.#started;
     } catch (error) {
       instance.release();
       const kind = error instanceof RangeError ? "out-of-memory" : "unsupported";
       throw new OrtliteError(kind, `cannot start ortlite.wasm: ${messageOf(error)}`);
     }
     return instance;
+  }
+
+  /**
+   * @param {number} wanted
+   * @returns {Promise<number>} As many of these threads as there can be. It never fails.
+   */
+  async startThreads(wanted) {
+    return 1 + (await /** @type {Helpers} */ (this.#helpers).gather(wanted - 1));
   }
 
   /** @param {(native: Native) => void} [free] What the user still holds. */
@@ -70,16 +67,32 @@ export class Instance {
       return body(frame);
     } catch (error) {
       if (error instanceof OrtliteError) throw error;
-      // A trap or a full stack leaves the heap in any state. Later sessions get a new one.
-      this.#retire();
-      const remedy = "Its sessions must be created again";
-      throw (this.#crash = new OrtliteError("internal", `ortlite.wasm has crashed: ${messageOf(error)}. ${remedy}`));
+      throw this.#crashed(messageOf(error));
     } finally {
       if (!this.#crash) frame.close();
     }
   }
 
+  /** @param {WebAssembly.Module} code */
+  async #start(code) {
+    const memory = createMemory();
+    const native = (this.#native = await instantiate(code, memory));
+    native.initialize();
+    this.#helpers = new Helpers({ code, memory }, native, (reason) => this.#crashed(reason));
+  }
+
+  /**
+   * A trap or a full stack leaves the heap in any state. Later sessions get a new one.
+   * @param {string} reason
+   */
+  #crashed(reason) {
+    this.#retire();
+    const remedy = "Its sessions must be created again";
+    return (this.#crash ??= new OrtliteError("internal", `ortlite.wasm has crashed: ${reason}. ${remedy}`));
+  }
+
   #retire() {
+    this.#helpers?.stop();
     if (Instance.#shared === this) Instance.#shared = undefined;
   }
 }

@@ -28,6 +28,10 @@ import { KINDS, createValue, getTensor, getValue, putValue } from "./values.js";
  * @typedef {{ feeds: [string, PlainValue][], outputs?: readonly string[], timeout?: number }} RunRequest
  */
 
+// Options of the C API.
+const MODEL_LOAD_THREADS = 10;
+const SESSION_THREADS = 101;
+
 /**
  * @param {Frame} frame
  * @param {number} model
@@ -75,8 +79,9 @@ export class Model {
    * @param {Instance} instance
    * @param {Frame} frame
    * @param {number} model
+   * @param {number} threads
    */
-  constructor(instance, frame, model) {
+  constructor(instance, frame, model, threads) {
     const info = frame.result((place) => frame.native._OrtliteModelDescribe(model, place));
     const [inputCount, inputs, outputCount, outputs] = frame.words(info, 4);
     /** @type {Description} */
@@ -85,7 +90,10 @@ export class Model {
       outputs: describeValues(frame, model, outputs, outputCount),
     };
     this.#instance = instance;
-    this.#session = frame.result((made) => frame.native._OrtliteSessionCreate(model, 0, made));
+    const { native } = frame;
+    const options = frame.result(native._OrtliteSessionOptionsCreate, native._OrtliteSessionOptionsRelease);
+    frame.check(native._OrtliteSessionOptionsSet(options, SESSION_THREADS, BigInt(threads)));
+    this.#session = frame.result((made) => native._OrtliteSessionCreate(model, options, made));
   }
 
   /**
@@ -96,12 +104,15 @@ export class Model {
   static async load(code, request, watch) {
     const instance = await Instance.acquire(code);
     try {
+      const starting = instance.startThreads(request.threads);
       /** @param {Uint8Array} graph */
       const locationsIn = (graph) => instance.call((frame) => externalLocations(frame, graph));
       const { file, external, keep } = await readModelFiles(request, watch, locationsIn);
+      const threads = await starting;
       const model = instance.call((frame) => {
         const { native } = frame;
         const options = frame.result(native._OrtliteModelOptionsCreate, native._OrtliteModelOptionsRelease);
+        frame.check(native._OrtliteModelOptionsSet(options, MODEL_LOAD_THREADS, BigInt(threads)));
         for (const [option, value] of request.settings) {
           frame.check(native._OrtliteModelOptionsSet(options, option, value));
         }
@@ -110,7 +121,7 @@ export class Model {
           frame.check(native._OrtliteModelOptionsAddExternalBuffer(options, name, frame.put(bytes), bytes.length));
         }
         const load = native._OrtliteModelFromBytes.bind(null, frame.put(file), file.length, options);
-        return new Model(instance, frame, frame.result(load, native._OrtliteModelRelease));
+        return new Model(instance, frame, frame.result(load, native._OrtliteModelRelease), threads);
       });
       await keep();
       return model;

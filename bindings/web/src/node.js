@@ -10,6 +10,7 @@
  * @typedef {object} Node
  * @property {{ readFile(file: URL): Promise<Uint8Array>, realpath(file: URL): Promise<string> }} files
  * @property {{ pathToFileURL(path: string): URL }} urls
+ * @property {{ availableParallelism(): number }} system
  * @property {{ Worker: new (file: URL, options: object) => Thread, parentPort: Port }} threads
  */
 
@@ -19,5 +20,6 @@ const builtin = Reflect.get(globalThis, "process")?.getBuiltinModule;
 export const node = builtin && {
   files: builtin("node:fs/promises"),
   urls: builtin("node:url"),
+  system: builtin("node:os"),
   threads: builtin("node:worker_threads"),
 };

@@ -1,6 +1,7 @@
 import { env } from "./env.js";
 import { OrtliteError, quoted } from "./error.js";
 import { sourceOf } from "./files.js";
+import { threadCount } from "./threads.js";
 import { classOf } from "./types.js";
 
 /** @import { File, Source } from "./files.js" */
@@ -35,6 +36,7 @@ import { classOf } from "./types.js";
  * @property {[path: string, source: Source][]} external
  * @property {CachePolicy} cache
  * @property {boolean} reportsProgress
+ * @property {number} threads
  * @property {[option: number, value: bigint][]} settings
  */
 
@@ -105,6 +107,7 @@ export function loadRequest(model, options) {
     external: (options.externalData ?? []).flatMap(externalOf),
     cache,
     reportsProgress: Boolean(options.onProgress),
+    threads: threadCount(),
     settings: given.map((name) => settingOf(name, options[name])),
   };
 }

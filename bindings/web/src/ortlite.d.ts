@@ -1,10 +1,19 @@
-// What Emscripten makes of the C API, which include/ortlite/ortlite_c.h documents. The build exports the functions
-// that are named here. A pointer that comes back has a sign, which `>>> 0` removes.
+// The module's exports: mostly the C API, which include/ortlite/ortlite_c.h documents. The build exports the functions
+// that are named here with an underscore. A pointer that comes back has a sign, which `>>> 0` removes.
 type Pointer = number;
 type Status = number;
 
 export interface Native {
   readonly HEAPU8: Uint8Array;
+  readonly stackPointer: WebAssembly.Global;
+  initialize(): void; // Once for a memory, on the thread that owns it.
+
+  _OrtliteWebHelperMemory(): Pointer;
+  _OrtliteWebHelperJoin(memory: Pointer): void;
+  _OrtliteWebHelperServe(): void;
+  _OrtliteWebHelperCrashed(): void;
+  _OrtliteWebHelpersDismiss(): void;
+
   _malloc(bytes: number): Pointer;
   _free(memory: Pointer): void;
 
@@ -52,6 +61,9 @@ export interface Native {
   _OrtliteRunOptionsCreate(made: Pointer): Status;
   _OrtliteRunOptionsSetTimeout(options: Pointer, seconds: number): Status;
   _OrtliteRunOptionsRelease(options: Pointer): void;
+  _OrtliteSessionOptionsCreate(made: Pointer): Status;
+  _OrtliteSessionOptionsSet(options: Pointer, option: number, value: bigint): Status;
+  _OrtliteSessionOptionsRelease(options: Pointer): void;
   _OrtliteSessionCreate(model: Pointer, options: Pointer, made: Pointer): Status;
   _OrtliteSessionRun(
     session: Pointer,
@@ -65,9 +77,3 @@ export interface Native {
   ): Status;
   _OrtliteSessionRelease(session: Pointer): void;
 }
-
-export default function createNative(options: {
-  instantiateWasm(imports: WebAssembly.Imports, done: (instance: WebAssembly.Instance) => void): object;
-  locateFile(name: string): string;
-  printErr(text: string): void;
-}): Promise<Native>;

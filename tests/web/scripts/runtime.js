@@ -6,10 +6,12 @@ import { read, sourceOf } from "./site/src/files.js";
 
 const pair = { x: new Tensor("float32", [1, 1]) };
 
-// Lets `change` see or replace the exports of each instance that is started.
+// Lets `change` see the imports and replace the exports of each instance that is started.
 function watchInstances(change) {
   const { instantiate } = WebAssembly;
-  WebAssembly.instantiate = async (...values) => ({ exports: change({ ...(await instantiate(...values)).exports }) });
+  WebAssembly.instantiate = async (code, imports) => ({
+    exports: change({ ...(await instantiate(code, imports)).exports }, imports),
+  });
 }
 
 export async function makesTensors() {
@@ -83,6 +85,7 @@ export async function worksInVuesState() {
 }
 
 export async function startsAnewAfterATrap() {
+  env.wasm.numThreads = 1;
   let trapping = false;
   const trapped =
     (exported) =>
@@ -104,8 +107,9 @@ export async function startsAnewAfterATrap() {
 // The heap only grows, and in steps. So each round moves enough that any leak of its arguments would show.
 export async function memoryIsFlat() {
   let memory;
-  watchInstances((exports) => {
-    memory = Object.values(exports).find((value) => value instanceof WebAssembly.Memory);
+  env.wasm.numThreads = 1;
+  watchInstances((exports, imports) => {
+    ({ memory } = imports.env);
     return exports;
   });
   const session = await InferenceSession.create("examples/upscale.onnx");
