@@ -79,13 +79,13 @@ class ExpandedDepthwiseKernel final : public Kernel {
 
   // A thread must expand the lines around its own too. So where each would get few, they share out channels as well.
   void Run(const KernelContext& context) const override {
-    constexpr int64_t kLeastLines = 7;
+    const int64_t least_lines = turns_.slide() != nullptr ? 8 : 7;  // Pairs are shared out less evenly.
     const ConvRun run{context, epilogue_, epilogue_.InRegisters()};
     const int threads = context.threads().count();
     for (int worker = 0; worker < threads; ++worker) *progress_.In(context.scratch_of(worker)) = {};
     const int64_t lines = lines_.pixels();
     const int64_t panel = cpu_.simd.panel_columns;
-    const int64_t slices = std::clamp<int64_t>(CeilDiv(threads, std::max<int64_t>(lines / kLeastLines, 1)),
+    const int64_t slices = std::clamp<int64_t>(CeilDiv(threads, std::max<int64_t>(lines / least_lines, 1)),
                                                CeilDiv(channels_, widest_slice_), CeilDiv(channels_, panel));
     const int64_t turns = turns_.count();
     context.threads().ParallelFor(slices * turns, lines * pixels_ * depth_ * channels_ / turns / slices / 16,

@@ -95,9 +95,9 @@ void WinogradConv::Run(const ConvRun& run) const {
   }
   if (run.summary != nullptr) return RunAndSummarize(run, filters);
   Threads& threads = run.context.threads();
-  // Low tiles of products are slower, but not as slow as idle threads.
-  const int64_t unit = std::clamp<int64_t>(CeilDiv(tiles_, threads.count()), 2, cpu_.simd.tile_rows);
-  const int64_t blocks = std::min(RoundUp(CeilDiv(tiles_, block_tiles_), threads.count()), CeilDiv(tiles_, unit));
+  const int64_t blocks = std::min(RoundUp(CeilDiv(tiles_, block_tiles_), threads.count()), CeilDiv(tiles_, 2));
+  // Low tiles of products are slower, but not as slow as threads that wait for the one with a larger block.
+  const int64_t unit = threads.count() > 1 && blocks <= int64_t{2} * threads.count() ? 1 : cpu_.simd.tile_rows;
   const int64_t cycles = tiles_ / blocks * filters_.whole_floats() / cpu_.simd.lanes;
   threads.ParallelFor(blocks, cycles, [&](int64_t begin, int64_t end, int worker) {
     for (int64_t index = begin; index < end; ++index)
