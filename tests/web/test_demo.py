@@ -20,6 +20,11 @@ document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true 
 PIXEL = (
     "return [...document.querySelector('article:last-child canvas').getContext('2d').getImageData(...arguments).data]"
 )
+WATCH_PROGRESS = """
+const [bar, status] = ["progress", "status"].map((name) => document.getElementById(name));
+window.shown = [];
+const note = () => bar.hidden || shown.push([bar.position, status.textContent]);
+new MutationObserver(note).observe(bar, { attributes: true });"""
 
 
 class DemoTest(unittest.TestCase):
@@ -57,6 +62,15 @@ class DemoTest(unittest.TestCase):
         self.assertIn("picture", self.text("inputs"))
         self.assertEqual(len(self.driver.find_elements(By.TAG_NAME, "canvas")), 2)
         self.driver.save_screenshot(BUILD / "demo.png")
+
+    def test_progress(self) -> None:
+        self.driver.execute_script(WATCH_PROGRESS)
+        self.driver.find_element(By.ID, "example").click()
+        self.expect("status", "Loaded in")
+        size = f"{(stage() / 'site/upscale.onnx').stat().st_size / 1000:.1f} kB"
+        shown = self.driver.execute_script("return shown")
+        self.assertEqual([shown[0], shown[-1]], [[0, f"Loading… 0.0 kB of {size}"], [1, f"Loading… {size} of {size}"]])
+        self.assertFalse(self.driver.find_element(By.ID, "progress").is_displayed())
 
     def test_dropped_files_stay_in_the_page(self) -> None:
         def drop(*names: str) -> None:

@@ -1,7 +1,7 @@
 // Chooses one of the modules, finds it and compiles it, once for all sessions and workers.
 import { env } from "./env.js";
 import { OrtliteError, messageOf } from "./error.js";
-import { read, sourceOf } from "./files.js";
+import { locating, read, sourceOf } from "./files.js";
 
 /** @import { File } from "./files.js" */
 
@@ -29,7 +29,9 @@ function fileOf(relaxed) {
   if (isFolder(wasmPaths))
     return `${String(wasmPaths).replace(/([^/])$/, "$1/")}ortlite${relaxed ? "-relaxed" : ""}.wasm`;
   // Bundlers look for these very expressions.
-  return relaxed ? new URL("./ortlite-relaxed.wasm", import.meta.url) : new URL("./ortlite.wasm", import.meta.url);
+  return locating("ortlite.wasm", () =>
+    relaxed ? new URL("./ortlite-relaxed.wasm", import.meta.url) : new URL("./ortlite.wasm", import.meta.url),
+  );
 }
 
 /** @param {File} file */

@@ -27,6 +27,21 @@ export function sourceOf(file) {
 }
 
 /**
+ * Finds or starts a file of the package by `import.meta.url`, which bundles of other formats than ES modules lack.
+ * @template T
+ * @param {string} name
+ * @param {() => T} locate
+ */
+export function locating(name, locate) {
+  try {
+    return locate();
+  } catch (error) {
+    const needs = "A bundle must be an ES module (esbuild's --format=esm), and workers need the page's own origin";
+    throw new OrtliteError("unsupported", `cannot use ${name} beside the script: ${messageOf(error)}. ${needs}`);
+  }
+}
+
+/**
  * @template T
  * @param {string} name
  * @param {() => Promise<T>} action

@@ -1,5 +1,6 @@
 // A model that is loaded and run in a worker of its own.
 import { OrtliteError, messageOf } from "./error.js";
+import { locating } from "./files.js";
 import { node } from "./node.js";
 
 /** @import { ErrorKind } from "./error.js" */
@@ -51,9 +52,11 @@ export class RemoteModel {
   #end;
   /** @type {Watch["onProgress"]} */
   #onProgress;
-  #worker = startWorker(
-    (answer) => this.#receive(answer),
-    (reason) => this.#stop(new OrtliteError("internal", `the worker has failed: ${reason}`)),
+  #worker = locating("ortlite-worker.js", () =>
+    startWorker(
+      (answer) => this.#receive(answer),
+      (reason) => this.#stop(new OrtliteError("internal", `the worker has failed: ${reason}`)),
+    ),
   );
 
   /** @type {Description} */
