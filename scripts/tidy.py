@@ -18,12 +18,8 @@ EXTRA_FLAGS = ["-w", "-Wno-unknown-warning-option"]
 GCC_ONLY_PREFIXES = ("-fsched", "-freorder", "-fno-reorder", "-falign", "--param")
 
 # conda-forge's clang would take headers of its own, and not those that the build uses.
-SYSTEM_FLAGS = [
-    "--no-default-config",
-    "--sysroot=/",
-    "--gcc-toolchain=/usr",
-    f"--target={platform.machine()}-linux-gnu",
-]
+LINUX_FLAGS = ["--no-default-config", "--sysroot=/", "--gcc-toolchain=/usr", f"--target={platform.machine()}-linux-gnu"]
+MINGW_FLAGS = ["--no-default-config", "--sysroot=/usr"]
 
 
 def compile_flags(build: Path) -> dict[Path, list[str]]:
@@ -33,7 +29,8 @@ def compile_flags(build: Path) -> dict[Path, list[str]]:
         source = Path(entry["file"])
         if source.suffix == ".cc" and not source.is_relative_to(build):
             words = [word for word in shlex.split(entry["command"]) if not word.startswith(GCC_ONLY_PREFIXES)]
-            flags[source] = words[1 : words.index("-o")] + EXTRA_FLAGS + SYSTEM_FLAGS
+            system = MINGW_FLAGS if "--target=x86_64-w64-mingw32" in words else LINUX_FLAGS
+            flags[source] = words[1 : words.index("-o")] + EXTRA_FLAGS + system
     return flags
 
 

@@ -1,8 +1,8 @@
 #include "core/system/helper_pool.h"
 
 #include <condition_variable>
+#include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -15,10 +15,22 @@ class PlainPool final : public HelperPool {
   PlainPool(int helpers, Help help) : help_(std::move(help)), bells_(helpers + 1) {
     try {
       for (int worker = 1; worker <= helpers; ++worker) {
-        threads_.emplace_back([this, worker](const std::stop_token& stop) { Serve(worker, stop); });
+        threads_.emplace_back([this, worker] { Serve(worker); });
       }
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): loops get done with fewer helpers.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): loops get done with fewer helpers.
     }
+  }
+  PlainPool(const PlainPool&) = delete;
+  PlainPool& operator=(const PlainPool&) = delete;
+
+  // A stop_token would say this in fewer words, but mingw's can miss the wake-up of its own semaphore.
+  ~PlainPool() override {
+    for (Bell& bell : bells_) {
+      const std::lock_guard lock(bell.mutex);
+      bell.closing = true;
+      bell.changed.notify_one();
+    }
+    for (std::thread& thread : threads_) thread.join();
   }
 
   int size() const override { return static_cast<int>(threads_.size()); }
@@ -33,15 +45,17 @@ class PlainPool final : public HelperPool {
  private:
   struct Bell {
     std::mutex mutex;
-    std::condition_variable_any changed;
+    std::condition_variable changed;
     bool rung = false;
+    bool closing = false;
   };
 
-  void Serve(int worker, const std::stop_token& stop) {
+  void Serve(int worker) {
     Bell& bell = bells_[worker];
     std::unique_lock lock(bell.mutex);
-    while (bell.changed.wait(lock, stop, [&] { return bell.rung; })) {
-      bell.rung = false;
+    while (true) {
+      bell.changed.wait(lock, [&] { return bell.rung || bell.closing; });
+      if (!std::exchange(bell.rung, false)) return;
       lock.unlock();
       help_(worker);
       lock.lock();
@@ -50,7 +64,7 @@ class PlainPool final : public HelperPool {
 
   Help help_;
   std::vector<Bell> bells_;  // By worker.
-  std::vector<std::jthread> threads_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace

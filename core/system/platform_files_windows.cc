@@ -1,7 +1,9 @@
 // Files on Windows. A descriptor is a handle, of which the system promises that 32 bits are enough.
 #include <windows.h>
+#include <winternl.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <utility>
 
@@ -52,11 +54,24 @@ FileVersion VersionOf(const BY_HANDLE_FILE_INFORMATION& facts) {
           facts.dwVolumeSerialNumber};
 }
 
-// Empty if the file's volume has no name of that kind.
-std::string FinalPath(HANDLE file, DWORD kind) {
-  std::wstring path(GetFinalPathNameByHandleW(file, nullptr, 0, kind) + 1, L'\0');
-  const DWORD length = GetFinalPathNameByHandleW(file, path.data(), static_cast<DWORD>(path.size()), kind);
-  return length < path.size() ? Utf8({path.data(), length}) : "";
+// The kernel's name for it, in the form that opens it again. Empty if it is not told.
+std::string KernelPath(HANDLE file) {
+  struct Name {
+    UNICODE_STRING view;
+    std::array<wchar_t, 32768> characters;
+  };
+  const auto name = std::make_unique<Name>();
+  if (NtQueryObject(file, ObjectNameInformation, name.get(), sizeof(Name), nullptr) < 0) return "";
+  const std::string path = Utf8({name->view.Buffer, name->view.Length / sizeof(wchar_t)});
+  if (path.empty()) return "";
+  return path.starts_with(R"(\??\)") ? R"(\\?\)" + path.substr(4) : R"(\\?\GLOBALROOT)" + path;
+}
+
+// The usual call fails on a volume without a known drive letter, as RAM disks are, and under Wine for a long path.
+std::string FinalPath(HANDLE file) {
+  std::wstring path(GetFinalPathNameByHandleW(file, nullptr, 0, VOLUME_NAME_DOS) + 1, L'\0');
+  const DWORD length = GetFinalPathNameByHandleW(file, path.data(), static_cast<DWORD>(path.size()), VOLUME_NAME_DOS);
+  return length > 0 && length < path.size() ? Utf8({path.data(), length}) : KernelPath(file);
 }
 
 // As users write it: \\?\C:\a is C:\a, and \\?\UNC\host\share is \\host\share.
@@ -127,13 +142,8 @@ std::string RealPath(const std::string& path) {
   DWORD error = 0;
   const OwnedHandle file = OpenExisting(path, FILE_READ_ATTRIBUTES, error);
   if (file == nullptr) Fail(ErrorKind::kIo, "{}", ErrorText(error));
-  std::string real = WithoutPrefix(FinalPath(file.get(), VOLUME_NAME_DOS));
-  if (real.empty()) {
-    // A RAM disk or a container's volume may have no drive letter that the system knows.
-    real = FinalPath(file.get(), VOLUME_NAME_NT);
-    if (real.empty()) Fail(ErrorKind::kIo, "its drive does not tell where it lies");
-    real.insert(0, R"(\\?\GLOBALROOT)");
-  }
+  std::string real = WithoutPrefix(FinalPath(file.get()));
+  if (real.empty()) Fail(ErrorKind::kIo, "its drive does not tell where it lies");
   if (real.ends_with('\\') && !real.ends_with(":\\")) real.pop_back();  // That of a share's top folder.
   return real;
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/system/files.h"
 #include "core/tensor/dtype.h"
 #include "tests/embedding/samples.h"
 #include "tests/harness/expect_fails.h"
@@ -136,8 +137,9 @@ class PluginFile : public ::testing::Test {
 };
 
 TEST_F(PluginFile, ABareNameIsInTheCurrentFolder) {
-  fs::copy_file(PluginPath("plain"), "libhere.so");
-  EXPECT_EQ(LoadPlugin("libhere.so").size(), 1);
+  const fs::path plugin = ToPath(PluginPath("plain"));
+  fs::current_path(plugin.parent_path());
+  EXPECT_EQ(LoadPlugin(plugin.filename().string()).size(), 1);
   ExpectRefusal("libm.so.6", ErrorKind::kIo, "No such file");
 }
 

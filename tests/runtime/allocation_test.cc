@@ -25,20 +25,19 @@ std::atomic<int64_t> allocated_bytes = 0;
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*): the names and signatures are the C library's.
 #if defined(_WIN32)
 extern "C" {
-void* __real_malloc(size_t bytes);
-void* __real__aligned_malloc(size_t bytes, size_t alignment);
-
+// lld leads __real_malloc back here, since malloc comes from a DLL.
 void* __wrap_malloc(size_t bytes) {
   ++allocations;
   allocated_bytes += static_cast<int64_t>(bytes);
-  return __real_malloc(bytes);
+  return std::realloc(nullptr, bytes);
 }
 
-void* __wrap__aligned_malloc(size_t bytes, size_t alignment) {
+// Callers go through this pointer, which would otherwise come from the import library.
+void* (*__imp__aligned_malloc)(size_t, size_t) = [](size_t bytes, size_t alignment) {
   ++allocations;
   allocated_bytes += static_cast<int64_t>(bytes);
-  return __real__aligned_malloc(bytes, alignment);
-}
+  return _aligned_offset_malloc(bytes, alignment, 0);
+};
 }
 #else
 #pragma GCC visibility push(default)

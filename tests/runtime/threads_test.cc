@@ -100,7 +100,7 @@ TEST(UsualPool, EndsWhileAnotherHoldsEveryWorker) {
   std::atomic<bool> released = false;
   const std::unique_ptr<HelperPool> holder = MakeUsualPool(1024, [&](int) {
     ++held;
-    released.wait(false);
+    while (!released) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   });
   if (holder->size() == 0) GTEST_SKIP() << "needs two cores";
   for (int worker = 1; worker <= holder->size(); ++worker) holder->Call(worker);
@@ -109,7 +109,6 @@ TEST(UsualPool, EndsWhileAnotherHoldsEveryWorker) {
   MakeUsualPool(1, [&](int) { ++answers; })->Call(1);
   EXPECT_EQ(answers, 1);
   released = true;
-  released.notify_all();
 }
 
 // AddressSanitizer holds on to freed memory.

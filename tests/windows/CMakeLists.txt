@@ -12,8 +12,10 @@ target_link_libraries(ortlite_tests PRIVATE ortlite $<TARGET_NAME_IF_EXISTS:ortl
                                             ortlite_onnx_schema ortlite_gtest)
 target_compile_options(ortlite_tests PRIVATE -O0)
 target_precompile_headers(ortlite_tests PRIVATE <gtest/gtest.h> ${PROJECT_SOURCE_DIR}/core/graph/op.h temporary_folder.h)
-# The stack is as small as in programs from Microsoft's linker. allocation_test.cc counts the wrapped calls.
-target_link_options(ortlite_tests PRIVATE LINKER:--stack,1048576,--wrap=malloc,--wrap=_aligned_malloc)
+# The stack is as small as in programs from Microsoft's linker.
+target_link_options(ortlite_tests PRIVATE LINKER:--stack,1048576)
+# allocation_test.cc counts these calls.
+target_link_options(ortlite_tests PRIVATE LINKER:--wrap=malloc)
 
 enable_language(C)
 add_library(ortlite_plugin INTERFACE)
