@@ -97,7 +97,7 @@ bool DirectConv::IsMatrixProduct(const ConvProblem& problem) {
 bool DirectConv::IsShallow(const Cpu& cpu, const ConvProblem& problem) {
   constexpr int64_t kMostInputs = 7;  // Fewer than any WinogradConv has, whose Redo makes no copy.
   return problem.inputs <= kMostInputs && problem.groups == 1 && problem.Taps() > 1 && !problem.transposed &&
-         !problem.has_prologue && !problem.IsNarrow(cpu.simd) && MultiplyShallowFor(cpu.isa) != nullptr &&
+         !problem.has_prologue && !problem.IsNarrow(cpu.simd) &&
          ByteCount(DType::kFloat32, problem.PanelFloats(cpu.simd)) <= cpu.caches.level2 / 4 &&
          PaddedInput::Fits(problem, problem.Pixels() * (problem.outputs + kMostLanes));
 }

@@ -72,7 +72,7 @@ void MultiplyShallowPanel(const Product& product, const int64_t* offsets) {
   MultiplyShallowTiles<kRows, kVectors>(last, offsets, kRows);
 }
 
-MultiplyShallow* ShallowRoutine() { return HWY_ARCH_WASM ? nullptr : &MultiplyShallowPanel<>; }
+MultiplyShallow* ShallowRoutine() { return MultiplyShallowPanel<>; }
 
 }  // namespace
 }  // namespace ortlite::cpu::HWY_NAMESPACE

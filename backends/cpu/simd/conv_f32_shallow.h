@@ -11,7 +11,6 @@ namespace ortlite::cpu {
 // a.table[row] + offsets[k]. The output and the addend need lists of offsets.
 using MultiplyShallow = void(const Product& product, const int64_t* offsets);
 
-// Null where adding an offset to an address is an instruction of its own.
 MultiplyShallow* MultiplyShallowFor(Isa isa);
 
 }  // namespace ortlite::cpu
