@@ -76,7 +76,9 @@ class PackageTest(unittest.TestCase):
 
     def test_integer_kernels_where_dot_products_saturate(self) -> None:
         """As V8's do on x86 without VNNI."""
-        self.run_unit_tests("ortlite_relaxed_tests", "*Integer*:*NBits*", "--no-enable-avx-vnni", "--no-enable-fma3")
+        self.run_unit_tests(
+            "ortlite_relaxed_tests", "CpuIntegers*:CpuNBits*", "--no-enable-avx-vnni", "--no-enable-fma3"
+        )
 
     def test_types(self) -> None:
         for resolution in ["--module", "nodenext"], ["--module", "es2022", "--moduleResolution", "bundler"]:
