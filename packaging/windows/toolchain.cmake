@@ -23,8 +23,9 @@ set(headers ${ORTLITE_MINGW_RUNTIME}/include/c++)
 # That library emulates thread-local variables, and shares two of them with the inline part of std::call_once.
 set(flags "-femulated-tls -ffunction-sections -fdata-sections -D_WIN32_WINNT=0x0A00 -D_USE_MATH_DEFINES")
 set(CMAKE_C_FLAGS_INIT "${flags}")
-# It also has a copy of type_info's operator==, which C++20 makes inline, so that the linker would find two.
-set(CMAKE_CXX_FLAGS_INIT "${flags} -D__GXX_TYPEINFO_EQUALITY_INLINE=1 -nostdinc++ -isystem ${headers} -isystem ${headers}/${triple} -isystem ${headers}/backward")
+# It also defines type_info's operator==. Unlike g++, clang must be told not to make a second one inline.
+string(JOIN " " CMAKE_CXX_FLAGS_INIT ${flags} -D__GXX_TYPEINFO_EQUALITY_INLINE=0 -nostdinc++ -isystem ${headers}
+            -isystem ${headers}/${triple} -isystem ${headers}/backward)
 
 # No DLL of mingw's is needed at run time.
 foreach(kind EXE SHARED MODULE)
