@@ -1,8 +1,17 @@
-find_package(CLI11 2 REQUIRED)
-find_package(nlohmann_json 3 REQUIRED)
+if(WIN32)
+  ortlite_link_host_headers(CLI CLI.hpp)
+  ortlite_link_host_headers(nlohmann json.hpp)
+  set(other_system "_posix\\.cc$")
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN)
+else()
+  find_package(CLI11 2 REQUIRED)
+  find_package(nlohmann_json 3 REQUIRED)
+  set(other_system "_windows\\.cc$")
+endif()
 
 # The .npy format, which the benchmarks read too.
-file(GLOB format_sources formats/file_system.cc formats/npy.cc formats/staged_file.cc support/numbers.cc)
+file(GLOB format_sources formats/file_system_*.cc formats/npy.cc formats/staged_file.cc support/numbers.cc)
+list(FILTER format_sources EXCLUDE REGEX ${other_system})
 add_library(ortlite_formats STATIC ${format_sources})
 target_link_libraries(ortlite_formats PUBLIC ortlite ortlite_settings)
 
@@ -20,10 +29,12 @@ configure_file(support/embedded.cc.in embedded.cc @ONLY)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.cc)
 file(GLOB media_sources CONFIGURE_DEPENDS media/*.cc)
 list(REMOVE_ITEM cli_sources ${format_sources} ${media_sources})
+list(FILTER cli_sources EXCLUDE REGEX ${other_system})
 add_executable(ortlite_cli ${cli_sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
 set_target_properties(ortlite_cli PROPERTIES OUTPUT_NAME ortlite)
 target_link_libraries(ortlite_cli PRIVATE ortlite_formats ortlite_onnxruntime ortlite_onnx_schema
-                                          $<TARGET_NAME_IF_EXISTS:ortlite_extras> CLI11::CLI11 nlohmann_json::nlohmann_json)
+                                          $<TARGET_NAME_IF_EXISTS:ortlite_extras> $<TARGET_NAME_IF_EXISTS:CLI11::CLI11>
+                                          $<TARGET_NAME_IF_EXISTS:nlohmann_json::nlohmann_json>)
 # Each shared library costs every start some time and memory. From 3.22 on, protobuf brings dozens with it.
 find_library(ORTLITE_STATIC_PROTOBUF libprotobuf-lite.a HINTS ${Protobuf_INCLUDE_DIR}/../lib)
 if(ORTLITE_STATIC_PROTOBUF AND NOT ORTLITE_SELF_CONTAINED AND Protobuf_VERSION VERSION_LESS 3.22)
@@ -35,13 +46,10 @@ file(GLOB plain_sources commands/*.cc compare/*.cc decoding/*.cc grammar/*.cc gr
 set_source_files_properties(${plain_sources} PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Debug>,-O0,-Os>)
 
 # Loading these libraries takes longer than all the rest of a small run, so only a module links them.
-find_package(PkgConfig QUIET)
-if(PKG_CONFIG_FOUND)
-  pkg_check_modules(ORTLITE_MEDIA QUIET IMPORTED_TARGET libzip sndfile)
-endif()
+ortlite_find_codecs(ORTLITE_MEDIA libzip sndfile)
 if(ORTLITE_MEDIA_FOUND AND TARGET ortlite_pictures)
   add_library(ortlite_media MODULE ${media_sources})
-  target_link_libraries(ortlite_media PRIVATE ortlite_settings ortlite_pictures PkgConfig::ORTLITE_MEDIA)
+  target_link_libraries(ortlite_media PRIVATE ortlite_settings ortlite_pictures ${ORTLITE_MEDIA_TARGETS})
   set_target_properties(ortlite_media PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   add_dependencies(ortlite_cli ortlite_media)
 else()
@@ -49,6 +57,16 @@ else()
                  "libpng, libzip and libsndfile")
 endif()
 
+if(WIN32)
+  configure_file(resources/ortlite.rc.in ortlite.rc @ONLY)
+  target_sources(ortlite_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/ortlite.rc)
+  # The limits on nesting count on the stack that Linux gives.
+  target_link_options(ortlite_cli PRIVATE -municode LINKER:--stack,8388608)
+  ortlite_export_only(ortlite_media OrtliteMedia)
+  install(TARGETS ortlite_cli ortlite_media RUNTIME DESTINATION bin COMPONENT windows
+          LIBRARY DESTINATION bin COMPONENT windows)
+  return()
+endif()
 if(NOT ORTLITE_INSTALL)
   return()
 endif()

@@ -12,6 +12,9 @@
 #ifdef ORTLITE_HAS_EXTRAS
 #include "ops/extras/extras.h"
 #endif
+#ifdef _WIN32
+#include "core/system/windows_text.h"
+#endif
 
 namespace ortlite::cli {
 namespace {
@@ -36,7 +39,7 @@ int Execute(const Command& command, const std::vector<std::string>& words) {
 
 int Dispatch(const std::vector<std::string>& words) {
   if (words.empty()) {
-    std::fputs(GeneralHelp().c_str(), stderr);
+    WriteText(GeneralHelp(), stderr);
     return kExitBadUsage;
   }
   if (AsksForHelp(words[0])) return Help({});
@@ -56,7 +59,7 @@ int Dispatch(const std::vector<std::string>& words) {
 }
 
 int Main(const std::vector<std::string>& words) {
-  SurviveFailedWrites();
+  PrepareStreams();
   try {
     const int status = Dispatch(words);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
@@ -71,4 +74,13 @@ int Main(const std::vector<std::string>& words) {
 }  // namespace
 }  // namespace ortlite::cli
 
+#ifdef _WIN32
+// `main` would get its words in the code page, which lacks most scripts.
+int wmain(int argc, wchar_t** argv) {
+  std::vector<std::string> words;
+  for (int index = 1; index < argc; ++index) words.push_back(ortlite::Utf8(argv[index]));
+  return ortlite::cli::Main(words);
+}
+#else
 int main(int argc, char** argv) { return ortlite::cli::Main({argv + 1, argv + argc}); }
+#endif

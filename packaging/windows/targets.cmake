@@ -6,6 +6,8 @@ function(ortlite_add_notice name file)
   install(FILES ${file} DESTINATION licenses RENAME ${name}.txt COMPONENT windows)
 endfunction()
 
+add_subdirectory(ops/extras)
+
 # mingw computes these with the x87's instructions, which are slow and lose digits of large angles. The Universal CRT
 # has been part of Windows since version 10.
 set(math_functions acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp exp2 expm1 fma fmod log log10 log1p
@@ -62,6 +64,9 @@ install(FILES ${c_header} include/ortlite/plugin_c.h include/ortlite/export.h DE
         COMPONENT windows)
 
 add_subdirectory(bindings/onnxruntime)
+add_subdirectory(tools)
+add_executable(ortlite_timer EXCLUDE_FROM_ALL bench/timer.cc)  # For ./dev bench windows.
+target_link_libraries(ortlite_timer PRIVATE ortlite_formats)
 
 install(FILES LICENSE DESTINATION . RENAME LICENSE.txt COMPONENT windows)
 get_target_property(notice ortlite_protobuf ORTLITE_LICENSE)
@@ -70,8 +75,9 @@ get_target_property(notice ortlite_onnx_schema ORTLITE_CODEBOOKS_LICENSE)
 if(EXISTS ${notice})
   ortlite_add_notice(ggml ${notice})
 endif()
-set(names eigen fast_float fmt highway utfcpp mingw-w64 gcc-runtime)
-set(packages libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev libutfcpp-dev mingw-w64-common gcc-mingw-w64-base)
+set(names eigen fast_float fmt highway utfcpp cli11 nlohmann-json mingw-w64 gcc-runtime)
+set(packages libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev libutfcpp-dev libcli11-dev nlohmann-json3-dev
+             mingw-w64-common gcc-mingw-w64-base)
 foreach(name package IN ZIP_LISTS names packages)
   ortlite_add_notice(${name} /usr/share/doc/${package}/copyright)
 endforeach()

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 #include <memory>
 #include <set>
 #include <utility>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "core/system/platform.h"
 #include "tools/commands/commands.h"
 #include "tools/formats/file_system.h"
@@ -27,8 +27,6 @@
 
 namespace ortlite::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int64_t kDefaultTop = 5;
 constexpr int kMostLanes = 16;
@@ -124,7 +122,7 @@ void CheckDestinations(const Targets& targets, const std::vector<Job>& jobs, con
   for (const std::string& path : paths) {
     read_files.RefuseOverwriting(path);
     // There an output would be one of the inputs the next time.
-    if (!folders.empty() && folders.contains(IdentityOf(fs::path(Destination(path)).parent_path().string())))
+    if (!folders.empty() && folders.contains(IdentityOf(ToPath(Destination(path)).parent_path().string())))
       Invalid("{} would lie among the inputs. Write to another folder", Quoted(path));
   }
   RefuseSharedFiles(paths);
@@ -155,12 +153,6 @@ int64_t BytesOf(const std::vector<Entry>& entries) {
     for (const Tensor& tensor : ElementTensors(entry.value)) bytes += tensor.byte_size();
   }
   return bytes;
-}
-
-int64_t StoredBytes(const Job& job) {
-  std::error_code error;
-  const uintmax_t bytes = fs::file_size(job.file, error);
-  return error ? 0 : static_cast<int64_t>(bytes);
 }
 
 // A file that cannot be read, run or encoded is passed over. A full disk or a closed pipe would fail the others too.
@@ -194,7 +186,7 @@ int64_t RunJobs(const std::vector<Job>& jobs, Pipeline& pipeline, const Targets&
                    pipeline.Read(job.words)};
   };
   int64_t largest_reading = 0;
-  const auto guess_bytes = [&](int64_t index) { return std::max(largest_reading, StoredBytes(jobs[index])); };
+  const auto guess_bytes = [&](int64_t index) { return std::max(largest_reading, FileBytes(jobs[index].file)); };
 
   int64_t failed = 0;
   Progress progress(std::ssize(jobs), "files");
@@ -261,7 +253,7 @@ int Run(const Arguments& arguments) {
   if (!jobs.empty() && shared != targets.files.end()) {
     throw UsageError(
         fmt::format("each input file needs an output of its own. Put {0} into the path, as in --output 'out/{0}{1}'",
-                    kNamePlaceholder, Printable(fs::path(shared->path).extension().string())));
+                    kNamePlaceholder, Printable(ToPath(shared->path).extension().string())));
   }
   ReadFiles read_files(arguments, model.properties());
   if (jobs.empty()) read_files.AddInputs(words);

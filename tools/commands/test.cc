@@ -7,10 +7,12 @@
 #include <vector>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "runtime/onnx/proto_file.h"
 #include "tools/commands/commands.h"
 #include "tools/support/difference.h"
 #include "tools/support/json.h"
+#include "tools/support/paths.h"
 #include "tools/support/process.h"
 #include "tools/support/terminal.h"
 #include "tools/support/text.h"
@@ -28,25 +30,27 @@ struct Case {
 
 // `ancestors` holds real paths, so that a link to a folder is followed but a loop of links is not.
 void FindCases(const fs::path& folder, std::vector<fs::path>& ancestors, std::vector<Case>& cases) {
-  const fs::path real = fs::canonical(folder);
+  const fs::path real = ToPath(Destination(folder.string()));
   if (std::ranges::find(ancestors, real) != ancestors.end()) return;
-  std::vector<fs::directory_entry> entries(fs::directory_iterator(folder), {});
+  std::error_code error;
+  std::vector<fs::path> entries;
+  for (const FolderEntry& entry : ListFolder(folder.string(), error)) entries.push_back(folder / ToPath(entry.name));
+  if (error) Fail(ErrorKind::kIo, "cannot list {}: {}", Quoted(folder.string()), error.message());
   std::sort(entries.begin(), entries.end());
 
   Case found{.folder = folder};
-  for (const fs::directory_entry& entry : entries) {
-    const fs::path& path = entry.path();
+  for (const fs::path& path : entries) {
     if (path.extension() == ".onnx") found.models.push_back(path);
-    if (path.filename().string().starts_with("test_data_set") && entry.is_directory()) found.data_sets.push_back(path);
+    if (path.filename().string().starts_with("test_data_set") && IsFolder(path.string()))
+      found.data_sets.push_back(path);
   }
   if (!found.data_sets.empty()) {
     cases.push_back(std::move(found));
     return;
   }
   ancestors.push_back(real);
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : entries) {
-    if (entry.is_directory(ignored)) FindCases(entry.path(), ancestors, cases);
+  for (const fs::path& path : entries) {
+    if (IsFolder(path.string())) FindCases(path, ancestors, cases);
   }
   ancestors.pop_back();
 }
@@ -54,10 +58,10 @@ void FindCases(const fs::path& folder, std::vector<fs::path>& ancestors, std::ve
 std::vector<Case> FindCases(const std::vector<std::string>& folders) {
   std::vector<Case> cases;
   for (const std::string& folder : folders) {
-    if (!fs::is_directory(folder)) Fail(ErrorKind::kIo, "{} is not a folder", Quoted(folder));
+    if (!IsFolder(folder)) Fail(ErrorKind::kIo, "{} is not a folder", Quoted(folder));
     const size_t before = cases.size();
     std::vector<fs::path> ancestors;
-    FindCases(folder, ancestors, cases);
+    FindCases(ToPath(folder), ancestors, cases);
     if (cases.size() == before) {
       Invalid("{} holds no test case: a folder with model.onnx and test_data_set_0/output_0.pb", Quoted(folder));
     }
@@ -66,20 +70,20 @@ std::vector<Case> FindCases(const std::vector<std::string>& folders) {
 }
 
 std::string NameOf(const Case& test) {
-  const fs::path folder = fs::absolute(test.folder).lexically_normal();
+  const fs::path folder = ToPath(AbsolutePath(test.folder.string())).lexically_normal();
   return (folder.has_filename() ? folder : folder.parent_path()).filename().string();
 }
 
 fs::path ModelOf(const Case& test) {
   fs::path usual = test.folder / "model.onnx";
   if (test.models.size() == 1) return test.models.front();
-  if (!fs::exists(usual)) Invalid("the case has {} .onnx files, and none is model.onnx", test.models.size());
+  if (!Exists(usual.string())) Invalid("the case has {} .onnx files, and none is model.onnx", test.models.size());
   return usual;
 }
 
 Tolerance ToleranceOf(const Case& test, const Arguments& arguments) {
   Tolerance tolerance;
-  if (const fs::path path = test.folder / "data.json"; fs::exists(path)) {
+  if (const fs::path path = test.folder / "data.json"; Exists(path.string())) {
     tolerance.relative = ReadJsonNumber(path.string(), "rtol").value_or(tolerance.relative);
     tolerance.absolute = ReadJsonNumber(path.string(), "atol").value_or(tolerance.absolute);
   }
@@ -90,7 +94,7 @@ std::vector<std::string> NumberedFiles(const fs::path& folder, std::string_view 
   std::vector<std::string> paths;
   for (;;) {
     const fs::path path = folder / fmt::format("{}_{}.pb", stem, paths.size());
-    if (!fs::exists(path)) return paths;
+    if (!Exists(path.string())) return paths;
     paths.push_back(path.string());
   }
 }

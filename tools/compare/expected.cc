@@ -1,9 +1,9 @@
 #include "tools/compare/expected.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "tools/formats/content.h"
 #include "tools/formats/media_files.h"
 #include "tools/formats/npy.h"
@@ -103,8 +103,7 @@ std::optional<Tensor> StoredKeys(const Source& values) {
     if (std::ranges::count(NpzNames(values.text), array) == 0) return std::nullopt;
     return ReadNpz(values.text, array, DType::kUndefined);
   }
-  const std::string path =
-      fmt::format("{}{}.npy", std::filesystem::path(values.text).replace_extension().string(), kKeysSuffix);
+  const std::string path = fmt::format("{}{}.npy", ToPath(values.text).replace_extension().string(), kKeysSuffix);
   return Exists(path) ? std::optional(ReadNpy(InputFile(path), DType::kUndefined)) : std::nullopt;
 }
 

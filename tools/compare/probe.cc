@@ -3,9 +3,9 @@
 #include <ortlite_onnx.pb.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "core/tensor/elements.h"
 #include "core/tensor/shape.h"
 #include "tools/formats/content.h"
@@ -58,7 +58,7 @@ Probe Probe::CutAt(const std::vector<std::string>& tensors, const std::string& p
   model_options.fallback = true;
   model_options.on_warning = [](std::string_view) {};
   const std::string bytes = WithBarriers(path, tensors, model_options.operators.back());
-  const ExternalData external = {.folder = std::filesystem::absolute(path).parent_path().string()};
+  const ExternalData external = {.folder = ToPath(AbsolutePath(path)).parent_path().string()};
   return {Model::FromBytes(std::as_bytes(std::span(bytes)), model_options, external), options, inputs};
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "core/tensor/convert.h"
 #include "core/tensor/elements.h"
 #include "core/tensor/shape.h"
@@ -38,7 +39,7 @@ bool HasAxis(const ValueInfo& input, const std::string& name) {
 // The first input that changes from step to step, and whose elements or length the flags give.
 std::optional<std::string> FirstGiven(const Signature& signature, const InputOptions& options) {
   const std::vector<ValueInfo> declared = DeclaredOf(signature, /*only_fixed=*/false);
-  const std::vector<std::optional<Source>> sources = AssignSources(ParseInputWords(options.words, declared), declared);
+  const std::vector<std::optional<Source>> sources = AssignSources(WordsOfOneRun(options.words, declared), declared);
   for (size_t index = 0; index < declared.size(); ++index) {
     const DecoderInput& input = signature.inputs[index];
     if (input.role == Role::kFixed) continue;
@@ -67,7 +68,7 @@ std::optional<Signature> SignatureToFollow(const Arguments& arguments, const std
 // Whisper's encoder always gives as many positions, but only its configuration says how many. On the hub that lies
 // beside the model, or in the folder above.
 std::optional<int64_t> ConfiguredEncoderLength(const std::string& model_path) {
-  const fs::path folder = fs::absolute(model_path).parent_path();
+  const fs::path folder = ToPath(AbsolutePath(model_path)).parent_path();
   for (const fs::path& file : {folder / "config.json", folder.parent_path() / "config.json"}) {
     if (!Exists(file.string())) continue;
     try {

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/tensor/elements.h"
 #include "tools/formats/content.h"
+#include "tools/formats/file_system.h"
 #include "tools/formats/npy.h"
 #include "tools/media/media.h"
 
@@ -125,7 +126,9 @@ void WriteWav(const Sound& sound, StagedFile& file) {
 
 std::vector<std::string> NpzNames(const std::string& path) {
   std::vector<std::string> names;
-  const auto list = [&](const media::Functions& functions) { return functions.open_archive(path)->Names(); };
+  const auto list = [&](const media::Functions& functions) {
+    return functions.open_archive(PathForLibraries(path))->Names();
+  };
   for (const std::string& member : WithModule("read", path, list)) {
     if (member.ends_with("data.pkl")) {
       Invalid("{} is a PyTorch file. Load it, and save each input with numpy.save", Quoted(path));
@@ -144,7 +147,7 @@ Tensor ReadNpz(const std::string& path, const std::string& name, DType expected)
   const std::string place = path + "/" + member;
   Tensor bytes;
   WithModule("read", place, [&](const media::Functions& functions) {
-    functions.open_archive(path)->Read(member, [&](int64_t size) {
+    functions.open_archive(PathForLibraries(path))->Read(member, [&](int64_t size) {
       bytes = UninitializedTensor(DType::kUint8, {size});
       return bytes.data();
     });

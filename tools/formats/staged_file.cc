@@ -1,26 +1,20 @@
 #include "tools/formats/staged_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <chrono>
-#include <cstdlib>
-#include <filesystem>
 #include <mutex>
-#include <new>
+#include <optional>
 #include <set>
 #include <system_error>
 #include <utility>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "tools/formats/file_system.h"
 
 namespace ortlite::cli {
 
 namespace {
-
-namespace fs = std::filesystem;
 
 struct Temporaries {
   std::recursive_mutex mutex;
@@ -35,39 +29,31 @@ Temporaries& TheTemporaries() {
 
 void Remove(const std::string& path) {
   const std::lock_guard lock(TheTemporaries().mutex);
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
+  RemoveAll(path);
   TheTemporaries().paths.erase(path);
 }
+
+std::error_code LastError() { return {errno, std::generic_category()}; }
 
 }  // namespace
 
 StagedFile::StagedFile(std::string path) : path_(std::move(path)), destination_(Destination(path_)) {
   // The system may forbid following a link, such as another user's in /tmp.
   std::error_code error;
-  const fs::file_status status = fs::status(path_, error);
-  if (!fs::status_known(status)) Fail(ErrorKind::kIo, "cannot write {}: {}", Quoted(path_), error.message());
-  const bool replaces = fs::exists(status);
-  if (replaces && !fs::is_regular_file(status))
+  const EntryKind kind = KindOf(path_, error);
+  Require(error);
+  const bool replaces = kind != EntryKind::kMissing;
+  if (replaces && kind != EntryKind::kRegular)
     Fail(ErrorKind::kIo, "cannot write {}: it exists and is not a regular file", Quoted(path_));
+  if (replaces) Require(CheckReplaceable(destination_));
 
-  // What replaces a private file must not be open to others even for a moment.
-  const mode_t mode = replaces ? 0600 : 0666;
   const std::lock_guard lock(TheTemporaries().mutex);
   auto number = std::chrono::steady_clock::now().time_since_epoch().count();
-  int descriptor = -1;
   do {
-    temporary_path_ = (fs::path(destination_).parent_path() / fmt::format(".ortlite-{:x}.tmp", number++)).string();
-    descriptor = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  } while (descriptor < 0 && errno == EEXIST);
-  if (descriptor < 0) FailWithErrno();
-  if (replaces) CopyPermissions(destination_, descriptor);
-  file_ = fdopen(descriptor, "wb");
-  if (file_ == nullptr) {
-    close(descriptor);
-    Remove(temporary_path_);
-    throw std::bad_alloc();
-  }
+    temporary_path_ = (ToPath(destination_).parent_path() / fmt::format(".ortlite-{:x}.tmp", number++)).string();
+    file_ = CreateNewFile(temporary_path_, replaces ? std::optional(destination_) : std::nullopt, error);
+  } while (error == std::errc::file_exists);
+  Require(error);
   TheTemporaries().paths.insert(temporary_path_);
 }
 
@@ -77,37 +63,36 @@ StagedFile::~StagedFile() {
 }
 
 void StagedFile::Write(std::string_view bytes) {
-  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) FailWithErrno();
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size()) Require(LastError());
 }
 
 void StagedFile::Close() {
-  if (file_ != nullptr && std::fclose(std::exchange(file_, nullptr)) != 0) FailWithErrno();
+  if (file_ != nullptr && std::fclose(std::exchange(file_, nullptr)) != 0) Require(LastError());
 }
 
 void StagedFile::Commit() {
   Close();
   const std::lock_guard lock(TheTemporaries().mutex);
-  if (std::rename(temporary_path_.c_str(), destination_.c_str()) != 0) FailWithErrno();
+  Require(RenameFile(temporary_path_, destination_));
   TheTemporaries().paths.erase(std::exchange(temporary_path_, {}));
 }
 
 void StagedFile::CommitAll(std::deque<StagedFile>& files) {
   for (StagedFile& file : files) file.Close();
+  for (const StagedFile& file : files) file.Require(CheckReplaceable(file.destination_));
   const std::lock_guard lock(TheTemporaries().mutex);
   for (StagedFile& file : files) file.Commit();
 }
 
-void StagedFile::FailWithErrno() const {
-  const std::string reason = std::generic_category().message(errno);
-  Fail(ErrorKind::kIo, "cannot write {}: {}", Quoted(path_), reason);
+void StagedFile::Require(std::error_code error) const {
+  if (error) Fail(ErrorKind::kIo, "cannot write {}: {}", Quoted(path_), error.message());
 }
 
-TemporaryFolder::TemporaryFolder() : path_((fs::temp_directory_path() / "ortlite-XXXXXX").string()) {
+TemporaryFolder::TemporaryFolder() {
   const std::lock_guard lock(TheTemporaries().mutex);
-  if (mkdtemp(path_.data()) == nullptr) {
-    const std::string reason = std::generic_category().message(errno);
-    Fail(ErrorKind::kIo, "cannot create the folder {}: {}", Quoted(path_), reason);
-  }
+  std::error_code error;
+  path_ = MakeTemporaryFolder(error);
+  if (error) Fail(ErrorKind::kIo, "cannot create the folder {}: {}", Quoted(path_), error.message());
   TheTemporaries().paths.insert(path_);
 }
 
@@ -120,15 +105,14 @@ void RemoveTemporaryFiles() {
 
 void CreateFolder(const std::string& path) {
   if (path.empty()) return;
-  std::error_code error;
-  fs::create_directories(Destination(path), error);
-  if (!error) fs::create_directories(path, error);  // As in new/../out, it may pass through others.
+  std::error_code error = MakeFolders(Destination(path));
+  if (!error) error = MakeFolders(path);  // As in new/../out, it may pass through others.
   if (error) Fail(ErrorKind::kIo, "cannot create the folder {}: {}", Quoted(path), error.message());
 }
 
 void CreateFolderFor(const std::string& file) {
-  CreateFolder(fs::path(file).parent_path().string());
-  CreateFolder(fs::path(Destination(file)).parent_path().string());
+  CreateFolder(ToPath(file).parent_path().string());
+  CreateFolder(ToPath(Destination(file)).parent_path().string());
 }
 
 }  // namespace ortlite::cli

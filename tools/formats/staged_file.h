@@ -4,6 +4,7 @@
 #include <deque>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace ortlite::cli {
 
@@ -28,7 +29,7 @@ class StagedFile {
   static void CommitAll(std::deque<StagedFile>& files);
 
  private:
-  [[noreturn]] void FailWithErrno() const;
+  void Require(std::error_code error) const;
 
   std::string path_;
   std::string destination_;     // Where `path_` leads.

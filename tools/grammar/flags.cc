@@ -1,5 +1,8 @@
 #include "tools/grammar/flags.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -9,6 +12,7 @@
 #include "tools/grammar/values.h"
 #include "tools/inputs/normalization.h"
 #include "tools/outputs/targets.h"
+#include "tools/support/process.h"
 #include "tools/support/text.h"
 
 namespace ortlite::cli {
@@ -49,6 +53,13 @@ int Whole(Text text, int least, int most) { return static_cast<int>(ParseWhole(t
 
 void AddInput(Arguments& to, Text text) { to.inputs.words.push_back(text); }
 void AddWord(Arguments& to, Text text) { to.words.push_back(text); }
+void AddPaths(Arguments& to, Text text) { std::ranges::move(ExpandAsShell(text), std::back_inserter(to.words)); }
+
+void SetModel(Arguments& to, Text text) {
+  const std::vector<std::string> paths = ExpandAsShell(ParsePath(text));
+  if (paths.size() > 1) throw UsageError(fmt::format("{} matches several: {}", Quoted(text), QuotedList(paths)));
+  to.inputs.model_path = to.model_path = paths[0];
+}
 
 void AddOutput(Arguments& to, Text text) {
   if (!FormatOf(text) && text != "-" && !text.ends_with("=-")) {
@@ -70,7 +81,8 @@ void SetOutputFolder(Arguments& to, Text text) {
 
 // A forgotten word must not cost a model.
 std::string ReportPath(Text text) {
-  if (text.ends_with(".onnx") || text.ends_with('/')) {
+  if (text.ends_with(".onnx") || text.ends_with('/') ||
+      text.ends_with(char{std::filesystem::path::preferred_separator})) {
     throw UsageError(fmt::format("{} is no name for the file that is to be written", Quoted(text)));
   }
   return ParsePath(text);
@@ -129,8 +141,7 @@ void AddTolerances(FlagGroup& group) {
 FlagGroup Inputs(bool may_be_seeded) {
   FlagGroup group = {
       "Inputs",
-      {{"MODEL", "FILE", "An .onnx file",
-        [](Arguments& to, Text text) { to.inputs.model_path = to.model_path = ParsePath(text); }, Count::kRequired},
+      {{"MODEL", "FILE", "An .onnx file", SetModel, Count::kRequired},
        {"INPUT", "FILE", "The same as --input", AddInput, Count::kAny},
        {"--input", "[NAME=]FILE",
         std::string(
@@ -320,7 +331,7 @@ std::vector<FlagGroup> ProfileFlags() {
 
 std::vector<FlagGroup> TestFlags() {
   const FlagGroup cases = {"Cases",
-                           {{"DIR", "DIR", "A case, or a folder with cases at any depth", AddWord, Count::kSome},
+                           {{"DIR", "DIR", "A case, or a folder with cases at any depth", AddPaths, Count::kSome},
                             RelativeTolerance("Relative tolerance (default: the case's, else 1e-3)"),
                             AbsoluteTolerance("Absolute tolerance (default: the case's, else 1e-7)"),
                             JsonFlag()}};

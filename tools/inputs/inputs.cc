@@ -1,9 +1,9 @@
 #include "tools/inputs/inputs.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "core/tensor/elements.h"
 #include "core/tensor/shape.h"
 #include "runtime/onnx/proto_file.h"
@@ -71,7 +71,7 @@ Tensor LiteralFor(const std::string& text, const ValueInfo& declared) {
 
 bool IsLiteral(const std::string& text, const ValueInfo& declared) {
   if (Exists(text)) return false;
-  const std::string extension = std::filesystem::path(text).extension().string();
+  const std::string extension = ToPath(text).extension().string();
   const bool names_file = extension == ".npy" || extension == ".npz" || extension == ".pb";
   return LooksLikeLiteral(text) || (declared.dtype == DType::kString && !names_file);
 }
@@ -231,7 +231,7 @@ std::vector<NamedValue> ReadOrMakeInputs(const std::vector<ValueInfo>& declared,
                                          std::optional<uint64_t> seed, Making making) {
   const MemoryLimit limit(options.memory_limit);
   const std::vector<std::optional<Source>> sources =
-      FindSources(ParseInputWords(options.words, declared), declared, options);
+      FindSources(WordsOfOneRun(options.words, declared), declared, options);
   const std::vector<Feed> feeds = ReadGiven(sources, declared, options);
   for (const Feed& feed : feeds) {
     if (feed.rows != nullptr)

@@ -7,10 +7,11 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "core/system/files.h"
+#include "tools/formats/file_system.h"
 #include "tools/formats/literal.h"
 #include "tools/inputs/table_input.h"
 #include "tools/support/paths.h"
-#include "tools/support/process.h"
 #include "tools/support/terminal.h"
 
 namespace ortlite::cli {
@@ -23,13 +24,14 @@ using Files = std::vector<std::string>;
 Files FilesIn(const std::string& folder) {
   Files files;
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().filename().string().starts_with('.')) continue;
-    if (IsFolder(entry.path().string())) {
+  for (const auto& [name, is_hidden] : ListFolder(folder, error)) {
+    if (is_hidden) continue;
+    const std::string path = (ToPath(folder) / ToPath(name)).string();
+    if (IsFolder(path)) {
       Note(fmt::format("the folders inside {} are left out; a pattern such as '*/*.jpg' takes their files",
                        Quoted(folder)));
     } else {
-      files.push_back(entry.path().string());
+      files.push_back(path);
     }
   }
   if (error) Fail(ErrorKind::kIo, "cannot list {}: {}", Quoted(folder), error.message());
@@ -50,7 +52,7 @@ Files Expand(const std::string& text, bool may_be_text) {
 // Files that differ only in their extensions keep them.
 std::map<std::string, std::string> ByName(const Files& files) {
   std::map<fs::path, std::string> full;
-  for (const std::string& file : files) full.emplace(fs::absolute(file).lexically_normal(), file);
+  for (const std::string& file : files) full.emplace(ToPath(AbsolutePath(file)).lexically_normal(), file);
   const fs::path first = full.begin()->first.parent_path();
   const fs::path last = full.rbegin()->first.parent_path();
   fs::path common;
@@ -59,17 +61,21 @@ std::map<std::string, std::string> ByName(const Files& files) {
 
   std::map<std::string, std::string> relative;
   std::multiset<std::string> claims;
-  const auto stem_of = [](const std::string& path) { return fs::path(path).replace_extension().string(); };
+  const auto stem_of = [](const std::string& path) { return ToPath(path).replace_extension().string(); };
   for (const auto& [path, file] : full) {
     const std::string name = path.lexically_relative(common).string();
+    // Files on two drives have no folder in common.
+    if (name.empty())
+      Invalid("{} lies on another drive than the other inputs. Run each drive's files apart", Quoted(file));
     relative.emplace(name, file);
-    claims.insert(name);
-    if (stem_of(name) != name) claims.insert(stem_of(name));
+    claims.insert(NameKey(name));
+    if (stem_of(name) != name) claims.insert(NameKey(stem_of(name)));
   }
   std::map<std::string, std::string> named;
   for (const auto& [name, file] : relative) {
     const std::string stem = stem_of(name);
-    const bool usable = claims.count(stem) == 1 && !fs::path(stem).filename().string().ends_with('.');
+    const std::string own = ToPath(stem).filename().string();
+    const bool usable = claims.count(NameKey(stem)) == 1 && !own.ends_with('.') && LegalName(own) == own;
     named.emplace(usable ? stem : name, file);
   }
   return named;

@@ -94,6 +94,16 @@ std::vector<InputWord> ParseInputWords(const std::vector<std::string>& words, co
   return parsed;
 }
 
+std::vector<InputWord> WordsOfOneRun(const std::vector<std::string>& words, const std::vector<ValueInfo>& declared) {
+  std::vector<InputWord> expanded;
+  for (const InputWord& word : ParseInputWords(words, declared)) {
+    const bool is_text = word.input && declared[*word.input].dtype == DType::kString;
+    for (const std::string& path : is_text ? std::vector{word.text} : ExpandAsShell(word.text))
+      expanded.push_back({word.input, path});
+  }
+  return expanded;
+}
+
 std::vector<ValueInfo> UnnamedInputs(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared) {
   std::vector<ValueInfo> unnamed;
   for (size_t index = 0; index < declared.size(); ++index) {

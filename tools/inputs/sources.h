@@ -27,6 +27,9 @@ std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values);
 
 std::vector<InputWord> ParseInputWords(const std::vector<std::string>& words, const std::vector<ValueInfo>& declared);
 
+// The same, for commands in which a pattern does not stand for many runs, but for its files, as on a shell's line.
+std::vector<InputWord> WordsOfOneRun(const std::vector<std::string>& words, const std::vector<ValueInfo>& declared);
+
 // Those without a default that no word names.
 std::vector<ValueInfo> UnnamedInputs(const std::vector<InputWord>& words, const std::vector<ValueInfo>& declared);
 

@@ -3,8 +3,10 @@
 #include <filesystem>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "tools/graph/outline.h"
 #include "tools/support/paths.h"
+#include "tools/support/process.h"
 
 namespace ortlite::cli {
 
@@ -14,9 +16,9 @@ std::vector<std::string> ModelFiles(const std::string& model_path, const ModelPr
   std::vector<std::string> files = {model_path};
   for (const std::string& location : properties.external_files) {
     // As the importer does it: beside a link to the model, or else beside the link's target.
-    const fs::path relative = fs::path(location).lexically_normal();
-    const std::string beside = (fs::path(model_path).parent_path() / relative).string();
-    files.push_back(Exists(beside) ? beside : (fs::canonical(model_path).parent_path() / relative).string());
+    const fs::path relative = ToPath(location).lexically_normal();
+    const std::string beside = (ToPath(model_path).parent_path() / relative).string();
+    files.push_back(Exists(beside) ? beside : (ToPath(Destination(model_path)).parent_path() / relative).string());
   }
   return files;
 }
@@ -60,7 +62,9 @@ void RefuseOverwritingWithReport(const Arguments& arguments, const std::string& 
   // An input may be one that the model lacks, or that `inspect` never comes to read.
   for (const std::string& word : arguments.inputs.words) {
     const size_t name = NameLength(word, NamesOf(outline.inputs)).value_or(word.find('='));
-    files.AddInputs({{.text = word}, {.text = word.substr(name + 1)}});
+    for (const std::string& text : {word, word.substr(name + 1)}) {
+      for (const std::string& input : ExpandAsShell(text)) files.AddInputs({{.text = input}});
+    }
   }
   files.RefuseOverwriting(path);
 }

@@ -1,10 +1,10 @@
 #include "tools/outputs/save.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <unordered_set>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "core/tensor/shape.h"
 #include "tools/formats/npy.h"
 #include "tools/inputs/sources.h"
@@ -90,7 +90,7 @@ void Write(const std::vector<Piece>& pieces, FileFormat format, const MediaStyle
 }
 
 std::string PathIn(const std::string& folder, const std::string& stem) {
-  return (std::filesystem::path(folder) / (stem + ".npy")).string();
+  return (ToPath(folder) / ToPath(stem + ".npy")).string();
 }
 
 std::vector<PlannedFile> PlanFiles(const std::vector<NamedValue>& results, const Targets& targets) {
@@ -125,9 +125,8 @@ void RemoveLeftovers(const std::vector<NamedValue>& results, const Targets& targ
     if (!Exists(path) || IsFolder(path) || read_files.Contains(path)) return false;
     const auto identity = [](const StagedFile& file) { return IdentityOf(file.path()); };
     if (std::ranges::count(written, IdentityOf(path), identity) > 0) return false;
-    std::error_code error;
-    std::filesystem::remove(path, error);
-    if (error) Fail(ErrorKind::kIo, "cannot remove the earlier result {}: {}", Quoted(path), error.message());
+    if (const std::error_code error = RemoveAll(path))
+      Fail(ErrorKind::kIo, "cannot remove the earlier result {}: {}", Quoted(path), error.message());
     Note(fmt::format("removed the earlier result {}, for which this run has no tensor", Quoted(path)));
     return true;
   };

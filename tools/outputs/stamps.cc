@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "tools/formats/content.h"
 #include "tools/formats/file_system.h"
 #include "tools/formats/staged_file.h"
@@ -59,14 +60,14 @@ class Digest {
 // The size is part of it because a power cut can leave a file short.
 std::string StampFor(const FileTarget& file, const std::string& run_digest) {
   Digest digest;
-  digest.Add(fmt::format("{} {} {}", run_digest, static_cast<int>(file.format), fs::file_size(file.path)));
+  digest.Add(fmt::format("{} {} {}", run_digest, static_cast<int>(file.format), FileBytes(file.path)));
   for (const std::string& tensor : file.tensors) digest.Add(tensor);
   return digest.text();
 }
 
 // Names may be too long to take a prefix, so it is named by a digest.
 std::string SidecarPath(const std::string& path) {
-  const fs::path destination = Destination(path);
+  const fs::path destination = ToPath(Destination(path));
   Digest name;
   name.Add(destination.filename().string());
   return (destination.parent_path() / fmt::format(".ortlite-{}.stamp", name.text())).string();
@@ -74,7 +75,7 @@ std::string SidecarPath(const std::string& path) {
 
 // An attribute goes away when its file is replaced. A sidecar stays, so it says which file it means.
 std::string SidecarText(const std::string& path, const std::string& stamp) {
-  return fmt::format("{} {}\n", stamp, fs::last_write_time(path).time_since_epoch().count());
+  return fmt::format("{} {}\n", stamp, ModificationTime(path));
 }
 
 }  // namespace
@@ -119,7 +120,7 @@ void Stamp(const Targets& targets, const std::string& run_digest) {
 
 bool AreStamped(const Targets& targets, const std::string& run_digest) {
   return std::ranges::all_of(targets.KnownFiles(), [&](const FileTarget& file) {
-    if (std::error_code ignored; !fs::is_regular_file(file.path, ignored)) return false;
+    if (std::error_code ignored; KindOf(file.path, ignored) != EntryKind::kRegular) return false;
     const std::string stamp = StampFor(file, run_digest);
     if (ReadAttribute(file.path, kAttribute) == stamp) return true;
     const std::string sidecar = SidecarPath(file.path);

@@ -1,11 +1,11 @@
 #include "tools/outputs/targets.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "core/error.h"
+#include "core/system/files.h"
 #include "tools/formats/file_system.h"
 #include "tools/formats/staged_file.h"
 #include "tools/graph/outline.h"
@@ -17,8 +17,6 @@
 namespace ortlite::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr size_t kMaxStemBytes = 230;  // File systems allow 255, which leaves room for suffixes.
 
 std::string SafeStem(std::string stem) {
@@ -28,7 +26,7 @@ std::string SafeStem(std::string stem) {
     if (letter == '/' || letter == '\\' || (!printable && !plain_ascii)) letter = '_';
   }
   if (stem.starts_with('.')) stem[0] = '_';
-  return Truncated(stem, kMaxStemBytes);
+  return LegalName(Truncated(stem, kMaxStemBytes));
 }
 
 void AddOnce(std::vector<std::string>& list, const std::vector<std::string>& names) {
@@ -47,17 +45,20 @@ std::optional<size_t> TensorNameLength(const std::string& word, const std::vecto
   if (const std::optional<size_t> length = NameLength(word, names)) return length;
   // As in runs/lr=3/y.npy or ./lr=3.npy.
   const std::string name = word.substr(0, equals);
-  const std::string folder = fs::path(name).parent_path().string();
-  const bool in_a_folder = Exists(fs::path(word).parent_path().string()) || (folder != "/" && Exists(folder));
+  const std::string folder = ToPath(name).parent_path().string();
+  const bool in_a_folder = Exists(ToPath(word).parent_path().string()) || (folder != "/" && Exists(folder));
   if (in_a_folder && FormatOf(word)) return std::nullopt;
   Invalid("the model has no tensor {}.{} `ortlite inspect --nodes` lists them", Quoted(name), Suggestion(name, names));
 }
 
+// Equal for paths at which writes would land in the same file.
+std::string PlaceOf(const std::string& path) { return NameKey(Destination(path)); }
+
 bool HoldsSeveral(FileFormat format) { return format == FileFormat::kNpz || IsTable(format); }
 
 void AddFile(Targets& targets, const std::string& path, FileFormat format, const std::vector<std::string>& tensors) {
-  const auto same = std::ranges::find_if(
-      targets.files, [&](const FileTarget& file) { return Destination(file.path) == Destination(path); });
+  const auto same =
+      std::ranges::find_if(targets.files, [&](const FileTarget& file) { return PlaceOf(file.path) == PlaceOf(path); });
   if (same == targets.files.end()) {
     AddOnce(targets.files.emplace_back(FileTarget{path, format}).tensors, tensors);
   } else if (HoldsSeveral(format) && same->format == format) {
@@ -83,7 +84,7 @@ std::optional<FileFormat> FormatOf(const std::string& path) {
 
 Targets Targets::ForJob(const std::string& name) const {
   Targets own = *this;
-  if (folder) own.folder = (fs::path(*folder) / name).string();
+  if (folder) own.folder = (ToPath(*folder) / ToPath(name)).string();
   for (FileTarget& file : own.files) {
     for (size_t at = 0; (at = file.path.find(kNamePlaceholder, at)) != std::string::npos; at += name.size()) {
       file.path.replace(at, kNamePlaceholder.size(), name);
@@ -100,7 +101,7 @@ std::vector<FileTarget> Targets::KnownFiles() const {
     AddOnce(names, {output.kind == ValueKind::kSequence ? output.name + ".0" : output.name});
   const std::vector<std::string> stems = SafeStems(names);
   for (size_t index = 0; index < names.size(); ++index)
-    known.push_back({(fs::path(*folder) / (stems[index] + ".npy")).string(), FileFormat::kNpy, {names[index]}});
+    known.push_back({(ToPath(*folder) / ToPath(stems[index] + ".npy")).string(), FileFormat::kNpy, {names[index]}});
   return known;
 }
 
@@ -137,7 +138,7 @@ Targets ChooseTargets(const OutputOptions& options, const std::vector<ValueInfo>
 void RefuseSharedFiles(const std::vector<std::string>& paths) {
   std::unordered_set<std::string> seen;
   for (const std::string& path : paths) {
-    if (!seen.insert(Destination(path)).second) Invalid("{} is named for two outputs", Quoted(path));
+    if (!seen.insert(PlaceOf(path)).second) Invalid("{} is named for two outputs", Quoted(path));
   }
 }
 
@@ -153,13 +154,13 @@ std::vector<std::string> SafeStems(std::vector<std::string> names) {
   std::unordered_set<std::string> taken;
   std::vector<std::string*> renamed;
   for (std::string& name : names) {
-    if (SafeStem(name) != name || !taken.insert(name).second) renamed.push_back(&name);
+    if (SafeStem(name) != name || !taken.insert(NameKey(name)).second) renamed.push_back(&name);
   }
   std::unordered_map<std::string, int> repeats;
   for (std::string* name : renamed) {
     const std::string base = SafeStem(*name);
     *name = base;
-    while (!taken.insert(*name).second) *name = fmt::format("{}_{}", base, ++repeats[base] + 1);
+    while (!taken.insert(NameKey(*name)).second) *name = fmt::format("{}_{}", base, ++repeats[base] + 1);
   }
   return names;
 }

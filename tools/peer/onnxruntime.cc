@@ -77,8 +77,7 @@ void WriteRequest(const Arguments& arguments, Json::Members members, int threads
 
 void RunScript(const Arguments& arguments, const std::string& folder) {
   const std::string log = folder + "/log.txt";
-  const std::vector<std::string> pythons =
-      arguments.python ? std::vector{*arguments.python} : std::vector<std::string>{"python3", "python"};
+  const std::vector<std::string> pythons = arguments.python ? std::vector{*arguments.python} : PythonNames();
   std::vector<std::string> attempts;
   for (const std::string& python : pythons) {
     const std::optional<int> status =

@@ -10,6 +10,7 @@ import sys
 # With -c, Python would look for modules in the current folder first.
 sys.path[:] = [entry for entry in sys.path if entry]
 
+import io
 import json
 import time
 from collections.abc import Callable
@@ -19,6 +20,11 @@ from pathlib import Path
 from typing import Any
 
 NOT_INSTALLED = 3
+
+# On Windows they would take the code page, and end lines in two characters.
+for stream in sys.stdout, sys.stderr:
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
 
 try:
     import numpy as np
@@ -162,7 +168,7 @@ def time_generations(sessions: list[Any], request: dict[str, Any], folder: Path)
 
 
 def main(folder: Path, model: str) -> None:
-    request = json.loads((folder / "request.json").read_text())
+    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
     provider = "CUDAExecutionProvider" if request["cuda"] else "CPUExecutionProvider"
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = request["threads"]

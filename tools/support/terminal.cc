@@ -20,21 +20,21 @@ bool IsScreen(std::FILE* stream) {
 
 std::string Styled(std::string_view text, std::string_view style, std::FILE* stream) {
   const char* refusal = std::getenv("NO_COLOR");
-  if (!IsScreen(stream) || (refusal != nullptr && *refusal != '\0')) return std::string(text);
+  if (!IsScreen(stream) || (refusal != nullptr && *refusal != '\0') || !EnableColours(stream)) return std::string(text);
   return fmt::format("\x1b[{}m{}\x1b[0m", style, text);
 }
 
 struct Console {
   // The bar is wiped with spaces, so that NO_COLOR leaves no escape sequence at all.
   void ShowBar(std::string text) {
-    std::fputs(fmt::format("\r{:{}}\r{}", "", bar.size(), text).c_str(), stderr);
+    WriteText(fmt::format("\r{:{}}\r{}", "", bar.size(), text), stderr);
     bar = std::move(text);
   }
 
   bool Write(std::string_view text, std::FILE* stream) {
     const std::string kept = bar;
     if (!kept.empty()) ShowBar({});
-    const bool written = std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+    const bool written = WriteText(text, stream);
     if (!kept.empty()) ShowBar(kept);
     return written;
   }
