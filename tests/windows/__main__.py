@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.windows import library_checks, wine
+from tests.windows import command_checks, library_checks, wine
 
-CHECKS = library_checks.CHECKS
+CHECKS = library_checks.CHECKS | command_checks.CHECKS
 
 
 def pack() -> Path:
