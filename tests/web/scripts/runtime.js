@@ -112,13 +112,14 @@ export async function memoryIsFlat() {
     ({ memory } = imports.env);
     return exports;
   });
-  const session = await InferenceSession.create("examples/upscale.onnx");
+  const [upscale, add] = [await read(sourceOf("examples/upscale.onnx")), await read(sourceOf("models/add.onnx"))];
+  const session = await InferenceSession.create(upscale);
   const round = async (index) => {
     const [height, width] = [64 + (index % 40), 64 + (index % 7)];
     const picture = new Tensor(new Float32Array(height * width), [1, 1, height, width]);
     await session.run({ picture });
     await fails(() => session.run({ picture: picture.reshape([height * width]) }), "invalid", "picture");
-    await (await InferenceSession.create("examples/upscale.onnx")).release();
+    await (await InferenceSession.create(upscale)).release();
   };
   for (let index = 0; index < 280; ++index) await round(index);
   const settled = memory.buffer.byteLength;
@@ -127,6 +128,6 @@ export async function memoryIsFlat() {
 
   await session.release();
   const first = memory;
-  for (let index = 0; index < 300; ++index) await (await InferenceSession.create("models/add.onnx")).release();
+  for (let index = 0; index < 300; ++index) await (await InferenceSession.create(add)).release();
   same(memory === first, false);
 }
