@@ -107,7 +107,9 @@ class PathTest(HabitTest):
     def test_drives_and_prefixes_beside_names_with_colons(self) -> None:
         self.write("tf.onnx", model_of([op("Neg", "x:0", "y:0")], [info("x:0", X)], ["y:0"]))
         here = wine.windows_path(self.folder)
-        for index, base in enumerate([here, here.lower(), here.replace("\\", "/"), rf"\\?\{here}", here[2:]]):
+        for index, base in enumerate(
+            [here, here.lower(), here.replace("\\", "/"), rf"\\?\{here}", here[2:], self.folder]
+        ):
             with self.subTest(base):
                 self.ortlite("run", rf"{base}\tf.onnx", rf"x:0={base}\x.npy", "--output", rf"y:0={base}\{index}\y.npy")
                 self.assert_negated(f"{index}/y.npy")

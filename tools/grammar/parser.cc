@@ -47,6 +47,7 @@ Arguments ParseArguments(const Command& command, const std::vector<std::string>&
   CLI::App app;
   app.set_help_flag();
   app.allow_extras();
+  app.allow_windows_style_options(false);  // There /models/a.onnx would be a flag.
   std::map<const CLI::Option*, const Flag*> declared;
   for (const Flag& flag : flags) {
     // Declaring takes time at every start, so flags that cannot have been typed are left out.
