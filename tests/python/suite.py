@@ -149,8 +149,8 @@ def write_case(folder: Path, model: onnx.ModelProto, inputs: Iterable[Any], outp
 def failures(folders: Sequence[Path], flags: Sequence[str] = ()) -> dict[Path, str]:
     """Runs the cases through `ortlite test`, and gives the reason for each that fails."""
     found: dict[Path, str] = {}
-    for start in range(0, len(folders), 1000):  # A command line has a limited length.
-        batch = folders[start : start + 1000]
+    for start in range(0, len(folders), 150):  # On Windows, a command line has at most 32,767 characters.
+        batch = folders[start : start + 150]
         results = query("test", *batch, *flags)["cases"]
         found |= {folder: result["error"] for folder, result in zip(batch, results, strict=True) if result["error"]}
     return found
