@@ -44,7 +44,7 @@ std::optional<Value> PlainMap(nb::handle object, DType key_dtype) {
       keys.values<int64_t>()[at] = PyLong_AsLongLongAndOverflow(key, &overflow);
       if (overflow != 0) return std::nullopt;
     }
-    const double number = PyFloat_Check(value) ? PyFloat_AS_DOUBLE(value)
+    const double number = PyFloat_Check(value) ? PyFloat_AsDouble(value)
                                                : static_cast<double>(PyLong_AsLongLongAndOverflow(value, &overflow));
     if (overflow != 0) return std::nullopt;
     values.values<Float>()[at] = static_cast<Float>(number);

@@ -115,7 +115,7 @@ std::string ToText(nb::handle text) {
     const auto bytes = nb::borrow<nb::bytes>(text);
     return {bytes.c_str(), bytes.size()};
   }
-  if (!nb::isinstance<nb::str>(text)) nb::raise_type_error("expected a str, but got %s", Py_TYPE(text.ptr())->tp_name);
+  if (!nb::isinstance<nb::str>(text)) nb::raise_type_error("expected a str, but got %s", nb::inst_name(text).c_str());
   Py_ssize_t size = 0;
   if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {utf8, static_cast<size_t>(size)};
   PyErr_Clear();
@@ -143,15 +143,19 @@ nb::object ToPython(const Value& value, int device_id) {
   return arrays;
 }
 
+void Lender::ReleaseBuffer::operator()(Py_buffer* buffer) const {
+  PyBuffer_Release(buffer);
+  delete buffer;
+}
+
 // Null unless the array is contiguous and of a type that the buffer protocol knows.
 const Py_buffer* Lender::Hold(nb::handle array) {
-  nb::object view = nb::steal(PyMemoryView_FromObject(array.ptr()));
-  if (!view.is_valid()) {
+  // It starts as zeros, whose release does nothing.
+  Py_buffer* buffer = buffers_.emplace_back(Buffer(new Py_buffer())).get();
+  if (PyObject_GetBuffer(array.ptr(), buffer, PyBUF_FULL_RO) != 0) {
     PyErr_Clear();
     return nullptr;
   }
-  const Py_buffer* buffer = PyMemoryView_GET_BUFFER(view.ptr());
-  held_.push_back(std::move(view));
   return PyBuffer_IsContiguous(buffer, 'C') != 0 ? buffer : nullptr;
 }
 
@@ -214,9 +218,8 @@ Value Lender::Lend(nb::handle object, const ValueInfo& declared) {
 Tensor Lender::LendPlace(const std::string& name, nb::handle object) {
   if (object.is_none()) return {};
   if (const Value plain = LendPlain(object); plain.kind() == ValueKind::kTensor && plain.dtype() != DType::kString) {
-    const bool read_only = plain.tensor().device() == Device::kCuda
-                               ? device_tensors_.back()->read_only
-                               : PyMemoryView_GET_BUFFER(held_.back().ptr())->readonly != 0;
+    const bool read_only =
+        plain.tensor().device() == Device::kCuda ? device_tensors_.back()->read_only : buffers_.back()->readonly != 0;
     if (!read_only) return plain.tensor();
   }
   const nb::object encoded =

@@ -4,6 +4,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,10 +49,16 @@ class Lender {
   const std::vector<CudaTensor*>& device_tensors() const { return device_tensors_; }
 
  private:
+  struct ReleaseBuffer {
+    void operator()(Py_buffer* buffer) const;
+  };
+  using Buffer = std::unique_ptr<Py_buffer, ReleaseBuffer>;  // It may point into itself, so it must not move.
+
   const Py_buffer* Hold(nb::handle array);
   nb::object StreamNumber() const;
 
   void* stream_ = nullptr;  // Null if only host memory will do.
+  std::vector<Buffer> buffers_;
   std::vector<nb::object> held_;
   std::vector<CudaTensor*> device_tensors_;  // Among `held_`.
 };
