@@ -40,6 +40,6 @@ target_compile_options(ortlite_cuda_kernels PRIVATE -Xfatbin=-compress-all
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS *.cc)
 add_library(ortlite_cuda MODULE ${host_sources} $<TARGET_OBJECTS:ortlite_cuda_kernels>)
 set_target_properties(ortlite_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-                                              LINKER_LANGUAGE CXX CUDA_RUNTIME_LIBRARY None)
+                                              LINKER_LANGUAGE CXX CUDA_RUNTIME_LIBRARY None CUDA_STANDARD 17)
 target_link_libraries(ortlite_cuda PRIVATE ortlite ortlite_settings CUDA::cudart_static)
 target_link_options(ortlite_cuda PRIVATE LINKER:--no-undefined,--exclude-libs,ALL,--gc-sections,--as-needed)

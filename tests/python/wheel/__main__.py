@@ -1,18 +1,23 @@
 """Builds the wheel into build/wheel, and uses it as people will, in fresh environments outside the checkout.
 
-installed  the wheel runs a zoo model from Python and from its command, and needs no library that it does not carry
+policy     auditwheel accepts it, and none of its files asks more of the system than manylinux_2_28 allows
+installed  with only numpy beside it, it runs a zoo model from Python and from its command, on three Pythons
+old        the same on glibc 2.28 and the C++ runtime of g++ 8, by that glibc's own loader
+tests      it passes the package's tests on Python 3.12, the first whose nanobind backend has the stable ABI
 cards      it holds kernels for every supported GPU, and is not too large
-git        the same as `installed` after `pip install` of the committed sources by a git URL
+git        the same as `installed` after `pip install` of the committed sources by a git URL, with the system's compiler
 pytorch    beside PyTorch, it takes that library's tensors and passes the tests of sessions and of standing in
 """
 
 import argparse
+import json
 import os
 import re
+import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -22,41 +27,26 @@ from bench.zoo import build
 from tests.packages import cards
 from tests.python import check
 from tests.python.testing import ROOT, ZOO
+from tests.python.wheel import binaries
+from tests.python.wheel.environments import call, install, require
 
 DROP_IN = "_alias/onnxruntime/capi/libonnxruntime.so"
-CHECKS = ["installed", "cards", "git", "pytorch"]
+CHECKS = ["policy", "installed", "old", "tests", "cards", "git", "pytorch"]
+TAG = "cp311-abi3-manylinux_2_28_x86_64"
 
-# What the manylinux standard lets a wheel take from the system.
-SYSTEM_LIBRARY = re.compile(r"(libc|libm|libmvec|libdl|librt|libpthread|libz|libgcc_s|libstdc\+\+|ld-linux.*)\.so")
-
-RUN_CASE = """
-import sys, numpy as np, ortlite
-assert ortlite.__file__.startswith(sys.prefix)
-session = ortlite.InferenceSession(sys.argv[1] + "/model.onnx")
-for output, result in zip(session.get_outputs(), session.run(None, {"x": np.load(sys.argv[1] + "/x.npy")})):
-    np.save(output.name, result)
-"""
+# What `./dev wheel` installs.
+TOOLCHAIN = Path(os.environ.get("ORTLITE_MANYLINUX", ""))
+OLD_RUNTIMES = [TOOLCHAIN / "x86_64-conda-linux-gnu/sysroot/lib64", TOOLCHAIN / "envs/runtime/lib"]
+PYTHONS = {name: TOOLCHAIN / f"envs/python-{name}/bin/python" for name in ("3.11", "3.12", "newest")}
+BUILDER = PYTHONS["3.11"]
 
 
-def require(condition: object, problem: str | None) -> None:
-    if not condition:
-        sys.exit(f"FAILED: {problem}")
-
-
-def call(*command: str | Path, folder: Path = ROOT, **variables: str) -> str:
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
-    run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    require(run.returncode == 0, f"{' '.join(map(str, command))}\n{run.stdout[-4000:]}{run.stderr[-4000:]}")
-    return run.stdout
-
-
-def version(python: Path) -> str:
-    return call(python, "-c", "import sys; print(f'cp{sys.version_info.major}{sys.version_info.minor}', end='')")
-
-
-def build_wheel(python: Path) -> Path:
+def build_wheel() -> Path:
+    # Without pip's isolation the headers stay where they are, so a second build compiles only what has changed.
+    variables = {"ORTLITE_MANYLINUX": str(TOOLCHAIN), "PATH": f"{BUILDER.parent}:{os.environ['PATH']}"}
     with tempfile.TemporaryDirectory() as folder:
-        call(python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT, ORTLITE_SELF_CONTAINED="ON")
+        command = ["-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", folder]
+        call(BUILDER, *command, ROOT, folder=ROOT, **variables)
         [built] = Path(folder).iterdir()
         (ROOT / "build/wheel").mkdir(parents=True, exist_ok=True)
         wheel = Path(shutil.copy(built, ROOT / "build/wheel"))
@@ -64,21 +54,34 @@ def build_wheel(python: Path) -> Path:
     return wheel
 
 
-def install(folder: Path, base: Path, *requirements: str | Path, inherit: bool = False) -> Path:
-    """Returns the Python of a new environment, which may see the packages of `base`."""
-    call(base, "-m", "venv", folder / "env")
-    python = folder / "env/bin/python"
-    if inherit:
-        # --system-site-packages would pass over a base that is itself a virtual environment.
-        [packages] = folder.glob("env/lib/*/site-packages")
-        (packages / "base.pth").write_text(call(base, "-c", "import site; print(site.getsitepackages()[0])"))
-    call(python, "-m", "pip", "install", "--no-compile", *requirements, folder=folder)
-    return python
+def unpack(folder: Path, wheel: Path) -> Path:
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    return folder
 
 
-def check_installation(folder: Path, python: Path) -> None:
-    command, case = python.with_name("ortlite"), build.build("resnet110_dynamo", ZOO / "usual")
-    call(python, "-c", RUN_CASE, case, folder=folder)
+def check_policy(folder: Path, wheel: Path) -> None:
+    require(wheel.name.endswith(f"-{TAG}.whl"), f"{wheel.name} is not tagged {TAG}")
+    verdict = json.loads(call(BUILDER, "-m", "auditwheel", "show", "--json", wheel))["overall_tag"]
+    glibc = re.fullmatch(r"manylinux_2_(\d+)_x86_64", verdict)
+    require(glibc and int(glibc[1]) <= 28, f"auditwheel finds it fit only for {verdict}")
+
+    files = list(binaries.binaries(unpack(folder, wheel)))
+    names = {file.name for file in files}
+    # CMake leaves a module out if it misses one of its libraries.
+    missing = {"ortlite", "_native.abi3.so", "ortlite_codecs.so", "ortlite_media.so", "libonnxruntime.so"} - names
+    require(not missing, f"the wheel lacks {missing}")
+    problems = [f"{file.name} {problem}" for file in files for problem in binaries.problems_of(file, names)]
+    require(not problems, "\n".join(problems))
+
+
+def install_with_numpy(folder: Path, base: Path, package: str | Path) -> Path:
+    return install(folder, base, "--no-deps", "numpy", package)
+
+
+def check_main_job(folder: Path, python: Path, command: Path, *runtimes: Path) -> None:
+    case = build.build("resnet110_dynamo", ZOO / "usual")
+    call(python, "-I", Path(__file__).with_name("main_job.py"), case, *runtimes, folder=folder)
     for problem in (check.wrong_output(case, folder, []), check.fault(str(command), case, [])):
         require(not problem, problem)
 
@@ -86,53 +89,89 @@ def check_installation(folder: Path, python: Path) -> None:
     Image.new("L", (8, 8), 128).save(folder / "grey.png")
     call(command, "run", ROOT / "examples/upscale.onnx", "--input", "grey.png", folder=folder)
 
+
+def check_installation(folder: Path, base: Path, source: str | Path) -> None:
+    python = install_with_numpy(folder, base, source)
+    check_main_job(folder, python, python.with_name("ortlite"))
     [package] = folder.glob("env/lib/*/site-packages/ortlite")
     call(sys.executable, ROOT / "tests/packages/drop_in_client.py", package / DROP_IN, folder=folder)
-    call(python, "-c", "import importlib.util; assert not importlib.util.find_spec('onnxruntime')", folder=folder)
-    for binary in (package / "ortlite", *package.glob("*.so"), package / DROP_IN):
+    for binary in binaries.binaries(package):
         for name, path in re.findall(r"(\S+) => (\S+)", call("ldd", binary)):
             carried = Path(path).resolve().is_relative_to(folder.resolve())
-            require(carried or SYSTEM_LIBRARY.match(name), f"{binary.name} needs the system's {name}")
+            require(carried or binaries.SYSTEM_LIBRARY.match(name), f"{binary.name} needs the system's {name}")
 
 
-def check_cards(folder: Path, wheel: Path) -> None:
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(folder)
-    problem = cards.problem_of(wheel, folder / "ortlite/libortlite_cuda.so")
-    require(not problem, problem)
+def on_old_glibc(script: Path, program: Path, package: Path) -> Path:
+    """Writes a script that starts it there. The command would seek its modules beside the loader, hence `package`."""
+    glibc, runtime = OLD_RUNTIMES
+    # Python's own run path leads to a newer C++ runtime.
+    preload = f"LD_PRELOAD={runtime}/libgcc_s.so.1:{runtime}/libstdc++.so.6"
+    loader = [str(glibc / "ld-linux-x86-64.so.2"), "--library-path", f"{glibc}:{runtime}:{package}"]
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(["env", preload, *loader, str(program)])} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def check_on_old_glibc(folder: Path, base: Path, wheel: Path) -> None:
+    python = install_with_numpy(folder, base, wheel)
+    [package] = folder.glob("env/lib/*/site-packages/ortlite")
+    command = on_old_glibc(folder / "command", package / "ortlite", package)
+    check_main_job(folder, on_old_glibc(folder / "python", python, package), command, *OLD_RUNTIMES)
+
+
+def run_tests(python: Path, *names: str) -> None:
+    # With this command, the tests find no build folder, and import the installed package.
+    modules = [f"tests.python.binding.test_{name}" for name in names]
+    call(python, "-m", "unittest", *modules, ORTLITE=str(python.with_name("ortlite")))
 
 
 def check_beside_pytorch(folder: Path, base: Path, wheel: Path) -> None:
     python = install(folder, base, wheel, inherit=True)
-    # With this command, the tests find no build folder, and import the installed package.
-    installed = {"ORTLITE": str(python.with_name("ortlite"))}
-    call(python, "-m", "tests.python.wheel.torch_tensors", folder=ROOT, **installed)
-    modules = [f"tests.python.binding.test_{name}" for name in ("process", "session", "stand_in")]
-    call(python, "-m", "unittest", *modules, folder=ROOT, **installed)
+    call(python, "-m", "tests.python.wheel.torch_tensors", ORTLITE=str(python.with_name("ortlite")))
+    run_tests(python, "process", "session", "stand_in")
+
+
+def run_check(name: str, folder: Path, wheel: Path, torch_python: Path) -> None:
+    match name:
+        case "policy":
+            check_policy(folder, wheel)
+        case "installed":
+            for version, base in PYTHONS.items():
+                check_installation(folder / version, base, wheel)
+        case "old":
+            for version in ("3.11", "newest"):
+                check_on_old_glibc(folder / version, PYTHONS[version], wheel)
+        case "tests":
+            python = install(folder, PYTHONS["3.12"], wheel, "-r", ROOT / "requirements/test.txt")
+            # The system's compiler has built it, as a user's would.
+            shutil.copy(ROOT / "build/bin/libreflection_pad.so", python.parent)
+            run_tests(python, "maps", "operators", "options", "process", "session")
+        case "cards":
+            problem = cards.problem_of(wheel, unpack(folder, wheel) / "ortlite/libortlite_cuda.so")
+            require(not problem, problem)
+        case "git":
+            check_installation(folder, Path(sys.executable), f"git+{ROOT.as_uri()}")
+        case "pytorch":
+            check_beside_pytorch(folder, torch_python, wheel)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="*", choices=CHECKS, default=CHECKS, help="the checks to run; none only builds")
-    parser.add_argument("--python", type=Path, default=Path(sys.executable), help="to build the wheel for")
     parser.add_argument("--torch-python", type=Path, help="of an environment that has requirements/models.txt")
     parser.add_argument("--wheel", type=Path, help="check this wheel instead of building one")
     arguments = parser.parse_args()
-    python, torch_python = arguments.python, arguments.torch_python
-    if "pytorch" in arguments.only and not torch_python:
+    if not BUILDER.exists():
+        parser.error("run this through ./dev wheel, which installs the toolchain")
+    if "pytorch" in arguments.only and not arguments.torch_python:
         parser.error("the check beside PyTorch needs --torch-python")
 
-    wheel = arguments.wheel.absolute() if arguments.wheel else build_wheel(python)
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
+    call(BUILDER, "-m", "pip", "install", *requirements)
+    wheel = arguments.wheel.absolute() if arguments.wheel else build_wheel()
     for name in arguments.only:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            if name == "pytorch":
-                fits = f"-{version(torch_python)}-" in wheel.name
-                check_beside_pytorch(folder, torch_python, wheel if fits else build_wheel(torch_python))
-            elif name == "cards":
-                check_cards(folder, wheel)
-            else:
-                check_installation(folder, install(folder, python, f"git+{ROOT.as_uri()}" if name == "git" else wheel))
+        with tempfile.TemporaryDirectory() as folder:
+            run_check(name, Path(folder), wheel, arguments.torch_python)
         print(f"{name}: passed", flush=True)
 
 
