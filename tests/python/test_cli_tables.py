@@ -67,6 +67,7 @@ class TableTest(MediaTest):
         for element, text, expected in [
             (TensorProto.INT64, f"{2**63 - 1},{-(2**63)},{2**53 + 1}.0", ints([2**63 - 1, -(2**63), 2**53 + 1])),
             (TensorProto.UINT64, f"{2**64 - 1},1E+03", ints([2**64 - 1, 1000], np.uint64)),
+            (TensorProto.INT64, "-1.50E+2,2500e-2,-0.0,0.007e3", ints([-150, 25, 0, 7])),
             (TensorProto.BOOL, "TRUE,false,1", np.array([True, False, True])),
             (TensorProto.FLOAT16, "0.1,2049", np.array([0.1, 2049], np.float16)),
         ]:

@@ -13,8 +13,8 @@ from bench.zoo.networks import build_variant
 from tests.python.testing import ROOT, ZOO
 from tests.windows import wine
 
-# The other modules of the command's tests count on POSIX, or on slashes in what it prints.
-PORTABLE_TESTS = ["columns", "maps", "media", "sound_lengths", "tables"]
+# The other modules of the command's tests count on POSIX, on its Python, or on slashes in what it prints.
+PORTABLE_TESTS = ["columns", "media", "sound_lengths", "tables"]
 
 
 def run_python(arguments: Callable[[str], Sequence[str]], package: Path) -> None:

@@ -27,16 +27,33 @@ bool HasLostDigits(std::string_view plain, Exact value) {
   return std::abs(value) >= std::pow(Exact{10}, digits);
 }
 
+// "-1.50E+2" becomes "-150". Empty if it has a fraction, or more digits than any integer. This moves the point in the
+// text, since mingw reads even a long double through a double.
+std::string AsInteger(std::string_view plain) {
+  constexpr int64_t kMostDigits = std::numeric_limits<uint64_t>::digits10 + 1;
+  const size_t mark = plain.find_first_of("eE");
+  const bool negative = plain.starts_with('-');
+  std::string digits(plain.substr(0, mark).substr(negative ? 1 : 0));
+  std::string_view power = mark == std::string_view::npos ? "0" : plain.substr(mark + 1);
+  if (power.starts_with('+')) power.remove_prefix(1);
+  const std::optional<int> exponent = ParseNumber<int>(power);
+  if (!exponent) return {};
+  const int64_t point = static_cast<int64_t>(std::min(digits.find('.'), digits.size())) + *exponent;
+  std::erase(digits, '.');
+  const size_t first = digits.find_first_not_of('0');
+  if (first == std::string::npos) return digits;
+  const auto last = static_cast<int64_t>(digits.find_last_not_of('0'));
+  if (last >= point || point - static_cast<int64_t>(first) > kMostDigits) return {};
+  digits.resize(point, '0');
+  return (negative ? "-" : "") + digits;
+}
+
 // Integers never pass through a double. Nothing if `Wide` cannot hold the number.
 template <typename Wide>
 std::optional<Wide> ParseAs(std::string_view plain) {
   const std::optional<Wide> value = ParseNumber<Wide>(plain);
   if (value || std::is_floating_point_v<Wide>) return value;
-  if (plain.find_first_of(".eE") == std::string_view::npos) return std::nullopt;
-  const std::optional<Exact> exact = ParseNumber<Exact>(plain);
-  const bool fits = exact && *exact == std::trunc(*exact) && *exact >= std::numeric_limits<Wide>::lowest() &&
-                    *exact <= std::numeric_limits<Wide>::max();
-  return fits ? std::optional(static_cast<Wide>(*exact)) : std::nullopt;
+  return ParseNumber<Wide>(AsInteger(plain));
 }
 
 bool AllAreIntegers(int64_t count, Plain plain) {
