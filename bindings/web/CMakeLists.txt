@@ -24,7 +24,7 @@ list(TRANSFORM exported STRIP)
 list(JOIN exported "," exported)
 
 # The vector routines once more, with relaxed SIMD. Linked ahead of the library, they take the place of its own. Those
-# that it would not change are left out.
+# that it would not change are left out, and so must not depend on the register tile, which differs.
 file(GLOB routines CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cpu/simd/*.cc)
 list(FILTER routines EXCLUDE REGEX "/(copy|elementwise_arithmetic|elementwise_casts|folds|routines|shuffle)\\.cc$")
 add_library(ortlite_relaxed_routines OBJECT ${routines})

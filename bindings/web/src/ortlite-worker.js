@@ -23,6 +23,14 @@ function reply(answer, transfer = []) {
 
 /** @param {Question} question */
 async function serve(question) {
+  if ("release" in question) {
+    try {
+      return model?.release();
+    } finally {
+      if (port) port.close();
+      else close();
+    }
+  }
   try {
     if ("load" in question) {
       /** @param {Progress} progress */

@@ -10,7 +10,7 @@ import { node } from "./node.js";
 /** @import { PlainTensor, PlainValue } from "./values.js" */
 
 /**
- * @typedef {{ code: WebAssembly.Module, load: LoadRequest } | { run: RunRequest }} Question
+ * @typedef {{ code: WebAssembly.Module, load: LoadRequest } | { run: RunRequest } | { release: true }} Question
  * @typedef {{ result: any } | { kind: ErrorKind, message: string } | { progress: Progress }} Answer They come in the
  *   order of the questions. Any number with `progress` come before the one that ends a load.
  */
@@ -95,7 +95,11 @@ export class RemoteModel {
   }
 
   release() {
-    this.#stop(new OrtliteError("cancelled", "the session was released during the run"));
+    const reason = new OrtliteError("cancelled", "the session was released during the run");
+    if (this.#end || this.#waiting.length > 0) return this.#stop(reason);
+    // An idle worker ends itself, since a browser would keep its sleeping helpers, and so its memory, for seconds.
+    this.#end = reason;
+    this.#worker.postMessage({ release: true });
   }
 
   /** @param {Question} question */
