@@ -63,7 +63,15 @@ class PackageTest(unittest.TestCase):
         self.assertEqual(faults(self.chromium, [case], worker=True), {})
 
     def run_unit_tests(self, program: str, pattern: str = "*", *node_options: str) -> None:
-        command = ["node", *node_options, f"{BUILD}/bin/{program}.cjs", "--gtest_brief=1", f"--gtest_filter={pattern}"]
+        # WebAssembly leaves the sign of a NaN open, and V8's two compilers choose differently. So only one may run.
+        command = [
+            "node",
+            "--no-liftoff",
+            *node_options,
+            f"{BUILD}/bin/{program}.cjs",
+            "--gtest_brief=1",
+            f"--gtest_filter={pattern}",
+        ]
         run = subprocess.run(command, capture_output=True, text=True)
         self.assertEqual(run.returncode, 0, run.stdout[-8000:] + run.stderr[-2000:])
         self.assertNotIn("] 0 tests", run.stdout)
