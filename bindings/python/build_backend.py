@@ -78,7 +78,7 @@ def add_notices(unpacked: Path) -> None:
     [metadata] = unpacked.glob("*.dist-info")
     if MANYLINUX:
         add_conda_notices(Path(MANYLINUX), unpacked / "ortlite.libs", metadata / "licenses")
-        carried = {"libtbb-dev"}
+        carried = {"libtbb-dev", "libstdc++6"}  # The later parts of the latter are linked in.
     else:
         bills = [json.loads(file.read_text()) for file in metadata.glob("sboms/*.json")]
         carried = {*UNLISTED, *(part["name"] for bill in bills for part in bill["components"])} - {"ortlite"}

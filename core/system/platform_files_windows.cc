@@ -27,10 +27,10 @@ using OwnedHandle = std::unique_ptr<void, decltype(&CloseHandle)>;
 }
 
 // Also a folder. Others may still write, replace and remove it. Null if it fails, and then `error` says why.
-OwnedHandle OpenExisting(const std::string& path, DWORD access, DWORD& error) {
+OwnedHandle OpenExisting(const std::string& path, DWORD access, DWORD& error, DWORD flags = 0) {
   const std::wstring name = SystemPath(path);
   HANDLE handle = CreateFileW(name.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
-                              OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+                              OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS | flags, nullptr);
   error = GetLastError();
   return {handle == INVALID_HANDLE_VALUE ? nullptr : handle, &CloseHandle};
 }
@@ -84,7 +84,8 @@ std::string WithoutPrefix(const std::string& path) {
 
 InputFile::InputFile(std::string path) : path_(std::move(path)) {
   DWORD error = 0;
-  OwnedHandle file = OpenExisting(path_, GENERIC_READ, error);
+  // Windows lets only one thread at a time read through a handle without this flag.
+  OwnedHandle file = OpenExisting(path_, GENERIC_READ, error, FILE_FLAG_OVERLAPPED);
   if (file == nullptr) FailOnFile("open", path_, error);
   BY_HANDLE_FILE_INFORMATION facts{};
   if (!Describe(file.get(), facts) || IsFolder(facts)) {
@@ -116,12 +117,17 @@ std::shared_ptr<void> InputFile::Map() const {
 }
 
 int64_t ReadSome(int descriptor, const std::string& path, int64_t offset, int64_t bytes, void* destination) {
+  const OwnedHandle done(CreateEventW(nullptr, TRUE, FALSE, nullptr), &CloseHandle);
+  if (done == nullptr) FailOnFile("read", path, GetLastError());
   OVERLAPPED place{};
+  place.hEvent = done.get();
   place.Offset = static_cast<DWORD>(offset);
   place.OffsetHigh = static_cast<DWORD>(offset >> 32);
   DWORD count = 0;
   const auto wanted = static_cast<DWORD>(std::min(bytes, kMostBytesAtOnce));
-  if (ReadFile(LongToHandle(descriptor), destination, wanted, &count, &place) != 0) return count;
+  HANDLE file = LongToHandle(descriptor);
+  const bool begun = ReadFile(file, destination, wanted, nullptr, &place) != 0 || GetLastError() == ERROR_IO_PENDING;
+  if (begun && GetOverlappedResult(file, &place, &count, TRUE) != 0) return count;
   if (const DWORD error = GetLastError(); error != ERROR_HANDLE_EOF) FailOnFile("read", path, error);
   return 0;
 }
@@ -191,9 +197,21 @@ void OutputFile::FinishAs(const std::string& target) {
   const std::wstring from = SystemPath(path_);
   const std::wstring to = SystemPath(target);
   // Only the first keeps the permissions, and works while someone reads the target. Only the second makes a new one.
-  finished_ = ReplaceFileW(to.c_str(), from.c_str(), nullptr, REPLACEFILE_IGNORE_MERGE_ERRORS, nullptr, nullptr) != 0 ||
-              MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING) != 0;
-  if (!finished_) FailOnFile("replace", target, GetLastError());
+  // Without a backup, the first may remove the target and then fail, as when a virus scanner holds the new file.
+  const std::wstring backup = from + L".old";
+  finished_ =
+      ReplaceFileW(to.c_str(), from.c_str(), backup.c_str(), REPLACEFILE_IGNORE_MERGE_ERRORS, nullptr, nullptr) != 0 ||
+      MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING) != 0;
+  if (finished_) {
+    DeleteFileW(backup.c_str());
+    return;
+  }
+  const DWORD error = GetLastError();
+  if (MoveFileExW(backup.c_str(), to.c_str(), 0) == 0 && KindOfFile(path_ + ".old") != FileKind::kMissing) {
+    Fail(ErrorKind::kIo, "cannot replace {}: {}. The earlier file is now {}", Quoted(target), ErrorText(error),
+         Quoted(path_ + ".old"));
+  }
+  FailOnFile("replace", target, error);
 }
 
 void CheckIsWholeLibrary(const InputFile& file) {
