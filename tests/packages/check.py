@@ -31,7 +31,10 @@ AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
 MOST_BYTES = 7_000_000
 GREY = "64 values, the first is 0.50\n"
 SYSTEM_LIBRARY = re.compile(r"(libtbb|libstdc\+\+|libgcc_s|libm|libc|ld-linux.*)\.so\.\d+")
-OUR_SYMBOL = re.compile(r"Ortlite\w+$|((typeinfo|typeinfo name|vtable) for )?ortlite::[\w:~\[\]=]+(\(|$)")
+# The name of a template's instance begins with its result type.
+OUR_SYMBOL = re.compile(
+    r"Ortlite\w+$|((typeinfo|typeinfo name|vtable) for )?ortlite::[\w:~\[\]=]+(\(|$)|ortlite::\w+ ortlite::[\w:]+<"
+)
 
 
 def run(*command: str | Path, cwd: Path | None = None, **variables: str | Path) -> str:

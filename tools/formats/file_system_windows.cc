@@ -191,11 +191,11 @@ std::optional<FileIdentity> IdentityOf(const std::string& path) {
 std::string PathForLibraries(const std::string& path) { return Utf8(SystemPath(path)); }
 
 std::string Destination(const std::string& path) {
-  const std::string absolute = AbsolutePath(path);
+  std::string absolute = AbsolutePath(path);
   // The system resolves as much of it as exists. A folder keeps its last backslash, which a drive's root needs.
   for (size_t end = absolute.size(); end > 2; end = absolute.rfind('\\', end - 2) + 1) {
     if (!Open(absolute.substr(0, end))) continue;
-    const std::string real = RealPath(absolute.substr(0, end));
+    std::string real = RealPath(absolute.substr(0, end));
     if (end == absolute.size()) return real;
     return real + (real.ends_with('\\') ? "" : "\\") + absolute.substr(end);
   }

@@ -62,7 +62,7 @@ std::optional<std::string> FindProgram(const std::string& name) {
   const wchar_t* list = _wgetenv(L"PATH");
   for (std::string folder : Split(Utf8(list != nullptr ? list : L""), ";")) {
     std::erase(folder, '"');
-    const std::string path = (ToPath(folder) / ToPath(file)).string();
+    std::string path = (ToPath(folder) / ToPath(file)).string();
     if (!folder.empty() && Exists(path)) return path;
   }
   return std::nullopt;
