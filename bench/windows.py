@@ -56,7 +56,7 @@ def main() -> int:
     verdict = f"Over the target of {TARGET}: {', '.join(missed)}." if missed else f"All meet the target of {TARGET}."
     print(method, aligned(rows), verdict, sep="\n\n")
     if arguments.publish:
-        page.publish("windows", method, aligned(rows), verdict)
+        page.publish("windows", method, aligned(rows))
     return 1 if missed else 0
 
 
