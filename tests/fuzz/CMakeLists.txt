@@ -4,8 +4,9 @@ find_package(ZLIB REQUIRED)
 add_executable(ortlite_model_fuzzer model_fuzzer.cc model_mutator.cc tensor_mutator.cc clock.cc)
 target_link_libraries(ortlite_model_fuzzer PRIVATE ortlite ortlite_onnx_schema $<TARGET_NAME_IF_EXISTS:ortlite_extras>)
 
-add_executable(ortlite_npy_fuzzer npy_fuzzer.cc clock.cc ${PROJECT_SOURCE_DIR}/tools/formats/media_files.cc
-                                  ${PROJECT_SOURCE_DIR}/tools/formats/content.cc)
+set(readers formats/content.cc formats/media_files.cc formats/text_file.cc support/text.cc)
+list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tools/)
+add_executable(ortlite_npy_fuzzer npy_fuzzer.cc clock.cc ${readers})
 target_link_libraries(ortlite_npy_fuzzer PRIVATE ortlite_formats ZLIB::ZLIB)
 add_dependencies(ortlite_npy_fuzzer ortlite_media)
 
