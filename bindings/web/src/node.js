@@ -11,7 +11,7 @@
  * @property {{ readFile(file: URL): Promise<Uint8Array>, realpath(file: URL): Promise<string> }} files
  * @property {{ pathToFileURL(path: string): URL }} urls
  * @property {{ availableParallelism(): number }} system
- * @property {{ Worker: new (file: URL, options: object) => Thread, parentPort: Port }} threads
+ * @property {{ Worker: new (file: URL, options: object) => Thread, parentPort: Port & { close(): void } }} threads
  */
 
 const builtin = Reflect.get(globalThis, "process")?.getBuiltinModule;
